@@ -1,0 +1,1 @@
+"""MicroPython firmware: connects the core to microphone, radio, flash and sleep."""

@@ -1,0 +1,1 @@
+"""Train, simulate, flash, log and report. Each job is a subpackage; see docs/api.md."""

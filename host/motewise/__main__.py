@@ -1,0 +1,3 @@
+from motewise.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Logic that runs unchanged on MicroPython and CPython: no I/O, clock or hardware."""

@@ -1,0 +1,103 @@
+"""The one model container: versioned, checksummed, plain tables.
+
+    "MOTE" | version u16 | header length u32 | header JSON | tables | CRC-32 of all before it
+
+The header has the model's kind, its settings, and each table's name, array typecode and shape.
+Everything is little-endian. A table's name starts with who needs it: `node.` (every node),
+`node3.` (node 3, in place of the `node.` table of that name), `head.`, `host.` or `all.`.
+"""
+
+import json
+import struct
+from array import array
+from binascii import crc32
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+VERSION = 1
+_MAGIC = b"MOTE"
+_PREFIX = "<4sHI"
+_ITEM_BYTES = {"b": 1, "B": 1, "h": 2, "i": 4, "f": 4, "d": 8}
+_MOST_BYTES = 1 << 28
+
+
+class ModelError(ValueError):
+    """The bytes are not a whole model that this release can read."""
+
+
+class Model:
+    """`meta` holds settings as JSON values; `tables` holds flat arrays, with their `shapes`."""
+
+    def __init__(self, kind: str, meta: "dict[str, Any]") -> None:
+        self.kind = kind
+        self.meta = meta
+        self.tables: dict[str, array] = {}
+        self.shapes: dict[str, list[int]] = {}
+        self._typecodes: dict[str, str] = {}  # MicroPython's arrays do not tell theirs
+
+    def add(self, name: str, typecode: str, shape: "list[int]", values: array) -> None:
+        self.tables[name] = values
+        self.shapes[name] = shape
+        self._typecodes[name] = typecode
+
+    def to_bytes(self) -> bytes:
+        names = sorted(self.tables)
+        listing = [[name, self._typecodes[name], self.shapes[name]] for name in names]
+        header = json.dumps({"kind": self.kind, "meta": self.meta, "tables": listing}).encode()
+        body = struct.pack(_PREFIX, _MAGIC, VERSION, len(header)) + header
+        body += b"".join(bytes(self.tables[name]) for name in names)
+        return body + struct.pack("<I", crc32(body))
+
+    def identity(self) -> int:
+        """16 bits that tell models apart. A board's share keeps those of the whole."""
+        if "identity" in self.meta:
+            return self.meta["identity"]
+        return crc32(self.to_bytes()[:-4]) & 0xFFFF
+
+    def for_node(self, node_id: int) -> "Model":
+        """The share that one node needs, with its own tables under the `node.` names."""
+        return self._share((("all.", "all."), ("node.", "node."), ("node%d." % node_id, "node.")))
+
+    def for_head(self) -> "Model":
+        return self._share((("all.", "all."), ("head.", "head.")))
+
+    def _share(self, renames: "tuple[tuple[str, str], ...]") -> "Model":
+        meta = {key: value for key, value in self.meta.items() if key != "host"}
+        meta["identity"] = self.identity()
+        share = Model(self.kind, meta)
+        for old, new in renames:
+            for name, values in self.tables.items():
+                if name.startswith(old):
+                    share.add(new + name[len(old) :], self._typecodes[name], self.shapes[name], values)
+        return share
+
+
+def read_model(stream: "Any", size_bytes: int) -> Model:
+    """Read a model of `size_bytes` from a binary stream, holding no second copy of it."""
+    prefix = stream.read(struct.calcsize(_PREFIX))
+    if prefix[:4] != _MAGIC or size_bytes > _MOST_BYTES:
+        raise ModelError("not a Motewise model")
+    _verify(stream, size_bytes)
+    _, version, header_bytes = struct.unpack(_PREFIX, prefix)
+    if version != VERSION:
+        raise ModelError("model format %d; this release reads format %d" % (version, VERSION))
+    stream.seek(len(prefix))
+    header = json.loads(stream.read(header_bytes))
+    model = Model(header["kind"], header["meta"])
+    for name, typecode, shape in header["tables"]:
+        table_bytes = _ITEM_BYTES[typecode]
+        for side in shape:
+            table_bytes *= side
+        model.add(name, typecode, shape, array(typecode, stream.read(table_bytes)))
+    return model
+
+
+def _verify(stream: "Any", size_bytes: int) -> None:
+    stream.seek(0)
+    checksum = 0
+    for at in range(0, size_bytes - 4, 512):
+        checksum = crc32(stream.read(min(512, size_bytes - 4 - at)), checksum)
+    if stream.read(4) != struct.pack("<I", checksum):
+        raise ModelError("the model is cut short or damaged (wrong checksum)")

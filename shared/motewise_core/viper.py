@@ -1,0 +1,38 @@
+"""Lets one kernel source compile with viper on a board and with numba on the host.
+
+MicroPython recognises `@micropython.viper`, `const` and the pointer names by their spelling, so it
+needs only something to import. Kernels keep to these rules, which make every target agree:
+
+- Arrays are 'h' or 'i' (int16, int32). A `ptr16` load is unsigned on a board and signed under numba,
+  and a `ptr32` load is unsigned on the 64-bit unix port, so store values that are not negative, or
+  mask and extend the sign.
+- No intermediate leaves 32 bits and no result leaves ±2^30.
+- A kernel touches only its arguments and `const` values, and calls nothing.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeAlias
+
+    ptr8: TypeAlias = Any
+    ptr16: TypeAlias = Any
+    ptr32: TypeAlias = Any
+    micropython: Any
+
+    def const(value: int) -> int: ...
+
+elif sys.implementation.name == "micropython":
+    import micropython
+
+    const = micropython.const
+    ptr8 = ptr16 = ptr32 = None
+else:
+    from types import SimpleNamespace
+
+    import numba
+
+    micropython = SimpleNamespace(viper=numba.njit(cache=True, nogil=True))
+    const = int
+    ptr8 = ptr16 = ptr32 = object
