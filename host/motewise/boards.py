@@ -1,0 +1,215 @@
+"""Board profiles: which chip, which pins, and what it draws. `boards/` has one TOML file per board."""
+
+import difflib
+import importlib.util
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from motewise.errors import MotewiseError
+
+DEFAULT_BOARD = "esp32"
+MICROPHONES = ("inmp441", "ics43434", "sph0645", "pdm")
+_MOST_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Chip:
+    """What follows from the chip, whatever board carries it."""
+
+    name: str
+    arch: str  # for mpy-cross -march
+    image_offset: int  # where esptool writes MicroPython
+    oldest_micropython: tuple[int, int]  # has I2S for this chip, and sound viper branches
+    has_fpu: bool
+    gpio: frozenset[int]  # those that flash memory, the console and USB leave free
+    input_only: frozenset[int]
+    adc1: frozenset[int]  # ADC2 is unusable while Wi-Fi is on
+
+
+def _span(*ranges: tuple[int, int]) -> frozenset[int]:
+    return frozenset(pin for low, high in ranges for pin in range(low, high + 1))
+
+
+_ESP32_GPIO = _span((0, 0), (2, 2), (4, 5), (12, 23), (25, 27), (32, 39))
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        Chip("esp32", "xtensawin", 0x1000, (1, 26), True, _ESP32_GPIO, _span((34, 39)), _span((32, 39))),
+        Chip("esp32s3", "xtensawin", 0, (1, 26), True, _span((0, 18), (21, 21), (33, 48)), _span(), _span((1, 10))),
+        Chip("esp32c3", "rv32imc", 0, (1, 26), False, _span((0, 10), (20, 21)), _span(), _span((0, 4))),
+        Chip("esp32c6", "rv32imc", 0, (1, 27), False, _span((0, 11), (14, 23)), _span(), _span((0, 6))),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Currents:
+    """At 3.3 V. `Board.sources` says where each figure comes from."""
+
+    awake_ma: float  # radio off, microphone on
+    asleep_ma: float
+    listen_ma: float
+    radio_start_mc: float  # start, one send, stop
+    unanswered_mc: float  # more, when no radio acknowledges
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    title: str
+    chip: Chip
+    console: str  # "uart" through a bridge chip, or the chip's own "usb"
+    microphone: str
+    settle_ms: int
+    battery_divider: float  # battery volts per volt at the pin
+    pins: dict[str, int]
+    currents: Currents
+    sources: dict[str, str]
+
+    @property
+    def arch(self) -> str:
+        return self.chip.arch
+
+    def pins_for(self, job: str) -> dict[str, int]:
+        """The pins of a "microphone" node, a "pulse" node or the "head", or why this board cannot be one."""
+        needed, optional = _JOB_PINS[job]
+        if job == "microphone" and (self.microphone == "pdm" or "ws" not in self.pins):
+            raise MotewiseError(
+                f"board {self.name}: "
+                + (
+                    "its built-in microphone is PDM"
+                    if self.microphone == "pdm"
+                    else "no ws pin, as on a PDM microphone"
+                )
+                + ", and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645, and write a profile"
+                " that names it and its sck, ws and sd pins (docs/hardware.md)"
+            )
+        if missing := [name for name in needed if name not in self.pins]:
+            raise MotewiseError(f"board {self.name}: add {' and '.join(missing)} under [pins]")
+        pins = {name: self.pins[name] for name in needed + optional if name in self.pins}
+        users: dict[int, str] = {}
+        for name, number in pins.items():
+            if users.setdefault(number, name) != name:
+                raise MotewiseError(f"board {self.name}: {users[number]} and {name} are both GPIO {number}; move one")
+        return pins
+
+
+_JOB_PINS = {
+    "microphone": (("sck", "ws", "sd"), ("battery",)),
+    "pulse": (("pulse",), ("battery",)),
+    "head": ((), ("sda", "scl", "battery")),
+}
+_PINS = ("sck", "ws", "sd", "battery", "sda", "scl", "pulse")
+_CURRENTS = tuple(field.name for field in fields(Currents))
+_KEYS = ("title", "extends", "chip", "console", "microphone", "settle_ms", "battery_divider", "pins", "currents")
+
+
+def boards_folder() -> Path:
+    """`motewise_boards` beside an installed package, or `boards/` in a checkout."""
+    installed = importlib.util.find_spec("motewise_boards")
+    if installed and installed.submodule_search_locations:
+        return Path(next(iter(installed.submodule_search_locations)))
+    return Path(__file__).resolve().parents[2] / "boards"
+
+
+def board_names() -> list[str]:
+    return sorted(path.stem for path in boards_folder().glob("*.toml"))
+
+
+def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Board:
+    """A built-in profile by name, or a user's own by a path, relative to `folder`, that ends in .toml."""
+    path = _locate(str(name), Path(folder))
+    profile = _read(path, ())
+    chip = CHIPS[_choice(path, "chip", profile.get("chip"), tuple(CHIPS))]
+    pins = {key: _pin(path, chip, key, value) for key, value in profile["pins"].items() if value is not False}
+    figures = {key: _current(path, key, profile["currents"].get(key)) for key in _CURRENTS}
+    return Board(
+        name=path.stem,
+        title=str(profile.get("title", path.stem)),
+        chip=chip,
+        console=_choice(path, "console", profile.get("console", "uart"), ("uart", "usb")),
+        microphone=_choice(path, "microphone", profile.get("microphone", "inmp441"), MICROPHONES),
+        settle_ms=round(_number(path, "settle_ms", profile.get("settle_ms", 256), 0, 2000)),
+        battery_divider=_number(path, "battery_divider", profile.get("battery_divider", 2), 1, 20),
+        pins=pins,
+        currents=Currents(**{key: value for key, (value, _) in figures.items()}),
+        sources={key: source for key, (_, source) in figures.items()},
+    )
+
+
+def _locate(name: str, folder: Path) -> Path:
+    if name.lower().endswith(".toml"):
+        if not (folder / name).is_file():
+            raise MotewiseError(f"{folder / name}: no such board profile")
+        return folder / name
+    by_spelling = {known.replace("-", ""): known for known in board_names()}
+    known = by_spelling.get(name.lower().replace("-", "").replace("_", ""))
+    if known is None:
+        raise MotewiseError(
+            f"unknown board '{name}'{_suggestion(name, tuple(board_names()))}; "
+            f"choose {', '.join(board_names())}, or give the path of your own .toml profile"
+        )
+    return boards_folder() / f"{known}.toml"
+
+
+def _read(path: Path, extenders: tuple[Path, ...]) -> dict[str, Any]:
+    """The file's keys over those of the profile that it extends."""
+    if path.resolve() in extenders:
+        raise MotewiseError(f"{path}: extends itself")
+    if path.stat().st_size > _MOST_BYTES:
+        raise MotewiseError(f"{path}: too large for a board profile")
+    try:
+        own = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise MotewiseError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise MotewiseError(f"{path}: not valid TOML: {error}") from error
+    for key in own:
+        _choice(path, "key", key, _KEYS)
+    base: dict[str, Any] = {"pins": {}, "currents": {}}
+    if "extends" in own:
+        base = _read(_locate(str(own["extends"]), path.parent), (*extenders, path.resolve()))
+        base.pop("title", None)
+    for table, keys in (("pins", _PINS), ("currents", _CURRENTS)):
+        if not isinstance(own.setdefault(table, {}), dict):
+            raise MotewiseError(f"{path}: {table} must be a table, under [{table}]")
+        own[table] = base[table] | {_choice(path, f"[{table}] key", key, keys): v for key, v in own[table].items()}
+    return base | own
+
+
+def _suggestion(word: object, choices: tuple[str, ...]) -> str:
+    close = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    return f" (did you mean '{close[0]}'?)" if close else ""
+
+
+def _choice(path: Path, what: str, value: Any, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        found = f"no {what}" if value is None else f"unknown {what} '{value}'{_suggestion(value, choices)}"
+        raise MotewiseError(f"{path}: {found}; use one of {', '.join(choices)}")
+    return value
+
+
+def _number(path: Path, key: str, value: Any, low: float, high: float) -> float:
+    if type(value) not in (int, float) or not low <= value <= high:
+        raise MotewiseError(f"{path}: {key} must be a number from {low} to {high}")
+    return float(value)
+
+
+def _pin(path: Path, chip: Chip, key: str, value: Any) -> int:
+    usable = {"battery": chip.adc1, "sd": chip.gpio}.get(key, chip.gpio - chip.input_only)
+    if type(value) is not int or value not in usable:
+        raise MotewiseError(
+            f"{path}: [pins] {key} = {value!r} will not work on {chip.name}; "
+            f"use GPIO {', '.join(map(str, sorted(usable)))}, or false if it is not wired"
+        )
+    return value
+
+
+def _current(path: Path, key: str, figure: Any) -> tuple[float, str]:
+    """A bare number counts as assumed."""
+    if figure is None:
+        raise MotewiseError(f"{path}: add {key} under [currents], or take it from another board with extends")
+    value, source = (figure.get("value"), figure.get("source")) if isinstance(figure, dict) else (figure, None)
+    return _number(path, f"[currents] {key}", value, 0.001, 1000), str(source or "assumed")
