@@ -1,0 +1,104 @@
+"""Turns a float network into the core kernel's table, and runs that kernel over many rows."""
+
+import numba
+import numpy as np
+
+from motewise.modelfile import get_table, put_table
+from motewise.network.floating import FloatNetwork, blocks, propagate, sigmoid
+from motewise_core.model import Model
+from motewise_core.network import BIAS_ZERO, LINEAR, RELU, SIGMOID, SIGMOID_EDGE_Q8, SIGMOID_POINTS, TOP, forward
+
+MOST_UNITS = 1024  # in a layer or at the input: the next layer's weights then still have 8 bits
+_Q8 = 256
+_MOST_SHIFT = 28
+
+
+def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarray, headroom: float = 0.5) -> None:
+    """Store `network` in `model` for `motewise_core.network.Network(model, prefix)`.
+
+    The network must have been trained on the int16 values that the kernel will get, and `inputs` are
+    typical rows of them. The kernel follows the float network until an input is `headroom` times its
+    range outside them, or a ReLU unit passes its largest value by twice that share; there it saturates.
+    """
+    if max(network.sizes) > MOST_UNITS:
+        raise ValueError(f"a layer may have at most {MOST_UNITS} units, not {max(network.sizes)}")
+    if not np.isfinite(network.parameters).all():
+        raise ValueError("the network's weights are not all finite")
+    least, most = inputs.min(axis=0).astype(np.float64), inputs.max(axis=0).astype(np.float64)
+    if least.min() < -32768 or most.max() > 32767:
+        raise ValueError("the network's inputs must fit int16")
+    margin = np.ceil(headroom * (most - least))
+    low = np.maximum(np.floor(least - margin), -32768)
+    span = np.maximum(np.minimum(np.ceil(most + margin), 32767) - low, 1)
+    gain_q16 = np.floor(TOP * 65536 / span)
+    words = [np.array([len(low), len(network.sizes) - 1]), np.column_stack([low + 32768, span, gain_q16]).ravel()]
+
+    # What a layer reads is `origin + step * integer`; both go into its weights and biases.
+    origin, step = (low - network.mean) * network.gain, 65536 / gain_q16 * network.gain
+    peaks = _hidden_peaks(network, inputs)
+    for depth, (weights, biases) in enumerate(network.layers):
+        if depth == len(peaks):
+            activation, scale, next_step = LINEAR, np.full(len(biases), _Q8), step
+        elif network.activation == "sigmoid":
+            activation, scale, next_step = SIGMOID, np.full(len(biases), _Q8), np.full(len(biases), 1 / TOP)
+        else:
+            next_step = np.maximum(peaks[depth] * (1 + 2 * headroom), _finest_range(weights, biases, step)) / TOP
+            activation, scale = RELU, 1 / next_step
+        centre = (inputs[:: len(inputs) // 4096 + 1].mean(axis=0) - low) * gain_q16 / 65536 if depth == 0 else 0 * step
+        words += _layer_words(weights * step[:, None] * scale, (biases + origin @ weights) * scale, activation, centre)
+        origin, step = np.zeros(len(biases)), next_step
+    if network.activation == "sigmoid" and peaks:
+        words.append(np.rint(TOP * sigmoid((32 * np.arange(SIGMOID_POINTS) - SIGMOID_EDGE_Q8) / _Q8)))
+    put_table(model, prefix + "net", np.concatenate(words).astype(np.int32))
+    put_table(model, prefix + "sizes", np.array(network.sizes, np.int16))
+
+
+def _hidden_peaks(network: FloatNetwork, inputs: np.ndarray) -> list[np.ndarray]:
+    peaks = [np.zeros(units) for units in network.sizes[1:-1]]
+    for block in blocks(inputs):
+        values = propagate(network.layers, network.activation, network.standardise(block))
+        peaks = [np.maximum(peak, hidden.max(axis=0)) for peak, hidden in zip(peaks, values[1:], strict=False)]
+    return peaks
+
+
+def _finest_range(weights: np.ndarray, biases: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """A floor under a ReLU unit's range, so that one which hardly ever fires still has weights that fit."""
+    return (np.abs(weights * step[:, None]).max(axis=0) * TOP + np.abs(biases)) / 64 + 1e-12
+
+
+def _layer_words(weights: np.ndarray, biases: np.ndarray, activation: int, centre: np.ndarray) -> list[np.ndarray]:
+    """One layer of the table. Rounding the weights leaves the sums right where the inputs are at `centre`."""
+    count, units = weights.shape
+    zero = min(8191, (BIAS_ZERO - 1) // (TOP * count))
+    room = np.minimum(zero / (np.abs(weights).max(axis=0) + 1e-30), BIAS_ZERO / 2 / (np.abs(biases) + 1))
+    if room.min() < 1:
+        raise ValueError("the network's values are too large for fixed point; scale its targets to within ±1000")
+    shifts = np.minimum(np.floor(np.log2(room)), _MOST_SHIFT)
+    exact = weights * 2**shifts
+    rounded = np.rint(exact)
+    groups = -(-units // 4)
+    stored = np.zeros((count, 4 * groups))
+    stored[:, :units] = rounded + zero
+    pairs = (stored[:, 0::2] + 65536 * stored[:, 1::2]).reshape(count, groups, 2).transpose(1, 0, 2)
+    tails = np.zeros((4 * groups, 2))
+    tails[:units, 0] = np.floor((biases + 0.5) * 2**shifts + centre @ (exact - rounded)) + BIAS_ZERO
+    tails[:units, 1] = shifts
+    body = np.column_stack([pairs.reshape(groups, -1), tails.reshape(groups, -1)])
+    return [np.array([units, activation, zero]), body.ravel()]
+
+
+def run_quantised(model: Model, prefix: str, inputs: np.ndarray) -> np.ndarray:
+    """int32 (rows, outputs) in q8 for int16 (rows, inputs): exactly what a board computes."""
+    sizes = get_table(model, prefix + "sizes")
+    if inputs.dtype != np.int16 or inputs.shape[1:] != (sizes[0],):
+        raise ValueError(f"this network takes int16 rows of {sizes[0]}, not {inputs.dtype} of shape {inputs.shape}")
+    outputs_q8 = np.empty((len(inputs), sizes[-1]), np.int32)
+    work = np.empty(sizes.sum(), np.int32)
+    _run_rows(get_table(model, prefix + "net"), work, np.ascontiguousarray(inputs), outputs_q8)
+    return outputs_q8
+
+
+@numba.njit(cache=True, nogil=True)
+def _run_rows(table: np.ndarray, work: np.ndarray, inputs: np.ndarray, outputs_q8: np.ndarray) -> None:
+    for row in range(len(inputs)):
+        forward(table, work, inputs[row], outputs_q8[row], len(table) - SIGMOID_POINTS)

@@ -1,0 +1,108 @@
+"""Minibatch back-propagation with Adam, a falling learning rate, weight decay and early stopping."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from motewise.network.floating import Activation, FloatNetwork, Loss, back_propagate, row_losses, split_layers
+
+
+def target_rows(targets: np.ndarray, loss: Loss, classes: int | None = None) -> np.ndarray:
+    """Targets as float32 (rows, outputs): class numbers become one-hot rows, and a lone target a column."""
+    if targets.ndim == 1 and loss == "softmax":
+        return np.eye(classes or int(targets.max()) + 1, dtype=np.float32)[targets.astype(np.intp)]
+    return targets.astype(np.float32).reshape(len(targets), -1)
+
+
+def train_network(
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    *,
+    hidden: Sequence[int] = (16,),
+    activation: Activation = "relu",
+    loss: Loss = "softmax",
+    classes: int | None = None,
+    weights: np.ndarray | None = None,
+    validation: tuple[np.ndarray, ...] | None = None,
+    epochs: int = 20,
+    batch: int = 256,
+    rate: float = 0.01,
+    decay: float = 1e-4,
+    patience: int = 5,
+    seed: int = 0,
+    start: FloatNetwork | None = None,
+    augment: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None,
+) -> FloatNetwork:
+    """Fit a network to `inputs[rows, features]`, of any numeric type; they are never copied whole.
+
+    targets: for "softmax", class numbers (of `classes`, if the last may be absent) or rows of probabilities;
+        for "logistic", independent probabilities; for "squared", numbers on any scale.
+    weights: how much each row counts.
+    validation: (inputs, targets) or (inputs, targets, weights). The best epoch on it is returned, and
+        training stops after `patience` epochs without a better one.
+    rate: Adam's first step size, which falls to zero over `epochs` along a half cosine.
+    decay: adds decay / 2 * sum(weight ** 2) to the mean loss.
+    start: a network to go on from, in place of random weights, `hidden` and `activation`. It is not changed.
+    augment: given each batch's inputs (a copy) and the generator, returns those to learn from.
+    """
+    wanted = target_rows(targets, loss, classes or (start.sizes[-1] if start else None))
+    if not 0 < len(inputs) == len(wanted):
+        raise ValueError(f"{len(inputs)} rows of inputs and {len(wanted)} of targets: need as many, and some")
+    rng = np.random.default_rng(seed)
+    shares = np.ones(len(inputs), np.float32) if weights is None else (weights / weights.mean()).astype(np.float32)
+    centre, spread = (wanted.mean(axis=0), wanted.std(axis=0)) if loss == "squared" else (0.0, 1.0)
+    spread = np.where(spread > 0, spread, 1).astype(np.float32)
+    wanted = (wanted - centre) / spread
+    if start is None:
+        network = FloatNetwork.untrained(inputs, hidden, wanted.shape[1], activation, rng)
+    else:
+        network = replace(start, parameters=start.parameters.astype(np.float32))
+        network.scale_outputs(1 / spread, -centre / spread)
+
+    steps_per_epoch = math.ceil(len(inputs) / batch)
+    adam = _Adam(network, loss, rate, decay, epochs * steps_per_epoch)
+    best, lowest, best_epoch = network.parameters, math.inf, 0
+    for epoch in range(epochs):
+        for rows in np.array_split(rng.permutation(len(inputs)), steps_per_epoch):
+            raw = inputs.take(rows, axis=0)
+            standard = network.standardise(augment(raw, rng) if augment else raw)
+            adam.step(standard, wanted.take(rows, axis=0), shares.take(rows) / len(rows))
+        if validation is None:
+            continue
+        held = (target_rows(validation[1], loss, wanted.shape[1]) - centre) / spread
+        losses = row_losses(loss, network.outputs(validation[0]), held)
+        error = np.average(losses, weights=validation[2] if len(validation) > 2 else None)
+        if error < lowest:
+            best, lowest, best_epoch = network.parameters.copy(), error, epoch
+        elif epoch - best_epoch >= patience:
+            break
+    network.parameters = best
+    network.scale_outputs(spread, centre)
+    return network
+
+
+class _Adam:
+    """Changes a network's parameters in place, a batch at a time."""
+
+    def __init__(self, network: FloatNetwork, loss: Loss, rate: float, decay: float, steps: int) -> None:
+        self._network, self._layers, self._loss = network, network.layers, loss
+        self._rate, self._steps, self._step = rate, steps, 0
+        self._gradient, self._mean, self._square, self._decay = np.zeros((4, len(network.parameters)), np.float32)
+        self._gradient_layers = split_layers(self._gradient, network.sizes)
+        for weights, _ in split_layers(self._decay, network.sizes):
+            weights[:] = decay
+
+    def step(self, standard: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> None:
+        parameters, gradient = self._network.parameters, self._gradient
+        batch = (standard, targets, shares)
+        back_propagate(self._layers, self._network.activation, self._loss, batch, self._gradient_layers)
+        gradient += self._decay * parameters
+        gradient += 1e-12  # keeps a dead unit's moments out of the subnormal numbers, which are very slow
+        self._mean += 0.1 * (gradient - self._mean)
+        self._square += 0.001 * (gradient * gradient - self._square)
+        rate = self._rate * (0.5 + 0.5 * math.cos(math.pi * self._step / self._steps))
+        self._step += 1
+        rate *= math.sqrt(1 - 0.999**self._step) / (1 - 0.9**self._step)
+        parameters -= rate * self._mean / (np.sqrt(self._square) + 1e-8)
