@@ -8,6 +8,10 @@ needs only something to import. Kernels keep to these rules, which make every ta
   mask and extend the sign.
 - No intermediate leaves 32 bits and no result leaves ±2^30.
 - A kernel touches only its arguments and `const` values, and calls nothing.
+
+Viper keeps the first three arguments in registers, and a constant index costs a fifth of a computed one. So a
+hot loop may walk a pointer forwards: `p = ptr32(p)` once, then `p = ptr32(uint(p) + step_bytes)`.
+`uint(word) >> n` reads a signed word as 32 unsigned bits on every target.
 """
 
 import sys
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
     ptr8: TypeAlias = Any
     ptr16: TypeAlias = Any
     ptr32: TypeAlias = Any
+    uint: Any
     micropython: Any
 
     def const(value: int) -> int: ...
@@ -27,12 +32,8 @@ elif sys.implementation.name == "micropython":
     import micropython
 
     const = micropython.const
-    ptr8 = ptr16 = ptr32 = None
+    ptr8 = ptr16 = ptr32 = uint = None
 else:
-    from types import SimpleNamespace
+    from motewise_core._numba import const, micropython, ptr8, ptr16, ptr32, uint
 
-    import numba
-
-    micropython = SimpleNamespace(viper=numba.njit(cache=True, nogil=True))
-    const = int
-    ptr8 = ptr16 = ptr32 = object
+__all__ = ("const", "micropython", "ptr8", "ptr16", "ptr32", "uint")

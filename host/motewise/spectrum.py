@@ -1,0 +1,51 @@
+"""Band levels of whole recordings, by the very kernels that a node runs."""
+
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from motewise.errors import MotewiseError
+from motewise_core.bands import IntegerFrontEnd, analyse_slice
+from motewise_core.features import check_signal
+
+# 62.5 Hz to 7 kHz: single bins at first, then a constant ratio.
+_BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 75, 90, 108, 129, 155, 187, 224)
+
+register_jitable(analyse_slice)
+
+
+def default_signal() -> dict[str, Any]:
+    """The signal settings of a new model. Band `i` covers FFT bins `band_edges[i]` up to `band_edges[i + 1]`."""
+    return {"rate_hz": 16000, "frame": 512, "slice_frames": 4, "epoch_slices": 4, "band_edges": list(_BAND_EDGES)}
+
+
+def band_levels(words: np.ndarray, signal: dict[str, Any]) -> np.ndarray:
+    """int16[slices, bands] of `levels_q4` for int32 I2S words. A last part slice is dropped. Releases the GIL."""
+    if words.ndim != 1 or words.dtype != np.int32:
+        raise MotewiseError(f"band_levels needs one channel of int32 words, not {words.dtype} of shape {words.shape}")
+    try:
+        check_signal(signal)
+    except ValueError as error:
+        raise MotewiseError(f"the signal settings cannot be used: {error}") from error
+    engine = _engine(signal["slice_frames"], tuple(signal["band_edges"]))
+    levels_q4 = np.empty((len(words) // engine.samples, len(signal["band_edges"]) - 1), np.int16)
+    # Each call has its own scratch, so threads can share the engine.
+    tables = tuple(np.array(table) for table in engine.tables)
+    readable = np.ascontiguousarray(words).view()
+    readable.flags.writeable = False  # one compiled signature for every caller
+    _analyse_all(readable, levels_q4, engine.samples, engine.offset_q8, tables)
+    return levels_q4
+
+
+@cache
+def _engine(frames: int, band_edges: tuple[int, ...]) -> IntegerFrontEnd:
+    return IntegerFrontEnd(frames, list(band_edges))
+
+
+@numba.njit(cache=True, nogil=True)
+def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple) -> None:
+    for row in range(len(levels_q4)):
+        analyse_slice(words[row * samples :], levels_q4[row], samples, offset_q8, tables)

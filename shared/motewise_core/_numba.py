@@ -1,0 +1,55 @@
+"""Viper's names on CPython, built from numba. Boards never get this file."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+micropython = SimpleNamespace(viper=numba.njit(cache=True, nogil=True))
+const = int
+
+
+def _as_integer(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """A buffer's or pointer's address, or an integer's own value."""
+    if isinstance(kind, types.Integer):
+        return context.cast(builder, value, kind, types.intp)
+    if isinstance(kind, types.Buffer):
+        value = context.make_array(kind)(context, builder, value).data
+    return builder.ptrtoint(value, cgutils.intp_t)
+
+
+def _is_flat(kind: Any) -> bool:
+    return isinstance(kind, types.CPointer) or (isinstance(kind, types.Buffer) and kind.layout == "C")
+
+
+def _pointer_cast(item: Any) -> Any:
+    pointer = types.CPointer(item)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _as_integer(context, builder, signature.args[0], arguments[0])
+        return builder.inttoptr(address, context.get_value_type(pointer))
+
+    @intrinsic
+    def cast(typing: Any, source: Any) -> Any:
+        if isinstance(source, types.Integer) or (_is_flat(source) and source.dtype == item):
+            return pointer(source), generate
+        return None
+
+    return cast
+
+
+ptr8 = _pointer_cast(types.uint8)
+ptr16 = _pointer_cast(types.int16)
+ptr32 = _pointer_cast(types.int32)
+
+
+@intrinsic
+def uint(typing: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = _as_integer(context, builder, source, arguments[0])
+        return builder.and_(value, cgutils.intp_t(0xFFFFFFFF)) if isinstance(source, types.Integer) else value
+
+    return (types.intp(source), generate) if isinstance(source, types.Integer) or _is_flat(source) else None
