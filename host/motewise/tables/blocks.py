@@ -1,0 +1,130 @@
+"""A table's rows in blocks of a few megabytes. pandas parses the regular blocks of a large file."""
+
+import io
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewise.tables.layout import SPACES, Layout, is_remark, split_rows
+from motewise.tables.numbers import MISSING, CellError, is_number
+
+BLOCK_CHARS = 2_000_000
+BULK_CHARS = 1_500_000  # a smaller file is split before pandas could be imported
+MOST_COLUMNS = 2000
+_MISSING_SPELLINGS = sorted({spell(word) for word in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
+
+
+@dataclass
+class Block:
+    text: str
+    first_line: int
+    lines: np.ndarray  # each row's line in the file
+    columns: list[np.ndarray]  # float64 where pandas has read numbers, otherwise str objects
+
+    def column(self, index: int) -> np.ndarray:
+        return self.columns[index] if index < len(self.columns) else np.full(len(self.lines), "", object)
+
+
+def read_blocks(text: str, layout: Layout, decimal: str | None) -> list[Block]:
+    start = 0
+    for _ in range(layout.first_line - 1):
+        start = text.find("\n", start) + 1 or len(text)
+    blocks = []
+    line = layout.first_line
+    while start < len(text):
+        piece = text[start : _block_end(text, start)]
+        start += len(piece)
+        block = _parse_bulk(piece, line, layout, decimal) if len(text) > BULK_CHARS else None
+        blocks.append(block or split_block(piece, line, layout))
+        line += piece.count("\n")
+    return blocks
+
+
+def _block_end(text: str, start: int) -> int:
+    """The end of a line that is not inside a quoted cell."""
+    end = text.find("\n", start + BLOCK_CHARS) + 1 or len(text)
+    quotes = text.count('"', start, end)
+    for _ in range(100):  # past that, the odd mark was an inch sign
+        if quotes % 2 == 0:
+            break
+        previous, end = end, text.find("\n", end) + 1 or len(text)
+        quotes += text.count('"', previous, end)
+    return end
+
+
+def split_block(text: str, first_line: int, layout: Layout) -> Block:
+    """Every cell as text. Raises CellError with a line number in place of a row."""
+    lines, rows = [], []
+    most = len(layout.header) if layout.header else MOST_COLUMNS
+    for line, row in split_rows(text, layout.separator, first_line):
+        if is_remark(row) or row == layout.header:  # files that were joined repeat the header
+            continue
+        if len(row) > most:
+            cure = "name every column, and put quotes around a cell that holds the separator"
+            raise CellError(f"{len(row)} cells, where there can be {most}; {cure}", line)
+        lines.append(line)
+        rows.append(row)
+    width = max(map(len, rows), default=0)
+    if width * len(rows) > 10 * len(text) + 100_000:
+        raise CellError(
+            f"one row has {width} cells and most have few; correct it", lines[rows.index(max(rows, key=len))]
+        )
+    seen: dict[str, str] = {}  # one copy of each repeated cell
+    columns = [
+        np.array([seen.setdefault(row[at], row[at]) if at < len(row) else "" for row in rows], object)
+        for at in range(width)
+    ]
+    return Block(text, first_line, np.array(lines, np.int32), columns)
+
+
+def _parse_bulk(text: str, first_line: int, layout: Layout, decimal: str | None) -> Block | None:
+    """The same rows as `split_block`, or None if the block has anything irregular."""
+    import pandas as pd
+
+    if not layout.sample or "#" in text or "\\" in text:
+        return None
+    width = len(layout.header or max(layout.sample, key=len))
+    numeric = [at for at in range(width) if decimal and _holds_numbers(layout, at)]
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            frame = pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                names=range(width),
+                index_col=False,
+                dtype={at: np.float64 if at in numeric else object for at in range(width)},
+                na_values=dict.fromkeys(numeric, _MISSING_SPELLINGS),
+                keep_default_na=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                decimal=decimal or ".",
+            )
+    except (ValueError, pd.errors.ParserWarning):
+        return None
+    if len(frame) != text.count("\n") + (not text.endswith("\n")):  # a cell spans lines
+        return None
+    columns = []
+    filled = np.zeros(len(frame), bool)
+    for at in range(width):
+        cells = frame[at].to_numpy()
+        if at in numeric:
+            if np.isinf(cells).any():
+                return None
+            filled |= ~np.isnan(cells)
+        else:
+            cells = np.array([cell.strip() if isinstance(cell, str) else "" for cell in cells], object)
+            if layout.header and layout.header[at] and (cells == layout.header[at]).any():
+                return None
+            filled |= cells != ""
+        columns.append(cells)
+    if not filled.all():
+        lines = text.split("\n")
+        if any(lines[row].strip(layout.separator + " \t") for row in np.flatnonzero(~filled)):
+            return None  # a row of words for "missing" is still a row
+        columns = [cells[filled] for cells in columns]
+    return Block(text, first_line, (first_line + np.flatnonzero(filled)).astype(np.int32), columns)
+
+
+def _holds_numbers(layout: Layout, index: int) -> bool:
+    return all(row[index].lower() in MISSING or is_number(row[index]) for row in layout.sample if index < len(row))

@@ -1,0 +1,162 @@
+"""Splits text into rows, and finds a table's separator, header and first row of data."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from motewise.tables.numbers import MISSING, CellError, is_number
+from motewise.tables.times import time_parts
+
+SPACES = " "  # as a separator: any run of spaces and tabs
+_SAMPLE_ROWS = 60
+_UNIT = re.compile(r"[\[(].*[\])]|m?s|sec|[ck]?m|m?l/(s|min|h)|km/h|dbm?|°?c|%|lux|ppm|v|", re.I)
+
+Row = list[str]
+
+
+@dataclass
+class Layout:
+    separator: str
+    header: Row | None
+    first_line: int  # of the data, counted from 1
+    sample: list[Row]  # the first rows of data
+
+
+def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[int, Row]]:
+    """Each row that is not empty, with its line number. Cells are stripped, and empty ones at the end dropped."""
+    if separator == SPACES:
+        text = text.replace("\t", " ")
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = first_line
+    try:
+        for cells in reader:
+            row = [cell.strip() for cell in cells]
+            while row and not row[-1]:
+                row.pop()
+            if cells and cells[-1].endswith("\n") and text.count('"') % 2:
+                raise csv.Error
+            if row:
+                yield line, row
+            line = first_line + reader.line_num
+    except csv.Error:
+        raise CellError("a quotation mark is never closed, or a cell is far too long; correct it", line) from None
+
+
+def is_remark(row: Row) -> bool:
+    """A comment, or the frequency range that Audacity writes under a label."""
+    first = row[0]
+    return first == "\\" or (first[:1] == "#" and (len(row) == 1 or first[1:2] in ("", " ")))
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or any(time_parts(cell))
+
+
+def find_layout(text: str, separator: str | None, header: bool | None) -> Layout:
+    """`text` is the start of the file."""
+    hint = re.match(r'"?sep=(.)"?\n', text)  # Excel's own
+    if hint:
+        text, separator = text[hint.end() - 1 :], hint[1]
+    separator = separator or _find_separator(text)
+    rows = list(islice(split_rows(text, separator), _SAMPLE_ROWS))
+    content = [(line, row) for line, row in rows if not is_remark(row)]
+    if not content:
+        return Layout(separator, None, text.count("\n") + 2, [])
+    width, valued = _shape([row for _, row in content])
+
+    def values_in(row: Row) -> list[bool]:
+        return [is_value(row[at]) for at in valued if at < len(row) and row[at].lower() not in MISSING]
+
+    def is_data(row: Row) -> bool:
+        return len(row) >= width and bool(values_in(row)) and all(values_in(row))
+
+    def is_header(row: Row) -> bool:
+        words = sum(bool(cell) and not is_value(cell) and not cell[0].isdigit() for cell in row)
+        # Sensors may have whole numbers for names.
+        named = all(cell.isdecimal() or not is_value(cell) for cell in row)
+        return len(row) >= width and named and words >= min(2, width - 1 or 1) and not (valued and all(values_in(row)))
+
+    top = next((at for at, (_, row) in enumerate(content) if is_data(row)), len(content))
+    above = [(line, _join_units(row, separator)) for line, row in content[:top]]
+    candidates = [(line, row) for line, row in above if is_header(row) and any(row[1:] or row)]
+    if not valued:
+        candidates = candidates[:1]
+    if header and not candidates:
+        candidates = content[top : top + 1]
+    if header is False or not candidates:
+        # A title has no values, or a single cell. Anything else is data, even if it is faulty.
+        first = next((line for line, row in content if any(values_in(row)) and len(row) >= min(2, width)), 1)
+        names = None if header is False else _remark_header(rows, first, width)
+    else:
+        # A title fits the data's width less well than the header does, or stands above it.
+        first, names = min(reversed(candidates), key=lambda item: _misfit(item[1], width, separator))
+        first += 1 + sum(cell.count("\n") for cell in names)
+        first = next((line + 1 for line, row in above if line == first and valued and _is_units(row)), first)
+    return Layout(separator, names, first, [row for line, row in content if line >= first])
+
+
+def _shape(rows: list[Row]) -> tuple[int, list[int]]:
+    """The usual width of a row of data, and the columns that hold numbers or times."""
+    data = [row for row in rows if any(map(is_value, row))] or rows
+    data = [row for row in data if len(row) > 1] or data
+    widths = Counter(map(len, data))
+    width = max(widths, key=lambda each: (widths[each], each))
+    columns = [[row[at] for row in data if at < len(row) and row[at].lower() not in MISSING] for at in range(width)]
+    return width, [at for at, cells in enumerate(columns) if cells and 2 * sum(map(is_value, cells)) >= len(cells)]
+
+
+def _is_units(row: Row) -> bool:
+    return all(_UNIT.fullmatch(cell) for cell in row)
+
+
+def _misfit(row: Row, width: int, separator: str) -> tuple[bool, int]:
+    return _is_units(row), len(row) - width if separator == SPACES else -sum(map(bool, row))
+
+
+def _join_units(row: Row, separator: str) -> Row:
+    """Between spaces, `flow (mL/s)` is still one name."""
+    joined: Row = []
+    for cell in row:
+        if separator == SPACES and joined and cell.startswith(("(", "[")):
+            joined[-1] += " " + cell
+        else:
+            joined.append(cell)
+    return joined
+
+
+def _remark_header(rows: list[tuple[int, Row]], first_line: int, width: int) -> Row | None:
+    """numpy and gnuplot write the header as a comment just above the data."""
+    for line, row in rows:
+        if line == first_line - 1 and row[0].startswith("#"):
+            names = [name for name in [row[0].lstrip("# "), *row[1:]] if name]
+            if len(names) == width > 1 and not any(map(is_value, names)):
+                return names
+    return None
+
+
+def _find_separator(text: str) -> str:
+    lines = [line for line in text.split("\n", 300)[:300] if line.strip(" \t,;") and not line.startswith("# ")]
+    lines = ([line for line in lines if re.search(r"\d", line)] or lines)[:_SAMPLE_ROWS]
+    bare = [re.sub(r'"[^"]*"', "q", line[:2000]).strip(" ") for line in lines]
+
+    def split_count(mark: str) -> int:
+        return sum(mark in line for line in bare)
+
+    def value_share(pattern: str) -> float:
+        cells = [cell.strip() for line in bare for cell in re.split(pattern, line)]
+        return sum(map(is_value, cells)) / max(1, sum(map(bool, cells)))
+
+    mark = max("\t;|", key=split_count)
+    if 2 * split_count(mark) >= max(1, len(bare), split_count(",") + 1):
+        # Logs that were edited by hand mix tabs and spaces between the same columns.
+        spaced = [line for line in bare if "\t" not in line and len(line.split()) > 1 and is_value(line.split()[0])]
+        return SPACES if mark == "\t" and spaced else mark
+    if 2 * split_count(",") >= len(bare) and value_share(",") >= value_share(r"\s+") - 0.1:
+        return ","
+    if all(is_value(line) for line in bare[1:]) and any(":" in line for line in bare):
+        return ","  # one column of dates with times
+    return SPACES if value_share(r"\s+") > value_share(",") else ","

@@ -1,0 +1,65 @@
+"""Numbers as people write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "?"])
+
+_PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.A)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?", re.A)
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.A)  # 1,234 is a thousand and more, or one and a bit
+
+
+class CellError(ValueError):
+    """A cell cannot be read. The text continues a sentence that starts with the cell."""
+
+    def __init__(self, problem: str, row: int = 0) -> None:
+        super().__init__(problem)
+        self.row = row
+
+
+def _tidy(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2013", "-").strip()
+    return cell.removeprefix("'")  # how a spreadsheet marks text
+
+
+def is_number(cell: str) -> bool:
+    cell = _tidy(cell)
+    return len(cell) < 100 and bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark shown by the first cell that can be read only one way."""
+    for cell in map(_tidy, cells):
+        if ("," in cell or "." in cell) and is_number(cell) and not _EITHER.fullmatch(cell):
+            grouped = _GROUPED.fullmatch(cell)
+            if grouped:
+                return grouped[2] or ("." if grouped[1] == "," else ",")
+            return "," if "," in cell else "."
+    return None
+
+
+def parse_number(cell: str, mark: str | None, usual_mark: str | None) -> float:
+    """NaN if missing. `mark` is the table's decimal mark if known; `usual_mark` needs no such evidence."""
+    cell = _tidy(cell)
+    if cell.lower() in MISSING:
+        return math.nan
+    if len(cell) >= 100:
+        raise CellError("is too long for a number; correct it")
+    if either := _EITHER.fullmatch(cell):
+        whole, fraction = cell.replace(either[1], ""), cell.replace(",", ".")
+        if mark is None and either[1] != usual_mark:
+            raise CellError(f"could be {whole} or {fraction}; write {whole} or {cell}0, or give --decimal")
+        return float(fraction if either[1] == (mark or usual_mark) else whole)
+    if not _PLAIN.fullmatch(cell):
+        grouped = _GROUPED.fullmatch(cell)
+        if not grouped:
+            raise CellError("is not a number; write digits with no unit, or remove the row")
+        cell = cell.replace(grouped[1], "")
+    value = float(cell.replace(",", "."))
+    if math.isinf(value):
+        raise CellError("is too large; correct it")
+    return value

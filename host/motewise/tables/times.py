@@ -1,0 +1,149 @@
+"""Dates, times of day and durations as people write them."""
+
+import re
+from contextlib import suppress
+from datetime import date
+
+import numpy as np
+
+from motewise.tables.numbers import MISSING, CellError
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
+_DATE = (
+    r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{1,4}|(?:19|20)\d{6}"
+    rf"|\d\d?(?:st|nd|rd|th|\.)?[- ]{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?(?:st|nd|rd|th)?,? \d{{4}}"
+)
+_CLOCK = r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?<=.{8})(\d\d)\.?(\d\d)(?:\.?(\d\d(?:[.,]\d+)?))?"
+_STAMP = re.compile(
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DATE})?[t_,\s]*"
+    rf"(?:(?:{_CLOCK})\s*([ap]\.?m\.?)?\s*(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?",
+    re.I,
+)
+_DURATION = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
+_ISO_LOCAL = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?")
+_UNREADABLE = "is not a date or time; write it like 2024-03-31 14:05:00"
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
+
+
+def time_parts(cell: str) -> tuple[bool, bool]:
+    """Whether the cell holds a date, and whether it holds a time of day."""
+    match = _STAMP.fullmatch(cell) if len(cell) < 100 else None
+    if not match:
+        return False, bool(_DURATION.fullmatch(cell))
+    return bool(match[1]), bool(match[2] or match[5])
+
+
+def parse_duration(cell: str) -> float | None:
+    """Seconds in m:ss or h:mm:ss, or None for anything else."""
+    match = _DURATION.fullmatch(cell)
+    return int(match[1] or 0) * 3600 + int(match[2]) * 60 + float(match[3].replace(",", ".")) if match else None
+
+
+def parse_stamps(cells: np.ndarray, order: str | None, timezone: str) -> np.ndarray:
+    """Epoch seconds, or seconds since midnight if no cell has a date. NaN if missing."""
+    seconds = _iso_seconds(cells)
+    if seconds is not None:
+        return to_utc(seconds, timezone)
+    seconds = np.full(len(cells), np.nan)
+    local = np.zeros(len(cells), bool)
+    date_of_row = np.full(len(cells), -1)
+    dates: dict[str, int] = {}
+    for row, cell in enumerate(cells):
+        match = _STAMP.fullmatch(cell) if len(cell) < 100 else None
+        if not match or not (match[1] or match[2]):
+            if cell.lower() in MISSING:
+                continue
+            raise CellError(_UNREADABLE, row)
+        seconds[row] = _clock_seconds(match, row)
+        if match[1]:
+            date_of_row[row] = dates.setdefault(match[1], len(dates))
+            local[row] = not (match[9] or match[10])
+    if not dates:
+        return seconds
+    undated = (date_of_row < 0) & ~np.isnan(seconds)
+    if undated.any():
+        raise CellError("has no date, and other rows have one; add it", int(undated.argmax()))
+    try:
+        seconds += 86400.0 * np.array(_days(list(dates), order))[date_of_row]
+    except CellError as error:
+        raise CellError(str(error), int((date_of_row == error.row).argmax())) from None
+    return np.where(local, to_utc(np.where(local, seconds, np.nan), timezone), seconds)
+
+
+def _iso_seconds(cells: np.ndarray) -> np.ndarray | None:
+    """The usual spelling in bulk, or None if any cell differs from it."""
+    if len(cells) < 5000 or not _ISO_LOCAL.fullmatch(cells[0]) or min(map(len, cells)) < 16:
+        return None
+    import pandas as pd
+
+    with suppress(ValueError):
+        stamps = pd.to_datetime(cells, format="ISO8601", cache=False)
+        if stamps.tz is None:
+            return stamps.as_unit("us").to_numpy().astype(np.int64) / 1e6
+    return None
+
+
+def _clock_seconds(match: re.Match[str], row: int) -> float:
+    hour, minute = int(match[2] or match[5] or 0), int(match[3] or match[6] or 0)
+    second = float((match[4] or match[7] or "0").replace(",", "."))
+    if minute > 59 or second >= 61 or hour * 60 + minute > 1440 or (match[8] and not 1 <= hour <= 12):
+        raise CellError("is not a time of day; write it like 14:05:00", row)
+    if match[8]:
+        hour = hour % 12 + (12 if match[8][0] in "pP" else 0)
+    offset_minutes = int(match[10] + "1") * (int(match[11]) * 60 + int(match[12] or 0)) if match[10] else 0
+    return hour * 3600 + (minute - offset_minutes) * 60 + second
+
+
+def _days(dates: list[str], order: str | None) -> list[int]:
+    """Days since 1970. One order of day and month must fit every date, and no other may give other days."""
+    readings = [[_day(text, each) for text in dates] for each in ([order] if order else ["dmy", "mdy"])]
+    whole = [[day for day in days if day is not None] for days in readings if None not in days]
+    if not whole:
+        problem = "is not a date, or has day and month in another order than the rest; write it like 2024-03-31"
+        raise CellError(problem, max(days.index(None) for days in readings))
+    for index, (one, other) in enumerate(zip(whole[0], whole[-1], strict=True)):
+        if one != other:
+            problem = "could have the day or the month first; write it like 2024-03-31, or give --date-order dmy or mdy"
+            raise CellError(problem, index)
+    return whole[0]
+
+
+def _day(text: str, order: str) -> int | None:
+    fields = re.findall(r"\d+", text)
+    if named := re.search(_MONTH, text, re.I):
+        day, month, year = fields[0], str(_MONTHS.index(named[0][:3].lower()) + 1), fields[1]
+    elif len(fields) == 1:
+        year, month, day = text[:4], text[4:6], text[6:]
+    elif len(fields[0]) == 4 or order == "ymd":
+        year, month, day = fields
+    elif order == "dmy" or ("." in text and int(fields[1]) <= 12):  # dotted dates have the day first
+        day, month, year = fields
+    else:
+        month, day, year = fields
+    century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
+    if len(year) in (2, 4):
+        with suppress(ValueError):
+            return date(century + int(year), int(month), int(day)).toordinal() - _EPOCH_DAY
+    return None
+
+
+def to_utc(local_s: np.ndarray, timezone: str) -> np.ndarray:
+    """Wall-clock seconds to epoch seconds. The rows' order settles the hour that a clock change repeats."""
+    if timezone == "UTC" or np.isnan(local_s).all():
+        return local_s
+    import pandas as pd
+
+    rows = np.flatnonzero(~np.isnan(local_s))
+    whole_s = np.floor(local_s[rows]).astype(np.int64)
+    stamps = pd.DatetimeIndex(whole_s.astype("datetime64[s]"))
+    try:
+        placed = stamps.tz_localize(timezone, ambiguous="infer")
+    except Exception:  # pandas 2 raises pytz's errors, and pandas 3 ValueError
+        unclear = stamps.tz_localize(timezone, ambiguous="NaT", nonexistent="NaT").isna()
+        problem = f"is skipped or repeated by a clock change in {timezone}; add its offset, such as +02:00"
+        raise CellError(problem, int(rows[unclear.argmax()])) from None
+    utc_s = local_s.copy()
+    utc_s[rows] += placed.tz_convert(None).to_numpy().astype("datetime64[s]").astype(np.int64) - whole_s
+    return utc_s
