@@ -1,0 +1,1 @@
+"""Road traffic: training and scoring."""

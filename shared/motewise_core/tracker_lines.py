@@ -1,0 +1,274 @@
+"""Candidate tracks: straight lines through the nodes' sightings, each scored against "all of it is noise".
+
+A line is its time at the middle of the zone and its pace, in 1/256 ms per decimetre, negative towards
+smaller x. Paces stay under 2^14 and positions under 2^15, so that their products fit.
+"""
+
+from array import array
+
+from motewise_core.tracker_choice import CHOSEN, COST, OFFERS
+from motewise_core.tracker_nodes import Nodes, log_q4
+from motewise_core.viper import const
+
+PACE_DKMH = const(921600)  # pace times speed in 0.1 km/h
+SLOWEST = const(11520)  # 8 km/h
+_FASTEST = const(576)  # 160 km/h
+_APART_DM = const(25)  # nodes closer than this along the road cannot time a vehicle
+_MOST_SEEDS = const(10)
+
+_JITTER_MS = const(40)
+_JITTER_Q8 = const(40)
+_HIT_Q4 = const(56)
+_ODDS_Q4 = const(10)
+_TRACK_Q4 = const(8)
+_PAIR_Q4 = const(8)
+_MASKED_Q4 = const(14)
+_MASK_MS = const(1500)
+_WIDTH_Q4 = const(6)
+_LEVEL_Q4 = const(56)
+_REPORT_MS = const(1500)
+_HOPELESS_Q4 = const(24)
+
+
+def misfit_q4(error: int, spread: int) -> int:
+    """The cost of an error under Student's t with 4 degrees of freedom, whose tails forgive a merged peak."""
+    ratio_q3 = min(abs(error) * 8 // spread, 255)
+    return (log_q4(256 + ratio_q3 * ratio_q3) - 89) * 5 >> 1
+
+
+class Lines:
+    """A bounded table of tracks. Track `t` has the row at `t * stride` in `table`, laid out for `choose`."""
+
+    def __init__(self, nodes: Nodes, usual_pace: int) -> None:
+        self.nodes = nodes
+        self.usual_pace = usual_pace
+        self.stride = OFFERS + 2 * nodes.count
+        self.most = most = 48
+        self.count = 0
+        rows = most + 1  # the last is for the track being built
+        self.table = array("h", bytes(2 * rows * self.stride))
+        self.time_ms = array("i", bytes(4 * rows))
+        self.pace = array("h", bytes(2 * rows))
+        self.span_dm = array("H", bytes(2 * rows))  # between its outer sightings; 0 if the pace is a guess
+        self.base_q4 = array("h", bytes(2 * rows))  # its cost, but for silent nodes
+        self.score_q4 = array("h", bytes(2 * rows))  # with no rival
+        self._members = bytearray(nodes.count)
+
+    def at(self, track: int, x_dm: int) -> int:
+        """When the track passes `x_dm`."""
+        return self.time_ms[track] + (self.pace[track] * x_dm >> 8)
+
+    def member(self, track: int, node: int) -> int:
+        return self.table[track * self.stride + OFFERS + 2 * node]
+
+    def propose(self, node: int, slot: int, now_ms: int) -> None:
+        """Add the tracks that a new sighting suggests: alone, and in line with each of its neighbours'."""
+        nodes = self.nodes
+        x_dm = nodes.x_dm
+        order = sorted(range(nodes.count), key=lambda other: abs(x_dm[other] - x_dm[node]))
+        for way in (1, -1):
+            reach_q4 = nodes.reach_q4[2 * node + (way < 0)] >> 4
+            pace = self.usual_pace
+            for _ in range(abs(log_q4(nodes.width_ms[slot]) - reach_q4 - log_q4(pace))):
+                pace += pace // 32 if log_q4(nodes.width_ms[slot]) - reach_q4 > log_q4(pace) else -pace // 32
+            self._grow(node, slot, node, slot, way * min(max(pace, _FASTEST), SLOWEST), order, now_ms)
+        seeds = _MOST_SEEDS
+        for other in order:
+            apart_dm = x_dm[other] - x_dm[node]
+            if abs(apart_dm) < _APART_DM:
+                continue
+            for partner in nodes.held[other]:
+                pace = (nodes.time_ms[partner] - nodes.time_ms[slot]) * 256 // apart_dm
+                if _FASTEST <= abs(pace) <= SLOWEST and not nodes.spent[partner]:
+                    self._grow(node, slot, other, partner, pace, order, now_ms)
+                    seeds -= 1
+            if seeds <= 0:
+                break
+
+    def _grow(self, node: int, slot: int, other: int, partner: int, pace: int, order: "list[int]", now_ms: int) -> None:
+        """Gather the sightings along the line through two, working outwards, and offer the track."""
+        nodes, members = self.nodes, self._members
+        x_dm, times_ms = nodes.x_dm, nodes.time_ms
+        low_dm, high_dm = x_dm[node], x_dm[other]
+        low_ms, high_ms = times_ms[slot], times_ms[partner]
+        if low_dm > high_dm:
+            low_dm, high_dm, low_ms, high_ms = high_dm, low_dm, high_ms, low_ms
+        gate_ms = 4 * (_JITTER_MS + (nodes.width_ms[slot] * _JITTER_Q8 >> 8))
+        for each in order:
+            here_dm = x_dm[each]
+            beyond_dm = max(low_dm - here_dm, here_dm - high_dm, 0)
+            found = 0
+            if each in (node, other):
+                found = slot if each == node else partner
+            elif node != other or beyond_dm < _APART_DM:
+                within_ms = gate_ms + min(gate_ms * beyond_dm // max(high_dm - low_dm, _APART_DM), 2 * gate_ms)
+                found = nodes.nearest(each, low_ms + (pace * (here_dm - low_dm) >> 8), within_ms)
+                if found and beyond_dm and node != other:
+                    if here_dm < low_dm:
+                        low_dm, low_ms = here_dm, times_ms[found]
+                    else:
+                        high_dm, high_ms = here_dm, times_ms[found]
+                    pace = min(max((high_ms - low_ms) * 256 // (high_dm - low_dm), -SLOWEST), SLOWEST)
+            members[each] = found
+        new = self.most
+        self.time_ms[new] = low_ms - (pace * low_dm >> 8)
+        self.pace[new] = pace
+        self.span_dm[new] = high_dm - low_dm
+        if self._is_new():
+            if node != other:
+                self.fit(new, members)
+            if _FASTEST <= abs(self.pace[new]) <= SLOWEST:
+                self._score(new)
+                self.review(new, now_ms)
+                self._admit(new)
+
+    def _is_new(self) -> bool:
+        members, table = self._members, self.table
+        for track in range(self.count):
+            if (self.pace[track] > 0) == (self.pace[self.most] > 0):
+                at = track * self.stride + OFFERS
+                for slot in members:
+                    if table[at] != slot:
+                        break
+                    at += 2
+                else:
+                    return False
+        return True
+
+    def _spread_ms(self, track: int, slot: int) -> int:
+        # Speeds drift, so that a long track strays further from its line.
+        drift_ms = abs(self.pace[track]) * (self.span_dm[track] >> 4) >> 12
+        return _JITTER_MS + (self.nodes.width_ms[slot] * _JITTER_Q8 >> 8) + drift_ms
+
+    def fit(self, track: int, members: bytearray) -> None:
+        """Reweighted least squares, on residuals and on x in 1/128 of the span, so that the sums stay small."""
+        nodes, span_dm = self.nodes, self.span_dm[track]
+        for _ in range(2):
+            points = []
+            total = sum_dm = sum_ms = 0
+            for node in range(nodes.count):
+                slot = members[node]
+                if slot:
+                    x_dm = nodes.x_dm[node]
+                    error_ms = min(max(nodes.time_ms[slot] - self.at(track, x_dm), -2000), 2000)
+                    spread_ms = self._spread_ms(track, slot)
+                    weight = min(31, 1 + 1600000 // (4 * spread_ms * spread_ms + error_ms * error_ms))
+                    points.append((x_dm, error_ms, weight))
+                    total += weight
+                    sum_dm += weight * x_dm
+                    sum_ms += weight * error_ms
+            centre_dm, centre_ms = sum_dm // total, sum_ms // total
+            squares = products = 0
+            for x_dm, error_ms, weight in points:
+                along = (x_dm - centre_dm) * 128 // span_dm
+                squares += weight * along * along
+                products += weight * along * (error_ms - centre_ms)
+            centre_ms += self.at(track, centre_dm)
+            pace = self.pace[track] + products * 2 // (squares // 64 + 1) * 256 // span_dm
+            self.pace[track] = pace = min(max(pace, -SLOWEST - 1), SLOWEST + 1)
+            self.time_ms[track] = centre_ms - (pace * centre_dm >> 8)
+            if len(points) < 3:
+                break
+
+    def _score(self, track: int) -> None:
+        """Fill the track's row with what each of its sightings is worth to it."""
+        nodes, members, table = self.nodes, self._members, self.table
+        pace, span_dm = self.pace[track], self.span_dm[track]
+        back = pace < 0
+        pace_q4 = log_q4(abs(pace))
+        heard = level_q4 = 0
+        for node in range(nodes.count):
+            if members[node]:
+                heard += 1
+                level_q4 += nodes.level_q4[members[node]] - nodes.gain_q4[2 * node + back]
+        level_q4 //= heard
+        base_q4 = _HIT_Q4 + _TRACK_Q4
+        if span_dm:
+            # Any two sightings lie on a line: the further apart they are, the less that says.
+            base_q4 += _PAIR_Q4 + max(0, log_q4(span_dm) + pace_q4 - 164)
+            base_q4 += misfit_q4(pace_q4 - log_q4(self.usual_pace), 10)
+        at = track * self.stride
+        table[at + CHOSEN] = 0
+        at += OFFERS
+        for node in range(nodes.count):
+            slot = members[node]
+            offer_q4 = 0
+            if slot:
+                base_q4 += _MASKED_Q4
+                lane = 2 * node + back
+                offer_q4 = _MASKED_Q4 + _HIT_Q4 + (nodes.odds_q4[slot] * _ODDS_Q4 >> 4) - nodes.doubt_q4(node)
+                error_ms = nodes.time_ms[slot] - self.at(track, nodes.x_dm[node])
+                offer_q4 -= misfit_q4(error_ms, self._spread_ms(track, slot))
+                offer_q4 -= misfit_q4(log_q4(nodes.width_ms[slot]) - pace_q4 - (nodes.reach_q4[lane] >> 4), _WIDTH_Q4)
+                offer_q4 -= misfit_q4(nodes.level_q4[slot] - nodes.gain_q4[lane] - level_q4, _LEVEL_Q4)
+            table[at] = slot
+            table[at + 1] = 0 if nodes.spent[slot] else max(offer_q4, 0)
+            at += 2
+        self.base_q4[track] = base_q4
+
+    def review(self, track: int, now_ms: int) -> bool:
+        """Charge the track for the nodes that should have reported it by now. True if its cost changed."""
+        nodes, table = self.nodes, self.table
+        row = track * self.stride
+        cost_q4 = self.base_q4[track]
+        offers_q4 = 0
+        wait_ms = _REPORT_MS + (abs(self.pace[track]) >> 2)
+        for node in range(nodes.count):
+            at = row + OFFERS + 2 * node
+            if table[at]:
+                offers_q4 += table[at + 1]
+                continue
+            due_ms = self.at(track, nodes.x_dm[node])
+            if now_ms > due_ms + wait_ms and not nodes.deaf(node, due_ms):
+                miss_q4 = nodes.miss_q4(node)
+                cost_q4 += min(miss_q4, _MASKED_Q4) if nodes.nearest(node, due_ms, _MASK_MS) else miss_q4
+        self.score_q4[track] = offers_q4 - cost_q4
+        changed = table[row + COST] != cost_q4
+        table[row + COST] = cost_q4
+        return changed
+
+    def hopeless(self, track: int) -> bool:
+        return self.score_q4[track] < -_HOPELESS_Q4
+
+    def _admit(self, new: int) -> None:
+        """Put the new track in place of a poorer one that it extends, else in a free row, else of the poorest."""
+        if self.hopeless(new):
+            return
+        members, table = self._members, self.table
+        for track in range(self.count - 1, -1, -1):
+            if self.span_dm[track] and self.score_q4[track] <= self.score_q4[new]:
+                at = track * self.stride + OFFERS
+                for slot in members:
+                    if table[at] and table[at] != slot:
+                        break
+                    at += 2
+                else:
+                    self.drop(track)
+        place = self.count
+        if place < self.most:
+            self.count += 1
+        else:
+            for track in range(self.count):
+                if not table[track * self.stride] and self.score_q4[track] < self.score_q4[place]:
+                    place = track
+        self._copy(new, place)
+
+    def drop(self, track: int) -> None:
+        """The last track takes its number."""
+        self.count -= 1
+        self._copy(self.count, track)
+
+    def _copy(self, source: int, target: int) -> None:
+        stride = self.stride
+        self.table[target * stride : (target + 1) * stride] = self.table[source * stride : (source + 1) * stride]
+        for column in (self.time_ms, self.pace, self.span_dm, self.base_q4, self.score_q4):
+            column[target] = column[source]
+
+    def withdraw(self, node: int, slot: int, gone: bool) -> None:
+        """No track gains by this sighting any more. If it is `gone`, its slot will be reused."""
+        table = self.table
+        for at in range(OFFERS + 2 * node, self.count * self.stride, self.stride):
+            if table[at] == slot:
+                table[at + 1] = 0
+                if gone:
+                    table[at] = 0
