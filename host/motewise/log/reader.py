@@ -1,0 +1,171 @@
+"""Queries over a log."""
+
+import functools
+import heapq
+import itertools
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from motewise.errors import MotewiseError
+from motewise.log.records import TABLES, Coverage, Entry, NodeInfo, Record, SiteInfo, Source
+from motewise.log.schema import BOOL_COLUMNS, JSON_COLUMNS
+
+if TYPE_CHECKING:
+    import numpy as np
+
+R = TypeVar("R", bound=Record)
+END_OF_TIME_MS = 1 << 43
+_SEAM_MS = 2000  # setting the head's clock leaves seams between records, and no reboot is this short
+_SITE = "(SELECT id FROM site_names WHERE name = ?)"
+
+
+class PassColumns(NamedTuple):
+    """A site's dated passes in order of time."""
+
+    classes: tuple[str, ...]
+    time_ms: "np.ndarray"  # int64
+    class_index: "np.ndarray"  # int8, into `classes`; -1 unknown
+    direction: "np.ndarray"  # int8; 0 unknown
+    speed_kmh: "np.ndarray"  # float64, to 0.1; NaN unknown
+
+
+class Reader:
+    """The reading half of `Log`. `db` is the open connection, for queries of your own."""
+
+    def __init__(self, db: sqlite3.Connection, path: Path) -> None:
+        self.db = db
+        self.path = path
+
+    @contextmanager
+    def transaction(self, mode: str = "DEFERRED") -> Iterator[None]:
+        """All or nothing, and one consistent view. It may be nested."""
+        if self.db.in_transaction:
+            yield
+            return
+        try:
+            self.db.execute(f"BEGIN {mode}")
+            with self.db:
+                yield
+        except (sqlite3.IntegrityError, OverflowError, UnicodeEncodeError) as error:
+            raise MotewiseError(f"{self.path}: a record was refused, and nothing was added: {error}") from error
+        except sqlite3.Error as error:
+            raise MotewiseError(f"{self.path}: {error}; check the disk, or use another log") from error
+
+    @property
+    def id(self) -> str:
+        """Random, and fixed for this file's life. A cursor means something only to the log that gave it."""
+        return self.setting("id")
+
+    @property
+    def cursor(self) -> int:
+        """Where `since` would find nothing yet."""
+        return self.setting("seq")
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        with self.transaction():
+            row = self.db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+        return row[0] if row else default
+
+    def sites(self) -> list[SiteInfo]:
+        """Every site, by name. One whose description has not arrived has the defaults."""
+        with self.transaction():
+            rows = self.db.execute(f"SELECT {', '.join(SiteInfo._fields)} FROM sites ORDER BY seq")
+            described = {row[0]: _from_row(SiteInfo, row) for row in rows}
+            names = self.db.execute("SELECT name FROM site_names WHERE id IN (SELECT site FROM sources) ORDER BY name")
+            return [described.get(name) or SiteInfo(name) for (name,) in names]
+
+    def passes(self, site: str, start_ms: int = 0, end_ms: int = END_OF_TIME_MS) -> PassColumns:
+        """The site's classes come first, in its own order, then any others that its passes have had."""
+        import numpy as np
+
+        with self.transaction():
+            own = next((info.classes for info in self.sites() if info.name == site), ())
+            used = [name for (name,) in self.db.execute(f"SELECT name FROM class_names WHERE site = {_SITE}", (site,))]
+            cases = "".join(f" WHEN ? THEN {number}" for number in range(1, len(used) + 1))
+            # One integer a row, from the index alone: making Python objects is most of a scan's cost.
+            rows = self.db.execute(
+                f"""SELECT (time_ms << 20) + ({f"CASE class_name {cases} ELSE 0 END" if used else 0} << 14)
+                    + ((ifnull(direction, 0) + 1) << 12) + ifnull(CAST(speed_kmh * 10 + 0.5 AS INTEGER), 0)
+                FROM passes WHERE site = {_SITE} AND time_ms >= ? AND time_ms < ? ORDER BY time_ms""",
+                (*used, site, start_ms, end_ms),
+            )
+            packed = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
+        classes = tuple(dict.fromkeys([*own, *sorted(used)]))
+        indices = np.array([-1, *map(classes.index, used)], np.int8)
+        speed_kmh = (packed & 4095) / 10
+        speed_kmh[speed_kmh == 0] = np.nan
+        direction = (packed >> 12 & 3).astype(np.int8) - 1
+        return PassColumns(classes, packed >> 20, indices[packed >> 14 & 63], direction, speed_kmh)
+
+    def coverage(self, site: str) -> list[Coverage]:
+        """Stretches in order of time that never overlap, with like neighbours joined."""
+        stretches: list[list[Any]] = []
+        last: list[Any] = [0, 0, -_SEAM_MS, None, None, 0]
+        with self.transaction():
+            for start_ms, end_ms, nodes_up, unreliable, error_ms in self.db.execute(
+                f"""SELECT start_ms, end_ms, nodes_up, unreliable, clock_error_ms FROM coverage
+                WHERE site = {_SITE} ORDER BY start_ms""",
+                (site,),
+            ):
+                if end_ms <= last[2]:
+                    continue
+                if start_ms < last[2] + _SEAM_MS:
+                    start_ms = last[2]
+                    if nodes_up == last[3] and unreliable == last[4]:
+                        last[2] = end_ms
+                        if error_ms > last[5]:
+                            last[5] = error_ms
+                        continue
+                last = [len(stretches), start_ms, end_ms, nodes_up, unreliable, error_ms]
+                stretches.append(last)
+        return [_from_row(Coverage, stretch) for stretch in stretches]
+
+    def records(self, kind: type[R], site: str) -> Iterator[R]:
+        """A site's records of one kind, such as `Health`, in order of arrival."""
+        with self.transaction():
+            query = f"SELECT {', '.join(kind._fields)} FROM {TABLES[kind]} WHERE site = {_SITE} ORDER BY seq"
+            rows = self.db.execute(query, (site,)).fetchall()
+        return (_from_row(kind, row) for row in rows)
+
+    def since(self, cursor: int, limit: int = 1000) -> list[tuple[int, Entry]]:
+        """Up to `limit` entries that arrived after `cursor` (0 at first), each with the cursor that follows it."""
+        with self.transaction():
+            tables = [self._after(kind, cursor, limit) for kind in TABLES]
+            return list(itertools.islice(heapq.merge(*tables), limit))
+
+    def _after(self, kind: Any, cursor: int, limit: int) -> Iterator[tuple[int, Entry]]:
+        rows = self.db.execute(
+            f"""SELECT seq, s.name, n.name, s.revision, {", ".join("r." + name for name in kind._fields)}
+            FROM {TABLES[kind]} r CROSS JOIN sources s ON s.id = r.source CROSS JOIN site_names n ON n.id = s.site
+            WHERE seq > ? ORDER BY seq LIMIT ?""",
+            (cursor, limit),
+        ).fetchall()
+        return ((row[0], Entry(Source(*row[1:4]), _from_row(kind, row[4:]))) for row in rows)
+
+
+def _from_row(kind: Any, row: Sequence[Any]) -> Any:
+    values = list(row)
+    for at, convert in _conversions(kind):
+        if values[at] is not None:
+            values[at] = convert(values[at])
+    record = kind._make(values)
+    return record._replace(nodes=tuple(NodeInfo(*node) for node in record.nodes)) if kind is SiteInfo else record
+
+
+@functools.cache
+def _conversions(kind: Any) -> list[tuple[int, Any]]:
+    special = JSON_COLUMNS | BOOL_COLUMNS
+    return [(at, bool if name in BOOL_COLUMNS else _parse) for at, name in enumerate(kind._fields) if name in special]
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(text: str) -> Any:
+    return _tuples(json.loads(text))
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

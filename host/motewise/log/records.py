@@ -1,0 +1,171 @@
+"""What a log holds. Field names are also the column names and the JSON keys; None means not known."""
+
+import functools
+import json
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from motewise.errors import MotewiseError
+
+if TYPE_CHECKING:
+    from motewise.site import Site
+
+_MOST_JSON_BYTES = 1 << 16
+
+
+class Source(NamedTuple):
+    """Where records came from: one run of a head between reboots, one recording, or a site file.
+
+    `name` is unique in the world. A higher `revision` replaces all of a source's records, and a lower one is ignored.
+    """
+
+    name: str
+    site: str
+    revision: int = 0
+
+
+class NodeInfo(NamedTuple):
+    id: int  # 0 is the head
+    x_m: float | None = None
+    y_m: float | None = None
+    battery_mah: float | None = None
+    board: str | None = None
+
+
+class SiteInfo(NamedTuple):
+    """The public part of a site file. The name is the site's identity."""
+
+    name: str
+    timezone: str = "UTC"
+    classes: tuple[str, ...] = ()
+    directions: tuple[str, str] = ("+x", "-x")  # the names of direction 1 and direction -1
+    nodes: tuple[NodeInfo, ...] = ()
+    zone_m: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, site: "Site") -> "SiteInfo":
+        head = NodeInfo(0, None, None, site.head.battery_mah, site.head.board)
+        nodes = [NodeInfo(node.id, node.x_m, node.y_m, node.battery_mah, node.board) for node in site.nodes]
+        return cls(site.name, site.timezone, tuple(site.classes), site.directions, (head, *nodes), site.zone_m)
+
+
+class Pass(NamedTuple):
+    """One vehicle, as it passed the middle of the zone."""
+
+    serial: int
+    time_ms: int | None
+    class_name: str | None = None
+    direction: int | None = None  # 1 or -1
+    speed_kmh: float | None = None
+    confidence: int | None = None  # 0..100
+    heard_by: int | None = None  # how many nodes
+    levels_dbfs: tuple[tuple[int, float], ...] | None = None  # (node, level at closest approach)
+    elapsed_ms: int | None = None  # since the start of the source's Undated stretch, where time_ms is None
+
+
+class Coverage(NamedTuple):
+    """A stretch in which the head ran. Time with no such record, or with no node up, was not observed."""
+
+    serial: int
+    start_ms: int
+    end_ms: int
+    nodes_up: tuple[int, ...]
+    unreliable: bool = False  # sustained sound hid the passes
+    clock_error_ms: int = 0  # the most by which times in this stretch may be out
+
+
+class Undated(NamedTuple):
+    """A run of the head that power cuts left without a date. It lay somewhere between the two bounds."""
+
+    serial: int
+    earliest_ms: int | None
+    latest_ms: int | None
+    duration_ms: int
+    passes: int
+
+
+class Health(NamedTuple):
+    """One board over one period. Counts and times are of that period alone; readings are the last in it."""
+
+    serial: int
+    start_ms: int
+    end_ms: int
+    node: int  # 0 is the head
+    battery_mv: int | None = None
+    frames_up: int | None = None
+    frames_down: int | None = None
+    frames_unanswered: int | None = None
+    asleep_ms: int | None = None
+    floor_dbfs: float | None = None
+    flags: tuple[str, ...] = ()  # faults, by name
+    mean_ma: float | None = None  # modelled
+
+
+class Level(NamedTuple):
+    """The sound level at one node over one period."""
+
+    serial: int
+    start_ms: int
+    end_ms: int
+    node: int
+    level_dbfs: float
+
+
+class FlowEvent(NamedTuple):
+    """One use of water at a flow meter."""
+
+    serial: int
+    start_ms: int | None
+    duration_ms: int
+    node: int
+    class_name: str | None
+    volume_l: float
+    confidence: int | None = None  # 0..100
+    leak: bool = False
+
+
+Record = Pass | Coverage | Undated | Health | Level | FlowEvent
+
+TABLES: dict[type, str] = {
+    SiteInfo: "sites",
+    Pass: "passes",
+    Coverage: "coverage",
+    Undated: "undated",
+    Health: "health",
+    Level: "levels",
+    FlowEvent: "flow_events",
+}
+KINDS: dict[str, Any] = {table: kind for kind, table in TABLES.items()}
+
+
+class Entry(NamedTuple):
+    """A record with all that another log needs to take it in."""
+
+    source: Source
+    record: Record | SiteInfo
+
+
+def entry_to_json(entry: Entry) -> str:
+    source, record = entry
+    return json.dumps({"kind": TABLES[type(record)], "source": source._asdict(), "record": record._asdict()})
+
+
+def entry_from_json(text: str | bytes) -> Entry:
+    """Check and read what `entry_to_json` wrote. Keys that a later release added are ignored."""
+    try:
+        if len(text) > _MOST_JSON_BYTES:
+            raise ValueError(f"it is longer than {_MOST_JSON_BYTES} bytes")
+        message = json.loads(text)
+        return Entry(_checked(Source, message["source"]), _checked(KINDS[message["kind"]], message["record"]))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise MotewiseError(f"not a log record: {' '.join(str(error).split())[:200]}") from error
+
+
+def _checked(kind: Any, fields: dict[str, Any]) -> Any:
+    return _adapter(kind).validate_python({name: fields[name] for name in kind._fields if name in fields})
+
+
+@functools.cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))

@@ -1,0 +1,160 @@
+"""Opening a log and adding to it. Each call is one transaction, on disk when it returns."""
+
+import functools
+import itertools
+import json
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from motewise.errors import MotewiseError
+from motewise.log.reader import Reader
+from motewise.log.records import TABLES, Entry, Pass, Record, SiteInfo, Source
+from motewise.log.schema import APPLICATION_ID, JSON_COLUMNS, MOST_CLASSES, STEPS
+
+_BATCH = 20_000
+_LOCK_WAIT_S = 60
+
+
+class Log(Reader):
+    """An open log, for one thread. Other threads and processes open their own."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.db.close()
+
+    def describe(self, site: SiteInfo) -> None:
+        """Store a site's description, in place of an earlier one."""
+        with self.transaction("IMMEDIATE"):
+            if site not in self.sites():
+                self.replace(f"site:{site.name}", site.name, [site])
+
+    def add(self, source: Source, records: Iterable[Record | SiteInfo]) -> int:
+        """Add the records that are not there yet, and say how many those were."""
+        added = 0
+        with self.transaction("IMMEDIATE"):
+            keys = self._admit(source)
+            stream = iter(records)
+            while keys and (batch := list(itertools.islice(stream, _BATCH))):
+                added += self._insert(*keys, batch)
+        return added
+
+    def replace(self, name: str, site: str, records: Iterable[Record | SiteInfo]) -> int:
+        """Make these the only records of the source `name`, here and in every log that later takes them in."""
+        with self.transaction("IMMEDIATE"):
+            row = self.db.execute("SELECT revision FROM sources WHERE name = ?", (name,)).fetchone()
+            return self.add(Source(name, site, max(time.time_ns() // 10**6, row[0] + 1 if row else 0)), records)
+
+    def take(self, entries: Iterable[Entry]) -> int:
+        """Add entries from another log or a broker, in any order and however often."""
+        with self.transaction("IMMEDIATE"):
+            runs = itertools.groupby(entries, lambda entry: entry.source)
+            return sum(self.add(source, (entry.record for entry in run)) for source, run in runs)
+
+    def merge(self, other: Reader) -> int:
+        """Take in all of another log."""
+        added = cursor = 0
+        with self.transaction("IMMEDIATE"):
+            while batch := other.since(cursor, _BATCH):
+                added += self.take(entry for _, entry in batch)
+                cursor = batch[-1][0]
+        return added
+
+    def remember(self, name: str, value: int | str) -> None:
+        """Keep a value for `setting`, such as how far a publisher has got."""
+        with self.transaction("IMMEDIATE"):
+            self.db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def _admit(self, source: Source) -> tuple[int, int] | None:
+        """The row ids of the source and its site, or None if a later revision is here."""
+        row = self.db.execute("SELECT id, site, revision FROM sources WHERE name = ?", (source.name,)).fetchone()
+        if row and row[2] >= source.revision:
+            return (row[0], row[1]) if row[2] == source.revision else None
+        if row:
+            for table in TABLES.values():
+                self.db.execute(f"DELETE FROM {table} WHERE source = ?", row[:1])
+            self.db.execute("DELETE FROM sources WHERE id = ?", row[:1])
+            self.db.execute(
+                """DELETE FROM class_names WHERE site = ?1
+                AND NOT EXISTS (SELECT 1 FROM passes WHERE site = ?1 AND class_name = class_names.name)""",
+                row[1:2],
+            )
+        self.db.execute("INSERT OR IGNORE INTO site_names (name) VALUES (?)", (source.site,))
+        self.db.execute("INSERT INTO sources SELECT NULL, ?1, id, ?3 FROM site_names WHERE name = ?2", source)
+        return self._admit(source)
+
+    def _insert(self, source_id: int, site_id: int, records: list[Any]) -> int:
+        seq = self.cursor
+        by_kind: dict[Any, list[list[Any]]] = defaultdict(list)
+        for number, record in enumerate(records, seq + 1):
+            by_kind[type(record)].append([number, source_id, site_id, *record])
+        added = 0
+        for kind, rows in by_kind.items():
+            for at, name in enumerate(kind._fields, 3):
+                for row in rows if name in JSON_COLUMNS else ():
+                    if row[at] is not None:
+                        row[at] = json.dumps(row[at], separators=(",", ":"))
+            added += self.db.executemany(_insertion(kind), rows).rowcount
+        if added:
+            self.remember("seq", seq + len(records))
+            self._name_classes(site_id, {record.class_name for record in records if type(record) is Pass})
+        return added
+
+    def _name_classes(self, site_id: int, names: set[str | None]) -> None:
+        self.db.executemany("INSERT OR IGNORE INTO class_names VALUES (?, ?)", [(site_id, name) for name in names])
+        if self.db.execute("SELECT count(*) FROM class_names WHERE site = ?", (site_id,)).fetchone()[0] > MOST_CLASSES:
+            raise MotewiseError(f"{self.path}: a site may have {MOST_CLASSES} class names in one log; start another")
+
+
+@functools.cache
+def _insertion(kind: Any) -> str:
+    columns = ("seq", "source", "site", *kind._fields)
+    slots = ", ".join("?" * len(columns))
+    return f"INSERT INTO {TABLES[kind]} ({', '.join(columns)}) VALUES ({slots}) ON CONFLICT DO NOTHING"
+
+
+def open_log(path: str | Path, write: bool = False) -> Log:
+    """Open a log. With `write`, a missing one is made; a file that is not a log is never changed."""
+    path = Path(path)
+    if path.is_dir() or not (write or path.exists()):
+        raise MotewiseError(f"{path}: no such log file; `motewise monitor` and `motewise replay --log` write one")
+    if write:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        # Not WAL, so that a log is one file to copy. A reader opens "rw" to roll back after a writer was killed.
+        uri = f"{path.resolve().as_uri()}?mode={'rwc' if write else 'rw'}"
+        db = sqlite3.connect(uri, _LOCK_WAIT_S, isolation_level=None, uri=True)
+    except sqlite3.Error as error:
+        raise MotewiseError(f"{path}: {error}; check the folder's permissions") from error
+    log = Log(db, path)
+    try:
+        _prepare(log, write)
+    except BaseException:
+        log.close()
+        raise
+    return log
+
+
+def _prepare(log: Log, write: bool) -> None:
+    db = log.db
+    with log.transaction("IMMEDIATE" if write else "DEFERRED"):
+        version, owner = db.execute("SELECT * FROM pragma_user_version, pragma_application_id").fetchone()
+        blank = not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+        if owner != APPLICATION_ID and not (write and blank):
+            raise MotewiseError(f"{log.path} is not a Motewise log; name another file")
+        if write and version > len(STEPS):
+            raise MotewiseError(f"{log.path} has log format {version}; upgrade Motewise to add to it")
+        for number, step in enumerate(STEPS[version:], version + 1):
+            for statement in step.split(";"):
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {number}")
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA query_only = {not write}")
