@@ -197,6 +197,8 @@ def load_site(path: str | Path) -> Site:
         raise MotewiseError(
             f'{path} is not valid TOML: {error}; write each line like name = "text" or x_m = 1.5, with straight quotes'
         ) from None
+    if "name" not in settings:  # logs and brokers tell sites apart by name
+        settings["name"] = path.stem if path.name != SITE_FILE else path.resolve().parent.name.strip() or "site"
     return make_site(settings, str(path))
 
 

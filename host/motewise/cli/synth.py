@@ -1,0 +1,86 @@
+"""motewise synth"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from motewise.errors import MotewiseError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(synth)
+
+
+def synth(
+    folder: Annotated[Path, typer.Argument(help="Where to write the recording.")],
+    site: Annotated[Path | None, Option(help="Take classes and geometry from this site file.")] = None,
+    nodes: Annotated[int | None, Option(help="With no site file: how many nodes.  [default: 4]")] = None,
+    spacing_m: Annotated[float | None, Option(help="With no site file: along the road.  [default: 20]")] = None,
+    setback_m: Annotated[float | None, Option(help="With no site file: from the centre line.  [default: 6]")] = None,
+    one_side: Annotated[bool, Option("--one-side", help="With no site file: do not alternate sides.")] = False,
+    classes: Annotated[str | None, Option(help="With no site file: names.  [default: light,heavy]")] = None,
+    minutes: float = 10,
+    per_hour: Annotated[float, Option(help="Vehicles an hour, in both directions together.")] = 240,
+    speed_kmh: Annotated[tuple[float, float], Option(metavar="LOW HIGH", help="Range of speeds.")] = (30, 60),
+    mix: Annotated[str | None, Option(help="Shares of the classes, such as light=9,heavy=1.")] = None,
+    platoon: Annotated[float, Option(help="Chance that a vehicle closely follows the one before.")] = 0.1,
+    forward_share: Annotated[float, Option(help="Share that drives towards +x; 1 is a one-way street.")] = 0.5,
+    most_at_once: Annotated[int | None, Option(help="Hold vehicles back so that no more share the zone.")] = None,
+    snr_db: Annotated[float, Option(help="A car at 6 m over the ambient sound.")] = 15,
+    gain_db: Annotated[float, Option(help="Added at every microphone.")] = 0,
+    heavy_db: Annotated[float, Option(help="A bus or lorry over a car.")] = 5,
+    ambient: Annotated[str | None, Option(help="Kinds of ambient sound, such as wind,rain.  [default: all]")] = None,
+    distractors_per_hour: Annotated[float, Option(help="Barks, bells, voices, horns and the like.")] = 60,
+    clips: Annotated[Path | None, Option(help="Your own sound: a folder with a subfolder per class.")] = None,
+    seed: int = 1,
+    flac: Annotated[bool, Option("--flac", help="Write FLAC, which is smaller and slower than WAV.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Replace an earlier synthetic recording.")] = False,
+) -> None:
+    """Make a labelled recording of a simulated road."""
+    from motewise.output import progress, refuse_overwrite
+    from motewise.site import SITE_FILE, load_site
+    from motewise.synth import Road, street, synthesise
+
+    layout: dict = {"nodes": nodes, "spacing_m": spacing_m, "setback_m": setback_m, "one_side": one_side or None}
+    layout["classes"] = None if classes is None else _listed(classes)
+    layout = {name: value for name, value in layout.items() if value is not None}
+    if site and layout:
+        raise MotewiseError(f"--{next(iter(layout)).replace('_', '-')} conflicts with --site; set it in {site}")
+    if site and not replace:
+        refuse_overwrite(folder / SITE_FILE, site)
+    road = Road(
+        minutes=minutes,
+        per_hour=per_hour,
+        speed_kmh=speed_kmh,
+        mix=_shares(mix) if mix else None,
+        platoon=platoon,
+        forward_share=forward_share,
+        most_at_once=most_at_once,
+        snr_db=snr_db,
+        gain_db=gain_db,
+        heavy_db=heavy_db,
+        ambient=_listed(ambient.lower()) if ambient else Road.ambient,
+        distractors_per_hour=distractors_per_hour,
+        clips=clips,
+        seed=seed,
+    )
+    place = load_site(site) if site else street(**layout)
+    with progress("Synthesising", 60 * minutes) as advance:
+        scene = synthesise(folder, place, road, flac=flac, replace=replace, advance=advance)
+    counts = Counter(vehicle.name for vehicle in scene.vehicles)
+    by_class = ", ".join(f"{counts[name]} {name}" for name in place.classes)
+    print(f"{folder}: {minutes:g} min, {len(scene.node_ids)} nodes, {len(scene.vehicles)} vehicles ({by_class})")
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _shares(text: str) -> dict[str, float]:
+    try:
+        return {name: float(share) for name, share in (part.rsplit("=", 1) for part in _listed(text))}
+    except ValueError:
+        raise MotewiseError(f"--mix is {text!r}; write it like light=9,heavy=1") from None

@@ -1,0 +1,96 @@
+"""Writes a scene as a recording."""
+
+import csv
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import soundfile
+
+from motewise.errors import MotewiseError
+from motewise.output import spreadsheet_text
+from motewise.recording import LABELS_FILE, write_labels
+from motewise.site import SITE_FILE, Site, save_site
+from motewise.synth.road import Road, street
+from motewise.synth.scene import Scene
+from motewise.synth.sound import RATE_HZ
+
+VEHICLES_FILE = "vehicles.csv"
+_MARK = "# Made by `motewise synth`: a simulated road.\n"
+
+
+def synthesise(
+    folder: str | Path,
+    site: Site | None = None,
+    road: Road | None = None,
+    *,
+    flac: bool = False,
+    replace: bool = False,
+    advance: Callable[[float], None] | None = None,
+) -> Scene:
+    """Write a labelled recording into a folder that has none. Calls to `advance` add up to its seconds.
+
+    `replace` allows a folder that holds an earlier synthetic recording, never a real one.
+    """
+    folder = Path(folder)
+    scene = Scene(site or street(), road or Road())
+    stale = _stale_files(folder, replace)
+    home = next(place for place in [folder, *folder.resolve().parents] if place.is_dir())
+    needed_mb = 2 * scene.samples * len(scene.node_ids) // 1_000_000
+    if needed_mb > shutil.disk_usage(home).free // 1_000_000:
+        raise MotewiseError(f"{folder} needs up to {needed_mb} MB, more than is free; lower --minutes")
+    with tempfile.TemporaryDirectory(prefix=".synth-", dir=home) as draft:
+        _write(Path(draft), scene, "flac" if flac else "wav", advance)
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in stale:
+            file.unlink()
+        for file in sorted(Path(draft).iterdir(), key=lambda file: file.name == SITE_FILE):
+            os.replace(file, folder / file.name)
+    return scene
+
+
+def _stale_files(folder: Path, replace: bool) -> list[Path]:
+    """The files of an earlier run, which this one replaces."""
+    if not folder.exists():
+        return []
+    if not folder.is_dir():
+        raise MotewiseError(f"{folder} is a file; name a new folder")
+    ours = rf"{SITE_FILE}|{LABELS_FILE}|{VEHICLES_FILE}|node\d+\.\w+"
+    files = [file for file in folder.iterdir() if re.fullmatch(ours, file.name, re.I)]
+    if files:
+        site_file = folder / SITE_FILE
+        if not site_file.is_file() or not site_file.read_text("utf-8", "replace").startswith(_MARK):
+            raise MotewiseError(f"{folder} already has {files[0].name}, which synth did not make; name a new folder")
+        if not replace:
+            raise MotewiseError(f"{folder} already holds a synthetic recording; name a new folder, or give --replace")
+    return files
+
+
+def _write(folder: Path, scene: Scene, suffix: str, advance: Callable[[float], None] | None) -> None:
+    try:
+        with ExitStack() as stack:
+            files = [
+                stack.enter_context(soundfile.SoundFile(folder / f"node{node_id}.{suffix}", "w", RATE_HZ, 1, "PCM_16"))
+                for node_id in scene.node_ids
+            ]
+            for block in scene.blocks():
+                for file, samples in zip(files, block, strict=True):
+                    file.write(samples)
+                if advance:
+                    advance(block.shape[1] / RATE_HZ)
+    except soundfile.SoundFileError as error:
+        raise MotewiseError(f"{folder.parent}: the audio could not be written ({error}); check the disk") from error
+    write_labels(scene.labels, folder / LABELS_FILE)
+    site_file = folder / SITE_FILE
+    save_site(scene.site, site_file)
+    site_file.write_text(_MARK + site_file.read_text("utf-8"), "utf-8")
+    with (folder / VEHICLES_FILE).open("w", newline="", encoding="utf-8") as stream:
+        rows = csv.writer(stream)
+        rows.writerow(["enter_s", "leave_s", "class", "direction", "speed_kmh"])
+        for each in scene.vehicles:
+            times = f"{each.enter_s:.2f}", f"{each.leave_s:.2f}"
+            rows.writerow([*times, spreadsheet_text(each.name), each.direction, f"{each.speed_kmh:.1f}"])

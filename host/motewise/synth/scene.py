@@ -1,0 +1,153 @@
+"""Schedules vehicles, weather and distractors, and mixes what each node hears a block at a time."""
+
+import heapq
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from motewise.errors import MotewiseError
+from motewise.recording import Label
+from motewise.site import Site
+from motewise.synth import ambient, vehicles
+from motewise.synth.clips import AMBIENT, DISTRACTOR, Clips, as_loop, loudest_rms, pass_spectrum
+from motewise.synth.distractors import DISTRACTORS
+from motewise.synth.road import Road, Vehicle, draw_traffic
+from motewise.synth.sound import RATE_HZ, Rng, gain, noise
+from motewise.synth.sources import AUDIBLE_M, FADE_S, SOUND_M_S, STEP, Passing, Source, Spell, Standing
+
+BLOCK = 1 << 17  # samples
+# An INMP441 gives -26 dBFS at 94 dB SPL, and a full-scale sine has an RMS of -3 dB.
+_CAR_DB = 78 - 123  # 78 dB SPL, unweighted, at 50 km/h and 6 m
+_SELF_NOISE_DB = -90
+_DB_PER_SPEED_DECADE = 15
+_LANE_M = 1.75
+_MOST_AUDIBLE = 200  # vehicles at once; each holds a loop of 2 MB
+
+Cue = tuple[float, Callable[[], tuple[Source, float]]]  # when to make a source, which then tells when it ends
+
+
+class Scene:
+    """A simulated road. The same site and road always give the same traffic and sound."""
+
+    def __init__(self, site: Site, road: Road) -> None:
+        if not site.is_road:
+            raise MotewiseError("the site has only flow meters; synth needs a site with microphones")
+        self.site = site
+        self.road = road
+        self.node_ids = [node.id for node in site.nodes if node.sensor == "microphone"]
+        self.samples = round(road.minutes * 60 * RATE_HZ)
+        self.duration_s = self.samples / RATE_HZ
+        self._places_m = np.array([(site.node(each).x_m, site.node(each).y_m) for each in self.node_ids])
+        self._length_m = float(np.ptp(self._places_m[:, 0])) + 2 * AUDIBLE_M
+        if road.per_hour * self._length_m / 1000 / road.speed_kmh[0] > _MOST_AUDIBLE:
+            raise MotewiseError(f"over {_MOST_AUDIBLE} vehicles would be heard at once; lower --per-hour or go faster")
+        self._builds = dict(zip(site.classes, vehicles.builds(site.classes), strict=True))
+        self._clips = Clips(Path(road.clips), site.classes) if road.clips else None
+        self._usual_db = _CAR_DB + _speed_db(sum(road.speed_kmh) / 2)
+        self.vehicles = draw_traffic(site, road, self._rng(0))
+        self.labels = [Label(vehicle.enter_s, vehicle.leave_s, vehicle.name) for vehicle in self.vehicles]
+
+    def _rng(self, *stream: int) -> Rng:
+        """Every source has its own stream, so changing the weather leaves the traffic as it was."""
+        return np.random.default_rng([self.road.seed, *stream])
+
+    def _clip(self, rng: Rng, kind: str) -> np.ndarray | None:
+        return self._clips.pick(rng, kind) if self._clips and self._clips.has(kind) else None
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """int16[nodes, n] at 16 kHz, in the order of `node_ids`. For I2S words, shift left by 16."""
+        gains = (32768 * gain(self._rng(1).normal(self.road.gain_db, 1, len(self.node_ids)))).astype(np.float32)
+        cues = heapq.merge(self._vehicle_cues(), self._spell_cues(), self._distractor_cues(), key=lambda cue: cue[0])
+        cue = next(cues, None)
+        live = [self._floor()]
+
+        def mix(block: np.ndarray, start: int, node: int) -> None:
+            track = np.zeros((BLOCK // STEP, STEP), np.float32)
+            for source, _ in live:
+                source.add(track, start // STEP, node)
+            track *= gains[node]
+            block[node] = np.rint(track, out=track).clip(-32768, 32767, out=track).reshape(-1)[: block.shape[1]]
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for start in range(0, self.samples, BLOCK):
+                making = []
+                while cue and cue[0] * RATE_HZ < start + BLOCK:
+                    making.append(pool.submit(cue[1]))
+                    cue = next(cues, None)
+                live = [(source, end_s) for source, end_s in live if end_s * RATE_HZ > start]
+                live += [made.result() for made in making]
+                block = np.empty((len(self.node_ids), min(BLOCK, self.samples - start)), np.int16)
+                list(pool.map(partial(mix, block, start), range(len(block))))
+                yield block
+
+    def _vehicle_cues(self) -> list[Cue]:
+        cues: list[Cue] = []
+        for number, vehicle in enumerate(self.vehicles):
+            velocity_m_s = vehicle.direction * vehicle.speed_kmh / 3.6
+            start_x_m = self.site.zone_m[vehicle.direction < 0] - velocity_m_s * vehicle.enter_s
+            ends_m = np.array([self._places_m[:, 0].min() - AUDIBLE_M, self._places_m[:, 0].max() + AUDIBLE_M])
+            start_s, end_s = sorted((ends_m - start_x_m) / velocity_m_s)
+            end_s += (self._length_m + np.abs(self._places_m[:, 1]).max()) / SOUND_M_S
+            cues.append((start_s, partial(self._passing, self._rng(2, number), vehicle, start_x_m, end_s)))
+        return sorted(cues, key=lambda cue: cue[0])
+
+    def _passing(self, rng: Rng, vehicle: Vehicle, start_x_m: float, end_s: float) -> tuple[Source, float]:
+        build = self._builds[vehicle.name]
+        clip = self._clip(rng, vehicle.name)
+        if clip is None:
+            spectrum = vehicles.vehicle_spectrum(rng, build, vehicle.speed_kmh)
+        else:
+            spectrum = pass_spectrum(clip, vehicles.LOOP)
+        level_db = _CAR_DB + _speed_db(vehicle.speed_kmh) + build.weight * self.road.heavy_db + build.extra_db
+        rms = float(gain(level_db + rng.normal(0, 2.5)))
+        start_m = (start_x_m, -vehicle.direction * _LANE_M + rng.normal(0, 0.25))
+        velocity_m_s = vehicle.direction * vehicle.speed_kmh / 3.6
+        return Passing(rng, spectrum, rms, build.length_m, start_m, velocity_m_s, self._places_m), end_s
+
+    def _floor(self) -> tuple[Source, float]:
+        """What never stops: a distant town, 14 dB under the ambient sound, and the microphone's own noise."""
+        rng = self._rng(3)
+        loop = ambient.town(rng).loop * np.float32(gain(self._usual_db - self.road.snr_db - 14))
+        loop += noise(rng, ambient.LOOP, 100, 0, 1) * np.float32(gain(_SELF_NOISE_DB))
+        return Spell(rng, ambient.Ambience(loop, 0.3), 1, (-np.inf, np.inf), self._places_m), np.inf
+
+    def _spell_cues(self) -> Iterator[Cue]:
+        rng = self._rng(4)
+        start_s = -FADE_S
+        while start_s < self.duration_s:
+            end_s = start_s + rng.uniform(15, 60)
+            yield start_s, partial(self._spell, rng.spawn(1)[0], start_s, end_s)
+            start_s = end_s - FADE_S
+
+    def _spell(self, rng: Rng, start_s: float, end_s: float) -> tuple[Source, float]:
+        clip = self._clip(rng, AMBIENT)
+        if clip is None:
+            ambience = ambient.AMBIENCES[rng.choice(list(self.road.ambient))](rng)
+        else:
+            ambience = ambient.Ambience(as_loop(np.roll(clip, rng.integers(len(clip))), ambient.LOOP))
+        rms = float(gain(self._usual_db - self.road.snr_db + rng.normal(0, 3)))
+        return Spell(rng, ambience, rms, (start_s, end_s), self._places_m), end_s
+
+    def _distractor_cues(self) -> Iterator[Cue]:
+        rng = self._rng(5)
+        start_s = 0.0
+        while self.road.distractors_per_hour and start_s < self.duration_s:
+            start_s += rng.exponential(3600 / self.road.distractors_per_hour)
+            yield start_s, partial(self._distractor, rng.spawn(1)[0], start_s)
+
+    def _distractor(self, rng: Rng, start_s: float) -> tuple[Source, float]:
+        """Near one node, and about as loud there as a car."""
+        sound = self._clip(rng, DISTRACTOR)
+        if sound is None:
+            sound = DISTRACTORS[rng.integers(len(DISTRACTORS))](rng)
+        sound = sound * (gain(self._usual_db + rng.normal(0, 4)) / loudest_rms(sound))
+        source = Standing(sound, start_s, rng.choice(self._places_m) + rng.normal(0, 7, 2), self._places_m)
+        return source, source.end_s
+
+
+def _speed_db(speed_kmh: float) -> float:
+    return _DB_PER_SPEED_DECADE * float(np.log10(max(speed_kmh, 15) / 50))

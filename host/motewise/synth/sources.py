@@ -1,0 +1,129 @@
+"""Carries each kind of source to a node. Gains and delays are worked out once a step, and sound is read from loops."""
+
+from typing import Protocol
+
+import numpy as np
+
+from motewise.synth.ambient import Ambience
+from motewise.synth.sound import RATE_HZ, Rng, Wander, frequencies, gain
+
+STEP = 128  # samples
+SOUND_M_S = 343.0
+REFERENCE_M = 6.0  # levels are given at this distance
+AUDIBLE_M = 130.0  # a vehicle fades in from this far beyond the outer nodes
+FADE_S = 2.0  # between one spell of ambient sound and the next
+_OVERSAMPLING = 8  # so that the nearest sample will do for a fractional delay
+_FRACTION_BITS = 12
+_RAMP = np.arange(STEP, dtype=np.int32)
+
+
+class Source(Protocol):
+    def add(self, track: np.ndarray, first_step: int, node: int) -> None:
+        """Add what a node hears to `track`, which is float32[steps, STEP]."""
+
+
+class Passing:
+    """A vehicle on a straight line: spreading, travel time and so Doppler shift, and treble lost with distance."""
+
+    def __init__(
+        self,
+        rng: Rng,
+        spectrum: np.ndarray,
+        rms: float,
+        length_m: float,
+        start_m: tuple[float, float],
+        velocity_m_s: float,
+        places_m: np.ndarray,
+    ) -> None:
+        """`start_m` is where the vehicle would be at time 0."""
+        samples = 2 * len(spectrum) - 2
+        treble = 1 / (1 + (700 / frequencies(samples)) ** 2)
+        # Bass and treble are the real and imaginary parts of one loop, so that one look-up fetches both.
+        self._loop = np.empty(samples * _OVERSAMPLING, np.complex64)
+        self._loop.real = np.fft.irfft(spectrum * (1 - treble), len(self._loop))
+        self._loop.imag = np.fft.irfft(spectrum * treble, len(self._loop))
+        self._rms = rms * _OVERSAMPLING
+        self._velocity_m_s = velocity_m_s
+        self._along_m = start_m[0] - places_m[:, 0]
+        # A long vehicle is never all at its nearest, and a microphone stands above the road.
+        self._across_m = np.sqrt((start_m[1] - places_m[:, 1]) ** 2 + (length_m / 5) ** 2 + 1)
+        self._start_x_m = start_m[0]
+        self._ends_m = places_m[:, 0].min() - AUDIBLE_M, places_m[:, 0].max() + AUDIBLE_M
+        self._revs, self._revs_depth = Wander(rng, 8), rng.uniform(0.005, 0.04)
+        self._load, self._load_db = Wander(rng, 3), rng.uniform(0.3, 1.2)
+        self._surface, self._surface_db = Wander(rng, 0.8), rng.uniform(0.1, 0.7)
+        self._horn_db = rng.uniform(0, 2.5)  # the wedge between tyre and road throws treble fore and aft
+        self._exhaust_db = rng.uniform(0, 1)  # and the exhaust points backwards
+
+    def add(self, track: np.ndarray, first_step: int, node: int) -> None:
+        heard_s = (first_step + np.arange(len(track) + 1)) * (STEP / RATE_HZ)
+        mach, across_m = self._velocity_m_s / SOUND_M_S, self._across_m[node]
+        now_m = self._along_m[node] + self._velocity_m_s * heard_s
+        # The distance when the sound left solves distance² = (now - mach distance)² + across².
+        distance_m = (np.sqrt(now_m**2 + (1 - mach**2) * across_m**2) - mach * now_m) / (1 - mach**2)
+        sent_s = heard_s - distance_m / SOUND_M_S
+        x_m = self._start_x_m + self._velocity_m_s * sent_s
+        fade = np.clip(np.minimum(x_m - self._ends_m[0], self._ends_m[1] - x_m) / 60, 0, 1)
+        audible = np.flatnonzero(fade[:-1])
+        if not len(audible):
+            return
+        level = self._rms * fade * REFERENCE_M / distance_m
+        receding = (now_m - mach * distance_m) / distance_m * np.sign(mach)
+        bass_db = self._load_db * self._load(sent_s) + self._exhaust_db * receding
+        treble_db = self._surface_db * self._surface(sent_s) + self._horn_db * receding**2 - 0.03 * distance_m
+        gains = (level * (gain(bass_db) - 1j * gain(treble_db))).astype(np.complex64)
+        places = (sent_s + self._revs_depth * self._revs.integral(sent_s)) * (RATE_HZ * _OVERSAMPLING)
+        starts = (places % len(self._loop) * (1 << _FRACTION_BITS)).astype(np.int32)
+        strides = (np.diff(places) * ((1 << _FRACTION_BITS) / STEP)).astype(np.int32)
+        for first in range(audible[0], audible[-1] + 1, 256):  # small enough to stay in the cache
+            steps = slice(first, min(first + 256, audible[-1] + 1))
+            index = strides[steps, None] * _RAMP
+            index += starts[steps, None]
+            index >>= _FRACTION_BITS
+            sound = self._loop.take(index, mode="wrap")
+            sound *= gains[steps, None]
+            track[steps] += sound.real
+
+
+class Spell:
+    """Ambient sound for a while. Each node hears its own part of the loop, and gusts drift along the road."""
+
+    def __init__(
+        self, rng: Rng, ambience: Ambience, rms: float, span_s: tuple[float, float], places_m: np.ndarray
+    ) -> None:
+        self._loop = ambience.loop.reshape(-1, STEP)
+        self._span_s = span_s
+        self._offsets = rng.permutation(len(self._loop))[: len(places_m)]
+        self._rms = rms * gain(rng.normal(0, 1, len(places_m)) - 0.115 * ambience.swing_db**2)
+        self._lags_s = places_m[:, 0] * rng.uniform(-0.15, 0.15)
+        shared = rng.uniform(0.2, 0.9)
+        self._shared, self._shared_db = Wander(rng, ambience.period_s), ambience.swing_db * np.sqrt(shared)
+        self._own = [Wander(rng, ambience.period_s) for _ in places_m]
+        self._own_db = ambience.swing_db * np.sqrt(1 - shared)
+
+    def add(self, track: np.ndarray, first_step: int, node: int) -> None:
+        steps = first_step + np.arange(len(track))
+        times_s = steps * (STEP / RATE_HZ)
+        fade = np.sqrt(np.clip(np.minimum(times_s - self._span_s[0], self._span_s[1] - times_s) / FADE_S, 0, 1))
+        swing_db = self._shared_db * self._shared(times_s - self._lags_s[node]) + self._own_db * self._own[node](
+            times_s
+        )
+        sound = self._loop[(steps + self._offsets[node]) % len(self._loop)]
+        sound *= (self._rms[node] * fade * gain(swing_db)).astype(np.float32)[:, None]
+        track += sound
+
+
+class Standing:
+    """A sound from one place, with spreading and travel time."""
+
+    def __init__(self, sound: np.ndarray, start_s: float, place_m: np.ndarray, places_m: np.ndarray) -> None:
+        distances_m = np.hypot(np.hypot(*(places_m - place_m).T), 3)
+        self._sound = sound.astype(np.float32)
+        self._gains = (REFERENCE_M / distances_m).astype(np.float32)
+        self._starts = ((start_s + distances_m / SOUND_M_S) * RATE_HZ).astype(np.int64)
+        self.end_s = (self._starts.max() + len(sound)) / RATE_HZ
+
+    def add(self, track: np.ndarray, first_step: int, node: int) -> None:
+        at = self._starts[node] - first_step * STEP
+        target = track.reshape(-1)[max(at, 0) : max(at + len(self._sound), 0)]
+        target += self._sound[max(-at, 0) :][: len(target)] * self._gains[node]
