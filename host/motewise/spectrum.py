@@ -8,8 +8,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from motewise.errors import MotewiseError
-from motewise_core.bands import IntegerFrontEnd, analyse_slice
 from motewise_core.features import check_signal
+from motewise_core.fft import IntegerEngine, analyse_slice
 
 # 62.5 Hz to 7 kHz: single bins at first, then a constant ratio.
 _BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 75, 90, 108, 129, 155, 187, 224)
@@ -41,8 +41,8 @@ def band_levels(words: np.ndarray, signal: dict[str, Any]) -> np.ndarray:
 
 
 @cache
-def _engine(frames: int, band_edges: tuple[int, ...]) -> IntegerFrontEnd:
-    return IntegerFrontEnd(frames, list(band_edges))
+def _engine(frames: int, band_edges: tuple[int, ...]) -> IntegerEngine:
+    return IntegerEngine(frames, list(band_edges))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,20 +1,48 @@
-"""The integer engine: one slice of I2S words to band levels, bit-identical on every target.
+"""What both engines do before and after their FFT.
 
 Two real frames ride in one complex FFT. Their summed power needs no unpacking, because
-|Z[k]|^2 + |Z[N-k]|^2 = 2 (|A[k]|^2 + |B[k]|^2). The slice is scaled as one block, by its range, and each band
-sums its power under an exponent of its own.
+|Z[k]|^2 + |Z[N-k]|^2 = 2 (|A[k]|^2 + |B[k]|^2). The slice is scaled as one block, by its range. Each band's power
+has an exponent of its own: `sums` holds a (sum, shift) per band, which stands for sum * 4^shift.
 """
 
 from array import array
 from math import log
 
-from motewise_core.features import FULL_SCALE_Q4, LOUDEST_Q4, sample_range
-from motewise_core.fft import POINTS, cosines, radix8_pass, twiddles
 from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
-# Viper folds only the constants of its own module.
-_BIAS = const(1 << 26)
+POINTS = const(512)
+_BIAS = const(1 << 26)  # as in fft.py: viper folds only the constants of its own module
 _FINEST_SHIFT = const(3)
+_LOUDEST_Q4 = const(2400)
+_STEP_COS_Q48 = 281453782162583  # cos(2 pi / 512)
+
+
+@micropython.viper
+def sample_range(words: ptr32, span: ptr32, samples: int) -> int:
+    """Put the least and greatest sample, as 24-bit offset binary, in `span`.
+
+    Return half their distance on a 16-bit scale, rounded up so that only a constant input gives 0.
+    """
+    words = ptr32(words)
+    left = samples >> 1
+    low = 0xFFFFFF
+    high = 0
+    while left:
+        samples = int(uint(words[0]) >> 8) ^ 0x800000  # the third argument has a register
+        if samples < low:
+            low = samples
+        if samples > high:
+            high = samples
+        samples = int(uint(words[1]) >> 8) ^ 0x800000
+        if samples < low:
+            low = samples
+        if samples > high:
+            high = samples
+        words = ptr32(uint(words) + 8)
+        left -= 1
+    span[0] = low
+    span[1] = high
+    return (high - low + 511) >> 9
 
 
 @micropython.viper
@@ -49,48 +77,14 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
 
 
 @micropython.viper
-def add_power(points: ptr32, sums: ptr32, edges: ptr16, bands: int) -> int:
-    """Add a spectrum's power to `sums`, a (sum, shift) per band that stands for sum * 4^(shift + _FINEST_SHIFT)."""
-    points = ptr32(points)
-    k = int(edges[0])
-    place = (((k - 1) & 7) << 7) | (((k - 1) & 56) << 1) | (((k - 1) >> 6) << 1)
-    band = 0
-    while band < bands:
-        total = sums[band << 1]
-        shift = sums[(band << 1) + 1] + _FINEST_SHIFT
-        end = edges[band + 1]
-        while k < end:
-            mirror = ptr32(uint(points) + ((1022 - place) << 2))  # bin N - k is the complement of bin k - 1
-            place = ((k & 7) << 7) | ((k & 56) << 1) | ((k >> 6) << 1)
-            point = ptr32(uint(points) + (place << 2))
-            a = (point[0] - _BIAS) >> shift
-            b = (point[1] - _BIAS) >> shift
-            c = (mirror[0] - _BIAS) >> shift
-            d = (mirror[1] - _BIAS) >> shift
-            while ((a + 2048) | (b + 2048) | (c + 2048) | (d + 2048) | (total >> 17)) >> 12:
-                a >>= 2
-                b >>= 2
-                c >>= 2
-                d >>= 2
-                total >>= 4
-                shift += 2
-            total += a * a + b * b + c * c + d * d  # under 2^29 + 2^24
-            k += 1
-        sums[band << 1] = total
-        sums[(band << 1) + 1] = shift - _FINEST_SHIFT
-        band += 1
-    return 0
-
-
-@micropython.viper
-def take_levels(sums: ptr32, levels_q4: ptr16, bands: int, offset_q8: int, loudest_q4: int) -> int:
+def take_levels(sums: ptr32, levels_q4: ptr16, bands: int, offset_q8: int) -> int:
     """Turn `sums` into levels and clear them. `offset_q8` is added to each log2 of power."""
     band = 0
     while band < bands:
         total = sums[band << 1]
         level_q4 = 0
         if total:
-            exponent = 28 + ((sums[(band << 1) + 1] + _FINEST_SHIFT) << 1) + 1
+            exponent = 29 + (sums[(band << 1) + 1] << 1)
             while total < 1 << 25:
                 total <<= 4
                 exponent -= 4
@@ -104,54 +98,42 @@ def take_levels(sums: ptr32, levels_q4: ptr16, bands: int, offset_q8: int, loude
             level_q4 = (log_q8 * 12330 + 32768) >> 16  # 160 log10(2) / 256, in Q16
         if level_q4 < 0:
             level_q4 = 0
-        if level_q4 > loudest_q4:
-            level_q4 = loudest_q4
+        if level_q4 > _LOUDEST_Q4:
+            level_q4 = _LOUDEST_Q4
         levels_q4[band] = level_q4
         sums[band << 1] = 0
-        sums[(band << 1) + 1] = 0
+        sums[(band << 1) + 1] = _FINEST_SHIFT
         band += 1
     return 0
 
 
-def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, tables: tuple) -> int:
-    """Fill `levels_q4` and return the peak. The host compiles this too, to run whole recordings."""
-    span, hann_q15, turns, edges, sums, ping, pong = tables
-    bands = len(edges) - 1
-    peak = sample_range(words, span, samples)
-    start = gain_bits = 0
-    while start < samples:
-        gain_bits = window_pair(words, ping, hann_q15, start, span)
-        radix8_pass(ping, pong, turns, 63)
-        radix8_pass(pong, ping, turns, 56)
-        radix8_pass(ping, pong, turns, 0)
-        add_power(pong, sums, edges, bands)
-        start += 2 * POINTS
-    take_levels(sums, levels_q4, bands, offset_q8 - (gain_bits << 9), LOUDEST_Q4)
-    return peak
+def cosines(scale: int) -> array:
+    """`scale * cos(2 pi n / 512)` for a whole turn, by integers alone: a board's floats would round differently."""
+    table = array("h", bytes(2 * POINTS))
+    before_q48, now_q48 = _STEP_COS_Q48, 1 << 48
+    for n in range(POINTS):
+        table[n] = (now_q48 * scale + (1 << 47)) >> 48
+        before_q48, now_q48 = now_q48, ((now_q48 * _STEP_COS_Q48) >> 47) - before_q48
+    return table
 
 
-class IntegerFrontEnd:
-    engine = "integer"
+class Engine:
+    """A front end's buffers. `analyse(words, levels_q4)` also sets `peak`."""
 
     def __init__(self, frames: int, band_edges: "list[int]") -> None:
         self.peak = 0
         self.samples = frames * POINTS
-        # Under a Hann window, a full-scale sine sums to 2^46 * 3/16 a frame.
-        self.offset_q8 = round(256 * (FULL_SCALE_Q4 * log(10) / 160 - log(frames * 3 / 16)) / log(2)) - (46 << 8)
-        hann_q15 = cosines(-16383)
+        self.bands = len(band_edges) - 1
+        # Under a Hann window, a full-scale sine sums to 2^46 * 3/16 a frame. It is to read 140 dB.
+        self.offset_q8 = round(256 * log(1e14 / (frames * 3 / 16)) / log(2)) - (46 << 8)
+        self.edges = array("h", band_edges)
+        self.span = array("i", (0, 0))
+        self.sums = array("i", (0, _FINEST_SHIFT) * self.bands)
+        self.points = array("i", range(2 * POINTS))  # unlike bytes, a range needs no second block of heap
+        self.hann_q15 = cosines(-16383)
         for n in range(POINTS):
-            hann_q15[n] += 16383
-        self.tables = (
-            array("i", (0, 0)),
-            hann_q15,
-            twiddles(),
-            array("h", band_edges),
-            array("i", bytes(8 * (len(band_edges) - 1))),
-            array("i", bytes(8 * POINTS)),
-            array("i", bytes(8 * POINTS)),
-        )
+            self.hann_q15[n] += 16383
 
-    def analyse(self, words: array, levels_q4: array) -> None:
-        if len(words) < self.samples or len(levels_q4) < len(self.tables[3]) - 1:
+    def check_sizes(self, words: array, levels_q4: array) -> None:
+        if len(words) < self.samples or len(levels_q4) < self.bands:
             raise ValueError("buffer too short for a slice")  # kernels check no bounds
-        self.peak = analyse_slice(words, levels_q4, self.samples, self.offset_q8, self.tables)

@@ -4,43 +4,15 @@ A level is the band's mean power over the slice's Hann-windowed frames, as 16 * 
 A full-scale sine is 0 dBFS. Only the chosen engine is imported, to spare the heap.
 """
 
-from motewise_core.viper import const, micropython, ptr32, uint
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-FRAME = const(512)
-FULL_SCALE_Q4 = const(2240)
-LOUDEST_Q4 = const(2400)
-
-
-@micropython.viper
-def sample_range(words: ptr32, span: ptr32, samples: int) -> int:
-    """Put the least and greatest sample, as 24-bit offset binary, in `span`.
-
-    Return half their distance on a 16-bit scale, rounded up so that only a constant input gives 0.
-    """
-    words = ptr32(words)
-    left = samples >> 1
-    low = 0xFFFFFF
-    high = 0
-    while left:
-        samples = int(uint(words[0]) >> 8) ^ 0x800000  # the third argument has a register
-        if samples < low:
-            low = samples
-        if samples > high:
-            high = samples
-        samples = int(uint(words[1]) >> 8) ^ 0x800000
-        if samples < low:
-            low = samples
-        if samples > high:
-            high = samples
-        words = ptr32(uint(words) + 8)
-        left -= 1
-    span[0] = low
-    span[1] = high
-    return (high - low + 511) >> 9
+FRAME = 512
+FULL_SCALE_Q4 = 2240
+LOUDEST_Q4 = 2400
 
 
 def check_signal(signal: "dict[str, Any]") -> None:
@@ -52,9 +24,26 @@ def check_signal(signal: "dict[str, Any]") -> None:
         raise ValueError("band edges must be rising bin numbers from 2 to 256")
 
 
-def front_end(signal: "dict[str, Any]") -> "Any":
-    """An object with `analyse(words, levels_q4)`, and `peak` and `engine`."""
-    check_signal(signal)
-    from motewise_core.bands import IntegerFrontEnd
+def has_fpu(machine: str) -> bool:
+    """Whether a board that MicroPython calls `machine`, such as "ESP32C3 module with ESP32C3", has an FPU."""
+    chip = machine.split(" with ")[-1].replace("-", "").upper()
+    return not (chip.startswith("ESP32S2") or chip.startswith("ESP32C") or chip.startswith("ESP32H"))
 
-    return IntegerFrontEnd(signal["slice_frames"], signal["band_edges"])
+
+def front_end(signal: "dict[str, Any]", allow_ulab: bool = True) -> "Any":
+    """An object with `analyse(words, levels_q4)`, `peak` (half the samples' range, in 0..32768) and `engine`.
+
+    The engine is "ulab" where that is built in, has an FPU and gets a known tone right. Otherwise it is "integer".
+    """
+    check_signal(signal)
+    if allow_ulab and has_fpu(getattr(sys.implementation, "_machine", "")):
+        try:
+            __import__("ulab")
+            from motewise_core.ulab_fft import UlabEngine
+
+            return UlabEngine(signal["slice_frames"], signal["band_edges"])
+        except (ImportError, AttributeError, TypeError, ValueError, NotImplementedError):
+            pass  # no ulab, or a build that is too old or lacks complex numbers
+    from motewise_core.fft import IntegerEngine
+
+    return IntegerEngine(signal["slice_frames"], signal["band_edges"])

@@ -1,4 +1,4 @@
-"""A 512-point complex integer FFT: three passes of one radix-8 kernel.
+"""The integer engine, bit-identical on every target. Its 512-point FFT is three passes of one radix-8 kernel.
 
 Points are (real, imaginary) pairs of words, stored with BIAS added so that none is negative. The bias cancels in
 every difference, and survives the one plain sum. Each pass divides by 8, so a modulus under 0.71 * 2^25 stays so.
@@ -8,23 +8,12 @@ passes needless.
 
 from array import array
 
+from motewise_core.bands import POINTS, Engine, cosines, sample_range, take_levels, window_pair
 from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
-POINTS = const(512)
 BIAS = const(1 << 26)
 TURN_BIAS = const(1 << 14)
 _ROOT_HALF_Q14 = const(11585)
-_STEP_COS_Q48 = 281453782162583  # cos(2 pi / 512)
-
-
-def cosines(scale: int) -> array:
-    """`scale * cos(2 pi n / 512)` for a whole turn, by integers alone: a board's floats would round differently."""
-    table = array("h", bytes(2 * POINTS))
-    before_q48, now_q48 = _STEP_COS_Q48, 1 << 48
-    for n in range(POINTS):
-        table[n] = (now_q48 * scale + (1 << 47)) >> 48
-        before_q48, now_q48 = now_q48, ((now_q48 * _STEP_COS_Q48) >> 47) - before_q48
-    return table
 
 
 def twiddles() -> array:
@@ -150,3 +139,66 @@ def radix8_pass(source: ptr32, target: ptr32, turns: ptr16, mask: int) -> int:
         target = ptr32(uint(target) + 64)
         butterfly += 1
     return 0
+
+
+@micropython.viper
+def add_power(points: ptr32, sums: ptr32, edges: ptr16, bands: int) -> int:
+    """Add a spectrum's power to `sums` (see bands.py), bin by bin from both of its halves."""
+    points = ptr32(points)
+    k = int(edges[0])
+    place = (((k - 1) & 7) << 7) | (((k - 1) & 56) << 1) | (((k - 1) >> 6) << 1)
+    band = 0
+    while band < bands:
+        total = sums[band << 1]
+        shift = sums[(band << 1) + 1]
+        end = edges[band + 1]
+        while k < end:
+            mirror = ptr32(uint(points) + ((1022 - place) << 2))  # bin N - k is the complement of bin k - 1
+            place = ((k & 7) << 7) | ((k & 56) << 1) | ((k >> 6) << 1)
+            point = ptr32(uint(points) + (place << 2))
+            a = (point[0] - BIAS) >> shift
+            b = (point[1] - BIAS) >> shift
+            c = (mirror[0] - BIAS) >> shift
+            d = (mirror[1] - BIAS) >> shift
+            while ((a + 2048) | (b + 2048) | (c + 2048) | (d + 2048) | (total >> 17)) >> 12:
+                a >>= 2
+                b >>= 2
+                c >>= 2
+                d >>= 2
+                total >>= 4
+                shift += 2
+            total += a * a + b * b + c * c + d * d  # under 2^29 + 2^24
+            k += 1
+        sums[band << 1] = total
+        sums[(band << 1) + 1] = shift
+        band += 1
+    return 0
+
+
+def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, tables: tuple) -> int:
+    """Fill `levels_q4` and return the peak. The host compiles this too, to run whole recordings."""
+    span, hann_q15, turns, edges, sums, ping, pong = tables
+    bands = len(edges) - 1
+    peak = sample_range(words, span, samples)
+    start = gain_bits = 0
+    while start < samples:
+        gain_bits = window_pair(words, ping, hann_q15, start, span)
+        radix8_pass(ping, pong, turns, 63)
+        radix8_pass(pong, ping, turns, 56)
+        radix8_pass(ping, pong, turns, 0)
+        add_power(pong, sums, edges, bands)
+        start += 2 * POINTS
+    take_levels(sums, levels_q4, bands, offset_q8 - (gain_bits << 9))
+    return peak
+
+
+class IntegerEngine(Engine):
+    engine = "integer"
+
+    def __init__(self, frames: int, band_edges: "list[int]") -> None:
+        super().__init__(frames, band_edges)
+        self.tables = (self.span, self.hann_q15, twiddles(), self.edges, self.sums, self.points, self.points[:])
+
+    def analyse(self, words: array, levels_q4: array) -> None:
+        self.check_sizes(words, levels_q4)
+        self.peak = analyse_slice(words, levels_q4, self.samples, self.offset_q8, self.tables)

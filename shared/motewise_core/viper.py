@@ -9,7 +9,7 @@ needs only something to import. Kernels keep to these rules, which make every ta
 - No intermediate leaves 32 bits and no result leaves ±2^30.
 - A kernel touches only its arguments and `const` values, and calls nothing.
 
-Viper keeps the first three arguments in registers, and a constant index costs a fifth of a computed one. So a
+Viper keeps the first two arguments in registers, and a constant index costs a fifth of a computed one. So a
 hot loop may walk a pointer forwards: `p = ptr32(p)` once, then `p = ptr32(uint(p) + step_bytes)`.
 `uint(word) >> n` reads a signed word as 32 unsigned bits on every target.
 """
