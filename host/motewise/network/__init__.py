@@ -7,6 +7,7 @@ outputs_q8 = run_quantised(model, "node.detector.", inputs)
 
 from motewise.network.floating import FloatNetwork
 from motewise.network.integer import quantise, run_quantised
+from motewise.network.search import Search, free_search
 from motewise.network.training import train_network
 
-__all__ = ["FloatNetwork", "quantise", "run_quantised", "train_network"]
+__all__ = ["FloatNetwork", "Search", "free_search", "quantise", "run_quantised", "train_network"]

@@ -7,6 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from motewise.network.floating import Activation, FloatNetwork, Loss, back_propagate, row_losses, split_layers
+from motewise.network.search import Search, search_weights
+
+_SEARCH_ROWS = 256
 
 
 def target_rows(targets: np.ndarray, loss: Loss, classes: int | None = None) -> np.ndarray:
@@ -33,6 +36,7 @@ def train_network(
     patience: int = 5,
     seed: int = 0,
     start: FloatNetwork | None = None,
+    search: Search | None = None,
     augment: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None,
 ) -> FloatNetwork:
     """Fit a network to `inputs[rows, features]`, of any numeric type; they are never copied whole.
@@ -45,6 +49,7 @@ def train_network(
     rate: Adam's first step size, which falls to zero over `epochs` along a half cosine.
     decay: adds decay / 2 * sum(weight ** 2) to the mean loss.
     start: a network to go on from, in place of random weights, `hidden` and `activation`. It is not changed.
+    search: Free Search finds the first weights, on a sample of the rows (FS-BP).
     augment: given each batch's inputs (a copy) and the generator, returns those to learn from.
     """
     wanted = target_rows(targets, loss, classes or (start.sizes[-1] if start else None))
@@ -60,6 +65,10 @@ def train_network(
     else:
         network = replace(start, parameters=start.parameters.astype(np.float32))
         network.scale_outputs(1 / spread, -centre / spread)
+    if search is not None:
+        rows = rng.permutation(len(inputs))[:_SEARCH_ROWS]
+        sample = (network.standardise(inputs[rows]), wanted[rows], shares[rows] / len(rows))
+        network = search_weights(network, loss, sample, search, seed)
 
     steps_per_epoch = math.ceil(len(inputs) / batch)
     adam = _Adam(network, loss, rate, decay, epochs * steps_per_epoch)

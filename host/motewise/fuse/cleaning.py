@@ -1,0 +1,117 @@
+"""Learns what each sensor can plausibly read, and cleans whole tables with the core's kernel."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from motewise_core.readings import LIMIT, MISSING, STATE_WORDS, TRUSTED, WEIGHT_ZERO, clean_readings
+
+_TRAINING_REACH = 4000  # of LIMIT: a reading 4 times as far from the mean as any in training is impossible
+_SAMPLE_ROWS = 20_000
+_FENCE_SPANS = 3
+_CHECKABLE = 0.25  # the others check a sensor if they leave less than this share of its variance
+_TOLERANCE = 5  # times the difference from their estimate that one row in a hundred reaches
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    """A reading is encoded as (reading - mean) * gain. `table` is the core kernel's."""
+
+    means: np.ndarray
+    gains: np.ndarray
+    table: np.ndarray
+
+    def encode(self, readings: np.ndarray) -> np.ndarray:
+        encoded = np.empty(readings.shape, np.int16)
+        for sensor, column in enumerate(readings.T):
+            with np.errstate(over="ignore", invalid="ignore"):
+                scaled = (column - self.means[sensor]) * self.gains[sensor]
+            encoded[:, sensor] = np.where(np.abs(scaled) <= LIMIT, np.rint(scaled), MISSING)
+        return encoded
+
+    def clean(self, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The networks' int16 (rows, 2 * sensors) inputs, and how many readings of each row were usable."""
+        return _clean_rows(self.table.ravel(), self.encode(readings))
+
+
+@numba.njit(cache=True, nogil=True)
+def _clean_rows(table: np.ndarray, encoded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows, count = encoded.shape
+    state = np.zeros(STATE_WORDS * count, np.int32)
+    features = np.empty((rows, 2 * count), np.int16)
+    usable = np.empty(rows, np.int16)
+    for row in range(rows):
+        usable[row] = clean_readings(table, state, encoded[row], features[row], count)
+    return features, usable
+
+
+def learn_cleaner(readings: np.ndarray, targets: np.ndarray) -> Cleaner:
+    """From (rows, sensors) with NaN for missing, and (rows, outputs) targets. Each sensor must have a reading."""
+    believed = np.where(_faults(readings, targets), np.nan, readings)
+    means = np.nanmean(believed, axis=0)
+    believed -= means
+    reach = np.nanmax(np.abs(believed), axis=0)
+    gains = _TRAINING_REACH / np.where(reach > 0, reach, 1)
+    believed *= gains
+
+    count = len(means)
+    table = np.zeros((count, count + 2), np.int16)
+    weights, differences = _estimates(believed[: _SAMPLE_ROWS * 5])
+    for sensor, difference in enumerate(differences.T):
+        known = np.abs(difference[~np.isnan(difference)])
+        checkable = len(known) >= 100 and np.mean(known**2) < _CHECKABLE * np.nanvar(believed[:, sensor])
+        tolerance = max(_TOLERANCE * np.quantile(known, 0.99), _TRAINING_REACH / 4) if checkable else TRUSTED
+        persistence = np.nansum(difference[1:] * difference[:-1]) / (
+            np.nansum(difference[1:] * 0 + difference[:-1] ** 2) + 1
+        )
+        table[sensor, :2] = min(tolerance, TRUSTED), 4096 * np.clip(persistence, 0, 0.99)
+    table[:, 2:] = np.clip(np.rint(weights.T * 4096) + WEIGHT_ZERO, 0, 32767)
+    return Cleaner(means, gains, table)
+
+
+def _faults(readings: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Readings far outside their sensor's usual range, such as -999, unless they tell about the target.
+
+    A lamp that is seldom on looks just like a fault, so a sensor keeps its extremes if they improve a linear fit.
+    """
+    low, middle, high = np.nanquantile(readings, [0.15, 0.5, 0.85], axis=0)
+    fence = np.where(high > low, _FENCE_SPANS * (high - low), np.inf)
+    faults = (readings < low - fence) | (readings > high + fence)
+    rows = slice(None, None, len(readings) // _SAMPLE_ROWS + 1)
+    sample, extreme = readings[rows], faults[rows]
+    design = np.where(extreme | np.isnan(sample), 0, sample - middle) / np.where(high > low, high - low, 1)
+    basis = np.linalg.qr(np.column_stack([design, np.ones(len(design))]))[0]
+    unexplained = targets[rows] - basis @ (basis.T @ targets[rows])
+    for sensor in np.flatnonzero(extreme.any(axis=0)):
+        # Clipped, so that the test is of being extreme and one absurd value cannot hide the rest.
+        side = np.where(extreme[:, sensor], np.sign(sample[:, sensor] - middle[sensor]), 0)
+        novel = side - basis @ (basis.T @ side)
+        gain = np.square(novel @ unexplained).sum() / (novel @ novel + 1e-9)
+        by_chance = np.square(unexplained).sum() / len(design)
+        if gain > 10 * by_chance and not _is_code(sample[extreme[:, sensor], sensor]):
+            faults[:, sensor] = False
+    return faults
+
+
+def _is_code(extremes: np.ndarray) -> bool:
+    """Whether these are all a logger's mark for no reading."""
+    return bool(np.isin(np.abs(extremes), (99, 99.9, 127, 999, 999.9, 9999, 32767, 32768, 65535, 99999)).all())
+
+
+def _estimates(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """weights[other, sensor] of the linear estimate of each sensor from the others, and each reading minus it."""
+    absent = np.isnan(centred)
+    filled = np.where(absent, 0, centred)
+    rows = np.arange(len(filled))
+    for sensor in np.flatnonzero(absent.any(axis=0) & ~absent.all(axis=0)):
+        there = ~absent[:, sensor]
+        filled[:, sensor] = np.interp(rows, rows[there], centred[there, sensor])
+    for _ in range(6 if absent.any() else 1):
+        covariance = filled.T @ filled / len(filled)
+        # The ridge keeps the weights small, and lets the kernel's few sweeps settle.
+        precision = np.linalg.inv(covariance + np.diag(0.003 * np.diag(covariance) + 1))
+        weights = np.eye(len(precision)) - precision / np.diag(precision)
+        estimates = filled @ weights
+        filled[absent] += 0.7 * (estimates - filled)[absent]
+    return weights, centred - estimates

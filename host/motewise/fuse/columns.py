@@ -1,0 +1,166 @@
+"""Decides which of a table's columns are inputs, and trains and applies a fusion model on tables."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from motewise.errors import MotewiseError
+from motewise.fuse.fusing import MOST_SENSORS, Fused, Trained, apply_readings, train_readings
+from motewise.names import fold, quoted
+from motewise.tables import Table
+from motewise.tables.numbers import MISSING
+from motewise_core.model import Model
+
+# How a column is read: {"name", "as": "number" | "clock" | "choice"}, and a choice's "levels".
+Source = dict[str, Any]
+
+_MOST_LEVELS = 12  # of a text input; whole numbers with no more values than this are classes
+_TIME_WORDS = {"date", "time", "datetime", "timestamp", "epoch", "ts", "t", "utc", "unix", "elapsed", "uptime"}
+_TIME_UNITS = {"year", "month", "week", "weekday", "day", "doy", "hour", "minute", "second", "millis", "ms"}
+_COUNTERS = {"id", "index", "row", "no", "sample", "unnamed", "column"}
+_DAY_S = 86400
+
+
+def train_table(
+    table: Table,
+    target: str,
+    *,
+    inputs: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    kind: str = "auto",
+    **settings: Any,
+) -> Trained:
+    """Learn the column `target` from `inputs`: by default every other column but dates, times and `ignore`.
+
+    `kind` is "number", "class" or "auto". `settings` are those of `train_readings`.
+    """
+    goal = table.column(target)
+    asked = [table.column(name) for name in inputs]
+    if goal in asked:
+        raise MotewiseError(f"{table.path}: {quoted(target)} is the target, so it cannot be an input too")
+    skipped = {goal, *(table.column(name) for name in ignore)}
+    targets = _targets(table, goal, kind)
+    sources, columns, unused = [], [], []
+    for index in dict.fromkeys(asked or range(len(table.names))):
+        if index in skipped:
+            continue
+        source = _source(table, index, bool(asked))
+        if isinstance(source, str):
+            if asked:
+                raise MotewiseError(f"{table.path}: {quoted(table.names[index])} is {source}; leave it out")
+            unused.append(f"{quoted(table.names[index])} ({source})")
+        else:
+            sources.append(source)
+            columns += _read(table, source)
+        if len(columns) > MOST_SENSORS:
+            raise MotewiseError(f"{table.path} has over {MOST_SENSORS} inputs; choose some with --input or --ignore")
+    if not sources:
+        raise MotewiseError(f"{table.path} has no column of readings beside the target; name some with --input")
+    order = _time_order(table)
+    try:
+        trained = train_readings(np.column_stack(columns)[order], targets[order], **settings)
+    except MotewiseError as error:
+        raise MotewiseError(f"{table.path}: {error}") from None
+    trained.model.meta["host"] = {"target": table.names[goal], "sources": sources}
+    return replace(trained, notes=[f"not inputs: {', '.join(unused)}"] * bool(unused) + trained.notes)
+
+
+def apply_table(model: Model, table: Table) -> Fused:
+    """A result for each row, in the table's order. Columns are found by name, and the rest are ignored."""
+    if "host" not in model.meta:
+        raise MotewiseError("this model was trained on arrays and knows no column names; use apply_readings")
+    readings = np.column_stack([column for source in model.meta["host"]["sources"] for column in _read(table, source)])
+    order = _time_order(table) if model.meta["fuse"]["memory"] or np.isnan(readings).any() else np.arange(len(table))
+    fused = apply_readings(model, readings[order])
+    back = np.argsort(order)
+    return Fused(fused.values[back], fused.known[back], fused.notes)
+
+
+def _targets(table: Table, column: int, kind: str) -> np.ndarray:
+    if kind not in ("auto", "number", "class"):
+        raise MotewiseError("--kind takes auto, number or class")
+    if kind != "number" and table.kind(column) != "number":
+        return _choices(table, column)
+    numbers = table.numbers(column)
+    values, codes = np.unique(numbers, return_inverse=True)
+    seen = values[~np.isnan(values)]
+    if kind == "class" or (kind == "auto" and len(seen) <= _MOST_LEVELS and (seen % 1 == 0).all()):
+        return np.array(["" if np.isnan(value) else f"{value + 0:.15g}" for value in values], object)[codes]
+    return numbers
+
+
+def _choices(table: Table, column: int) -> np.ndarray:
+    """Text cells, with "" for a missing one, and one spelling for those that differ only in case or spacing."""
+    cells = table.texts(column).tolist()
+    spellings: dict[str, str] = {}
+    usual = {cell: spellings.setdefault(fold(cell), cell) for cell in dict.fromkeys(cells)}
+    usual |= {cell: "" for cell in usual if cell.lower() in MISSING and cell.lower() != "none"}
+    return np.array([usual[cell] for cell in cells], object)
+
+
+def _source(table: Table, index: int, asked: bool) -> Source | str:
+    """How to read a column, or why it is not an input."""
+    name, kind = table.names[index], table.kind(index)
+    if kind == "empty":
+        return "empty"
+    if not asked and (kind == "time" or _names_time(name)):
+        return "date or time"
+    if kind == "text":
+        levels = sorted({fold(cell) for cell in _choices(table, index)} - {""})
+        if len(levels) > _MOST_LEVELS:
+            return "free text"
+        return {"name": name, "as": "choice", "levels": levels} if len(levels) > 1 else "constant"
+    source = {"name": name, "as": "clock" if kind == "time" else "number"}
+    values = _read(table, source)[0]
+    if not np.nanmin(values) < np.nanmax(values):
+        return "the same time of day in every row" if kind == "time" else "constant"
+    if not asked and _words(name) & _COUNTERS and (values % 1 == 0).all() and (np.diff(values) > 0).all():
+        return "row number"
+    return source
+
+
+def _words(name: str) -> set[str]:
+    bare = re.sub(r"[(\[].*", "", name)
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", bare)}
+
+
+def _names_time(name: str) -> bool:
+    """True for `day`, `Time (s)` and `unix_time_ms`; False for `T1`, `T`, `rise_time` and `litres_per_day`."""
+    words = {word.removesuffix("s") if word[:-1] in _TIME_UNITS else word for word in _words(name)}
+    timely = words & (_TIME_WORDS | _TIME_UNITS)
+    plain = words <= timely | {"s", "sec", "of", "local", "stamp", "number", "index"}
+    return (bool(timely) and plain and not re.match(r"T\b", name)) or bool(words & {"date", "timestamp", "datetime"})
+
+
+def _read(table: Table, source: Source) -> list[np.ndarray]:
+    index = table.column(source["name"])
+    if source["as"] == "number":
+        return [table.numbers(index)]
+    if source["as"] == "clock":
+        angle = table.times(index, required=False) % _DAY_S * (2 * np.pi / _DAY_S)
+        return [np.sin(angle), np.cos(angle)]
+    cells = table.texts(index).tolist()
+    places = {level: float(place) for place, level in enumerate(source["levels"])}
+    codes = {cell: places.get(fold(cell), np.nan) for cell in set(cells)}
+    code = np.array([codes[cell] for cell in cells])
+    return [np.where(np.isnan(code), np.nan, code == place) for place in range(1, len(places))]
+
+
+def _time_order(table: Table) -> np.ndarray:
+    """Rows as they stand, unless a time column shows them newest first or shuffled.
+
+    A few steps back are midnight, the end of summer time or joined files, which sorting would interleave.
+    """
+    try:
+        columns = table.time_columns()
+        if columns and table.names[columns[0]] != "T":
+            times = table.times(*columns)
+            steps = np.diff(times)
+            if np.sum(steps < 0) > 0.25 * np.count_nonzero(steps):
+                return np.argsort(times, kind="stable")
+    except MotewiseError:  # times are not needed, so unreadable ones are no reason to refuse the table
+        pass
+    return np.arange(len(table))

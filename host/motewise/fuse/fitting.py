@@ -1,0 +1,167 @@
+"""The ways to fit cleaned readings (a line, BP, FS-BP), and the choice among them on held-out time."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from motewise.network import FloatNetwork, Search, train_network
+from motewise.network.floating import Activation
+from motewise.output import Advance
+
+METHODS = ("linear", "bp", "fs-bp")
+FOLDS = 3
+_SEARCH = Search(animals=24, steps=6, generations=8)
+_STEPS = 800
+_RIDGES = (1e-9, 1e-4, 1e-3, 3e-3, 1e-2, 1e-1)
+_DRIFT_ROWS = 64
+_MARGIN = 0.03  # a more elaborate fit must cut the validation error by this share
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`memory`: also sees each reading's recent change. `wary`: trained against sensor drift, with more decay."""
+
+    method: str
+    memory: bool = False
+    wary: bool = False
+    ridge: float = 0.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Cleaned int16 features in time order, with class numbers (of `classes`) or numbers (`classes` 0)."""
+
+    features: np.ndarray
+    targets: np.ndarray
+    classes: int
+    hidden: int
+    activation: Activation
+    seed: int
+
+    def rows(self, chosen: np.ndarray) -> "Problem":
+        return replace(self, features=self.features[chosen], targets=self.targets[chosen])
+
+    def error(self, outputs: np.ndarray) -> float:
+        """RMSE, or 1 - macro-F1."""
+        if self.classes:
+            return 1 - macro_f1(self.targets, outputs.argmax(axis=1))
+        return float(np.sqrt(np.mean(np.square(outputs[:, 0] - self.targets))))
+
+
+def macro_f1(truth: np.ndarray, said: np.ndarray) -> float:
+    """The mean F1 of the classes that occur in either."""
+    names = np.union1d(truth, said)
+    return float(
+        np.mean([2 * np.sum((truth == n) & (said == n)) / (np.sum(truth == n) + np.sum(said == n)) for n in names])
+    )
+
+
+def summed_outputs(parts: list[FloatNetwork], features: np.ndarray) -> np.ndarray:
+    return np.sum([part.outputs(features[:, : part.sizes[0]]) for part in parts], axis=0)
+
+
+def fit(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
+    """Networks whose outputs add up to the result.
+
+    For a number they are a line and a network fitted to what the line misses. The line then carries
+    the result outside the training range, where a network alone bends.
+    """
+    sensors = problem.features.shape[1] // 2
+    inputs = np.ascontiguousarray(problem.features[:, : 2 * sensors if recipe.memory else sensors])
+    parts, targets, weights = [], problem.targets, None
+    if problem.classes:
+        weights = np.bincount(targets)[targets] ** -0.75
+    else:
+        parts.append(_fit_line(inputs, targets, recipe.ridge))
+        if recipe.method == "linear":
+            return parts
+        targets = targets - parts[0].outputs(inputs)[:, 0]
+
+    noise = np.zeros(inputs.shape[1], np.float32)
+    noise[:sensors] = _drift(problem) * (1.5 if problem.classes else 0.15) if recipe.wary else 0
+    batch = min(256, max(16, len(inputs) // 8))
+    network = train_network(
+        inputs,
+        targets,
+        hidden=() if recipe.method == "linear" else (problem.hidden,),
+        activation=problem.activation,
+        loss="softmax" if problem.classes else "squared",
+        classes=problem.classes,
+        weights=weights,
+        epochs=max(4, math.ceil(_STEPS * batch / len(inputs))),
+        batch=batch,
+        rate=0.03 if problem.classes else 0.02,
+        decay=(1e-3 if problem.classes else 5e-3) if recipe.wary else 3e-5,
+        seed=problem.seed,
+        search=_SEARCH if recipe.method == "fs-bp" else None,
+        augment=(lambda rows, rng: rows + noise * rng.standard_normal(rows.shape, np.float32)) if recipe.wary else None,
+    )
+    return [*parts, network]
+
+
+def _fit_line(inputs: np.ndarray, targets: np.ndarray, ridge: float) -> FloatNetwork:
+    line = FloatNetwork.untrained(inputs, (), 1, "relu", np.random.default_rng(0))
+    standard = line.standardise(inputs).astype(np.float64)
+    covariance = standard.T @ standard / len(inputs) + ridge * np.eye(inputs.shape[1])
+    weights, biases = line.layers[0]
+    weights[:, 0] = np.linalg.solve(covariance, standard.T @ (targets - targets.mean()) / len(inputs))
+    biases[:] = targets.mean()
+    return line
+
+
+def _drift(problem: Problem) -> np.ndarray:
+    """How far each sensor wanders slowly for reasons other than the target.
+
+    Neighbouring rows share that wander, so a fit can mistake it for signal. Noise of the same size stops it.
+    """
+    readings = problem.features[:, : problem.features.shape[1] // 2].astype(np.float64)
+    targets = problem.targets
+    design = np.eye(problem.classes)[targets] if problem.classes else np.column_stack([targets, np.ones(len(targets))])
+    sums = np.cumsum(readings - design @ np.linalg.lstsq(design, readings)[0], axis=0)
+    rows = max(1, min(_DRIFT_ROWS, len(sums) // 4))
+    return ((sums[rows:] - sums[:-rows]) / rows).std(axis=0)
+
+
+def time_folds(problem: Problem) -> np.ndarray:
+    """Each row's fold: an unbroken stretch of time, taken class by class so that no fold lacks a class."""
+    groups = problem.targets if problem.classes else np.zeros(len(problem.targets), int)
+    folds = np.zeros(len(groups), int)
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        folds[rows] = (np.arange(len(rows)) * FOLDS // len(rows) + (group if len(rows) < FOLDS else 0)) % FOLDS
+    return folds
+
+
+def choose(problem: Problem, method: str, memory: bool, advance: Advance) -> tuple[Recipe, dict[str, float]]:
+    """The recipe to use, and each method's best validation error. `advance` is called with shares of 1."""
+    folds = time_folds(problem)
+    memories = (False, True) if memory else (False,)
+
+    def best_of(recipes: list[Recipe]) -> tuple[Recipe, float]:
+        errors = []
+        for recipe in recipes:
+            outputs = np.zeros((len(folds), problem.classes or 1))
+            for fold in np.unique(folds):
+                held = folds == fold
+                outputs[held] = summed_outputs(fit(problem.rows(~held), recipe), problem.features[held])
+            errors.append(problem.error(outputs))
+            advance(1 / len(METHODS) / len(recipes))
+        return min(zip(recipes, errors, strict=True), key=lambda tried: tried[1] * (1 + _MARGIN * tried[0].memory))
+
+    if problem.classes:
+        lines = [Recipe("linear", remembers, wary) for remembers in memories for wary in (False, True)]
+    else:
+        lines = [Recipe("linear", remembers, ridge=ridge) for remembers in memories for ridge in _RIDGES]
+    best = {"linear": best_of(lines)}
+    if method != "linear":
+        first = replace(best["linear"][0], method="bp" if method == "auto" else method)
+        nets = [replace(first, memory=remembers, wary=wary) for remembers in memories for wary in (True, False)]
+        best[first.method] = best_of(nets)
+    if method == "auto":
+        best["fs-bp"] = best_of([replace(best["bp"][0], method="fs-bp")])
+        method = "linear"
+        for other in METHODS[1:]:
+            if best[other][1] < best[method][1] * (1 - _MARGIN):
+                method = other
+    return best[method][0], {name: error for name, (_, error) in best.items()}
