@@ -1,0 +1,135 @@
+"""The firmware on the unix port, for `replay --runtime micropython`: audio from a file, the radio over UDP.
+
+The host owns the time. A board sends it a letter and a body, and waits only where the table says so;
+each answer starts with the board's clock.
+
+    M          wants a slice on standard input      waits
+    S packet   sends a frame                        a node waits: acknowledged or not
+    R wait_ms  listens                              waits: a frame, nothing, or "!" to end the head's run
+    O  P  U    radio off, pinned, unpinned
+    Z ms       sleeps
+    E json     the head's news
+"""
+
+import json
+import os
+import socket
+import struct
+import sys
+from binascii import unhexlify
+
+from motewise_core.model import Model, read_model
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class _Host:
+    """Stands for a board's clock, microphone and radio."""
+
+    def __init__(self, port: int, is_node: bool) -> None:
+        self.ended = False
+        self._is_node = is_node
+        self._now_ms = 0
+        self._audio = sys.stdin.buffer
+        self._link = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._link.connect(socket.getaddrinfo("127.0.0.1", port)[0][-1])
+        self._link.settimeout(600)  # do not outlive a host that was killed
+        self.tell = self._link.send
+        self.tell(b"H")
+
+    def _ask(self, request: bytes) -> bytes:
+        self.tell(request)
+        answer = self._link.recv(260)
+        self._now_ms = struct.unpack_from("<i", answer)[0]
+        return answer[4:]
+
+    def now_ms(self) -> int:
+        return self._now_ms
+
+    def sleep(self, asleep_ms: int) -> None:
+        self.tell(b"Z%d" % asleep_ms)
+
+    def read(self, words: "Any") -> int:
+        self._ask(b"M")
+        self._audio.readinto(words)
+        return 0
+
+    def stop(self) -> None:
+        """The host skips the audio of the sleep and of the settling."""
+
+    start = stop
+
+    def send(self, packet: bytes) -> bool:
+        return bool((self._ask if self._is_node else self.tell)(b"S" + packet))
+
+    def receive(self, wait_ms: int) -> "bytes | None":
+        packet = self._ask(b"R%d" % wait_ms)
+        self.ended = packet == b"!"
+        return packet or None
+
+    def off(self) -> None:
+        self.tell(b"O")
+
+    def pin(self) -> None:
+        self.tell(b"P")
+
+    def unpin(self) -> None:
+        self.tell(b"U")
+
+
+class _Sink:
+    def __init__(self, host: _Host) -> None:
+        self._host = host
+
+    def _news(self, *event: "Any") -> None:
+        self._host.tell(b"E" + json.dumps(event).encode())
+
+    def passed(self, a_pass: "Any") -> None:
+        names = ("time_ms", "class_index", "direction", "speed_dkmh", "confidence", "nodes")
+        self._news("passed", {name: getattr(a_pass, name) for name in names})
+
+    def state(self, start_ms: int, end_ms: int, counts: "Any") -> None:
+        self._news("state", start_ms, end_ms, counts)
+
+    def condition(self, node_id: int, since_ms: int, condition: int) -> None:
+        self._news("condition", node_id, since_ms, condition)
+
+    def unreliable(self, since_ms: int, unreliable: bool) -> None:
+        self._news("unreliable", since_ms, unreliable)
+
+    def _ignore(self, *_: "Any") -> None:
+        """A replay has no use for these."""
+
+    sighted = status = record = _ignore
+
+
+def _load(is_node: bool) -> "tuple[Model, dict[str, Any], _Host]":
+    with open("config") as file:
+        config = json.load(file)
+    with open("model", "rb") as stream:
+        model = read_model(stream, os.stat("model")[6])
+    return model, config, _Host(config["port"], is_node)
+
+
+def run_node() -> None:
+    from motewise_core.node import Node
+    from motewise_device.node_loop import NodeLoop
+
+    model, config, host = _load(True)
+    loop = NodeLoop(model, Node(model, config, unhexlify(config["entropy"])), host, host, host)
+    while True:
+        loop.step()
+
+
+def run_head() -> None:
+    from motewise_core.head import Head
+    from motewise_device.head_pump import pump_head
+
+    model, config, host = _load(False)
+    head = Head(model, config, unhexlify(config["entropy"]), _Sink(host), 0)
+    while True:
+        pump_head(head, host, host, 60_000)
+        if host.ended:
+            head.flush(host.now_ms())

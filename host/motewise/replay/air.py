@@ -1,0 +1,81 @@
+"""The simulated radio. It decides which frames are lost, and keeps the accounts of frames and charge."""
+
+import random
+import struct
+from collections import deque
+from collections.abc import Callable
+
+from motewise.energy import REPLY_MS
+from motewise.replay.results import NodeResult, Replay
+from motewise_core import wire
+
+
+class Air:
+    """Each frame, and each link-level acknowledgement, is lost with the same chance."""
+
+    def __init__(self, result: Replay, to_head: Callable[[bytes, int], list[bytes]], loss: float, seed: int) -> None:
+        self.result = result
+        self.to_head = to_head
+        self.radios = {node.id: Radio(self, node) for node in result.nodes}
+        self._loss = loss
+        self._random = random.Random(seed).random
+
+    def carries(self) -> bool:
+        return self._random() >= self._loss
+
+    def from_head(self, replies: list[bytes]) -> None:
+        for packet in replies:
+            self.result.frames_down += 1
+            self.result.bytes_down += len(packet)
+            if self.carries():
+                self.radios[packet[1]].hear(packet)
+
+
+class Radio:
+    """One node's `motewise_core.pump.NodeRadio`."""
+
+    def __init__(self, air: Air, node: NodeResult) -> None:
+        self._air = air
+        self._node = node
+        self._inbox: deque[bytes] = deque()
+        self._on_since_ms: int | None = None
+        self._pinned = False
+
+    def send(self, packet: bytes) -> bool:
+        air, result, usage = self._air, self._air.result, self._node.usage
+        result.frames_up += 1
+        result.bytes_up += len(packet)
+        usage.sends += 1
+        if self._on_since_ms is None:
+            self._on_since_ms = result.now_ms
+        arrived = air.carries()
+        if arrived:
+            air.from_head(air.to_head(packet, result.now_ms))
+        acknowledged = not self._pinned or (arrived and air.carries())
+        usage.unanswered += not acknowledged
+        return acknowledged
+
+    def hear(self, packet: bytes) -> None:
+        if self._on_since_ms is not None:
+            self._inbox.append(packet)
+
+    def receive(self, wait_ms: int) -> bytes | None:
+        self._node.usage.listening_ms += min(wait_ms, REPLY_MS) if self._inbox else wait_ms
+        if not self._inbox:
+            return None
+        packet = self._inbox.popleft()
+        if packet[0] == wire.KIND_REPLY and (idle_ms := struct.unpack_from(wire.REPLY, packet, 2)[0]):
+            self._node.idle_spans_ms.extend((self._air.result.now_ms, self._air.result.now_ms + idle_ms))
+        return packet
+
+    def off(self) -> None:
+        if self._on_since_ms is not None:
+            self._node.usage.listening_ms += self._air.result.now_ms - self._on_since_ms
+        self._on_since_ms = None
+        self._inbox.clear()
+
+    def pin(self) -> None:
+        self._pinned = True
+
+    def unpin(self) -> None:
+        self._pinned = False

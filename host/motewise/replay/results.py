@@ -1,0 +1,177 @@
+"""What a replay gives: the head's decisions and each board's accounts. Times count from the recording's start."""
+
+import csv
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from motewise.boards import Board
+from motewise.energy import Usage, battery_days
+from motewise.output import spreadsheet_text, whole_file
+from motewise.road.cluster import Methods
+from motewise.site import Site
+from motewise_core.peer import IDLE, LISTENING
+from motewise_core.ticks import TICKS_MASK, ticks_diff
+
+
+class Pass(NamedTuple):
+    time_s: float  # in the middle of the zone
+    class_name: str
+    direction: int | None  # 1 is towards larger x
+    speed_kmh: float | None
+    confidence: int  # 0..100
+    node_ids: tuple[int, ...]  # those that heard it
+
+
+@dataclass
+class NodeResult:
+    id: int
+    board: Board
+    battery_mah: float
+    usage: Usage = field(default_factory=Usage)
+    # start, end, start, end...
+    asleep_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))
+    idle_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))  # named in rsv
+    conditions: list[tuple[int, int]] = field(default_factory=list)  # (since_ms, motewise_core.peer's condition)
+
+    @property
+    def mean_ma(self) -> float:
+        return self.usage.mean_ma(self.board.currents)
+
+
+@dataclass
+class Replay:
+    """Also the head's sink (`motewise_core.head.Sink`) while the replay runs."""
+
+    site: Site
+    classes: list[str]
+    methods: Methods
+    nodes: list[NodeResult]
+    head_board: Board
+    now_ms: int = 0  # afterwards, the length
+    frames_up: int = 0
+    frames_down: int = 0
+    bytes_up: int = 0
+    bytes_down: int = 0
+    passes: list[Pass] = field(default_factory=list)
+    unreliable_spans_ms: list[list[int]] = field(default_factory=list)
+    _state_rows: "array[int]" = field(default_factory=lambda: array("q"))
+
+    def _unwrap_ms(self, ticks_ms: int) -> int:
+        return self.now_ms + ticks_diff(ticks_ms, self.now_ms & TICKS_MASK)
+
+    def passed(self, a_pass: Any) -> None:
+        self.passes.append(
+            Pass(
+                self._unwrap_ms(a_pass.time_ms) / 1000,
+                self.classes[a_pass.class_index] if a_pass.class_index >= 0 else "unknown",
+                a_pass.direction or None,
+                a_pass.speed_dkmh / 10 or None,
+                a_pass.confidence,
+                tuple(node.id for index, node in enumerate(self.nodes) if a_pass.nodes >> index & 1),
+            )
+        )
+
+    def state(self, start_ms: int, end_ms: int, counts: Sequence[int]) -> None:
+        self._state_rows.extend((self._unwrap_ms(start_ms), self._unwrap_ms(end_ms), *counts))
+
+    def condition(self, node_id: int, since_ms: int, condition: int) -> None:
+        self.nodes[self.site.node_ids.index(node_id)].conditions.append((self._unwrap_ms(since_ms), condition))
+
+    def unreliable(self, since_ms: int, unreliable: bool) -> None:
+        if unreliable:
+            self.unreliable_spans_ms.append([self._unwrap_ms(since_ms)])
+        else:
+            self.unreliable_spans_ms[-1].append(self._unwrap_ms(since_ms))
+
+    def sighted(self, node_id: int, sighting: Any) -> None:
+        """The passes say all that a replay needs."""
+
+    def status(self, peer: Any, now_ms: int) -> None:
+        """The simulator keeps exact accounts of its own."""
+
+    def record(self, node_id: int, kind: int, time_ms: int, payload: bytes) -> None:
+        """A replay is never in record mode."""
+
+    def finish(self) -> None:
+        self.passes.sort(key=lambda a_pass: a_pass.time_s)
+        if self.unreliable_spans_ms and len(self.unreliable_spans_ms[-1]) == 1:
+            self.unreliable_spans_ms[-1].append(self.now_ms)
+
+    @property
+    def states(self) -> np.ndarray:
+        """Rows of start_ms, end_ms and a count per class. Time that no node heard has no row."""
+        return np.array(self._state_rows).reshape(-1, 2 + len(self.classes))
+
+    def coverage(self) -> list[tuple[int, int, tuple[int, ...]]]:
+        """(start_ms, end_ms, the nodes that were up), end to end over the whole replay."""
+        changes = sorted(
+            (since_ms, order, node.id, condition in (LISTENING, IDLE))
+            for node in self.nodes
+            for order, (since_ms, condition) in enumerate(node.conditions)
+        )
+        spans: list[tuple[int, int, tuple[int, ...]]] = []
+        up: set[int] = set()
+        start_ms = 0
+        for since_ms, _, node_id, is_up in [*changes, (self.now_ms, 0, 0, False)]:
+            if since_ms > start_ms:
+                same = spans and spans[-1][2] == tuple(sorted(up))
+                spans.append((spans.pop()[0] if same else start_ms, since_ms, tuple(sorted(up))))
+                start_ms = since_ms
+            (up.add if is_up else up.discard)(node_id)
+        return spans
+
+    def summary(self) -> dict[str, Any]:
+        """The figures that `replay --json` prints. Currents and days are modelled."""
+        running = [node for node in self.nodes if node.usage.total_ms]
+        head_ma = self.head_board.currents.listen_ma
+        return {
+            "policy": self.methods.policy,
+            "fusion": self.methods.fusion,
+            "duration_s": self.now_ms / 1000,
+            "passes": len(self.passes),
+            "passes_by_class": {name: sum(p.class_name == name for p in self.passes) for name in self.classes},
+            "unobserved_s": sum(end - start for start, end, up in self.coverage() if not up) / 1000,
+            "unreliable_s": sum(end - start for start, end in self.unreliable_spans_ms) / 1000,
+            "unreliable": [[start / 1000, end / 1000] for start, end in self.unreliable_spans_ms],
+            "frames_up": self.frames_up,
+            "frames_down": self.frames_down,
+            "bytes_up": self.bytes_up,
+            "bytes_down": self.bytes_down,
+            "node_mean_ma": round(sum(node.mean_ma for node in running) / max(1, len(running)), 2),
+            "nodes": [
+                {
+                    "id": node.id,
+                    "frames_up": node.usage.sends,
+                    "asleep_share": round(node.usage.asleep_ms / node.usage.total_ms, 3),
+                    "mean_ma": round(node.mean_ma, 2),
+                    "battery_mah": node.battery_mah,
+                    "battery_days": round(battery_days(node.battery_mah, node.mean_ma), 1),
+                }
+                for node in running
+            ],
+            "head": {
+                "mean_ma": head_ma,
+                "battery_mah": self.site.head.battery_mah,
+                "battery_days": round(battery_days(self.site.head.battery_mah, head_ma), 1),
+            },
+        }
+
+    def write_states(self, path: str | Path) -> None:
+        rows = ([f"{row[0] / 1000:.3f}", f"{row[1] / 1000:.3f}", *row[2:].tolist()] for row in self.states)
+        _write_csv(path, ["start_s", "end_s", *map(spreadsheet_text, self.classes)], rows)
+
+    def write_passes(self, path: str | Path) -> None:
+        rows = ([f"{p.time_s:.3f}", spreadsheet_text(p.class_name), p.direction, p.speed_kmh] for p in self.passes)
+        _write_csv(path, ["time_s", "class", "direction", "speed_kmh"], rows)
+
+
+def _write_csv(path: str | Path, header: list[str], rows: Any) -> None:
+    with whole_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)

@@ -1,0 +1,191 @@
+"""The simulator's clock: hands each node one slice at a time, and never anything from the future."""
+
+import itertools
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from motewise.boards import load_board
+from motewise.errors import MotewiseError
+from motewise.output import Advance
+from motewise.recording import Recording
+from motewise.replay.air import Air, Radio
+from motewise.replay.in_process import HostRuntime
+from motewise.replay.results import NodeResult, Replay
+from motewise.road.cluster import Methods, choose_methods, class_names, head_config, node_config
+from motewise.site import Site
+from motewise_core.model import Model
+from motewise_core.ticks import TICKS_MASK
+from motewise_core.timing import slice_ms, slice_samples
+
+RUNTIMES = ("host", "micropython")
+SLEEP_CLOCK_ERROR = 0.01
+_KEY = bytes(16)  # the packets never leave this machine, and the site's key never enters a replay
+_PROGRESS_SLICES = 256
+
+
+def replay(
+    model: Model,
+    recording: Recording,
+    *,
+    policy: str | None = None,
+    fusion: str | None = None,
+    runtime: str = "host",
+    loss: float = 0.0,
+    seed: int = 0,
+    fail_s: Mapping[int, float] | None = None,
+    advance: Advance | None = None,
+) -> Replay:
+    """Stream a recording through a cluster. `fail_s` says which nodes die, and when; `advance` gets seconds."""
+    if runtime not in RUNTIMES:
+        raise MotewiseError(f"unknown runtime '{runtime}'; use {' or '.join(RUNTIMES)}")
+    signal, site = model.meta["signal"], recording.site
+    methods = choose_methods(model, site, policy, fusion)
+    with ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(2))
+        boards: Any = HostRuntime()
+        if runtime == "host":
+            feeds = {node: _read_ahead(recording.levels(node, signal), pool) for node in recording.node_ids}
+        else:
+            from motewise.replay.processes import MicroPythonRuntime
+
+            feeds = {node: _word_rows(recording.words(node, signal), signal) for node in recording.node_ids}
+            boards = stack.enter_context(MicroPythonRuntime())
+        folder = recording.path if recording.path.is_dir() else recording.path.parent
+        cluster = _Cluster(model, site, methods, boards, feeds, loss, seed, fail_s or {}, folder)
+        return cluster.run(recording.slice_count(signal), advance)
+
+
+def replay_levels(
+    model: Model,
+    site: Site,
+    levels: Mapping[int, np.ndarray],
+    methods: Methods | None = None,
+    *,
+    loss: float = 0.0,
+    seed: int = 0,
+    fail_s: Mapping[int, float] | None = None,
+    folder: Path = Path(),
+) -> Replay:
+    """The same from band levels in memory, int16[slices, bands] by node. The site's board files are in `folder`."""
+    feeds = {node: [np.ascontiguousarray(rows)] for node, rows in levels.items()}
+    methods = methods or choose_methods(model, site)
+    cluster = _Cluster(model, site, methods, HostRuntime(), feeds, loss, seed, fail_s or {}, folder)
+    return cluster.run(min(map(len, levels.values())), None)
+
+
+def _read_ahead(blocks: Iterator[np.ndarray], pool: Executor) -> Iterator[np.ndarray]:
+    """Decode the next block on another core while this one is being used."""
+    coming = pool.submit(next, blocks, None)
+    while (block := coming.result()) is not None:
+        coming = pool.submit(next, blocks, None)
+        yield block
+
+
+def _word_rows(blocks: Iterator[np.ndarray], signal: dict[str, Any]) -> Iterator[np.ndarray]:
+    """A row per slice. After its file ends, a microphone gives zeros, as an unplugged one does."""
+    samples = slice_samples(signal)
+    return itertools.chain((b.reshape(-1, samples) for b in blocks), itertools.repeat(np.zeros((1, samples), np.int32)))
+
+
+def _slices(blocks: Iterable[np.ndarray]) -> Iterator[memoryview]:
+    for block in blocks:
+        if len(block):
+            flat, size = memoryview(block).cast("B"), block[0].nbytes  # type: ignore[arg-type]
+            for at in range(0, len(flat), size):
+                yield flat[at : at + size]
+
+
+@dataclass(slots=True)
+class _Seat:
+    """A node, with what the simulator knows about it and it does not."""
+
+    station: Any
+    radio: Radio
+    sound: Iterator[memoryview]
+    result: NodeResult
+    dies_ms: float
+    sleep_stretch: float  # true time per unit of its own clock, while asleep
+    clock_ahead_ms: float
+    hears_from_ms: int = 0
+
+
+class _Cluster:
+    def __init__(
+        self,
+        model: Model,
+        site: Site,
+        methods: Methods,
+        runtime: Any,
+        feeds: Mapping[int, Iterable[np.ndarray]],
+        loss: float,
+        seed: int,
+        fail_s: Mapping[int, float],
+        folder: Path,
+    ) -> None:
+        if not 0 <= loss <= 1:
+            raise MotewiseError(f"a loss of {loss:g} is not a chance; give 0 to 1, such as 0.2 for 20%")
+        for node_id in fail_s:
+            site.node(node_id)
+        self._slice_ms = slice_ms(model.meta["signal"])
+        nodes = [NodeResult(node.id, load_board(node.board, folder), node.battery_mah) for node in site.nodes]
+        self._result = result = Replay(site, class_names(model), methods, nodes, load_board(site.head.board, folder))
+        rng = random.Random(seed)
+        self._head = head = runtime.head(model.for_head(), head_config(site, _KEY, methods), rng.randbytes(16), result)
+        self._air = Air(result, lambda packet, now_ms: head.step(packet, now_ms & TICKS_MASK), loss, seed)
+        self._seats = [
+            _Seat(
+                runtime.node(
+                    model.for_node(node.id),
+                    node_config(node.id, _KEY, methods, node.board.settle_ms),
+                    rng.randbytes(16),
+                ),
+                self._air.radios[node.id],
+                _slices(feeds[node.id]),
+                node,
+                dies_ms=fail_s.get(node.id, float("inf")) * 1000,
+                sleep_stretch=1 + rng.choice((-1, 1)) * SLEEP_CLOCK_ERROR,
+                clock_ahead_ms=rng.randrange(TICKS_MASK),
+            )
+            for node in nodes
+            if node.id in feeds
+        ]
+
+    def run(self, slices: int, advance: Advance | None) -> Replay:
+        result, head, step_ms = self._result, self._head, self._slice_ms
+        head_due_ms = 0
+        for index in range(1, slices + 1):
+            result.now_ms = now_ms = index * step_ms
+            for seat in self._seats:
+                heard = next(seat.sound)
+                if seat.hears_from_ms < now_ms <= seat.dies_ms:
+                    asleep_ms = seat.station.step(heard, (now_ms + int(seat.clock_ahead_ms)) & TICKS_MASK, seat.radio)
+                    if asleep_ms:
+                        self._sleep(seat, asleep_ms, slices * step_ms)
+            if now_ms + 1 >= head_due_ms:  # the head's turn comes just after the nodes'
+                ticks_ms = (now_ms + 1) & TICKS_MASK
+                self._air.from_head(head.step(b"", ticks_ms))
+                head_due_ms = now_ms + 1 + head.wait_ms(ticks_ms)
+            if advance and index % _PROGRESS_SLICES == 0:
+                advance(_PROGRESS_SLICES * step_ms / 1000)
+        head.flush((result.now_ms + 1) & TICKS_MASK)
+        for seat in self._seats:
+            seat.result.usage.total_ms = int(min(result.now_ms, max(0, seat.dies_ms)))
+        result.finish()
+        return result
+
+    def _sleep(self, seat: _Seat, asleep_ms: int, end_ms: int) -> None:
+        """The node is deaf while asleep and while its microphone settles, to the nearest slice."""
+        now_ms, settle_ms = self._result.now_ms, seat.result.board.settle_ms
+        true_ms = asleep_ms * seat.sleep_stretch
+        seat.clock_ahead_ms -= true_ms - asleep_ms
+        seat.hears_from_ms = now_ms + round((true_ms + settle_ms) / self._slice_ms) * self._slice_ms
+        wakes_ms = int(min(seat.hears_from_ms - settle_ms, end_ms, seat.dies_ms))
+        seat.result.usage.asleep_ms += wakes_ms - now_ms
+        seat.result.asleep_spans_ms.extend((now_ms, wakes_ms))

@@ -1,0 +1,66 @@
+"""A replay against the labels of its recording."""
+
+import numpy as np
+
+from motewise.names import fold
+from motewise.recording import Label
+from motewise.replay import Replay
+from motewise.road.examples import zone_counts
+
+MATCH_S = 2.0
+_GRID_S = 0.25
+
+
+def match_times(true_s: list[float], said_s: list[float]) -> list[tuple[int, int]]:
+    """Pair two sorted lists within MATCH_S, as many pairs as can be. Returns their indices."""
+    pairs = []
+    said = 0
+    for true, time_s in enumerate(true_s):
+        while said < len(said_s) and said_s[said] < time_s - MATCH_S:
+            said += 1
+        if said < len(said_s) and said_s[said] <= time_s + MATCH_S:
+            pairs.append((true, said))
+            said += 1
+    return pairs
+
+
+def matched_passes(result: Replay, labels: list[Label]) -> tuple[list[Label], list[tuple[int, int]]]:
+    """The labels whose middle was replayed, in order of time, and which of `result.passes` each one matches."""
+    vehicles = sorted((v for v in labels if 0 <= v.middle_s <= result.now_ms / 1000), key=lambda v: v.middle_s)
+    return vehicles, match_times([v.middle_s for v in vehicles], [p.time_s for p in result.passes])
+
+
+def score(result: Replay, labels: list[Label]) -> dict[str, float]:
+    """Only figures that the labels can support: none on states from point labels, none on classes it lacks."""
+    by_fold = {fold(name): name for name in result.classes}
+    labels = [Label(label.start_s, label.end_s, by_fold.get(fold(label.name), label.name)) for label in labels]
+    same_classes = all(label.name in result.classes for label in labels)
+    vehicles, pairs = matched_passes(result, labels)
+    figures: dict[str, float] = {
+        "labelled_passes": len(vehicles),
+        "missed_passes": len(vehicles) - len(pairs),
+        "false_passes": len(result.passes) - len(pairs),
+    }
+    if vehicles:
+        figures["pass_f1"] = 2 * len(pairs) / (len(vehicles) + len(result.passes))
+        figures["count_error"] = abs(len(result.passes) / len(vehicles) - 1)
+    if pairs and same_classes:
+        figures["class_accuracy"] = sum(vehicles[i].name == result.passes[j].class_name for i, j in pairs) / len(pairs)
+    if (same_classes or len(result.classes) == 1) and not any(label.is_point for label in labels):
+        figures |= _score_states(result, labels)
+    return {name: round(value, 4) for name, value in figures.items()}
+
+
+def _score_states(result: Replay, labels: list[Label]) -> dict[str, float]:
+    """Time with no decision counts as wrong."""
+    times_s = np.arange(_GRID_S / 2, result.now_ms / 1000, _GRID_S)
+    rows = result.states
+    if not len(rows):
+        return {}
+    truth = zone_counts(result.site, labels, result.classes, times_s)
+    row = rows[np.minimum(np.searchsorted(rows[:, 1], times_s * 1000, side="right"), len(rows) - 1)]
+    right = (row[:, 0] <= times_s * 1000) & (times_s * 1000 < row[:, 1]) & (row[:, 2:] == truth).all(axis=1)
+    occupied = right[truth.any(axis=1)]
+    return {"state_accuracy": float(right.mean())} | (
+        {"occupied_accuracy": float(occupied.mean())} if len(occupied) else {}
+    )

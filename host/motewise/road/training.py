@@ -1,0 +1,139 @@
+"""Trains a whole road model from labelled recordings, and says how it does on time held out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from motewise.errors import MotewiseError
+from motewise.names import fold
+from motewise.output import Advance
+from motewise.recording import Label, Recording
+from motewise.replay import replay_levels
+from motewise.road.cluster import choose_methods
+from motewise.road.examples import Example
+from motewise.road.follower_training import train_follower
+from motewise.road.scores import score
+from motewise.road.tracker_training import train_tracker
+from motewise.road.zone_training import EMISSIONS, FloatZone, fixed_point_loss, train_zone
+from motewise.spectrum import default_signal
+from motewise_core.model import Model
+from motewise_core.timing import slice_ms
+
+HELD_OUT = 0.2
+FEWEST_VEHICLES = 3
+MOST_NODE_HOURS = 400
+_FEWEST_HELD_SLICES = 160
+
+
+@dataclass
+class Training:
+    """`held_out` has the figures of a twin model that never saw the last fifth of each recording."""
+
+    model: Model
+    vehicles: dict[str, int]
+    held_out: dict[str, float] = field(default_factory=dict)
+
+
+def train(
+    recordings: Sequence[Recording], *, emission: str = "network", seed: int = 0, advance: Advance | None = None
+) -> Training:
+    """Calls to `advance` add up to 1."""
+    if emission not in EMISSIONS:
+        raise MotewiseError(f"unknown emission model '{emission}'; use {' or '.join(EMISSIONS)}")
+    if not recordings:
+        raise MotewiseError("nothing to train on; name at least one recording")
+    advance = advance or (lambda amount: None)
+    classes = _shared_classes(recordings)
+    labels = [_renamed(recording.require_labels(), classes) for recording in recordings]
+    vehicles = {name: sum(label.name == name for some in labels for label in some) for name in classes}
+    _check_size(recordings, sum(vehicles.values()))
+    total_s = sum(recording.duration_s for recording in recordings)
+    examples = []
+    for recording, some in zip(recordings, labels, strict=True):
+        levels = recording.all_levels(default_signal(), lambda done_s: advance(0.4 * done_s / total_s))
+        if not any(rows.size and rows.max() > 0 for rows in levels.values()):
+            raise MotewiseError(f"{recording.path} holds only silence; check the microphones and record it again")
+        examples.append(Example(recording.site.model_copy(update={"classes": classes}), some, levels))
+
+    model = fit(examples, emission, seed)[0]
+    advance(0.3)
+    held_out = _evaluate(examples, emission, seed)
+    advance(0.3)
+    model.meta["host"] = {"trained_on": {"seconds": round(total_s), "vehicles": vehicles}, "held_out": held_out}
+    return Training(model, vehicles, held_out)
+
+
+def fit(examples: Sequence[Example], emission: str = "network", seed: int = 0) -> tuple[Model, FloatZone]:
+    """Every part of a road model, from band levels in memory."""
+    model = Model("road", {"signal": default_signal(), "classes": list(examples[0].site.classes)})
+    floats = train_zone(model, examples, emission, seed)
+    train_follower(model, examples, seed)
+    train_tracker(model, examples)
+    return model, floats
+
+
+def _shared_classes(recordings: Sequence[Recording]) -> list[str]:
+    by_fold: dict[str, str] = {}
+    for recording in recordings:
+        for name in recording.site.classes:
+            by_fold.setdefault(fold(name), name)
+    widest = max(recordings, key=lambda recording: len(recording.site.classes))
+    if len(by_fold) > len(widest.site.classes) and any(recording.path.is_dir() for recording in recordings):
+        odd = next(r for r in recordings if set(map(fold, r.site.classes)) - set(map(fold, widest.site.classes)))
+        raise MotewiseError(
+            f"{odd.path} has the classes {', '.join(odd.site.classes)}, but {widest.path} has "
+            f"{', '.join(widest.site.classes)}; give their site files the same classes"
+        )
+    return list(by_fold.values())
+
+
+def _renamed(labels: list[Label], classes: list[str]) -> list[Label]:
+    spelling = {fold(name): name for name in classes}
+    return [Label(label.start_s, label.end_s, spelling.get(fold(label.name), label.name)) for label in labels]
+
+
+def _check_size(recordings: Sequence[Recording], vehicles: int) -> None:
+    if vehicles < FEWEST_VEHICLES:
+        raise MotewiseError(
+            f"{recordings[0].labels_path}: only {vehicles} vehicles are labelled in all; "
+            f"training needs {FEWEST_VEHICLES}, and does well from about 100"
+        )
+    node_hours = sum(recording.duration_s * len(recording.node_ids) for recording in recordings) / 3600
+    if node_hours > MOST_NODE_HOURS:
+        raise MotewiseError(f"{node_hours:.0f} hours of nodes' sound is over the limit of {MOST_NODE_HOURS}; use less")
+
+
+def _evaluate(examples: list[Example], emission: str, seed: int) -> dict[str, float]:
+    """Nothing if there is too little to split."""
+    signal = default_signal()
+    slice_s, epoch_slices = slice_ms(signal) / 1000, signal["epoch_slices"]
+    kept, held = [], []
+    for example in examples:
+        cut = int(example.slices * (1 - HELD_OUT)) // epoch_slices * epoch_slices
+        if example.slices - cut < _FEWEST_HELD_SLICES:
+            kept.append(example)
+        else:
+            kept.append(example.part(0, cut, slice_s))
+            held.append(example.part(cut, example.slices, slice_s))
+    if not held or sum(len(example.labels) for example in kept) < FEWEST_VEHICLES:
+        return {}
+    twin, floats = fit(kept, emission, seed)
+    scores = []
+    for example in held:
+        thrifty, always = (
+            score(
+                replay_levels(twin, example.site, example.levels, choose_methods(twin, example.site, *how)),
+                example.labels,
+            )
+            for how in (("thrifty",), ("always",))
+        )
+        scores.append(thrifty | {"always_" + name: always[name] for name in always if name == "state_accuracy"})
+    figures = {"seconds": sum(example.slices for example in held) * slice_s}
+    figures["vehicles"] = sum(some["labelled_passes"] for some in scores)
+    for name in ("pass_f1", "class_accuracy", "state_accuracy", "always_state_accuracy"):
+        known = [(some[name], example.slices) for some, example in zip(scores, held, strict=True) if name in some]
+        if known:
+            figures[name] = float(np.average([value for value, _ in known], weights=[size for _, size in known]))
+    figures |= {f"node_accuracy_{name}": value for name, value in fixed_point_loss(twin, floats, held).items()}
+    return {name: round(value, 4) for name, value in figures.items()}
