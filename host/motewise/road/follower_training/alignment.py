@@ -1,0 +1,98 @@
+"""Finds when each labelled vehicle passed each node.
+
+A label says when a vehicle was in the zone, or at its middle, and not which way it went. So each label tries both
+directions, a range of speeds and a little slack in time, and keeps whatever puts a peak of sound at every node.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from motewise.road.follower_training.tracks import Track
+
+if TYPE_CHECKING:
+    from motewise.recording import Label
+    from motewise.road.examples import Example
+
+_WIDTHS = 2 ** np.arange(0, 5.1, 0.5)  # slices
+_SPEEDS_M_S = np.geomspace(8, 150, 90) / 3.6
+_SLIPS_S = np.linspace(-1.5, 1.5, 25)
+_TRAFFIC_BANDS = slice(2, 18)  # about 125 Hz to 2.3 kHz: above most wind, below most birds
+_PLAIN_DB = 3.0  # no one peak counts for more, so a loud neighbour cannot attract a label
+
+
+def align(example: "Example", classes: list[str], slice_s: float) -> list[Track]:
+    """A track for each node that heard anything."""
+    heard = {node_id: levels for node_id, levels in example.levels.items() if (levels[:, 0] >= 0).any()}
+    if not heard:
+        return []
+    site = example.site
+    nodes = [site.node(node_id) for node_id in heard]
+    along_m = np.array([node.x_m for node in nodes]) - np.mean(site.zone_m)
+    away_m = np.clip(np.abs([node.y_m for node in nodes]), 3, 30)
+    peaks = [_peakedness(levels) for levels in heard.values()]
+    labels = example.labels
+    times, widths = np.zeros((2, len(nodes), len(labels)))
+    for column, label in enumerate(labels):
+        slowness, slips_s, doubt = _guesses(label, site.zone_m[1] - site.zone_m[0])
+        guessed = (label.middle_s + slips_s + along_m[:, None] * slowness) / slice_s - 0.5
+        spans = away_m[:, None] * np.abs(slowness) / slice_s
+        support = sum(_support(*row) for row in zip(peaks, guessed, spans, strict=True))
+        best = np.argmax(support - doubt)
+        for row, node_peaks in enumerate(peaks):
+            times[row, column], widths[row, column] = _snap(node_peaks, guessed[row, best], spans[row, best])
+    numbers = np.array([classes.index(label.name) if label.name in classes else -1 for label in labels], int)
+    orders = np.argsort(times, axis=1, kind="stable")
+    return [
+        Track(levels, times[row, order], widths[row, order], numbers[order])
+        for row, (levels, order) in enumerate(zip(heard.values(), orders, strict=True))
+    ]
+
+
+def _peakedness(levels_q4: np.ndarray) -> np.ndarray:
+    """float16[widths, slices]: decibels by which the sound stands over the higher of its two flanks."""
+    known = np.flatnonzero(levels_q4[:, 0] >= 0)
+    slices = np.arange(len(levels_q4))
+    envelope = np.interp(slices, known, levels_q4[known, _TRAFFIC_BANDS].mean(axis=1) / 16)
+    peaks = np.empty((len(_WIDTHS), len(envelope)), np.float16)
+    for row, width in enumerate(_WIDTHS):
+        smooth = gaussian_filter1d(envelope, 0.4 * width, mode="nearest")
+        reach = round(1.5 * width)
+        padded = np.pad(smooth, reach, mode="edge")
+        peaks[row] = smooth - np.maximum(padded[: -2 * reach], padded[2 * reach :])
+    return peaks
+
+
+def _guesses(label: "Label", zone_m: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Signed seconds per metre, errors in the label's time, and how unlikely each pair is, in decibels."""
+    if label.is_point:
+        speeds_m_s = _SPEEDS_M_S
+        doubt = 0.5 * np.log(speeds_m_s / 12) ** 2
+    else:
+        ratios = np.geomspace(1 / 1.6, 1.6, 25)
+        speeds_m_s = zone_m / max(label.end_s - label.start_s, 0.1) * ratios
+        doubt = 6 * np.abs(np.log(ratios))
+    slowness = np.concatenate([1 / speeds_m_s, -1 / speeds_m_s])
+    doubt = np.tile(doubt, 2)[:, None] + 1.2 * np.abs(_SLIPS_S)
+    return np.repeat(slowness, len(_SLIPS_S)), np.tile(_SLIPS_S, len(slowness)), doubt.ravel()
+
+
+def _scale(widths: np.ndarray) -> np.ndarray:
+    return np.clip(np.rint(2 * np.log2(widths)), 0, len(_WIDTHS) - 1).astype(int)
+
+
+def _support(peaks: np.ndarray, times: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    slices = np.rint(times).astype(int)
+    inside = (slices >= 0) & (slices < peaks.shape[1])
+    heights = peaks[_scale(widths), np.where(inside, slices, 0)].astype(np.float32)
+    return inside * _PLAIN_DB * np.tanh(np.maximum(heights, -1) / _PLAIN_DB)
+
+
+def _snap(peaks: np.ndarray, time: float, width: float) -> tuple[float, float]:
+    """Move to the top of a peak close by, if there is one; real vehicles do not hold their speed."""
+    width = float(np.clip(width, _WIDTHS[0], _WIDTHS[-1]))
+    reach = 2 + round(width / 2)
+    first = max(round(time) - reach, 0)
+    near = peaks[_scale(np.array(width)), first : max(round(time) + reach + 1, 0)]
+    return (first + int(near.argmax()) if len(near) and near.max() > 1 else time), width

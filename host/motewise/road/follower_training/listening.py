@@ -1,0 +1,106 @@
+"""Plays band levels to the core's own objects, with the gaps of a node that naps."""
+
+from array import array
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from motewise_core.follower import Follower
+from motewise_core.follower_kernels import (
+    CLASS_INPUTS,
+    COLUMNS,
+    JUDGE_INPUTS,
+    SLOTS,
+    TRENDS,
+    WATCH_INPUTS,
+    absorb,
+    forget,
+)
+from motewise_core.follower_peaks import LONGEST_BRIDGE, PeakFinder
+from motewise_core.model import Model
+from motewise_core.timing import slice_ms
+
+
+@dataclass
+class Listening:
+    """What one node made of a recording."""
+
+    sightings: np.ndarray  # int32 rows: sent_ms, time_ms, odds_q4, width_ms, level_q4, then a cost_q4 per class
+    naps: np.ndarray  # int32 rows: start_ms, deaf_ms
+    sustained: np.ndarray  # a flag per slice heard
+
+
+def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> Listening:
+    """Run one follower, with no radio and no head, over int16[slices, bands]. Rows of -1 are gaps."""
+    follower = Follower(model.for_node(0))
+    step_ms = slice_ms(model.meta["signal"])
+    sighting = follower.sighting
+    rows, napped = [], []
+    sustained = np.zeros(len(levels_q4), bool)
+    heard = wake = 0
+    for index in np.flatnonzero(levels_q4[:, 0] >= 0).tolist():
+        if index < wake:
+            continue
+        if index > heard:
+            follower.gap((index - heard) * step_ms)
+        heard = index + 1
+        now_ms = heard * step_ms
+        if follower.hear(levels_q4[index], now_ms):
+            fields = (sighting.time_ms, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
+            rows.append((now_ms, *fields, *sighting.class_costs_q4))
+        sustained[index] = follower.sustained
+        if naps and (deaf_ms := follower.nap_ms()):
+            napped.append((now_ms, deaf_ms))
+            wake = heard + deaf_ms // step_ms
+    columns = 5 + len(sighting.class_costs_q4)
+    return Listening(
+        np.array(rows, np.int32).reshape(-1, columns), np.array(napped, np.int32).reshape(-1, 2), sustained
+    )
+
+
+@dataclass
+class Peaks:
+    """The peaks that a `PeakFinder` gave, with what its networks would be told about each."""
+
+    times: np.ndarray
+    widths: np.ndarray
+    shapes: np.ndarray
+    spectra: np.ndarray
+
+
+def find_peaks(model: Model, levels_q4: np.ndarray, nap: int, calm_q8: int) -> Peaks:
+    """Needs only the model's watch network. The node is deaf for `nap` slices whenever the road seems clear."""
+    finder = PeakFinder(model)
+    spectrum = array("h", bytes(2 * CLASS_INPUTS))
+    places, shapes, spectra = [], array("h"), array("h")
+    last = wake = -SLOTS
+    for index in np.flatnonzero(levels_q4[:, 0] >= 0).tolist():
+        if index < wake:
+            continue
+        if finder.hear(levels_q4[index], index - last):
+            finder.spectrum(spectrum)
+            places.append((index - finder.age_q4 / 16, finder.width_q4 / 16))
+            shapes += finder.shape
+            spectra += spectrum
+        last = index
+        if nap and finder.calm_q8() >= calm_q8:
+            wake = index + 1 + nap
+    times, widths = np.array(places).reshape(-1, 2).T
+    return Peaks(times, widths, np.array(shapes).reshape(-1, JUDGE_INPUTS), np.array(spectra).reshape(-1, CLASS_INPUTS))
+
+
+@numba.njit(cache=True, nogil=True)
+def watch_inputs(levels_q4: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    """What the watch network is told at each of the slices numbered in `heard`, if the others go unheard."""
+    history, trends = np.zeros(SLOTS * COLUMNS, np.int16), np.zeros(TRENDS, np.int32)
+    inputs = np.empty((len(heard), WATCH_INPUTS), np.int16)
+    slot = 0
+    for row, index in enumerate(heard):
+        steps = index - heard[row - 1] if row else SLOTS
+        if steps > LONGEST_BRIDGE:
+            forget(history, trends, levels_q4[index])
+            steps = 1
+        absorb(history, trends, levels_q4[index], inputs[row], slot, steps, 4096 // steps)
+        slot = (slot + steps) % SLOTS
+    return inputs

@@ -1,0 +1,59 @@
+"""Takes from recorded tracks what simulated streets are built of: vehicles' spectra and stretches of background."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewise.road.follower_training.tracks import Track, to_decibels, to_power
+
+_MOST_BACKGROUND = 200_000  # slices
+_SHORTEST_STRETCH = 24
+
+
+@dataclass
+class Material:
+    spectra_db: np.ndarray  # [passes, bands] at closest approach, with the background taken out
+    classes: np.ndarray
+    widths: np.ndarray
+    background_q4: np.ndarray  # [slices, bands]: stretches with no vehicle near, end to end
+
+
+def gather(tracks: list[Track]) -> Material:
+    passes = [found for track in tracks for found in _clear_passes(track)]
+    stretches = [stretch for track in tracks for stretch in _background(track)]
+    every = sum(map(len, stretches)) // _MOST_BACKGROUND + 1
+    bands = tracks[0].levels_q4.shape[1]
+    return Material(
+        np.array([spectrum for spectrum, _, _ in passes], np.float32).reshape(-1, bands),
+        np.array([number for _, number, _ in passes], int),
+        np.array([width for _, _, width in passes]),
+        np.concatenate([np.empty((0, bands), np.int16), *stretches[::every]]),
+    )
+
+
+def _clear_passes(track: Track) -> list[tuple[np.ndarray, int, float]]:
+    """(spectrum, class, width) of each pass that was heard whole, apart from others and over the background."""
+    found = []
+    apart = np.diff(track.times, prepend=-np.inf, append=np.inf)
+    alone = np.minimum(apart[:-1], apart[1:]) > 2.5 * track.widths
+    for time, width, number in zip(track.times[alone], track.widths[alone], track.classes[alone], strict=True):
+        slices = np.arange(max(round(time - 8 * width), 0), min(round(time + 8 * width) + 1, len(track.levels_q4)))
+        slices = slices[track.levels_q4[slices, 0] >= 0]
+        nearness = 1 / (1 + ((slices - time) / width) ** 2)
+        top = nearness > 0.3
+        if top.sum() < 2 * width or top.all():
+            continue
+        power = to_power(track.levels_q4[slices] / 16)
+        # Power is background + nearness * vehicle, near the top and far from it alike.
+        near, far = power[top].mean(axis=0), np.percentile(power[~top], 40, axis=0)
+        vehicle = (near - far) / (nearness[top].mean() - np.percentile(nearness[~top], 40))
+        if np.percentile(to_decibels(near / far), 75) > 5:
+            found.append((to_decibels(np.maximum(vehicle, 0.15 * near)), number, width))
+    return found
+
+
+def _background(track: Track) -> list[np.ndarray]:
+    since, last_width, until, next_width = track.neighbours(np.arange(len(track.levels_q4)))
+    quiet = (since > 16 + 5 * last_width) & (until > 16 + 5 * next_width) & (track.levels_q4[:, 0] >= 0)
+    ends = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
+    return [track.levels_q4[first:last] for first, last in ends if last - first >= _SHORTEST_STRETCH]

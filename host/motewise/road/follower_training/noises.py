@@ -1,0 +1,106 @@
+"""Sounds that are not vehicles, as band powers: recorded background in disguise, and invented weather and wildlife."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from motewise.road.follower_training.tracks import to_power
+
+_BANK_ROWS = 8192
+_MEMORIES = (0.0, 0.5, 0.8, 0.93)  # correlation from one slice to the next
+_LONGEST_SPELL = 400
+
+
+class Noises:
+    """Draws from banks of random numbers made once, which is several times faster than making each afresh."""
+
+    def __init__(self, band_edges: list[int], frames: int, background_q4: np.ndarray, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._background_q4 = background_q4
+        bins = np.diff(band_edges)
+        self.bands = len(bins)
+        self._places = np.linspace(0, 1, self.bands, dtype=np.float32)
+        self._white_db = 10 * np.log10(bins, dtype=np.float32)
+        self._cosines = np.cos(np.pi * np.arange(1, 13)[:, None] * self._places).astype(np.float32)
+        # A Hann window leaves about one independent value in every two bins.
+        freedom = frames * (0.5 + bins / 1.94)
+        self._speckle = (rng.gamma(freedom, size=(_BANK_ROWS, self.bands)) / freedom).astype(np.float32)
+        white = rng.standard_normal((_BANK_ROWS, 64))
+        self._drifts = [lfilter([np.sqrt(1 - a * a)], [1, -a], white, axis=0).astype(np.float32) for a in _MEMORIES]
+
+    def speckle(self, slices: int) -> np.ndarray:
+        """What the power of steady noise is multiplied by, from being measured over so short a time."""
+        return self._rows(self._speckle, slices)
+
+    def drift(self, slices: int, columns: int, memory: int) -> np.ndarray:
+        """[slices, columns] of unit variance. `memory` is 0 for white, up to 3 for a swell of about two seconds."""
+        return self._rows(self._drifts[memory], slices)[:, self._rng.integers(64, size=columns)]
+
+    def colour_db(self, count: int, spread_db: float, smoothness: float = 1.0) -> np.ndarray:
+        """[count, bands] of smooth random curves, such as another microphone or road surface would add."""
+        shares = np.arange(1, 13) ** -smoothness
+        amounts = self._rng.standard_normal((count, 12)) * shares * (spread_db * np.sqrt(2 / np.sum(shares**2)))
+        return amounts.astype(np.float32) @ self._cosines
+
+    def shimmer_db(self, slices: int, spread_db: float, memory: int) -> np.ndarray:
+        """[slices, bands]: a colour that keeps changing."""
+        return self.drift(slices, 8, memory) @ self._cosines[:8] * np.float32(spread_db / 2)
+
+    def background(self, slices: int) -> np.ndarray:
+        """Spells of one sound after another, each with a whole power of about 1."""
+        rng = self._rng
+        spells = []
+        left = slices
+        while left > 0:
+            length = min(int(rng.integers(100, _LONGEST_SPELL)), left)
+            recorded = rng.random() < min(0.55, len(self._background_q4) / (10 * _LONGEST_SPELL))
+            power = self._recorded(length) if recorded else self._invented(length)
+            typical = np.partition(power.sum(axis=1), 2 * length // 3)[2 * length // 3]
+            spells.append(power * np.float32(10 ** rng.normal(0, 0.3) / typical))
+            left -= length
+        return np.concatenate(spells)
+
+    def outburst(self) -> np.ndarray:
+        """A few seconds of barking, bells, voices or hammering, with a greatest whole power of about 1."""
+        rng = self._rng
+        slices = int(rng.integers(6, 44))
+        if rng.random() < 0.3:  # one long call
+            envelope = np.zeros(slices)
+            envelope[: rng.integers(3, 20)] = 1
+        else:
+            envelope = self._pulses(slices)
+            envelope[0] = 1
+        envelope = lfilter([1], [1, -rng.choice([0.02, 0.1, 0.3, 0.6, 0.85])], envelope).astype(np.float32)
+        shape_db = self._hump_db(rng.uniform(0.1, 0.9), rng.uniform(0.1, 0.5), 35) + self.colour_db(1, 5, 0.3)
+        wobble_db = self.shimmer_db(slices, rng.uniform(1, 5), 1) + rng.uniform(0.5, 4) * self.drift(slices, 1, 1)
+        power = envelope[:, None] * to_power(shape_db + wobble_db) * self.speckle(slices)
+        return power / power.sum(axis=1).max()
+
+    def _recorded(self, slices: int) -> np.ndarray:
+        rng = self._rng
+        levels_q4 = self._rows(self._background_q4, slices)
+        bands = np.clip(np.arange(self.bands) + rng.integers(-2, 3), 0, self.bands - 1)
+        return to_power(levels_q4[:, bands] / np.float32(16) - 80 + self.colour_db(1, 4))
+
+    def _invented(self, slices: int) -> np.ndarray:
+        rng = self._rng
+        shape_db = self._white_db + self._places * np.float32(rng.uniform(-55, 10)) + self.colour_db(1, 6)
+        unrest_db = rng.exponential(0.9) * self.drift(slices, 1, rng.choice(4, p=(0.3, 0.35, 0.25, 0.1)))
+        power = to_power(shape_db - shape_db.max() + unrest_db + self.shimmer_db(slices, rng.exponential(0.8), 1))
+        if rng.random() < 0.55:  # birds, insects or drips
+            call_db = self._hump_db(rng.uniform(0.4, 1), rng.uniform(0.05, 0.3), rng.uniform(15, 50))
+            call_db = call_db + np.float32(rng.uniform(0, 25)) + self.shimmer_db(slices, rng.uniform(1, 6), 0)
+            power += self._pulses(slices)[:, None] * to_power(call_db + 3 * self.drift(slices, 1, 1))
+        return power * self.speckle(slices)
+
+    def _pulses(self, slices: int) -> np.ndarray:
+        rng = self._rng
+        return (self.drift(slices, 1, rng.integers(3))[:, 0] > rng.uniform(-0.8, 1.3)).astype(np.float32)
+
+    def _hump_db(self, place: float, breadth: float, depth_db: float) -> np.ndarray:
+        return np.maximum(-10 * ((self._places - place) / breadth) ** 2, -depth_db).astype(np.float32)
+
+    def _rows(self, bank: np.ndarray, count: int) -> np.ndarray:
+        first = self._rng.integers(len(bank))
+        if first + count <= len(bank):
+            return bank[first : first + count]
+        return bank.take(np.arange(first, first + count), axis=0, mode="wrap")

@@ -1,0 +1,36 @@
+"""What one node heard, with the passes in it. Times and widths are in slices, and slice `i` is centred on `i`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MOST_LEVEL_Q4 = 2400
+NEPERS_PER_DB = float(np.log(10) / 10)
+
+
+@dataclass
+class Track:
+    levels_q4: np.ndarray  # int16[slices, bands], -1 where not heard
+    times: np.ndarray  # of each closest approach, rising
+    widths: np.ndarray
+    classes: np.ndarray  # -1 if unknown
+
+    def neighbours(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """For each of `times`: how long since the last pass, its width, how long until the next, and its width."""
+        passes = np.concatenate([[-1e9], self.times, [1e9]])
+        widths = np.concatenate([[1], self.widths, [1]])
+        coming = np.searchsorted(passes, times)
+        return times - passes[coming - 1], widths[coming - 1], passes[coming] - times, widths[coming]
+
+
+def to_power(decibels: np.ndarray) -> np.ndarray:
+    return np.exp(NEPERS_PER_DB * decibels.astype(np.float32, copy=False))
+
+
+def to_decibels(power: np.ndarray) -> np.ndarray:
+    return np.log(power) / NEPERS_PER_DB
+
+
+def to_levels(power: np.ndarray) -> np.ndarray:
+    """`levels_q4` for powers on the scale of `to_power(levels_q4 / 16)`."""
+    return np.minimum(16 * to_decibels(np.maximum(power, 1)) + 0.5, MOST_LEVEL_Q4).astype(np.int16)

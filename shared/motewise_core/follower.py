@@ -1,0 +1,106 @@
+"""A node's half of pass counting: band levels go in; one sighting per passing vehicle and a nap budget come out."""
+
+from array import array
+
+from motewise_core.follower_kernels import BANDS, CLASS_INPUTS
+from motewise_core.follower_peaks import LONGEST_BRIDGE, PREFIX, PeakFinder
+from motewise_core.network import Network
+from motewise_core.sighting import Sighting
+from motewise_core.ticks import ticks_add
+from motewise_core.timing import slice_ms
+from motewise_core.viper import const
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from motewise_core.model import Model
+
+_SURE_Q4 = const(2 << 4)  # odds from which a sighting teaches the node what this road's vehicles are like
+_MASKED_Q4 = const(4 << 4)  # a floor this close to the usual vehicle hides passes
+_SUSTAINED_MS = const(15_000)
+_SHORTEST_NAP = const(4)  # slices; any less is all settling
+
+
+class Follower:
+    """Call `hear` with each slice, and `gap` first if any sound was missed. Only the constructor allocates."""
+
+    def __init__(self, model: "Model") -> None:
+        settings = model.meta["follower"]
+        classes = len(model.meta["classes"])
+        self.sighting = Sighting(classes)
+        self.sustained = False  # loud, with no pass to be told apart: a queue or a downpour
+        self.floor_q4 = 0  # the noise floor's mean over the bands
+        self._slice_ms = slice_ms(model.meta["signal"])
+        self._least_odds_q4 = settings["least_odds_q4"]
+        self._calm_q8 = settings["calm_q8"]
+        self._longest_nap = settings["longest_nap"]
+        self._usual_q4 = settings["usual_q4"]  # a vehicle's mean level over the bands
+        self._usual_width_ms = settings["usual_width_ms"]
+        self._vehicles = 1
+        self._peaks = PeakFinder(model)
+        self._judge = Network(model, PREFIX + "judge.")
+        self._timer = Network(model, PREFIX + "timer.")
+        self._judge.inputs = self._timer.inputs = self._peaks.shape
+        self._classifier = Network(model, PREFIX + "class.") if classes > 1 else None
+        self._spectrum = self._classifier.inputs if self._classifier else array("h", bytes(2 * CLASS_INPUTS))
+        self._class_costs_q8 = array("i", bytes(4 * classes))
+        self._steps = LONGEST_BRIDGE + 1
+        self._masked_ms = 0
+
+    def hear(self, levels_q4: array, now_ms: int) -> bool:
+        """Take the slice that ended at `now_ms`. True if `sighting` is new."""
+        steps = self._steps
+        self._steps = 1
+        found = self._peaks.hear(levels_q4, steps)
+        self.floor_q4 = self._peaks.floors_q8 // (BANDS << 4)
+        if self._usual_q4 - self.floor_q4 < _MASKED_Q4:
+            self._masked_ms = min(self._masked_ms + steps * self._slice_ms, _SUSTAINED_MS)
+        else:
+            self._masked_ms = 0
+        self.sustained = self._masked_ms == _SUSTAINED_MS
+        return found and self._sight(now_ms)
+
+    def gap(self, deaf_ms: int) -> None:
+        """Say that `deaf_ms` of sound went unheard before the next slice."""
+        missed = (max(deaf_ms, 0) + (self._slice_ms >> 1)) // self._slice_ms
+        self._steps = min(self._steps + missed, LONGEST_BRIDGE + 1)
+
+    def nap_ms(self) -> int:
+        """How long the node may now be deaf, settling included, and still hear the next vehicle come."""
+        if self._peaks.calm_q8() < self._calm_q8:
+            return 0
+        # Sound falls 6 dB as distance doubles, so each 6 dB between vehicle and floor doubles the warning.
+        margin_q4 = min(max(self._usual_q4 - self.floor_q4, 0), 24 << 4)
+        warning_ms = (self._usual_width_ms << (margin_q4 // 96)) * (96 + margin_q4 % 96) // 96
+        nap = min(warning_ms // (2 * self._slice_ms), self._longest_nap)
+        return nap * self._slice_ms if nap >= _SHORTEST_NAP else 0
+
+    def _sight(self, now_ms: int) -> bool:
+        self._judge.run()
+        odds_q4 = self._judge.outputs_q8[0] >> 4
+        if odds_q4 < self._least_odds_q4:
+            return False
+        peaks = self._peaks
+        sighting = self.sighting
+        sighting.odds_q4 = min(max(odds_q4, -128), 127)
+
+        # The timer corrects the peak's age and width, both in rough widths.
+        self._timer.run()
+        outputs_q8 = self._timer.outputs_q8
+        rough_ms = (peaks.width_q4 * self._slice_ms) >> 4
+        age_ms = ((peaks.age_q4 + 8) * self._slice_ms) >> 4
+        age_ms += (rough_ms * min(max(outputs_q8[0], -256), 256)) >> 8
+        sighting.time_ms = ticks_add(now_ms, -max(age_ms, 0))
+        sighting.width_ms = (rough_ms * min(max(outputs_q8[1], 64), 768)) >> 8
+
+        sighting.level_q4 = peaks.spectrum(self._spectrum)
+        if self._classifier:
+            self._classifier.run_costs(self._class_costs_q8)
+            for index in range(len(sighting.class_costs_q4)):
+                sighting.class_costs_q4[index] = min(self._class_costs_q8[index] >> 4, 255)
+        if odds_q4 >= _SURE_Q4:
+            self._vehicles = min(self._vehicles + 1, 8)
+            self._usual_q4 += (peaks.tops_q4 // BANDS - self._usual_q4) // self._vehicles
+            self._usual_width_ms += (sighting.width_ms - self._usual_width_ms) // self._vehicles
+            self._masked_ms = 0
+            self.sustained = False
+        return True
