@@ -1,0 +1,16 @@
+"""The built-in model, which counts with no training. `python -m tools.build_starter` makes its file."""
+
+from pathlib import Path
+
+from motewise.modelfile import load_model
+from motewise.road.tracker_training import default_tracker
+from motewise_core.model import Model
+
+STARTER_FILE = Path(__file__).with_name("starter.mote")
+
+
+def starter_model() -> Model:
+    """A road model for the `thrifty` policy. It has heard only generated sound, so it names no classes."""
+    model = load_model(STARTER_FILE, "road")
+    model.meta["tracker"] = default_tracker()
+    return model
