@@ -1,14 +1,13 @@
 """The one network: dense layers in fixed point, run by one kernel from one table.
 
-`motewise.network.quantise` writes the table. Its words are all in 0..2^30, in this order:
+`motewise.network.quantise` writes the table, of 16-bit words that are not negative:
 
-    inputs, layers
-    for each input:  low + 32768, span, gain_q16     (clamped to its range, then scaled to 0..TOP)
+    inputs, layers, points, and that many values of the sigmoid (none for ReLU)
+    for each input:  low + 32768, span (both unsigned), gain, shift      (clamped, then scaled to 0..TOP)
     for each layer:  units, activation, zero
         for each four units:
-            for each input of the layer: two words, each with two 14-bit weights (stored plus `zero`)
-            for each of the four units: bias + BIAS_ZERO, shift
-    if any layer is sigmoid, SIGMOID_POINTS values
+            for each input of the layer, padded to fours with 0: the four weights, each plus `zero`
+            for each of the four units: bias + BIAS_ZERO in two 15-bit halves, shift
 
 Bounds, for any input: what a layer reads is in 0..TOP, a stored weight is in 0..2 * zero, and
 `quantise` keeps 2 * zero * TOP * (the layer's inputs) under 2^30. So a sum of products is in
@@ -17,7 +16,7 @@ Bounds, for any input: what a layer reads is in 0..TOP, a stored weight is in 0.
 
 from array import array
 
-from motewise_core.viper import const, micropython, ptr16, ptr32
+from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,81 +33,102 @@ _COST_CAP_Q8 = const(1 << 20)  # the decoder's
 
 
 @micropython.viper
-def forward(table: ptr32, work: ptr32, inputs: ptr16, outputs_q8: ptr32, sigmoid_at: int) -> int:
-    """Run the network and return its largest output's index. `work` has a word per input and hidden unit."""
+def forward(table: ptr16, work: ptr16, x: int, inputs: ptr16, outputs_q8: ptr32) -> int:
+    """Run the network and return its largest output's index. `x` is scratch, passed to get it a register."""
+    table = ptr16(table)
+    work = ptr16(work)
+    inputs = ptr16(inputs)
     count = table[0]
     layers = table[1]
-    at = 2
+    curve = ptr16(uint(table) + 6)
+    table = ptr16(uint(table) + 6 + (table[2] << 1))
+    first = uint(work)
+    last = first + (count << 1)
     total = 0
-    put = 0
-    while put < count:
-        x = ((inputs[put] ^ 0x8000) & 0xFFFF) - table[at]
+    while uint(work) < last:
+        x = ((inputs[0] ^ 0x8000) & 0xFFFF) - (table[0] & 0xFFFF)
         if x < 0:
             x = 0
-        if x > table[at + 1]:
-            x = table[at + 1]
-        x = (x * table[at + 2] + 0x8000) >> 16
-        work[put] = x
+        elif x > table[1] & 0xFFFF:
+            x = table[1] & 0xFFFF
+        x = (table[2] * x) >> table[3]
+        work[0] = x
         total += x
-        at += 3
-        put += 1
-    first = 0
+        table = ptr16(uint(table) + 8)
+        work = ptr16(uint(work) + 2)
+        inputs = ptr16(uint(inputs) + 2)
     best = 0
     highest = 0
     while layers > 0:
         layers -= 1
-        last = put
-        end = put + table[at]
-        activation = table[at + 1]
-        offset = total * table[at + 2] + BIAS_ZERO
-        at += 3
+        last = first + (((count + 3) >> 2) << 3)
+        results = ptr16(last)
+        count = table[0]
+        activation = table[1]
+        offset = table[2] * total + BIAS_ZERO
+        table = ptr16(uint(table) + 6)
         total = 0
-        while put < end:
-            # Four units share each load of an input, and two share each load of weights.
+        unit = 0
+        while unit < count:
+            # Four units share each load of an input. Written as `product + sum`, viper spills least.
             a = 0
             b = 0
             c = 0
             d = 0
-            get = first
-            while get < last:
-                x = work[get]
-                pair = table[at]
-                a += (pair & 0xFFFF) * x
-                b += (pair >> 16) * x
-                pair = table[at + 1]
-                c += (pair & 0xFFFF) * x
-                d += (pair >> 16) * x
-                at += 2
-                get += 1
-            get = at
-            at += 8
-            while get < at and put < end:
-                x = (a - offset + table[get]) >> table[get + 1]
-                if activation == LINEAR:
-                    outputs_q8[put - last] = x
-                    if put == last or x > highest:
+            work = ptr16(first)
+            while uint(work) < last:
+                x = work[0]
+                a = table[0] * x + a
+                b = table[1] * x + b
+                c = table[2] * x + c
+                d = table[3] * x + d
+                x = work[1]
+                a = table[4] * x + a
+                b = table[5] * x + b
+                c = table[6] * x + c
+                d = table[7] * x + d
+                x = work[2]
+                a = table[8] * x + a
+                b = table[9] * x + b
+                c = table[10] * x + c
+                d = table[11] * x + d
+                x = work[3]
+                a = table[12] * x + a
+                b = table[13] * x + b
+                c = table[14] * x + c
+                d = table[15] * x + d
+                table = ptr16(uint(table) + 32)
+                work = ptr16(uint(work) + 8)
+            end = unit + 4
+            while unit < end:
+                x = (a - offset + (table[0] << 15) + table[1]) >> table[2]
+                if unit >= count:
+                    x = 0
+                elif activation == LINEAR:
+                    outputs_q8[unit] = x
+                    if unit == 0 or x > highest:
                         highest = x
-                        best = put - last
+                        best = unit
                 else:
                     if activation == SIGMOID:
                         x += SIGMOID_EDGE_Q8
                         if x < 0:
                             x = 0
-                        if x > SIGMOID_EDGE_Q8 << 1:
+                        elif x > SIGMOID_EDGE_Q8 << 1:
                             x = SIGMOID_EDGE_Q8 << 1
-                        pair = sigmoid_at + (x >> 5)
-                        x = table[pair] + (((table[pair + 1] - table[pair]) * (x & 31) + 16) >> 5)
-                    if x < 0:
+                        a = curve[x >> 5]
+                        x = a + (((curve[(x >> 5) + 1] - a) * (x & 31) + 16) >> 5)
+                    elif x < 0:
                         x = 0
-                    if x > TOP:
+                    elif x > TOP:
                         x = TOP
-                    work[put] = x
+                    results[unit] = x
                     total += x
                 a = b
                 b = c
                 c = d
-                get += 2
-                put += 1
+                table = ptr16(uint(table) + 6)
+                unit += 1
         first = last
     return best
 
@@ -132,17 +152,45 @@ class Network:
     """The network stored under `prefix`. Fill `inputs`, call `run`, and read `outputs_q8`."""
 
     def __init__(self, model: "Model", prefix: str) -> None:
-        self.table = model.tables[prefix + "net"]
+        self.table = _table(model, prefix)
         self.sizes = model.tables[prefix + "sizes"]
         self.inputs = array("h", bytes(2 * self.sizes[0]))
         self.outputs_q8 = array("i", bytes(4 * self.sizes[-1]))
-        self._work = array("i", bytes(4 * (sum(self.sizes) - self.sizes[-1])))
-        self._sigmoid_at = len(self.table) - SIGMOID_POINTS
+        self.work = array("h", bytes(2 * sum((size + 3) & ~3 for size in self.sizes[:-1])))
 
     def run(self) -> int:
         """Compute `outputs_q8` and return the index of the largest, the first of equals."""
-        return forward(self.table, self._work, self.inputs, self.outputs_q8, self._sigmoid_at)
+        return forward(self.table, self.work, 0, self.inputs, self.outputs_q8)
 
     def run_costs(self, costs_q8: array) -> int:
         """`run`, and also give a decoder each class's cost: 0 for the likeliest, in 1/256 nat."""
         return class_costs(self.outputs_q8, costs_q8, len(self.outputs_q8), self.run())
+
+
+def _table(model: "Model", prefix: str) -> array:
+    """TEMPORARY: reads the first table layout until every saved model has been rebuilt."""
+    if prefix + "layers" in model.tables:
+        return model.tables[prefix + "layers"]
+    old = model.tables[prefix + "net"]
+    count = old[0]
+    new = array("h", (count, old[1], 0))
+    for at in range(2, 2 + 3 * count, 3):
+        shift = 16
+        while old[at + 2] >> (16 - shift) > 32767:
+            shift -= 1
+        new.extend(
+            array("h", [(v ^ 32768) - 32768 for v in (old[at], old[at + 1], old[at + 2] >> (16 - shift), shift)])
+        )
+    at = 2 + 3 * count
+    for _ in range(old[1]):
+        units = old[at]
+        new.extend(array("h", list(old[at : at + 3])))
+        at += 3
+        for _ in range((units + 3) // 4):
+            new.extend(array("h", bytes(old[at : at + 2 * count]) + bytes(8 * (-count % 4))))
+            at += 2 * count
+            for _ in range(4):
+                new.extend(array("h", (old[at] >> 15, old[at] & 32767, old[at + 1])))
+                at += 2
+        count = units
+    return new

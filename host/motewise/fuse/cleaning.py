@@ -9,9 +9,9 @@ from motewise_core.readings import LIMIT, MISSING, STATE_WORDS, TRUSTED, WEIGHT_
 
 _TRAINING_REACH = 4000  # of LIMIT: a reading 4 times as far from the mean as any in training is impossible
 _SAMPLE_ROWS = 20_000
-_FENCE_SPANS = 3
+_GAP_SPANS = 2
 _CHECKABLE = 0.25  # the others check a sensor if they leave less than this share of its variance
-_TOLERANCE = 5  # times the difference from their estimate that one row in a hundred reaches
+_TOLERANCE = 3  # times the difference from their estimate that one row in a hundred reaches
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,18 @@ def _faults(readings: np.ndarray, targets: np.ndarray) -> np.ndarray:
     A lamp that is seldom on looks just like a fault, so a sensor keeps its extremes if they improve a linear fit.
     """
     low, middle, high = np.nanquantile(readings, [0.15, 0.5, 0.85], axis=0)
-    fence = np.where(high > low, _FENCE_SPANS * (high - low), np.inf)
-    faults = (readings < low - fence) | (readings > high + fence)
+    faults = np.zeros(readings.shape, bool)
+    for sensor in np.flatnonzero(high > low):
+        column = readings[:, sensor]
+        above = _beyond_gap(column, low[sensor], high[sensor])
+        faults[:, sensor] = above | _beyond_gap(-column, -high[sensor], -low[sensor])
     rows = slice(None, None, len(readings) // _SAMPLE_ROWS + 1)
     sample, extreme = readings[rows], faults[rows]
     design = np.where(extreme | np.isnan(sample), 0, sample - middle) / np.where(high > low, high - low, 1)
     basis = np.linalg.qr(np.column_stack([design, np.ones(len(design))]))[0]
     unexplained = targets[rows] - basis @ (basis.T @ targets[rows])
     for sensor in np.flatnonzero(extreme.any(axis=0)):
-        # Clipped, so that the test is of being extreme and one absurd value cannot hide the rest.
+        # The test is of being extreme, not of how far: one absurd value must not hide the rest.
         side = np.where(extreme[:, sensor], np.sign(sample[:, sensor] - middle[sensor]), 0)
         novel = side - basis @ (basis.T @ side)
         gain = np.square(novel @ unexplained).sum() / (novel @ novel + 1e-9)
@@ -92,6 +95,13 @@ def _faults(readings: np.ndarray, targets: np.ndarray) -> np.ndarray:
         if gain > 10 * by_chance and not _is_code(sample[extreme[:, sensor], sensor]):
             faults[:, sensor] = False
     return faults
+
+
+def _beyond_gap(column: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Readings above the first empty stretch that is far wider than all below it. A long tail has none."""
+    tail = np.sort(np.append(column[column > high], high))
+    gaps = np.flatnonzero(np.diff(tail) > _GAP_SPANS * (tail[:-1] - low))
+    return column > (tail[gaps[0]] if len(gaps) else np.inf)
 
 
 def _is_code(extremes: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """The ways to fit cleaned readings (a line, BP, FS-BP), and the choice among them on held-out time."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ _SEARCH = Search(animals=24, steps=6, generations=8)
 _STEPS = 800
 _RIDGES = (1e-9, 1e-4, 1e-3, 3e-3, 1e-2, 1e-1)
 _DRIFT_ROWS = 64
+_CLASS_DRIFT, _NUMBER_DRIFT = 1.5, 0.15  # noise blurs a number, but only moves a class boundary
+_NOISE_ROWS = 8192
 _MARGIN = 0.03  # a more elaborate fit must cut the validation error by this share
 
 
@@ -78,8 +81,6 @@ def fit(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
             return parts
         targets = targets - parts[0].outputs(inputs)[:, 0]
 
-    noise = np.zeros(inputs.shape[1], np.float32)
-    noise[:sensors] = _drift(problem) * (1.5 if problem.classes else 0.15) if recipe.wary else 0
     batch = min(256, max(16, len(inputs) // 8))
     network = train_network(
         inputs,
@@ -95,7 +96,7 @@ def fit(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
         decay=(1e-3 if problem.classes else 5e-3) if recipe.wary else 3e-5,
         seed=problem.seed,
         search=_SEARCH if recipe.method == "fs-bp" else None,
-        augment=(lambda rows, rng: rows + noise * rng.standard_normal(rows.shape, np.float32)) if recipe.wary else None,
+        augment=_drifting(problem, inputs.shape[1], batch) if recipe.wary else None,
     )
     return [*parts, network]
 
@@ -108,6 +109,14 @@ def _fit_line(inputs: np.ndarray, targets: np.ndarray, ridge: float) -> FloatNet
     weights[:, 0] = np.linalg.solve(covariance, standard.T @ (targets - targets.mean()) / len(inputs))
     biases[:] = targets.mean()
     return line
+
+
+def _drifting(problem: Problem, width: int, batch: int) -> Callable[[np.ndarray, np.random.Generator], np.ndarray]:
+    """Adds drift to a batch's readings, but not to their recent changes. Drawn once: drawing is slower than a step."""
+    drift = _drift(problem) * (_CLASS_DRIFT if problem.classes else _NUMBER_DRIFT)
+    noise = np.zeros((_NOISE_ROWS + batch, width), np.float32)
+    noise[:, : len(drift)] = drift * np.random.default_rng(problem.seed).standard_normal((len(noise), len(drift)))
+    return lambda rows, rng: rows + noise[rng.integers(_NOISE_ROWS) :][: len(rows)]
 
 
 def _drift(problem: Problem) -> np.ndarray:

@@ -3,10 +3,20 @@
 import numba
 import numpy as np
 
-from motewise.modelfile import get_table, put_table
+from motewise.modelfile import put_table
 from motewise.network.floating import FloatNetwork, blocks, propagate, sigmoid
 from motewise_core.model import Model
-from motewise_core.network import BIAS_ZERO, LINEAR, RELU, SIGMOID, SIGMOID_EDGE_Q8, SIGMOID_POINTS, TOP, forward
+from motewise_core.network import (
+    BIAS_ZERO,
+    LINEAR,
+    RELU,
+    SIGMOID,
+    SIGMOID_EDGE_Q8,
+    SIGMOID_POINTS,
+    TOP,
+    Network,
+    forward,
+)
 
 MOST_UNITS = 1024  # in a layer or at the input: the next layer's weights then still have 8 bits
 _Q8 = 256
@@ -30,11 +40,17 @@ def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarra
     margin = np.ceil(headroom * (most - least))
     low = np.maximum(np.floor(least - margin), -32768)
     span = np.maximum(np.minimum(np.ceil(most + margin), 32767) - low, 1)
-    gain_q16 = np.floor(TOP * 65536 / span)
-    words = [np.array([len(low), len(network.sizes) - 1]), np.column_stack([low + 32768, span, gain_q16]).ravel()]
+    shift = np.where(span > TOP, 14, 0)  # an input with few values is kept exactly
+    gain = np.floor(TOP * 2**shift / span)
+    curve = np.rint(TOP * sigmoid((32 * np.arange(SIGMOID_POINTS) - SIGMOID_EDGE_Q8) / _Q8))
+    curve = curve if network.activation == "sigmoid" else curve[:0]
+    words = [np.array([len(low), len(network.sizes) - 1, len(curve)]), curve]
+    words.append(np.column_stack([low + 32768, span, gain, shift]).ravel())
 
     # What a layer reads is `origin + step * integer`; both go into its weights and biases.
-    origin, step = (low - network.mean) * network.gain, 65536 / gain_q16 * network.gain
+    unit = 2**shift / gain
+    origin, step = (low + (shift > 0) * unit / 2 - network.mean) * network.gain, unit * network.gain
+    centre = (inputs[:: len(inputs) // 4096 + 1].mean(axis=0) - low) / unit
     peaks = _hidden_peaks(network, inputs)
     for depth, (weights, biases) in enumerate(network.layers):
         if depth == len(peaks):
@@ -44,12 +60,9 @@ def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarra
         else:
             next_step = np.maximum(peaks[depth] * (1 + 2 * headroom), _finest_range(weights, biases, step)) / TOP
             activation, scale = RELU, 1 / next_step
-        centre = (inputs[:: len(inputs) // 4096 + 1].mean(axis=0) - low) * gain_q16 / 65536 if depth == 0 else 0 * step
         words += _layer_words(weights * step[:, None] * scale, (biases + origin @ weights) * scale, activation, centre)
-        origin, step = np.zeros(len(biases)), next_step
-    if network.activation == "sigmoid" and peaks:
-        words.append(np.rint(TOP * sigmoid((32 * np.arange(SIGMOID_POINTS) - SIGMOID_EDGE_Q8) / _Q8)))
-    put_table(model, prefix + "net", np.concatenate(words).astype(np.int32))
+        origin, centre, step = np.zeros(len(biases)), np.zeros(len(biases)), next_step
+    put_table(model, prefix + "layers", np.concatenate(words).astype(np.uint16).view(np.int16))
     put_table(model, prefix + "sizes", np.array(network.sizes, np.int16))
 
 
@@ -69,7 +82,7 @@ def _finest_range(weights: np.ndarray, biases: np.ndarray, step: np.ndarray) -> 
 def _layer_words(weights: np.ndarray, biases: np.ndarray, activation: int, centre: np.ndarray) -> list[np.ndarray]:
     """One layer of the table. Rounding the weights leaves the sums right where the inputs are at `centre`."""
     count, units = weights.shape
-    zero = min(8191, (BIAS_ZERO - 1) // (TOP * count))
+    zero = min(16383, (BIAS_ZERO - 1) // (TOP * count))
     room = np.minimum(zero / (np.abs(weights).max(axis=0) + 1e-30), BIAS_ZERO / 2 / (np.abs(biases) + 1))
     if room.min() < 1:
         raise ValueError("the network's values are too large for fixed point; scale its targets to within ±1000")
@@ -77,28 +90,29 @@ def _layer_words(weights: np.ndarray, biases: np.ndarray, activation: int, centr
     exact = weights * 2**shifts
     rounded = np.rint(exact)
     groups = -(-units // 4)
-    stored = np.zeros((count, 4 * groups))
-    stored[:, :units] = rounded + zero
-    pairs = (stored[:, 0::2] + 65536 * stored[:, 1::2]).reshape(count, groups, 2).transpose(1, 0, 2)
-    tails = np.zeros((4 * groups, 2))
-    tails[:units, 0] = np.floor((biases + 0.5) * 2**shifts + centre @ (exact - rounded)) + BIAS_ZERO
-    tails[:units, 1] = shifts
-    body = np.column_stack([pairs.reshape(groups, -1), tails.reshape(groups, -1)])
+    stored = np.zeros((count + -count % 4, 4 * groups))
+    stored[:count, :units] = rounded + zero
+    stored_biases = np.floor((biases + 0.5) * 2**shifts + centre @ (exact - rounded)) + BIAS_ZERO
+    tails = np.zeros((4 * groups, 3))
+    tails[:units] = np.column_stack([*np.divmod(stored_biases, 1 << 15), shifts])
+    body = np.column_stack(
+        [stored.reshape(-1, groups, 4).transpose(1, 0, 2).reshape(groups, -1), tails.reshape(groups, -1)]
+    )
     return [np.array([units, activation, zero]), body.ravel()]
 
 
 def run_quantised(model: Model, prefix: str, inputs: np.ndarray) -> np.ndarray:
     """int32 (rows, outputs) in q8 for int16 (rows, inputs): exactly what a board computes."""
-    sizes = get_table(model, prefix + "sizes")
+    network = Network(model, prefix)
+    sizes = network.sizes
     if inputs.dtype != np.int16 or inputs.shape[1:] != (sizes[0],):
         raise ValueError(f"this network takes int16 rows of {sizes[0]}, not {inputs.dtype} of shape {inputs.shape}")
     outputs_q8 = np.empty((len(inputs), sizes[-1]), np.int32)
-    work = np.empty(sizes.sum(), np.int32)
-    _run_rows(get_table(model, prefix + "net"), work, np.ascontiguousarray(inputs), outputs_q8)
+    _run_rows(np.asarray(network.table), np.asarray(network.work), np.ascontiguousarray(inputs), outputs_q8)
     return outputs_q8
 
 
 @numba.njit(cache=True, nogil=True)
 def _run_rows(table: np.ndarray, work: np.ndarray, inputs: np.ndarray, outputs_q8: np.ndarray) -> None:
     for row in range(len(inputs)):
-        forward(table, work, inputs[row], outputs_q8[row], len(table) - SIGMOID_POINTS)
+        forward(table, work, 0, inputs[row], outputs_q8[row])
