@@ -1,6 +1,5 @@
 """Matches names as people type them, and suggests the one that they meant."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -19,9 +18,16 @@ def quoted(text: str) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
+    import difflib
+
     folded = {fold(option): option for option in known}
     typed = fold(name)[:100]
     close = difflib.get_close_matches(typed, folded, n=1) or [key for key in folded if typed and key.startswith(typed)]
     if close:
         return f"did you mean {quoted(folded[close[0]])}?"
     return "use one of " + ", ".join(map(quoted, list(folded.values())[:20])) + (", ..." if len(folded) > 20 else "")
+
+
+def listed(text: str) -> list[str]:
+    """The names in an option such as `light, heavy`."""
+    return [part.strip() for part in text.split(",") if part.strip()]

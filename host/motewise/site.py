@@ -32,7 +32,7 @@ MOST_M = 5000
 
 
 def _one_line(text: str) -> str:
-    text = text.strip()
+    text = " ".join(text.split())
     if not 0 < len(text) <= 200 or re.search(r"[\x00-\x1f\x7f]", text):
         raise ValueError("must be one line of 1 to 200 characters")
     return text
@@ -46,7 +46,8 @@ def _not_boolean(value: Any) -> Any:
 
 Name = Annotated[str, AfterValidator(_one_line)]
 _Number = BeforeValidator(_not_boolean)
-_Keyword = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Keyword = BeforeValidator(lambda value: fold(value) if isinstance(value, str) else value)
+Microphone = Annotated[Literal["inmp441", "ics43434", "sph0645"], _Keyword]  # None: the board profile's
 Metres = Annotated[float, Field(ge=-MOST_M, le=MOST_M), _Number]
 Positive = Annotated[float, Field(gt=0), _Number]
 
@@ -66,7 +67,7 @@ class Node(_Section):
     sensor: Annotated[Literal["microphone", "flow"], _Keyword] = "microphone"
     pulses_per_litre: Positive = 450.0
     board: Name = "esp32"
-    microphone: Annotated[Name, _Keyword] = "inmp441"
+    microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
 
 
@@ -74,7 +75,7 @@ class Head(_Section):
     """The board that fuses the nodes' reports."""
 
     board: Name = "esp32"
-    microphone: Annotated[Name, _Keyword] = "inmp441"
+    microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
     ds3231: bool = False
 
@@ -93,7 +94,7 @@ class Site(_Section):
     policy: Annotated[Literal["always", "paper", "thrifty"], _Keyword] = "thrifty"
     fusion: Annotated[Name, _Keyword] | None = None  # None: the product's default
     board: Name = "esp32"
-    microphone: Annotated[Name, _Keyword] = "inmp441"
+    microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
     recorded_at: datetime | None = None  # when a recording's files begin
     head: Head = Field(default_factory=Head)
@@ -197,9 +198,12 @@ def load_site(path: str | Path) -> Site:
         raise MotewiseError(
             f'{path} is not valid TOML: {error}; write each line like name = "text" or x_m = 1.5, with straight quotes'
         ) from None
-    if "name" not in settings:  # logs and brokers tell sites apart by name
-        settings["name"] = path.stem if path.name != SITE_FILE else path.resolve().parent.name.strip() or "site"
-    return make_site(settings, str(path))
+    return make_site({"name": default_name(path)} | settings, str(path))
+
+
+def default_name(path: Path) -> str:
+    """Logs and brokers tell sites apart by name, so a site with none takes that of its file or folder."""
+    return (path.resolve().parent.name if path.name == SITE_FILE else path.stem).strip()[:200] or "site"
 
 
 def make_site(settings: dict[str, Any], source: str = "site") -> Site:

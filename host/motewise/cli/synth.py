@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from motewise.errors import MotewiseError
+from motewise.names import listed
 
 
 def register(app: typer.Typer) -> None:
@@ -40,17 +41,15 @@ def synth(
     replace: Annotated[bool, Option("--replace", help="Replace an earlier synthetic recording.")] = False,
 ) -> None:
     """Make a labelled recording of a simulated road."""
-    from motewise.output import progress, refuse_overwrite
-    from motewise.site import SITE_FILE, load_site
+    from motewise.output import progress
+    from motewise.site import load_site
     from motewise.synth import Road, street, synthesise
 
     layout: dict = {"nodes": nodes, "spacing_m": spacing_m, "setback_m": setback_m, "one_side": one_side or None}
-    layout["classes"] = None if classes is None else _listed(classes)
+    layout["classes"] = None if classes is None else listed(classes)
     layout = {name: value for name, value in layout.items() if value is not None}
     if site and layout:
         raise MotewiseError(f"--{next(iter(layout)).replace('_', '-')} conflicts with --site; set it in {site}")
-    if site and not replace:
-        refuse_overwrite(folder / SITE_FILE, site)
     road = Road(
         minutes=minutes,
         per_hour=per_hour,
@@ -62,7 +61,7 @@ def synth(
         snr_db=snr_db,
         gain_db=gain_db,
         heavy_db=heavy_db,
-        ambient=_listed(ambient.lower()) if ambient else Road.ambient,
+        ambient=listed(ambient.lower()) if ambient else Road.ambient,
         distractors_per_hour=distractors_per_hour,
         clips=clips,
         seed=seed,
@@ -75,12 +74,8 @@ def synth(
     print(f"{folder}: {minutes:g} min, {len(scene.node_ids)} nodes, {len(scene.vehicles)} vehicles ({by_class})")
 
 
-def _listed(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
-
-
 def _shares(text: str) -> dict[str, float]:
     try:
-        return {name: float(share) for name, share in (part.rsplit("=", 1) for part in _listed(text))}
+        return {name: float(share) for name, share in (part.rsplit("=", 1) for part in listed(text))}
     except ValueError:
         raise MotewiseError(f"--mix is {text!r}; write it like light=9,heavy=1") from None

@@ -7,7 +7,9 @@ import numpy as np
 from motewise.synth.sound import RATE_HZ, Rng, harmonics, log_uniform, noise, seconds, swell
 
 
-def _repeat(rng: Rng, make: Callable[[], np.ndarray], count: int, gap_s: tuple[float, float]) -> np.ndarray:
+def _repeat(
+    rng: Rng, make: Callable[[], np.ndarray], count: int | np.integer, gap_s: tuple[float, float]
+) -> np.ndarray:
     parts = []
     for _ in range(count):
         parts += [make() * log_uniform(rng, 0.6, 1), np.zeros(int(rng.uniform(*gap_s) * RATE_HZ), np.float32)]

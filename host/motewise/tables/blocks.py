@@ -94,7 +94,7 @@ def _parse_bulk(text: str, first_line: int, layout: Layout, decimal: str | None)
                 names=range(width),
                 index_col=False,
                 dtype={at: np.float64 if at in numeric else object for at in range(width)},
-                na_values=dict.fromkeys(numeric, _MISSING_SPELLINGS),
+                na_values=dict.fromkeys(numeric, _MISSING_SPELLINGS),  # type: ignore[arg-type]
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,

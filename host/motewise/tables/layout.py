@@ -13,7 +13,7 @@ from motewise.tables.times import time_parts
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 _SAMPLE_ROWS = 60
-_UNIT = re.compile(r"[\[(].*[\])]|m?s|sec|[ck]?m|m?l/(s|min|h)|km/h|dbm?|°?c|%|lux|ppm|v|", re.I)
+_UNIT = re.compile(r"[\[(].*[\])]|\w+/\w+|m?s|sec(ond)?s?|min|[ck]?m|m?l|k?g|dbm?|°?[cf]|%|lux|ppm|m?v|utc|-|", re.I)
 
 Row = list[str]
 
@@ -77,7 +77,7 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
     def is_header(row: Row) -> bool:
         words = sum(bool(cell) and not is_value(cell) and not cell[0].isdigit() for cell in row)
         # Sensors may have whole numbers for names.
-        named = all(cell.isdecimal() or not is_value(cell) for cell in row)
+        named = all((cell.isdecimal() and len(cell) < 5 and width > 2) or not is_value(cell) for cell in row)
         return len(row) >= width and named and words >= min(2, width - 1 or 1) and not (valued and all(values_in(row)))
 
     top = next((at for at, (_, row) in enumerate(content) if is_data(row)), len(content))
@@ -95,7 +95,8 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
         # A title fits the data's width less well than the header does, or stands above it.
         first, names = min(reversed(candidates), key=lambda item: _misfit(item[1], width, separator))
         first += 1 + sum(cell.count("\n") for cell in names)
-        first = next((line + 1 for line, row in above if line == first and valued and _is_units(row)), first)
+        under = next((row for line, row in content if line == first), [])
+        first += bool(valued and under and _is_units(under) and not all(values_in(under)))
     return Layout(separator, names, first, [row for line, row in content if line >= first])
 
 
@@ -110,11 +111,13 @@ def _shape(rows: list[Row]) -> tuple[int, list[int]]:
 
 
 def _is_units(row: Row) -> bool:
-    return all(_UNIT.fullmatch(cell) for cell in row)
+    """Whether a row could give the units of the header above it."""
+    return all(_UNIT.fullmatch(cell) for cell in row) or (not row[0] and not any(map(is_value, row)))
 
 
-def _misfit(row: Row, width: int, separator: str) -> tuple[bool, int]:
-    return _is_units(row), len(row) - width if separator == SPACES else -sum(map(bool, row))
+def _misfit(row: Row, width: int, separator: str) -> tuple[bool, bool, int]:
+    excess = len(row) - width if separator == SPACES else -sum(map(bool, row))
+    return all(map(_UNIT.fullmatch, row)), any(map(is_value, row)), excess
 
 
 def _join_units(row: Row, separator: str) -> Row:

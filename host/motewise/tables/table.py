@@ -75,7 +75,7 @@ class Table:
         self._date_order = date_order
         self._decimal = decimal or decimal_mark(cell for row in layout.sample for cell in row)
         self._usual_decimal = None if layout.separator == ";" else "."
-        self._blocks = read_blocks(text, layout, self._decimal or self._usual_decimal or ",")
+        self._blocks = read_blocks(text, layout, self._decimal or self._usual_decimal)
         self._starts = np.cumsum([0] + [len(block.lines) for block in self._blocks])
         self._as_text: tuple[Block, Block] | None = None
         self.lines = np.concatenate([np.empty(0, np.int32)] + [block.lines for block in self._blocks])

@@ -1,0 +1,42 @@
+"""motewise init"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(init)
+
+
+def init(
+    path: Annotated[Path, typer.Argument(help="The site file to write, or a folder for site.toml.")] = Path(),
+    name: Annotated[str | None, Option(help="The site's name.  [default: its folder's]")] = None,
+    nodes: Annotated[int | None, Option(help="How many nodes.  [default: 4, or 1 flow meter]")] = None,
+    spacing_m: Annotated[float, Option(help="Between nodes, along the road.")] = 20,
+    setback_m: Annotated[float, Option(help="From the centre line.")] = 6,
+    one_side: Annotated[bool, Option("--one-side", help="Put every node on the same side.")] = False,
+    classes: Annotated[str, Option(help="Names, with commas between them.")] = "light,heavy",
+    board: Annotated[str, Option(help="A board profile's name or file.")] = "esp32",
+    timezone: Annotated[str | None, Option(help="Such as Europe/Helsinki.  [default: this computer's]")] = None,
+    flow: Annotated[bool, Option("--flow", help="The nodes are pulse flow meters.")] = False,
+) -> None:
+    """Write a commented site file with a fresh cluster key."""
+    from motewise.names import listed
+    from motewise.site import SITE_FILE, default_name, make_site
+    from motewise.site_template import create_site_file, local_timezone
+    from motewise.synth import street
+
+    if path.is_dir() or not (path.suffix.lower() == ".toml" or path.exists()):
+        path /= SITE_FILE
+    layout = street((1 if flow else 4) if nodes is None else nodes, spacing_m, setback_m, listed(classes), one_side)
+    settings = layout.model_dump(exclude_unset=True)
+    if flow:
+        settings = {"nodes": [{"id": node_id, "sensor": "flow"} for node_id in layout.node_ids]}
+    settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
+    site = make_site(settings, "init")
+    create_site_file(site, path)
+    measure = "each meter's pulses_per_litre" if flow else "each node's measured x_m and y_m"
+    print(f"Wrote {path}, in time zone {site.timezone}. Enter {measure}, and keep the file private.")

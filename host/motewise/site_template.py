@@ -1,0 +1,74 @@
+"""Writes a new site file, with comments and a fresh cluster key."""
+
+import json
+import os
+import secrets
+import zoneinfo
+from pathlib import Path
+
+from motewise.boards import board_names, load_board
+from motewise.errors import MotewiseError
+from motewise.site import Site
+
+_ROAD = """
+# What to tell apart: up to 8 names, as they appear in labels and reports.
+classes = {classes}
+
+# x runs along the road and y across it, from the centre line, in metres.
+# The stretch that the cluster watches reaches about 10 m past the outer nodes.
+zone_m = {zone_m}
+directions = {directions}  # what to call travel towards larger x, and towards smaller x
+# most_at_once = 2  # vehicles in the zone, for the policies always and paper
+# policy = "thrifty"  # or always, or paper
+# microphone = "inmp441"  # or ics43434, or sph0645
+"""
+_SITE = """\
+# A Motewise site. Keep this file private: whoever has the key can command the cluster.
+
+name = {name}  # tells this site from others in logs and reports
+timezone = {timezone}  # for reports; a name such as Europe/Helsinki
+{road}
+key = "{key}"  # every board of this cluster gets it from `motewise flash`
+channel = {channel}  # Wi-Fi channel, 1 to 13
+
+# For every board, unless [head] or a [[node]] has its own line.
+board = {board}  # {boards}, or your own .toml profile
+battery_mah = {battery_mah}
+
+[head]
+ds3231 = {ds3231}  # true if a DS3231 clock is wired to it
+"""
+_MICROPHONE_NODE = "\n[[node]]\nid = {id}\nx_m = {x_m}\ny_m = {y_m}\n"
+_FLOW_NODE = '\n[[node]]\nid = {id}\nsensor = "flow"\npulses_per_litre = {pulses_per_litre}  # from the data sheet\n'
+
+
+def local_timezone() -> str:
+    """This computer's time zone where the system names it (not on Windows), or else UTC."""
+    name = os.environ.get("TZ", "").lstrip(":") or os.path.realpath("/etc/localtime")
+    try:
+        return zoneinfo.ZoneInfo(name.rpartition("zoneinfo/")[2]).key
+    except (KeyError, ValueError, OSError):
+        return "UTC"
+
+
+def create_site_file(site: Site, path: str | Path) -> None:
+    """Write the site's main settings with a fresh key, readable by the owner only. Never replaces a file."""
+    path = Path(path)
+    load_board(site.board, path.parent)
+    settings = site.model_dump(mode="json") | {"ds3231": site.head.ds3231}
+    values = {name: json.dumps(value, ensure_ascii=False) for name, value in settings.items()}
+    road = _ROAD.format(**values) if site.is_road else ""
+    text = _SITE.format(**values, road=road, key=secrets.token_hex(16), boards=", ".join(board_names()))
+    for node in site.nodes:
+        text += (_FLOW_NODE if node.sensor == "flow" else _MICROPHONE_NODE).format(**node.model_dump())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise MotewiseError(f"{path} exists, and its boards may depend on its key; name a new file") from None
+    try:
+        with open(descriptor, "w", encoding="utf-8") as stream:
+            stream.write(text)
+    except BaseException:
+        path.unlink()
+        raise
