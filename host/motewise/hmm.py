@@ -1,8 +1,8 @@
 """Turns an HMM's probabilities into the core decoder's tables, and decodes whole sequences with its kernel."""
 
-import numba
 import numpy as np
 
+from motewise.jit import compiled
 from motewise_core.decoder import COST_CAP_Q8, viterbi_step
 
 Q8 = 256
@@ -24,7 +24,7 @@ def quantise_costs(log_likelihoods: np.ndarray) -> np.ndarray:
     return np.minimum(np.rint(nats * Q8), COST_CAP_Q8).astype(np.int32)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def decode(costs_q8: np.ndarray, arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the best path in hindsight, and the state that a node would have reported at each step."""
     steps, states = costs_q8.shape

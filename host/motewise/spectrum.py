@@ -3,11 +3,11 @@
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from motewise.errors import MotewiseError
+from motewise.jit import compiled
 from motewise_core.features import check_signal
 from motewise_core.fft import IntegerEngine, analyse_slice
 
@@ -45,7 +45,7 @@ def _engine(frames: int, band_edges: tuple[int, ...]) -> IntegerEngine:
     return IntegerEngine(frames, list(band_edges))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple) -> None:
     for row in range(len(levels_q4)):
         analyse_slice(words[row * samples :], levels_q4[row], samples, offset_q8, tables)

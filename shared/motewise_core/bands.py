@@ -1,8 +1,11 @@
 """What both engines do before and after their FFT.
 
 Two real frames ride in one complex FFT. Their summed power needs no unpacking, because
-|Z[k]|^2 + |Z[N-k]|^2 = 2 (|A[k]|^2 + |B[k]|^2). The slice is scaled as one block, by its range. Each band's power
-has an exponent of its own: `sums` holds a (sum, shift) per band, which stands for sum * 4^shift.
+|Z[k]|^2 + |Z[N-k]|^2 = 2 (|A[k]|^2 + |B[k]|^2). The slice is scaled as one block, by its range.
+
+Band powers span more than 32 bits, so `sums` holds two a band: a coarse sum of (Z >> 11)^2, which Parseval keeps
+under 2^30, and a fine sum of (Z >> 5)^2, modulo 2^30. Where the coarse one is too small to be precise, the fine one
+has not wrapped.
 """
 
 from array import array
@@ -12,34 +15,39 @@ from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
 POINTS = const(512)
 _BIAS = const(1 << 26)  # as in fft.py: viper folds only the constants of its own module
-_FINEST_SHIFT = const(3)
+_PRECISE_SUM = const(1 << 17)
 _LOUDEST_Q4 = const(2400)
 _STEP_COS_Q48 = 281453782162583  # cos(2 pi / 512)
 
 
 @micropython.viper
-def sample_range(words: ptr32, span: ptr32, samples: int) -> int:
+def sample_range(words: ptr32, samples: int, span: ptr32) -> int:
     """Put the least and greatest sample, as 24-bit offset binary, in `span`.
 
     Return half their distance on a 16-bit scale, rounded up so that only a constant input gives 0.
     """
     words = ptr32(words)
-    left = samples >> 1
-    low = 0xFFFFFF
-    high = 0
-    while left:
-        samples = int(uint(words[0]) >> 8) ^ 0x800000  # the third argument has a register
-        if samples < low:
-            low = samples
-        if samples > high:
-            high = samples
-        samples = int(uint(words[1]) >> 8) ^ 0x800000
-        if samples < low:
-            low = samples
-        if samples > high:
-            high = samples
-        words = ptr32(uint(words) + 8)
-        left -= 1
+    low = high = int(uint(words[0]) >> 8) ^ 0x800000
+    width = uint(0)
+    while samples:
+        # Nearly every four lie within the range so far, which one unsigned comparison each can tell.
+        if (
+            uint((int(uint(words[0]) >> 8) ^ 0x800000) - low) > width
+            or uint((int(uint(words[1]) >> 8) ^ 0x800000) - low) > width
+            or uint((int(uint(words[2]) >> 8) ^ 0x800000) - low) > width
+            or uint((int(uint(words[3]) >> 8) ^ 0x800000) - low) > width
+        ):
+            at = 4
+            while at:
+                at -= 1
+                sample = int(uint(words[at]) >> 8) ^ 0x800000
+                if sample < low:
+                    low = sample
+                if sample > high:
+                    high = sample
+            width = uint(high - low)
+        words = ptr32(uint(words) + 16)
+        samples -= 4
     span[0] = low
     span[1] = high
     return (high - low + 511) >> 9
@@ -63,15 +71,23 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
     words = ptr32(uint(words) + (start << 2))
     points = ptr32(points)
     hann_q15 = ptr16(hann_q15)
-    left = 256
+    left = 128
     while left:
-        points[0] = ((((int(uint(words[0]) >> drop) ^ sign) - middle) * hann_q15[0]) >> shift) + _BIAS
-        points[1] = ((((int(uint(words[512]) >> drop) ^ sign) - middle) * hann_q15[0]) >> shift) + _BIAS
-        points[2] = ((((int(uint(words[1]) >> drop) ^ sign) - middle) * hann_q15[1]) >> shift) + _BIAS
-        points[3] = ((((int(uint(words[513]) >> drop) ^ sign) - middle) * hann_q15[1]) >> shift) + _BIAS
-        words = ptr32(uint(words) + 8)
-        points = ptr32(uint(points) + 16)
-        hann_q15 = ptr16(uint(hann_q15) + 4)
+        hann = hann_q15[0]
+        points[0] = ((((int(uint(words[0]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[1] = ((((int(uint(words[512]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        hann = hann_q15[1]
+        points[2] = ((((int(uint(words[1]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[3] = ((((int(uint(words[513]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        hann = hann_q15[2]
+        points[4] = ((((int(uint(words[2]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[5] = ((((int(uint(words[514]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        hann = hann_q15[3]
+        points[6] = ((((int(uint(words[3]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[7] = ((((int(uint(words[515]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        words = ptr32(uint(words) + 16)
+        points = ptr32(uint(points) + 32)
+        hann_q15 = ptr16(uint(hann_q15) + 8)
         left -= 1
     return 25 - bits
 
@@ -82,9 +98,12 @@ def take_levels(sums: ptr32, levels_q4: ptr16, bands: int, offset_q8: int) -> in
     band = 0
     while band < bands:
         total = sums[band << 1]
+        exponent = 29 + 22
+        if total < _PRECISE_SUM:
+            total = sums[(band << 1) + 1]
+            exponent = 29 + 10
         level_q4 = 0
         if total:
-            exponent = 29 + (sums[(band << 1) + 1] << 1)
             while total < 1 << 25:
                 total <<= 4
                 exponent -= 4
@@ -102,7 +121,7 @@ def take_levels(sums: ptr32, levels_q4: ptr16, bands: int, offset_q8: int) -> in
             level_q4 = _LOUDEST_Q4
         levels_q4[band] = level_q4
         sums[band << 1] = 0
-        sums[(band << 1) + 1] = _FINEST_SHIFT
+        sums[(band << 1) + 1] = 0
         band += 1
     return 0
 
@@ -128,7 +147,7 @@ class Engine:
         self.offset_q8 = round(256 * log(1e14 / (frames * 3 / 16)) / log(2)) - (46 << 8)
         self.edges = array("h", band_edges)
         self.span = array("i", (0, 0))
-        self.sums = array("i", (0, _FINEST_SHIFT) * self.bands)
+        self.sums = array("i", bytes(8 * self.bands))
         self.points = array("i", range(2 * POINTS))  # unlike bytes, a range needs no second block of heap
         self.hann_q15 = cosines(-16383)
         for n in range(POINTS):

@@ -1,6 +1,6 @@
 """The integer engine, bit-identical on every target. Its 512-point FFT is three passes of one radix-8 kernel.
 
-Points are (real, imaginary) pairs of words, stored with BIAS added so that none is negative. The bias cancels in
+Points are (real, imaginary) pairs of words, stored with a bias added so that none is negative. The bias cancels in
 every difference, and survives the one plain sum. Each pass divides by 8, so a modulus under 0.71 * 2^25 stays so.
 Values keep 25 bits through the additions and drop to 17 only to be multiplied, which makes rescaling between
 passes needless.
@@ -11,8 +11,8 @@ from array import array
 from motewise_core.bands import POINTS, Engine, cosines, sample_range, take_levels, window_pair
 from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
-BIAS = const(1 << 26)
-TURN_BIAS = const(1 << 14)
+_BIAS = const(1 << 26)
+_TURN_BIAS = const(1 << 14)
 _ROOT_HALF_Q14 = const(11585)
 
 
@@ -22,119 +22,141 @@ def twiddles() -> array:
     table = array("h", bytes(2 * 64 * 14))
     for at in range(64 * 7):
         angle = (at // 7) * (at % 7 + 1)
-        table[2 * at] = min(cos_q14[angle] + TURN_BIAS, 32767)
-        table[2 * at + 1] = min(cos_q14[(angle - 128) % POINTS] + TURN_BIAS, 32767)
+        table[2 * at] = min(cos_q14[angle] + _TURN_BIAS, 32767)
+        table[2 * at + 1] = min(cos_q14[(angle - 128) % POINTS] + _TURN_BIAS, 32767)
     return table
 
 
 @micropython.viper
-def radix8_pass(source: ptr32, target: ptr32, turns: ptr16, mask: int) -> int:
-    """One constant-geometry pass. With `mask` 63, 56 and then 0, bin (k2 k1 k0) in octal ends at (k0 k1 k2)."""
+def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, turns: ptr16, mask: int) -> int:
+    """One constant-geometry pass. With `mask` 63, 56 and then 0, bin (k2 k1 k0) in octal ends at (k0 k1 k2).
+
+    `re` and `im` are scratch, passed in only to claim viper's two registers. The order of operands is chosen for
+    viper too: it spills whenever both of an operator's operands are on the stack.
+    """
     source = ptr32(source)
     target = ptr32(target)
     table = uint(turns)
     butterfly = 0
     while butterfly < 64:
-        # Sums of opposite points give the even outputs...
-        re = source[0] + source[512]
-        im = source[256] + source[768]
-        a0r = re + im
-        a2r = re - im
-        re = source[1] + source[513]
-        im = source[257] + source[769]
-        a0i = re + im
-        a2i = re - im
-        re = source[128] + source[640]
-        im = source[384] + source[896]
-        a1r = re + im
-        a3r = re - im
-        re = source[129] + source[641]
-        im = source[385] + source[897]
-        a1i = re + im
-        a3i = re - im
-        # ...and their differences the odd ones.
-        re = source[0] - source[512]
-        im = source[257] - source[769]
-        b0r = re + im
-        b2r = re - im
-        re = source[1] - source[513]
-        im = source[256] - source[768]
-        b0i = re - im
-        b2i = re + im
-        re = source[128] - source[640]
-        im = source[385] - source[897]
-        cos = re + im
-        b3r = re - im
-        re = source[129] - source[641]
-        im = source[384] - source[896]
-        sin = re - im
-        im += re
-        b1r = (((cos + sin) >> 11) * _ROOT_HALF_Q14) >> 3
-        b1i = (((sin - cos) >> 11) * _ROOT_HALF_Q14) >> 3
-        b3i = (((im + b3r) >> 11) * -_ROOT_HALF_Q14) >> 3
-        b3r = (((im - b3r) >> 11) * _ROOT_HALF_Q14) >> 3
+        second = ptr32(uint(source) + 1024)  # each quarter has a pointer, to keep indices under 256 (see viper.py)
+        third = ptr32(uint(source) + 2048)
+        fourth = ptr32(uint(source) + 3072)
+        # Two 4-point transforms. Points 0, 2, 4 and 6 give (a0, b0, a2, b2)...
+        re = source[0]
+        im = third[0]
+        held = re + im
+        near = re - im
+        re = second[0]
+        im = fourth[0]
+        far = re - im
+        re += im
+        a0r = re + held
+        a2r = held - re
+        re = source[1]
+        im = third[1]
+        held = re + im
+        re -= im
+        b0i = re - far
+        b2i = re + far
+        re = second[1]
+        im = fourth[1]
+        a0i = re + im + held
+        a2i = held - re - im
+        re -= im
+        b0r = re + near
+        b2r = near - re
+        # ...and points 1, 3, 5 and 7 give (a1, b1, -a3, b3), of which b1 and b3 turn by 45 and 135 degrees.
+        re = source[128]
+        im = third[128]
+        held = re + im
+        near = re - im
+        re = second[128]
+        im = fourth[128]
+        far = re - im
+        re += im
+        a1r = re + held
+        a3r = re - held
+        re = source[129]
+        im = third[129]
+        held = re + im
+        re -= im
+        b1i = re - far
+        b3i = re + far
+        re = second[129]
+        im = fourth[129]
+        a1i = re + im + held
+        a3i = re + im - held
+        re -= im
+        im = re + near
+        b1r = (((im + b1i) >> 11) * _ROOT_HALF_Q14) >> 3
+        b1i = (((b1i - im) >> 11) * _ROOT_HALF_Q14) >> 3
+        im = near - re
+        b3r = (((b3i - im) >> 11) * _ROOT_HALF_Q14) >> 3
+        b3i = (((im + b3i) >> 11) * -_ROOT_HALF_Q14) >> 3
 
         target[0] = (a0r + a1r) >> 3
         target[1] = (a0i + a1i) >> 3
-        if butterfly & mask:
-            turns = ptr16(table + (butterfly & mask) * 28)
+        re = butterfly & mask
+        if re:
+            turns = ptr16(table + re * 28)
             re = (b0r + b1r) >> 11
             im = (b0i + b1i) >> 11
-            cos = turns[0] - TURN_BIAS
-            sin = turns[1] - TURN_BIAS
-            target[2] = ((re * cos + im * sin) >> 6) + BIAS
-            target[3] = ((im * cos - re * sin) >> 6) + BIAS
-            re = (a2r + a3i) >> 11
-            im = (a2i - a3r) >> 11
-            cos = turns[2] - TURN_BIAS
-            sin = turns[3] - TURN_BIAS
-            target[4] = ((re * cos + im * sin) >> 6) + BIAS
-            target[5] = ((im * cos - re * sin) >> 6) + BIAS
+            held = (turns[1] - _TURN_BIAS) * im
+            target[2] = (((turns[0] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[1] - _TURN_BIAS) * re
+            target[3] = (((turns[0] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (a2r - a3i) >> 11
+            im = (a3r + a2i) >> 11
+            held = (turns[3] - _TURN_BIAS) * im
+            target[4] = (((turns[2] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[3] - _TURN_BIAS) * re
+            target[5] = (((turns[2] - _TURN_BIAS) * im - re) >> 6) + _BIAS
             re = (b2r + b3r) >> 11
             im = (b2i + b3i) >> 11
-            cos = turns[4] - TURN_BIAS
-            sin = turns[5] - TURN_BIAS
-            target[6] = ((re * cos + im * sin) >> 6) + BIAS
-            target[7] = ((im * cos - re * sin) >> 6) + BIAS
+            held = (turns[5] - _TURN_BIAS) * im
+            target[6] = (((turns[4] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[5] - _TURN_BIAS) * re
+            target[7] = (((turns[4] - _TURN_BIAS) * im - re) >> 6) + _BIAS
             re = (a0r - a1r) >> 11
             im = (a0i - a1i) >> 11
-            cos = turns[6] - TURN_BIAS
-            sin = turns[7] - TURN_BIAS
-            target[8] = ((re * cos + im * sin) >> 6) + BIAS
-            target[9] = ((im * cos - re * sin) >> 6) + BIAS
+            held = (turns[7] - _TURN_BIAS) * im
+            target[8] = (((turns[6] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[7] - _TURN_BIAS) * re
+            target[9] = (((turns[6] - _TURN_BIAS) * im - re) >> 6) + _BIAS
             re = (b0r - b1r) >> 11
             im = (b0i - b1i) >> 11
-            cos = turns[8] - TURN_BIAS
-            sin = turns[9] - TURN_BIAS
-            target[10] = ((re * cos + im * sin) >> 6) + BIAS
-            target[11] = ((im * cos - re * sin) >> 6) + BIAS
-            re = (a2r - a3i) >> 11
-            im = (a2i + a3r) >> 11
-            cos = turns[10] - TURN_BIAS
-            sin = turns[11] - TURN_BIAS
-            target[12] = ((re * cos + im * sin) >> 6) + BIAS
-            target[13] = ((im * cos - re * sin) >> 6) + BIAS
+            held = (turns[9] - _TURN_BIAS) * im
+            target[10] = (((turns[8] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[9] - _TURN_BIAS) * re
+            target[11] = (((turns[8] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (a2r + a3i) >> 11
+            im = (a2i - a3r) >> 11
+            held = (turns[11] - _TURN_BIAS) * im
+            target[12] = (((turns[10] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[11] - _TURN_BIAS) * re
+            target[13] = (((turns[10] - _TURN_BIAS) * im - re) >> 6) + _BIAS
             re = (b2r - b3r) >> 11
             im = (b2i - b3i) >> 11
-            cos = turns[12] - TURN_BIAS
-            sin = turns[13] - TURN_BIAS
-            target[14] = ((re * cos + im * sin) >> 6) + BIAS
-            target[15] = ((im * cos - re * sin) >> 6) + BIAS
+            held = (turns[13] - _TURN_BIAS) * im
+            target[14] = (((turns[12] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[13] - _TURN_BIAS) * re
+            target[15] = (((turns[12] - _TURN_BIAS) * im - re) >> 6) + _BIAS
         else:
-            target[2] = ((b0r + b1r) >> 3) + BIAS
-            target[3] = ((b0i + b1i) >> 3) + BIAS
-            target[4] = ((a2r + a3i) >> 3) + BIAS
-            target[5] = ((a2i - a3r) >> 3) + BIAS
-            target[6] = ((b2r + b3r) >> 3) + BIAS
-            target[7] = ((b2i + b3i) >> 3) + BIAS
-            target[8] = ((a0r - a1r) >> 3) + BIAS
-            target[9] = ((a0i - a1i) >> 3) + BIAS
-            target[10] = ((b0r - b1r) >> 3) + BIAS
-            target[11] = ((b0i - b1i) >> 3) + BIAS
-            target[12] = ((a2r - a3i) >> 3) + BIAS
-            target[13] = ((a2i + a3r) >> 3) + BIAS
-            target[14] = ((b2r - b3r) >> 3) + BIAS
-            target[15] = ((b2i - b3i) >> 3) + BIAS
+            target[2] = ((b0r + b1r) >> 3) + _BIAS
+            target[3] = ((b0i + b1i) >> 3) + _BIAS
+            target[4] = ((a2r - a3i) >> 3) + _BIAS
+            target[5] = ((a3r + a2i) >> 3) + _BIAS
+            target[6] = ((b2r + b3r) >> 3) + _BIAS
+            target[7] = ((b2i + b3i) >> 3) + _BIAS
+            target[8] = ((a0r - a1r) >> 3) + _BIAS
+            target[9] = ((a0i - a1i) >> 3) + _BIAS
+            target[10] = ((b0r - b1r) >> 3) + _BIAS
+            target[11] = ((b0i - b1i) >> 3) + _BIAS
+            target[12] = ((a2r + a3i) >> 3) + _BIAS
+            target[13] = ((a2i - a3r) >> 3) + _BIAS
+            target[14] = ((b2r - b3r) >> 3) + _BIAS
+            target[15] = ((b2i - b3i) >> 3) + _BIAS
         source = ptr32(uint(source) + 8)
         target = ptr32(uint(target) + 64)
         butterfly += 1
@@ -142,35 +164,45 @@ def radix8_pass(source: ptr32, target: ptr32, turns: ptr16, mask: int) -> int:
 
 
 @micropython.viper
-def add_power(points: ptr32, sums: ptr32, edges: ptr16, bands: int) -> int:
-    """Add a spectrum's power to `sums` (see bands.py), bin by bin from both of its halves."""
-    points = ptr32(points)
-    k = int(edges[0])
-    place = (((k - 1) & 7) << 7) | (((k - 1) & 56) << 1) | (((k - 1) >> 6) << 1)
+def add_power(part: int, coarse: int, points: ptr32, sums: ptr32, edges: ptr16, bands: int) -> int:
+    """Add the power in both halves of a spectrum to `sums` (see bands.py). The first two arguments are scratch."""
+    sums = ptr32(sums)
+    first = uint(points)
+    part = edges[0] - 1
+    place = ((part & 7) << 9) | ((part & 56) << 3) | ((part >> 6) << 3)  # of the bin before, in bytes
     band = 0
     while band < bands:
-        total = sums[band << 1]
-        shift = sums[(band << 1) + 1]
-        end = edges[band + 1]
-        while k < end:
-            mirror = ptr32(uint(points) + ((1022 - place) << 2))  # bin N - k is the complement of bin k - 1
-            place = ((k & 7) << 7) | ((k & 56) << 1) | ((k >> 6) << 1)
-            point = ptr32(uint(points) + (place << 2))
-            a = (point[0] - BIAS) >> shift
-            b = (point[1] - BIAS) >> shift
-            c = (mirror[0] - BIAS) >> shift
-            d = (mirror[1] - BIAS) >> shift
-            while ((a + 2048) | (b + 2048) | (c + 2048) | (d + 2048) | (total >> 17)) >> 12:
-                a >>= 2
-                b >>= 2
-                c >>= 2
-                d >>= 2
-                total >>= 4
-                shift += 2
-            total += a * a + b * b + c * c + d * d  # under 2^29 + 2^24
-            k += 1
-        sums[band << 1] = total
-        sums[(band << 1) + 1] = shift
+        coarse = sums[0]
+        fine = sums[1]
+        left = edges[band + 1] - edges[band]
+        while left:
+            point = ptr32(first + 4088 - place)  # bin N - k is the complement of bin k - 1
+            part = (point[0] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            part = (point[1] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            place += 512  # count up, with the octal digits reversed
+            if place >> 12:
+                place -= 4096 - 64
+                if place >> 9:
+                    place -= 512 - 8
+            point = ptr32(first + place)
+            part = (point[0] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            part = (point[1] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            left -= 1
+        sums[0] = coarse
+        sums[1] = fine & 0x3FFFFFFF
+        sums = ptr32(uint(sums) + 8)
         band += 1
     return 0
 
@@ -179,14 +211,14 @@ def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, 
     """Fill `levels_q4` and return the peak. The host compiles this too, to run whole recordings."""
     span, hann_q15, turns, edges, sums, ping, pong = tables
     bands = len(edges) - 1
-    peak = sample_range(words, span, samples)
+    peak = sample_range(words, samples, span)
     start = gain_bits = 0
     while start < samples:
         gain_bits = window_pair(words, ping, hann_q15, start, span)
-        radix8_pass(ping, pong, turns, 63)
-        radix8_pass(pong, ping, turns, 56)
-        radix8_pass(ping, pong, turns, 0)
-        add_power(pong, sums, edges, bands)
+        radix8_pass(0, 0, ping, pong, turns, 63)
+        radix8_pass(0, 0, pong, ping, turns, 56)
+        radix8_pass(0, 0, ping, pong, turns, 0)
+        add_power(0, 0, pong, sums, edges, bands)
         start += 2 * POINTS
     take_levels(sums, levels_q4, bands, offset_q8 - (gain_bits << 9))
     return peak

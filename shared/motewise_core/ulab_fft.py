@@ -10,31 +10,31 @@ from motewise_core.viper import micropython, ptr16, ptr32
 
 
 @micropython.viper
-def add_magnitudes(floats: ptr32, sums: ptr32, edges: ptr16, bands: int, wide: int) -> int:
-    """Add the power of 512 magnitudes, each divided by 512, to `sums`. They are doubles if `wide` is 1."""
+def add_magnitudes(floats: ptr32, step: int, sums: ptr32, edges: ptr16, bands: int, wide: int) -> int:
+    """Add the power of 512 magnitudes, each divided by 512, to `sums` (see bands.py). `step` is scratch.
+
+    They are floats, or doubles if `wide` is 1, and are read as bits: viper has no floating point.
+    """
     fraction_bits = 23 - 3 * wide  # within the word that holds the exponent
-    unshifted = 127 + 896 * wide + 19  # the exponent at which 11 bits of mantissa are the magnitude / 512
+    top = 127 + 896 * wide + 20 + 9 + 5  # the exponent at which 21 bits of mantissa are magnitude / 512 >> 5
+    spare_bits = fraction_bits - 20
     band = 0
     while band < bands:
-        total = sums[band << 1]
-        limit = sums[(band << 1) + 1] + unshifted
+        coarse = sums[band << 1]
+        fine = sums[(band << 1) + 1]
         step = edges[band] << 1
         end = edges[band + 1] << 1
         while step < end:
-            k = step >> 1
-            if step & 1:
-                k = 512 - k
-            word = floats[(k << wide) + wide]
-            exponent = word >> fraction_bits
-            while exponent > limit or total >= 1 << 29:
-                total >>= 2
-                limit += 1
-            if limit - exponent < 11:
-                word = (((word >> (fraction_bits - 10)) & 1023) | 1024) >> (limit - exponent)
-                total += word * word
+            word = floats[((512 - (step >> 1) if step & 1 else step >> 1) << wide) + wide]
+            shift = top - (word >> fraction_bits)
+            if shift < 21:
+                word = (((word >> spare_bits) & 0xFFFFF) | 0x100000) >> shift
+                fine += word * word
+                word = (word + 32) >> 6
+                coarse += word * word
             step += 1
-        sums[band << 1] = total
-        sums[(band << 1) + 1] = limit - unshifted
+        sums[band << 1] = coarse
+        sums[(band << 1) + 1] = fine & 0x3FFFFFFF
         band += 1
     return 0
 
@@ -63,12 +63,12 @@ class UlabEngine(Engine):
 
     def analyse(self, words: array, levels_q4: array) -> None:
         self.check_sizes(words, levels_q4)
-        self.peak = sample_range(words, self.span, self.samples)
+        self.peak = sample_range(words, self.samples, self.span)
         start = gain_bits = 0
         while start < self.samples:
             gain_bits = window_pair(words, self.points, self.hann_q15, start, self.span)
             self.transform()
-            add_magnitudes(self.points, self.sums, self.edges, self.bands, self.wide)
+            add_magnitudes(self.points, 0, self.sums, self.edges, self.bands, self.wide)
             start += 2 * POINTS
         take_levels(self.sums, levels_q4, self.bands, self.offset_q8 - (gain_bits << 9))
 

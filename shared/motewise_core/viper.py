@@ -6,7 +6,9 @@ needs only something to import. Kernels keep to these rules, which make every ta
 - Arrays are 'h' or 'i' (int16, int32). A `ptr16` load is unsigned on a board and signed under numba,
   and a `ptr32` load is unsigned on the 64-bit unix port, so store values that are not negative, or
   mask and extend the sign.
-- No intermediate leaves 32 bits and no result leaves ±2^30.
+- No intermediate leaves 32 bits, unless only its low bits are kept, and no result leaves ±2^30.
+- A constant index must be under 256, unless the pointer is one of the first two arguments. Otherwise
+  MicroPython 1.29 emits Xtensa code that loads from a wild address.
 - A kernel touches only its arguments and `const` values, and calls nothing.
 
 Viper keeps the first two arguments in registers, and a constant index costs a fifth of a computed one. So a

@@ -1,0 +1,34 @@
+"""numba for host loops that call the core's kernels."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+from numba.extending import is_jitted
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """`numba.njit(cache=True, nogil=True)`, but compiled again when a kernel in another file changes.
+
+    numba checks only the function's own file, so after an edit or an upgrade it would keep running old kernels.
+    """
+    files: set[str] = set()
+    _gather(function.__globals__, files)
+    checksum = zlib.crc32(b"".join(Path(name).read_bytes() for name in sorted(files)))
+    function.__qualname__ += f"_{checksum:08x}"  # names the cache's files
+    return numba.njit(cache=True, nogil=True)(function)
+
+
+def _gather(names: dict[str, Any], files: set[str]) -> None:
+    """Add the files of the core and of compiled functions that `names` lead to."""
+    for value in list(names.values()):
+        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+        if home.startswith("motewise_core.") or is_jitted(value):
+            module = sys.modules[home]
+            if module.__file__ and module.__file__ not in files:
+                files.add(module.__file__)
+                _gather(vars(module), files)
