@@ -14,7 +14,7 @@ HISTORY = const(16)  # epochs of loudness
 FEATURES = const(2 * GROUPS + HISTORY)
 BINS = const(16)  # of each histogram
 BIN_SHIFT = const(5)  # 2 dB
-_FLOOR_RISE_Q8 = const(16)  # 1/16 dB an epoch: a vehicle barely lifts it, and rain does in a minute
+_FLOOR_RISE_Q8 = const(48)  # 3/16 dB an epoch: a vehicle barely lifts it, and rain does in half a minute
 _CORRECTION_Q8 = 128
 
 

@@ -16,6 +16,7 @@ from motewise.road.follower_training import train_follower
 from motewise.road.scores import score
 from motewise.road.tracker_training import train_tracker
 from motewise.road.zone_training import EMISSIONS, FloatZone, fixed_point_loss, train_zone
+from motewise.site import Site, make_site
 from motewise.spectrum import default_signal
 from motewise_core.model import Model
 from motewise_core.timing import slice_ms
@@ -54,7 +55,7 @@ def train(
         levels = recording.all_levels(default_signal(), lambda done_s: advance(0.4 * done_s / total_s))
         if not any(rows.size and rows.max() > 0 for rows in levels.values()):
             raise MotewiseError(f"{recording.path} holds only silence; check the microphones and record it again")
-        examples.append(Example(recording.site.model_copy(update={"classes": classes}), some, levels))
+        examples.append(Example(_geometry(recording.site, classes), some, levels))
 
     model = fit(examples, emission, seed)[0]
     advance(0.3)
@@ -86,6 +87,12 @@ def _shared_classes(recordings: Sequence[Recording]) -> list[str]:
             f"{', '.join(widest.site.classes)}; give their site files the same classes"
         )
     return list(by_fold.values())
+
+
+def _geometry(site: Site, classes: list[str]) -> Site:
+    """The site without its boards and policy, which training must not depend on."""
+    nodes = [{"id": node.id, "x_m": node.x_m, "y_m": node.y_m} for node in site.nodes]
+    return make_site({"classes": classes, "zone_m": site.zone_m, "most_at_once": site.most_at_once, "node": nodes})
 
 
 def _renamed(labels: list[Label], classes: list[str]) -> list[Label]:

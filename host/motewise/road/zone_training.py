@@ -21,10 +21,9 @@ from motewise_core.zone import BIN_SHIFT, BINS, FEATURES, GROUPS, zone_add, zone
 EMISSIONS = ("network", "histogram")
 MOST_STATES = 45  # eight classes, two at once; a report has a byte for each
 
-# Neighbouring epochs and bands repeat each other, so their evidence is discounted.
-_NETWORK_WEIGHT = 1.0
-_HISTOGRAM_WEIGHT = 0.25
-_PRIOR_KEPT = 0.75
+_NETWORK_WEIGHT = 4.0  # it already sees eight seconds back, so sticky transitions would only make it late
+_HISTOGRAM_WEIGHT = 0.25  # neighbouring bands repeat each other
+_PRIOR_KEPT = 0.45
 _MOST_ROWS = 60_000
 
 
@@ -118,9 +117,9 @@ def _fit_histograms(model: Model, prefix: str, rows: np.ndarray, truth: np.ndarr
 def _fit_network(
     model: Model, prefix: str, rows: np.ndarray, truth: np.ndarray, states: int, start: FloatNetwork | None, seed: int
 ) -> FloatNetwork:
-    rounds = max(2, min(60, (150_000 if start else 400_000) // len(rows)))
+    rounds = max(2, min(60, (300_000 if start else 800_000) // len(rows)))
     network = train_network(
-        rows, truth, hidden=(16,), classes=states, epochs=rounds, decay=3e-3, start=start, seed=seed, batch=512
+        rows, truth, hidden=(16,), classes=states, epochs=rounds, decay=8e-3, start=start, seed=seed, batch=512
     )
     network.scale_outputs(_NETWORK_WEIGHT, _NETWORK_WEIGHT * _prior_shift(truth, states))
     quantise(network, model, prefix, rows)
