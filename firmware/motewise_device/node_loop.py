@@ -12,30 +12,43 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_MOST_QUIET_SLICES = 8
+
 
 class NodeLoop:
     """Call `step` for ever. A step that sends nothing allocates nothing."""
 
     def __init__(self, model: Model, node: Node, microphone: "Any", radio: "Any", clock: "Any") -> None:
         signal = model.meta["signal"]
+        self.words = array("i", range(slice_samples(signal)))  # from a range, so that no second copy is needed
+        self.levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
         self.front_end = front_end(signal)
+        self.lost_ms = self.work_ms = 0  # of the last step
         self._node = node
         self._microphone = microphone
         self._radio = radio
         self._clock = clock
-        self._words = array("i", bytes(4 * slice_samples(signal)))
-        self._levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
         self._end_ms = -1
+        self._quiet_slices = 0
 
     def step(self) -> None:
         node = self._node
-        lost_ms = self._microphone.read(self._words)
-        self._end_ms = self._slice_end_ms(self._clock.now_ms(), lost_ms)
-        self.front_end.analyse(self._words, self._levels_q4)
-        node.hear(self._levels_q4, self._end_ms)
-        node.talk(self._radio, self._clock.now_ms())
+        self.lost_ms = self._microphone.read(self.words)
+        read_ms = self._clock.now_ms()
+        self._end_ms = self._slice_end_ms(read_ms, self.lost_ms)
+        self.front_end.analyse(self.words, self.levels_q4)
+        node.hear(self.levels_q4, self._end_ms)
+        now_ms = self._clock.now_ms()
+        self.work_ms = ticks_diff(now_ms, read_ms)
+        # Catch up before using the radio, or its stalls would add up to an overrun.
+        if ticks_diff(now_ms, self._end_ms) >= node.slice_ms and self._quiet_slices < _MOST_QUIET_SLICES:
+            self._quiet_slices += 1
+            return
+        self._quiet_slices = 0
+        node.talk(self._radio, now_ms)
         asleep_ms = node.sleep_ms()
         if asleep_ms:
+            self._radio.off()
             self._microphone.stop()
             self._clock.sleep(asleep_ms)
             self._microphone.start()

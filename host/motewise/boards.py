@@ -1,6 +1,5 @@
 """Board profiles: which chip, which pins, and what it draws. `boards/` has one TOML file per board."""
 
-import difflib
 import importlib.util
 import tomllib
 from dataclasses import dataclass, fields
@@ -8,10 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from motewise.errors import MotewiseError
+from motewise.names import fold, quoted, suggestion
+from motewise.textfile import read_text
 
 DEFAULT_BOARD = "esp32"
-MICROPHONES = ("inmp441", "ics43434", "sph0645", "pdm")
-_MOST_BYTES = 1 << 16
+# The sample rates that each part's datasheet allows.
+MICROPHONES = {
+    "inmp441": [(7800, 50_000)],
+    "ics43434": [(6250, 18_750), (23_000, 51_600)],
+    "sph0645": [(16_000, 64_000)],
+}
+_NO_PDM = "and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645"
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Board:
     title: str
     chip: Chip
     console: str  # "uart" through a bridge chip, or the chip's own "usb"
-    microphone: str
+    microphone: str  # a part, or "pdm" for a built-in one that cannot be used
     settle_ms: int
     battery_divider: float  # battery volts per volt at the pin
     pins: dict[str, int]
@@ -83,8 +89,7 @@ class Board:
                     if self.microphone == "pdm"
                     else "no ws pin, as on a PDM microphone"
                 )
-                + ", and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645, and write a profile"
-                " that names it and its sck, ws and sd pins (docs/hardware.md)"
+                + f", {_NO_PDM}, and write a profile that names it and its sck, ws and sd pins"
             )
         if missing := [name for name in needed if name not in self.pins]:
             raise MotewiseError(f"board {self.name}: add {' and '.join(missing)} under [pins]")
@@ -130,7 +135,7 @@ def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Bo
         title=str(profile.get("title", path.stem)),
         chip=chip,
         console=_choice(path, "console", profile.get("console", "uart"), ("uart", "usb")),
-        microphone=_choice(path, "microphone", profile.get("microphone", "inmp441"), MICROPHONES),
+        microphone=_choice(path, "microphone", profile.get("microphone", "inmp441"), (*MICROPHONES, "pdm")),
         settle_ms=round(_number(path, "settle_ms", profile.get("settle_ms", 256), 0, 2000)),
         battery_divider=_number(path, "battery_divider", profile.get("battery_divider", 2), 1, 20),
         pins=pins,
@@ -139,18 +144,24 @@ def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Bo
     )
 
 
+def check_microphone(name: str, rate_hz: int) -> None:
+    """Raise unless a site file's `microphone` can be read, and at that rate."""
+    if fold(name) == "pdm":
+        raise MotewiseError(f"the site's microphone is PDM, {_NO_PDM}")
+    name = _choice("site file", "microphone", name, tuple(MICROPHONES))
+    if not any(low <= rate_hz <= high for low, high in MICROPHONES[name]):
+        raise MotewiseError(f"the {name} cannot run at the model's {rate_hz} Hz; use a model made for 16000 Hz")
+
+
 def _locate(name: str, folder: Path) -> Path:
     if name.lower().endswith(".toml"):
         if not (folder / name).is_file():
             raise MotewiseError(f"{folder / name}: no such board profile")
         return folder / name
-    by_spelling = {known.replace("-", ""): known for known in board_names()}
-    known = by_spelling.get(name.lower().replace("-", "").replace("_", ""))
+    known = {fold(known): known for known in board_names()}.get(fold(name))
     if known is None:
-        raise MotewiseError(
-            f"unknown board '{name}'{_suggestion(name, tuple(board_names()))}; "
-            f"choose {', '.join(board_names())}, or give the path of your own .toml profile"
-        )
+        hint = suggestion(name, board_names())
+        raise MotewiseError(f"unknown board {quoted(name)}, and a profile of your own must end in .toml; {hint}")
     return boards_folder() / f"{known}.toml"
 
 
@@ -158,16 +169,11 @@ def _read(path: Path, extenders: tuple[Path, ...]) -> dict[str, Any]:
     """The file's keys over those of the profile that it extends."""
     if path.resolve() in extenders:
         raise MotewiseError(f"{path}: extends itself")
-    if path.stat().st_size > _MOST_BYTES:
-        raise MotewiseError(f"{path}: too large for a board profile")
     try:
-        own = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise MotewiseError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise MotewiseError(f"{path}: not valid TOML: {error}") from error
-    for key in own:
-        _choice(path, "key", key, _KEYS)
+        own = tomllib.loads(read_text(path, most_mb=1))
+    except (ValueError, RecursionError) as error:
+        raise MotewiseError(f"{path} is not valid TOML: {error}; compare it with a built-in profile") from error
+    own = {_choice(path, "key", key, _KEYS): value for key, value in own.items()}
     base: dict[str, Any] = {"pins": {}, "currents": {}}
     if "extends" in own:
         base = _read(_locate(str(own["extends"]), path.parent), (*extenders, path.resolve()))
@@ -179,16 +185,12 @@ def _read(path: Path, extenders: tuple[Path, ...]) -> dict[str, Any]:
     return base | own
 
 
-def _suggestion(word: object, choices: tuple[str, ...]) -> str:
-    close = difflib.get_close_matches(str(word).lower(), choices, n=1)
-    return f" (did you mean '{close[0]}'?)" if close else ""
-
-
-def _choice(path: Path, what: str, value: Any, choices: tuple[str, ...]) -> str:
-    if value not in choices:
-        found = f"no {what}" if value is None else f"unknown {what} '{value}'{_suggestion(value, choices)}"
-        raise MotewiseError(f"{path}: {found}; use one of {', '.join(choices)}")
-    return value
+def _choice(place: Path | str, what: str, value: Any, choices: tuple[str, ...]) -> str:
+    if value is None:
+        raise MotewiseError(f"{place}: no {what}; add one of {', '.join(choices)}")
+    if fold(str(value)) not in (spelt := {fold(choice): choice for choice in choices}):
+        raise MotewiseError(f"{place}: unknown {what} {quoted(str(value))}; {suggestion(str(value), choices)}")
+    return spelt[fold(str(value))]
 
 
 def _number(path: Path, key: str, value: Any, low: float, high: float) -> float:

@@ -1,0 +1,95 @@
+"""Builds a board from its flashed settings and runs its program. `main.py` calls `start`."""
+
+import gc
+import json
+import os
+import sys
+import time
+
+import machine
+from micropython import const
+
+from motewise_device.power import Battery, Clock
+from motewise_device.radio import HeadRadio, NodeRadio
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from motewise_core.model import Model
+
+DATA_FOLDER = "/motewise/data"
+_AT_REPL_MS = const(600_000)  # then counting resumes, since a stray byte can be a Ctrl-C
+_AFTER_CRASH_MS = const(5000)
+
+
+class Board:
+    """What a program's `run(board)` is given."""
+
+    def __init__(self, folder: str, config: "dict[str, Any]", clock: Clock) -> None:
+        self.config = config
+        self.clock = clock
+        self.data_folder = DATA_FOLDER
+        self.reset_cause = machine.reset_cause()
+        self.radio: Any = HeadRadio(config["channel"], clock) if "id" not in config else NodeRadio(config["channel"])
+        self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
+        self.entropy = os.urandom(16)
+        self.boots = 0 if "id" in config else _count_boot()  # only the head's journal needs it
+        self.model = _read_model(folder + "/model.bin")
+
+    def i2c(self) -> "Any":
+        pins = self.config["pins"]
+        if "scl" not in pins or "sda" not in pins:
+            return None
+        return machine.SoftI2C(scl=machine.Pin(pins["scl"]), sda=machine.Pin(pins["sda"]), freq=100_000)
+
+
+def _count_boot() -> int:
+    """littlefs commits a file when it is closed, so a power cut leaves the old count or the new."""
+    try:
+        with open(DATA_FOLDER + "/boots") as stream:
+            boots = int(stream.read()) + 1
+    except (OSError, ValueError):
+        boots = 1
+    with open(DATA_FOLDER + "/boots", "w") as stream:
+        stream.write(str(boots))
+    return boots
+
+
+def _read_model(path: str) -> "Model":
+    from motewise_core.model import read_model
+
+    with open(path, "rb") as stream:
+        return read_model(stream, os.stat(path)[6])
+
+
+def read_config(folder: str) -> "dict[str, Any]":
+    with open(folder + "/config.json") as stream:
+        return json.load(stream)
+
+
+def start(folder: str) -> None:
+    """Only Ctrl-C returns. A crash is saved for the user, and the watchdog then restarts the board."""
+    config = read_config(folder)
+    clock = Clock("id" in config)
+    try:
+        try:
+            board = Board(folder, config, clock)
+            gc.collect()
+            __import__(config["program"], None, None, ("run",)).run(board)
+        except Exception as error:
+            clock.set_watchdog(_AFTER_CRASH_MS)
+            board = None
+            _report_crash(error)
+            while True:
+                time.sleep_ms(1000)
+    except KeyboardInterrupt:
+        clock.set_watchdog(_AT_REPL_MS)
+        print("Motewise stopped; it restarts in 10 minutes, or at machine.reset()")
+
+
+def _report_crash(error: Exception) -> None:
+    gc.collect()
+    sys.print_exception(error)
+    with open(DATA_FOLDER + "/crash.txt", "w") as stream:
+        sys.print_exception(error, stream)

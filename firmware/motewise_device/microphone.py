@@ -1,0 +1,63 @@
+"""An I2S microphone. The driver drops audio without a word, so the loss is worked out from the clock."""
+
+import time
+
+from machine import I2S, Pin
+from micropython import const
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from array import array
+
+_BLOCK_SAMPLES = const(256)
+_BLOCK_BYTES = const(2048)
+_BLOCKS = const(20)  # 40 kB outside the Python heap; at 16 kHz a reader may fall 304 ms behind
+_BLOCKED_MS = const(12)  # no read of waiting audio takes this long
+_LONGEST_STALL_MS = const(600_000)  # keeps the sums below 2^30
+
+
+class Microphone:
+    """Takes its buffers at once; call `start` before the first `read`."""
+
+    def __init__(self, pins: "dict[str, int]", rate_hz: int, settle_ms: int) -> None:
+        self.overruns = 0
+        self._pins = (Pin(pins["sck"]), Pin(pins["ws"]), Pin(pins["sd"]))
+        self._rate_hz = rate_hz
+        self._settle_blocks = -(-settle_ms * rate_hz // (1000 * _BLOCK_SAMPLES))
+        self._discarded = bytearray(4 * _BLOCK_SAMPLES)
+        self._waiting = 0  # samples that were in the driver's buffer at `_read_ms`
+        self._read_ms = 0
+        self._open()
+
+    def _open(self) -> None:
+        sck, ws, sd = self._pins
+        ibuf = _BLOCKS * _BLOCK_BYTES
+        self._i2s = I2S(0, sck=sck, ws=ws, sd=sd, mode=I2S.RX, bits=32, format=I2S.MONO, rate=self._rate_hz, ibuf=ibuf)
+
+    def start(self) -> None:
+        """Start the clocks afresh, and discard what the microphone sends while it wakes."""
+        self._open()
+        for _ in range(self._settle_blocks):
+            self._i2s.readinto(self._discarded)
+        self._waiting = 0
+        self._read_ms = time.ticks_ms()
+
+    def stop(self) -> None:
+        self._i2s.deinit()
+
+    def read(self, words: "array") -> int:
+        """Fill `words`, and return the milliseconds of audio lost just before them. Allocates nothing."""
+        began_ms = time.ticks_ms()
+        waiting = self._waiting + self._samples_in(time.ticks_diff(began_ms, self._read_ms))
+        lost = max(0, waiting // _BLOCK_SAMPLES - (_BLOCKS - 1)) * _BLOCK_SAMPLES
+        self._i2s.readinto(words)
+        self._read_ms = time.ticks_ms()
+        took_ms = time.ticks_diff(self._read_ms, began_ms)
+        # A read that had to wait emptied the buffer, which cancels any drift between the two clocks.
+        self._waiting = 0 if took_ms >= _BLOCKED_MS else max(0, waiting - lost + self._samples_in(took_ms) - len(words))
+        if lost:
+            self.overruns += 1
+        return lost * 20 // (self._rate_hz // 50)
+
+    def _samples_in(self, duration_ms: int) -> int:
+        return min(duration_ms, _LONGEST_STALL_MS) * (self._rate_hz // 50) // 20

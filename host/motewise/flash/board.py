@@ -1,0 +1,96 @@
+"""Checks a board, and flashes it as a site's head or one of its nodes."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from motewise.boards import CHIPS, Board
+from motewise.errors import MotewiseError
+from motewise.flash.bundle import HEAD, Role, board_for, board_settings, build_bundle, role_name
+from motewise.flash.link import Link, connect
+from motewise.flash.ports import find_port
+from motewise.flash.transfer import Transfer, install, load_agent
+from motewise.site import Site
+from motewise_core.model import Model
+
+_MPY_FORMAT = (6, 3)  # what our mpy-cross writes
+_ARCHS = {2: "x64", 10: "xtensawin", 11: "rv32imc"}
+_REINSTALL = "install a release from micropython.org/download with --firmware IMAGE.bin"
+
+
+@dataclass(frozen=True)
+class Flashed:
+    role: Role
+    port: str
+    chip: str
+    micropython: str
+    transfer: Transfer
+
+    def __str__(self) -> str:
+        done = self.transfer
+        what = f"sent {len(done.sent)} files ({done.sent_bytes / 1024:.1f} kB), {done.unchanged} unchanged"
+        kept = f"; your main.py is kept as {done.backup}" if done.backup else ""
+        return f"{role_name(self.role)} on {self.port} ({self.chip}, MicroPython {self.micropython}): {what}{kept}"
+
+
+def flash_board(
+    site: Site,
+    model: Model,
+    role: Role | None,
+    port: str | None = None,
+    *,
+    folder: str | Path = ".",
+    advance: Callable[[float], None] = lambda share: None,
+) -> Flashed:
+    """With no `role`, a board that was flashed for this site keeps its own. `folder` is the site file's."""
+    site.key_bytes()
+    if role is not None:  # refuse before the board is disturbed
+        board_settings(site, model, role, board_for(site, role, folder))
+    port = find_port(port)
+    with connect(port) as link:
+        load_agent(link)
+        machine, version, mpy, file_system = link.value("facts()")
+        role = _present_role(link, site) if role is None else role
+        board = board_for(site, role, folder)
+        try:
+            arch = check_firmware(board, machine, version, mpy, file_system)
+        except MotewiseError as error:
+            raise MotewiseError(f"{port}, to be {role_name(role)}: {error}") from None
+        transfer = install(link, build_bundle(site, model, role, board, arch), advance)
+    return Flashed(role, port, board.chip.name, ".".join(map(str, version)), transfer)
+
+
+def check_firmware(board: Board, machine: str, version: tuple[int, ...], mpy: int, file_system: str | None) -> str:
+    """The architecture to compile for, given what a board says of itself."""
+    named = re.match(r"esp32(?:-?([schp]\d+))?", machine.rpartition(" with ")[2].lower())
+    chip = "esp32" + (named[1] or "") if named else None
+    if chip not in CHIPS:
+        raise MotewiseError(f"this board is {machine!r}; use an ESP32, S3, C3 or C6")
+    if chip != board.chip.name:
+        raise MotewiseError(
+            f"this chip is {chip}, but the profile {board.name} is for {board.chip.name}; "
+            f'set board = "{chip}" in the site file and wire it to match'
+        )
+    release = ".".join(map(str, version))
+    if version[:2] < board.chip.oldest_micropython:
+        oldest = ".".join(map(str, board.chip.oldest_micropython))
+        raise MotewiseError(f"it has MicroPython {release}, and {chip} needs {oldest} or later; {_REINSTALL}")
+    if (mpy & 0xFF, mpy >> 8 & 3) != _MPY_FORMAT:
+        raise MotewiseError(f"MicroPython {release} cannot load this Motewise's .mpy files; {_REINSTALL} (1.29 works)")
+    if mpy >> 10 & 15 not in _ARCHS:
+        raise MotewiseError(f"this build of MicroPython cannot run machine code; {_REINSTALL}")
+    if file_system == "VfsFat":
+        raise MotewiseError(f"its files are on FAT, which a power cut can ruin; save them, then {_REINSTALL}")
+    return _ARCHS[mpy >> 10 & 15]
+
+
+def _present_role(link: Link, site: Site) -> Role:
+    slot = link.installed_folder()
+    if slot:
+        name, node_id = link.value(f"identity({slot!r})")
+        if name == site.name:
+            return HEAD if node_id is None else node_id
+    raise MotewiseError(
+        f"{link.port} has no part in this site yet; add --head, or --node and one of {', '.join(map(str, site.node_ids))}"
+    )

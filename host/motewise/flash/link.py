@@ -1,0 +1,140 @@
+"""Runs code on a board through mpremote's raw REPL, whatever the board was doing."""
+
+import ast
+import contextlib
+import io
+import os
+import struct
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from mpremote.transport import TransportError, TransportExecError
+from mpremote.transport_serial import SerialTransport
+
+from motewise.errors import MotewiseError
+from motewise.flash.slots import slot_of
+
+_ATTEMPTS = 3
+_PROMPT_WAIT_S = 6.0  # longer than a node's longest sleep
+_SILENCE_S = 10.0
+_QUIET_S = 0.1
+_BROKEN = (TransportError, OSError, struct.error)
+# A watchdog cannot be stopped, only lengthened. It also brings a forgotten board back to work.
+_LENGTHEN_WATCHDOG = "import os\nif os.uname()[0]=='esp32':__import__('machine').WDT(timeout=600000)"
+
+
+class Link:
+    """A freshly reset interpreter, with `main.py` not running."""
+
+    def __init__(self, port: str, transport: Any) -> None:
+        self.port = port
+        self.lost = False
+        self._transport = transport
+
+    def run(self, code: str) -> bytes:
+        """What the code prints. It may be silent for up to ten seconds."""
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):  # mpremote prints what it did not expect
+                return self._transport.exec(code)
+        except TransportExecError as error:
+            reason = error.error_output.strip().splitlines()[-1]
+            raise MotewiseError(f"{self.port}: the board reported {reason!r}; reset it and try again") from error
+        except _BROKEN as error:
+            self.lost = True
+            raise MotewiseError(f"{self.port}: the board stopped answering; check the cable and try again") from error
+
+    def value(self, expression: str) -> Any:
+        printed = self.run(f"print(repr({expression}))")
+        try:
+            return ast.literal_eval(printed.decode().splitlines()[-1])
+        except (ValueError, SyntaxError, IndexError) as error:
+            raise MotewiseError(
+                f"{self.port}: the board's answer was garbled; check the cable and try again"
+            ) from error
+
+    def main_script(self) -> bytes | None:
+        """The start of `main.py`, if there is one."""
+        return self.value("open('/main.py','rb').read(1024) if 'main.py' in __import__('os').listdir('/') else None")
+
+    def installed_folder(self) -> str | None:
+        """Where the board's Motewise is, if `main.py` starts one."""
+        return slot_of(self.main_script())
+
+
+@contextlib.contextmanager
+def connect(port: str) -> Iterator[Link]:
+    """Stop the board's program, and restart the board afterwards."""
+    transport = _open(port)
+    try:
+        _enter(transport, port)
+        link = Link(port, transport)
+        try:
+            yield link
+        finally:
+            if not link.lost:
+                with contextlib.suppress(*_BROKEN):
+                    transport.serial.write(b"\x03\x02\r\x01")
+                    transport.serial.write(b"import machine\nmachine.reset()\x04")
+                    transport.read_until(1, b">OK", timeout_overall=2)
+    finally:
+        with contextlib.suppress(OSError):
+            transport.close()
+        transport.serial.close()
+
+
+def _open(port: str) -> Any:
+    try:
+        transport = SerialTransport(port, timeout=_SILENCE_S)
+    except (TransportError, ValueError) as error:
+        cure = "close any other program that has it open, such as `motewise monitor` or Thonny"
+        if os.name != "nt" and not os.path.exists(port):
+            cure = "there is no such port; plug the board in, or leave --port out"
+        elif os.name != "nt" and not os.access(port, os.R_OK | os.W_OK):
+            cure = "permission denied; on Linux, join the group dialout and log in again"
+        elif os.path.isfile(port) or os.path.isdir(port):
+            cure = "it is not a serial port"
+        raise MotewiseError(f"cannot open {port}: {cure}") from error
+    transport.serial.write_timeout = _SILENCE_S
+    return transport
+
+
+def _enter(transport: Any, port: str) -> None:
+    for attempt in range(_ATTEMPTS):
+        with contextlib.suppress(*_BROKEN), contextlib.redirect_stdout(io.StringIO()):
+            if attempt:
+                _press_reset(transport.serial)
+            if _reach_prompt(transport.serial):
+                transport.enter_raw_repl(soft_reset=False)
+                transport.exec_raw(_LENGTHEN_WATCHDOG)
+                transport.enter_raw_repl()
+                return
+    raise MotewiseError(
+        f"{port}: no MicroPython prompt. Press the board's reset button and try again within a minute; "
+        "on a new board, install MicroPython with --firmware IMAGE.bin"
+    )
+
+
+def _reach_prompt(serial: Any) -> bool:
+    """mpremote's one Ctrl-C is lost on a board that is booting or asleep, so keep knocking."""
+    heard = b""
+    deadline = time.monotonic() + _PROMPT_WAIT_S
+    while b">>> " not in heard:
+        if time.monotonic() > deadline:
+            return False
+        serial.write(b"\x03\x02")  # Ctrl-B leaves the raw REPL, where Ctrl-C shows nothing
+        time.sleep(0.005)
+        heard = heard[-3:] + serial.read(serial.in_waiting)
+    while heard and time.monotonic() < deadline + _SILENCE_S:
+        time.sleep(_QUIET_S)
+        heard = serial.read(serial.in_waiting)
+    return True
+
+
+def _press_reset(serial: Any) -> None:
+    """RTS without DTR holds the usual development board in reset."""
+    with contextlib.suppress(OSError):  # a pseudo-terminal has neither
+        for held in (True, False):
+            serial.rts = held
+            serial.dtr = False  # after RTS, which some Windows drivers send only along with DTR
+            time.sleep(0.1)

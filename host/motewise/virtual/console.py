@@ -1,0 +1,142 @@
+"""Carries bytes between a virtual board's port and its interpreter, with the habits of a real console."""
+
+import contextlib
+import re
+import select
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from motewise.virtual.hardware import Hardware
+from motewise.virtual.port import Port
+
+_CTRL_A, _CTRL_C = b"\x01", b"\x03"
+_INPUT_BUFFER_BYTES = 260
+_RAW_BANNER, _PROMPT = b"raw REPL; CTRL-B to exit\r\n>", b">>> "
+_BARE_LINE_FEED = re.compile(rb"(?<!\r)\n")
+_POLL_S = 0.02
+_STUCK_S = 2.0
+
+
+class Console:
+    def __init__(self, path: Path, hardware: Hardware, on_open: Callable[[], None]) -> None:
+        self.at_repl = False
+        self.raw = False  # the REPL's mode, which a soft reset keeps
+        self._path = path
+        self._hardware = hardware
+        self._on_open = on_open
+        self._lock = threading.RLock()
+        self._port: Port | None = Port(path)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ours, self.theirs = socket.socketpair()  # the interpreter's stdin and stdout
+        self._ours.setblocking(False)
+        self._tail = b""
+        self._muted = False
+        self._ctrl_c_at: float | None = None
+        self._closed = False
+        self._thread = threading.Thread(target=self._relay, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed = True
+        self._thread.join()
+        self.plug(False)
+        self._ours.close()
+        self.theirs.close()
+
+    def plug(self, plugged: bool) -> None:
+        with self._lock:
+            if self._port and not plugged:
+                self._port.close()
+                self._port = None
+            elif plugged and not self._port:
+                self._port = Port(self._path)
+
+    def attach(self, process: "subprocess.Popen[bytes] | None") -> None:
+        """Give the console to a new interpreter, or to none."""
+        with self._lock:
+            self._pass_output()
+            self._drop_input()
+            self._process, self.at_repl, self._muted, self._ctrl_c_at = process, False, False, None
+
+    def reach_repl(self) -> None:
+        with self._lock:
+            self._pass_output()
+            self.at_repl = True
+            if self.raw:  # the unix port always starts with the friendly prompt
+                self._muted, self._tail = True, b""
+                self._ours.send(_CTRL_A)
+
+    def say(self, data: bytes) -> None:
+        with self._lock:
+            if self._port:
+                self._port.write(data)
+
+    def _relay(self) -> None:
+        while not self._closed:
+            port = self._port
+            with contextlib.suppress(OSError):  # unplugged meanwhile
+                select.select([self._ours, port.fd] if port and port.is_open else [self._ours], [], [], _POLL_S)
+            with self._lock:
+                self._pass_input()
+                self._pass_output()
+                self._interrupt_if_stuck()
+
+    def _pass_input(self) -> None:
+        if not self._port:
+            return
+        was_open = self._port.is_open
+        typed = self._port.read()
+        if self._port.is_open and not was_open:
+            self._on_open()
+        if not typed or not self._process or self._hardware.asleep:
+            return
+        if _CTRL_C in typed:
+            self._ctrl_c_at = self._ctrl_c_at or time.monotonic()
+            if self._hardware.waiting or not self.at_repl:
+                self._drop_input()
+                self._hardware.interrupt()
+                typed = typed.rpartition(_CTRL_C)[2]
+        if not self.at_repl:
+            typed = typed[: max(0, _INPUT_BUFFER_BYTES - len(self._peek_input()))]
+        with contextlib.suppress(BlockingIOError):
+            self._ours.send(typed)
+
+    def _pass_output(self) -> None:
+        printed = b""
+        with contextlib.suppress(BlockingIOError):
+            printed = self._ours.recv(1 << 20)
+        seen, self._tail = self._tail + printed, (self._tail + printed)[-len(_RAW_BANNER) :]
+        if not self.at_repl:
+            self._hardware.printed(len(printed))
+        elif self._muted:
+            self._muted = _RAW_BANNER not in seen
+            printed = b"" if self._muted else _RAW_BANNER
+        elif _RAW_BANNER in seen or _PROMPT in seen:
+            self.raw = seen.rfind(_RAW_BANNER) > seen.rfind(_PROMPT)
+        self.say(_BARE_LINE_FEED.sub(b"\r\n", printed))
+
+    def _interrupt_if_stuck(self) -> None:
+        """Code that neither calls the hardware nor reads its input needs a signal."""
+        if self._ctrl_c_at and self._process and time.monotonic() > self._ctrl_c_at + _STUCK_S:
+            self._ctrl_c_at = None
+            unheard = _CTRL_C in self._peek_input() if self.at_repl else self._hardware.interrupt_pending
+            if unheard and self._hardware.waiting:
+                self._hardware.interrupt()
+            elif unheard:
+                self._hardware.cancel_interrupt()
+                self._process.send_signal(signal.SIGINT)
+
+    def _peek_input(self) -> bytes:
+        try:
+            return self.theirs.recv(1 << 16, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+        except BlockingIOError:
+            return b""
+
+    def _drop_input(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self.theirs.recv(1 << 20, socket.MSG_DONTWAIT)

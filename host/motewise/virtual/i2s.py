@@ -1,0 +1,115 @@
+"""An I2S microphone, and the ESP32 driver that reads it through a ring of DMA blocks."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from motewise.virtual.hardware import Hardware
+
+Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, samples, rate_hz) -> int32 words
+
+_BLOCK_SAMPLES = 256
+_BLOCK_BYTES = 2048
+_COPY_US_PER_SAMPLE = 1  # assumed: the driver picks the bytes out one at a time
+_SELF_NOISE = 2**31 * 10 ** (-87 / 20) / 2**0.5
+_EINVAL = 22
+
+
+class Microphone:
+    """An INMP441. Set its attributes to stage faults."""
+
+    def __init__(self, seed: int) -> None:
+        self.sound: Sound | None = None  # None: only its own noise
+        self.slot = "left"  # "right" when its L/R pin is high
+        self.start_samples = 4096  # of zeros, after its clock starts
+        self.gain = 1.0
+        self.offset = 0.0  # of full scale
+        self.junk_bits = 8
+        self.clock_error = 0.0
+        self.lost_samples = 0  # to overruns, of which firmware is told nothing
+        self.restarts = 0
+        self._random = np.random.default_rng(seed)
+        self._junk = self._random.integers(0, 1 << 16, 1 << 12, dtype=np.int32)
+
+    def restart_clock(self) -> None:
+        self.restarts += 1
+
+    def words(self, first: int, samples: int, rate_hz: int, since_start: int) -> np.ndarray:
+        words = self.sound(first, samples, rate_hz) if self.sound else self._random.normal(0, _SELF_NOISE, samples)
+        if self.gain != 1 or self.offset or not self.sound:
+            words = np.clip(words * self.gain + self.offset * 2**31, -(2**31), 2**31 - 1).astype(np.int32)
+        low_bits = (1 << self.junk_bits) - 1
+        words = words & ~low_bits | np.resize(self._junk, samples) & low_bits
+        words[: max(0, self.start_samples - since_start)] = 0
+        return words
+
+
+def i2s_class(hardware: "Hardware") -> type:
+    """`machine.I2S` for one board: blocking reception only."""
+    instances: dict[int, Any] = {}
+    microphone = hardware.microphone
+
+    class I2S:
+        RX, TX = 0, 1
+        MONO, STEREO = 0, 1
+
+        def __new__(cls, id: int, **settings: Any) -> "I2S":
+            if id not in range(2 if hardware.board.chip.arch == "xtensawin" else 1):
+                raise ValueError("invalid id")
+            return instances.setdefault(id, super().__new__(cls))
+
+        def __init__(self, id: int, **settings: Any) -> None:
+            self.init(**settings)
+
+        def init(self, *, sck: Any, ws: Any, sd: Any, mode: int, bits: int, format: int, rate: int, ibuf: int) -> None:
+            for name, valid in (("mode", mode == self.RX), ("bits", bits in (16, 32)), ("format", format in (0, 1))):
+                if not valid:
+                    raise ValueError(f"invalid {name}")
+            wiring = [hardware.board.pins.get(name) for name in ("sck", "ws", "sd")]
+            self._wired = [int(sck), int(ws), int(sd)] == wiring
+            self._type = np.int32 if bits == 32 else np.int16
+            self._slots = ("left", "right") if format == self.STEREO else ("left",)
+            self._rate_hz = rate
+            self._queued_blocks = max(2, ibuf // _BLOCK_BYTES) - 1
+            self._open = True
+            hardware.spend(1000)
+            self._start_clock()
+
+        def _start_clock(self) -> None:
+            self._restarts = microphone.restarts
+            self._start_us = hardware.timeline.now_us
+            self._taken = 0
+
+        def deinit(self) -> None:
+            self._open = False
+
+        def readinto(self, buffer: Any) -> int:
+            out = np.frombuffer(buffer, np.uint8)
+            samples, odd_bytes = divmod(len(out), len(self._slots) * np.dtype(self._type).itemsize)
+            if odd_bytes:
+                raise OSError(_EINVAL)
+            if not self._open:
+                raise OSError(-258, "ESP_ERR_INVALID_ARG")
+            if self._restarts != microphone.restarts:
+                self._start_clock()
+            hardware.spend(0)  # for what it printed
+            per_us = self._rate_hz * (1 + microphone.clock_error) / 1e6
+            filled_blocks = int((hardware.timeline.now_us - self._start_us) * per_us) // _BLOCK_SAMPLES
+            first = max(self._taken, (filled_blocks - self._queued_blocks) * _BLOCK_SAMPLES)
+            microphone.lost_samples += first - self._taken
+            self._taken = first + samples
+            last_block_end = -(-self._taken // _BLOCK_SAMPLES) * _BLOCK_SAMPLES
+            filled_in_us = self._start_us + round(last_block_end / per_us) - hardware.timeline.now_us
+            hardware.spend(max(filled_in_us + 100, samples * _COPY_US_PER_SAMPLE))
+
+            frames = out.view(self._type).reshape(samples, len(self._slots))
+            frames[:] = 0
+            if self._wired and microphone.slot in self._slots:
+                at = self._start_us * self._rate_hz // 1_000_000 + first
+                words = microphone.words(at, samples, self._rate_hz, first)
+                frames[:, self._slots.index(microphone.slot)] = words if self._type is np.int32 else words >> 16
+            return len(out)
+
+    return I2S

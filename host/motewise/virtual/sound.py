@@ -1,0 +1,48 @@
+"""Plays a recording to the microphones, round and round, reading only as far as they have listened."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from motewise.recording import Recording
+
+_SLICE = 2048  # a recording comes in whole slices
+
+
+class Player:
+    """One node's track."""
+
+    def __init__(self, recording: Recording, node_id: int) -> None:
+        self._recording = recording
+        self._node_id = node_id
+        self._start_us = 0
+        self._rate_hz = 0
+        self._blocks: Iterator[np.ndarray] = iter(())
+        self._block = np.zeros(0, np.int32)
+        self._block_at = 0
+
+    def rewind(self, start_us: int) -> None:
+        self._start_us = start_us
+
+    def __call__(self, first: int, samples: int, rate_hz: int) -> np.ndarray:
+        length = round(self._recording.duration_s * rate_hz) // _SLICE * _SLICE or _SLICE
+        at = (first - self._start_us * rate_hz // 1_000_000) % length
+        words = np.empty(samples, np.int32)
+        filled = 0
+        while filled < samples:
+            piece = self._from(at, rate_hz)[: min(samples - filled, length - at)]
+            words[filled : filled + len(piece)] = piece
+            filled += len(piece)
+            at = (at + len(piece)) % length
+        return words
+
+    def _from(self, at: int, rate_hz: int) -> np.ndarray:
+        if at < self._block_at or rate_hz != self._rate_hz:
+            self._rate_hz, self._block_at, self._block = rate_hz, 0, self._block[:0]
+            self._blocks = self._recording.words(
+                self._node_id, {"rate_hz": rate_hz, "frame": _SLICE, "slice_frames": 1}
+            )
+        while at >= self._block_at + len(self._block):
+            self._block_at += len(self._block)
+            self._block = next(self._blocks, np.zeros(1 << 16, np.int32))  # this node's file ends early
+        return self._block[at - self._block_at :]

@@ -1,0 +1,71 @@
+"""Virtual time, shared by the threads that stand for boards.
+
+Time moves only while every actor that holds it is waiting, and then jumps to the earliest wake-up.
+Computing therefore takes no time, and a busy host slows a cluster down without changing what it does.
+"""
+
+import threading
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.now_us = 0
+        self._lock = threading.Lock()
+        self._holding: set[Actor] = set()
+        self._waiting: dict[Actor, int] = {}
+
+    def _advance(self) -> None:
+        while self._waiting and not self._holding:
+            self.now_us = max(self.now_us, min(self._waiting.values()))
+            due = [actor for actor, until_us in self._waiting.items() if until_us <= self.now_us]
+            for actor in due:
+                self._resume(actor)
+            if not self._holding and not any(actor.holds for actor in self._waiting):
+                break
+
+    def _resume(self, actor: "Actor") -> None:
+        del self._waiting[actor]
+        if actor.holds:
+            self._holding.add(actor)
+        actor.resumed.release()
+
+
+class Actor:
+    """One thread's place on a timeline. Between waits it holds time still, unless it has let go."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        self.holds = False
+        self.resumed = threading.Lock()
+        self.resumed.acquire()
+        self._roused = False
+
+    def hold(self, holds: bool = True) -> None:
+        timeline = self.timeline
+        with timeline._lock:
+            self.holds = holds
+            if holds and self not in timeline._waiting:
+                timeline._holding.add(self)
+            else:
+                timeline._holding.discard(self)
+                timeline._advance()
+
+    def wait(self, until_us: int) -> None:
+        """Return at `until_us`, or sooner if roused."""
+        timeline = self.timeline
+        with timeline._lock:
+            if self._roused or until_us <= timeline.now_us:
+                self._roused = False
+                return
+            timeline._holding.discard(self)
+            timeline._waiting[self] = until_us
+            timeline._advance()
+        self.resumed.acquire()
+
+    def rouse(self) -> None:
+        """End the current wait, or else the next."""
+        with self.timeline._lock:
+            if self in self.timeline._waiting:
+                self.timeline._resume(self)
+            else:
+                self._roused = True
