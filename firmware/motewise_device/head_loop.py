@@ -1,0 +1,86 @@
+"""The head's main loop: radio, journal and console, with its devices passed in."""
+
+from motewise_core import telemetry
+from motewise_core.ticks import ticks_diff
+from motewise_device.head_pump import pump_head
+
+_IDLE_WAIT_MS = 250
+_BUSY_WAIT_MS = 5  # a host that is emptying the journal asks again at once
+_BUSY_MS = 100
+_STALLED_MS = 190  # a UART takes 90 ms over the longest line; a USB port that nobody reads takes 200 or 500
+_MOST_LINE_BYTES = 80
+_MOST_BYTES_A_TURN = 260
+
+
+class HeadLoop:
+    """`console` has `.read()`, which gives one byte or b"" at once, and `.write(line)`."""
+
+    def __init__(self, gateway: object, radio: object, clock: object, console: object, battery: object) -> None:
+        self.gateway = gateway
+        self._radio = radio
+        self._clock = clock
+        self._console = console
+        self._battery = battery
+        self._line = b""
+        self._busy = False
+        self._answered_ms = 0
+        gateway.battery_mv = battery.millivolts()
+
+    def receive(self, wait_ms: int) -> "bytes | None":
+        packet = self._radio.receive(wait_ms)
+        if not packet:
+            return None
+        self.gateway.rssi_dbm = self._radio.rssi_dbm
+        return bytes(packet)  # the radio reuses its buffer
+
+    def send(self, packet: bytes) -> None:
+        self._radio.send(packet)
+        self.gateway.replied(packet[1])
+
+    def step(self) -> None:
+        gateway = self.gateway
+        pump_head(gateway.head, self, self._clock, _BUSY_WAIT_MS if self._busy else _IDLE_WAIT_MS)
+        now_ms = self._clock.now_ms()
+        if gateway.tick(now_ms):
+            gateway.battery_mv = self._battery.millivolts()
+        gateway.flags &= ~telemetry.FLAG_RADIO_DEAF
+        if self._radio.deaf:
+            gateway.flags |= telemetry.FLAG_RADIO_DEAF
+        self._busy = self._busy and ticks_diff(now_ms, self._answered_ms) < _BUSY_MS
+        self._write(gateway.news())
+        line = self._read_line()
+        if line:
+            gateway.tick(self._clock.now_ms())  # the host sets its watch by the answer
+            self._write(gateway.answer(line))
+            self._busy = True
+            self._answered_ms = self._clock.now_ms()
+
+    def _read_line(self) -> bytes:
+        for _ in range(_MOST_BYTES_A_TURN):
+            byte = self._console.read()
+            if not byte:
+                break
+            if byte == b"#":
+                self._line = byte
+            elif self._line and byte in b"\r\n":
+                line, self._line = self._line, b""
+                return line
+            elif 0 < len(self._line) < _MOST_LINE_BYTES:
+                self._line += byte
+        return b""
+
+    def _write(self, line: bytes) -> None:
+        if line:
+            started_ms = self._clock.now_ms()
+            self._console.write(line)
+            if ticks_diff(self._clock.now_ms(), started_ms) > _STALLED_MS:
+                self.gateway.streaming = False  # until the host speaks again
+
+    def run(self) -> None:
+        """Never returns. What is in RAM goes to flash before a crash or Ctrl-C takes its course."""
+        try:
+            while True:
+                self.step()
+        except BaseException as error:
+            self.gateway.stop(isinstance(error, KeyboardInterrupt))
+            raise

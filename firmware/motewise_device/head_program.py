@@ -1,0 +1,53 @@
+"""Starts the head on a board."""
+
+import os
+import select
+import sys
+
+from motewise_core.gateway import Gateway
+from motewise_device.head_loop import HeadLoop
+from motewise_device.segments import Segments
+
+_POWER_KEPT = (2, 3)  # reset causes: a crash or machine.reset(), and the watchdog
+
+
+class Console:
+    def __init__(self) -> None:
+        self._poll = select.poll()
+        self._poll.register(sys.stdin, select.POLLIN)
+
+    def read(self) -> bytes:
+        return sys.stdin.buffer.read(1) if self._poll.poll(0) else b""
+
+    def write(self, line: bytes) -> None:
+        sys.stdout.buffer.write(line)
+
+
+def _count_boot(path: str) -> int:
+    """Lets the host see that a boot too short to journal anything came between two others."""
+    try:
+        with open(path) as stream:
+            boots = int(stream.read()) + 1
+    except (OSError, ValueError):
+        boots = 0
+    try:
+        with open(path, "w") as stream:
+            stream.write(str(boots))
+    except OSError:
+        pass
+    return boots
+
+
+def run(board: object) -> None:
+    chip = None
+    bus = board.i2c() if board.config.get("ds3231") else None
+    if bus:
+        from motewise_device.ds3231 import Ds3231
+
+        chip = Ds3231(bus)
+    store = Segments(board.data_folder + "/journal")
+    boots = _count_boot(board.data_folder + "/boots")
+    power_kept = board.reset_cause in _POWER_KEPT
+    now_ms = board.clock.now_ms()
+    gateway = Gateway(board.model, board.config, store, chip, os.urandom(24), boots, power_kept, now_ms)
+    HeadLoop(gateway, board.radio, board.clock, Console(), board.battery).run()

@@ -1,0 +1,24 @@
+"""What the commands that talk to a head have in common."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+SiteFile = Annotated[Path, Argument(metavar="[SITE]", help="The site file, or its folder.")]
+PortName = Annotated[str | None, Option("--port", "-p", help="The serial port.  [default: the one ESP32 plugged in]")]
+
+
+def stop_on_signals() -> threading.Event:
+    """The first Ctrl-C or SIGTERM sets the event, so that work ends tidily; the second ends the process."""
+    stop = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, on_signal)
+    return stop

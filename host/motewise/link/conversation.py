@@ -1,0 +1,185 @@
+"""The host's side of the serial conversation, over any port."""
+
+import secrets
+import struct
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from motewise.errors import MotewiseError
+from motewise.link import messages
+from motewise.link.messages import Description, HeadStatus, Levels, Sighted
+from motewise_core import telemetry
+
+_ANSWER_S = 1.5
+_HELLO_S = 0.5
+_TRIES = 8
+_MOST_LINE_BYTES = 1 << 15
+_MOST_NEWS = 100_000
+_UART_BYTES_PER_S = 11_520
+_PLAUSIBLE_S = range(1_735_689_600, 4_102_444_800)  # 2025 to 2099, where a DS3231's calendar ends
+_REBOOT_SLACK_S = 1.0
+
+
+class LinkLost(MotewiseError):
+    """The head stopped answering or rebooted, or the port went away. Connecting again may cure it."""
+
+
+class Port(Protocol):
+    name: str
+
+    def read(self) -> bytes:
+        """What has come, after waiting a moment for something. Raises OSError if the port has gone."""
+
+    def write(self, data: bytes) -> object: ...
+
+    def close(self) -> None: ...
+
+
+class Clock(Protocol):
+    """The `time` module, or a simulation of it."""
+
+    def time(self) -> float: ...
+
+    def monotonic(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...
+
+
+class Link:
+    """One boot of one head. Lines that are damaged, stale or replayed are skipped, and commands are sent again.
+
+    `was_there` says that the port existed well before it was opened: if the head then turns out to have just
+    booted, opening the port did that, which dates the end of its run before. `nudge` is tried on a silent head.
+    """
+
+    def __init__(
+        self,
+        port: Port,
+        clock: Clock = time,
+        wait_s: float = 20,
+        was_there: bool = False,
+        nudge: Callable[[], None] | None = None,
+    ) -> None:
+        self.port = port
+        self.clock = clock
+        self.skipped = 0  # lines
+        self.chip_error_s: float | None = None  # how far ahead the DS3231 was when the time was first set
+        self._lines: deque[bytes] = deque()
+        self._partial = b""
+        self._boot = b""
+        self._news: deque[Levels | Sighted] = deque(maxlen=_MOST_NEWS)
+        opened_s = clock.monotonic()
+        while not self._ask(_HELLO_S + (clock.monotonic() - opened_s) / 8):
+            if nudge and clock.monotonic() - opened_s > wait_s / 2:
+                nudge()
+            if clock.monotonic() - opened_s > wait_s:
+                raise LinkLost(
+                    f"{port.name}: no Motewise head answers; check that this board is the head and that it has been"
+                    " flashed, then press its reset button"
+                )
+        self._command, self._told = self.latest.last_command, self.latest.last_news
+        self.rebooted = self.latest.uptime_s < clock.monotonic() - opened_s + _REBOOT_SLACK_S
+        self._witness = self.rebooted and was_there
+        self.chip_error_s = self.set_time()
+        self.description: Description = messages.read_description(self._request(telemetry.DESCRIBE))
+
+    def status(self) -> HeadStatus:
+        """Ask afresh. `latest` keeps the answer, and `latest_utc_s` the time at which it was true."""
+        for _ in range(_TRIES):
+            if self._ask(_ANSWER_S):
+                return self.latest
+        raise LinkLost(f"{self.port.name}: the head has stopped answering; check its cable and power")
+
+    def set_time(self) -> float | None:
+        """Tell the head the time, and return how many seconds ahead its DS3231 was, if it has a running one."""
+        self.status()
+        if int(self.latest_utc_s) not in _PLAUSIBLE_S:
+            raise MotewiseError("this computer's clock is not set; set it, because the head takes its time from it")
+        seconds, rest_ms = divmod(round(self.latest_utc_s * 1000), 1000)
+        registers = messages.chip_registers(round(self.clock.time()))
+        payload = struct.pack(telemetry.TIME, self.latest.ticks_ms, seconds, rest_ms, self._witness, registers)
+        chip_ms = messages.chip_utc_ms(self._request(telemetry.SET_TIME, payload))
+        return None if chip_ms is None else chip_ms / 1000 - self.clock.time()
+
+    def set_mode(self, mode: int) -> None:
+        """Lasts two minutes, unless it is set again."""
+        self._request(telemetry.SET_MODE, bytes([mode]))
+
+    def read(self, segment: int, offset: int) -> tuple[int, bytes]:
+        """Some of the journal, after telemetry.MORE, CAUGHT_UP or FINISHED."""
+        answer = self._request(telemetry.READ, struct.pack(telemetry.PLACE, segment, offset))
+        return answer[0], answer[1:]
+
+    def drop(self, before: int) -> int:
+        """Delete the oldest segment if its number is below `before`; return the number of the oldest left."""
+        return struct.unpack(telemetry.PLACE, self._request(telemetry.DROP, struct.pack(telemetry.PLACE, before, 0)))[0]
+
+    def seal(self) -> None:
+        self._request(telemetry.SEAL)
+
+    def news(self, wait_s: float = 0) -> list[Levels | Sighted]:
+        """What the head has sent in check or record mode, after listening for `wait_s` more."""
+        self._await(0, 0, wait_s)
+        items = list(self._news)
+        self._news.clear()
+        return items
+
+    def _ask(self, wait_s: float) -> bool:
+        nonce = secrets.randbits(32)
+        self._send(telemetry.ASK, nonce)
+        answer = self._await(telemetry.ASK + telemetry.ANSWER, nonce, wait_s)
+        if answer is None:
+            return False
+        boot, payload = answer
+        if self._boot and boot != self._boot:
+            raise LinkLost(f"{self.port.name}: the head rebooted; check its power")
+        try:
+            self.latest = messages.read_status(payload)
+        except struct.error:
+            raise MotewiseError(f"{self.port.name}: the head runs another release; flash it again") from None
+        self._boot = boot
+        self.latest_utc_s = self.clock.time() - (len(payload) + 13) * 4 / 3 / _UART_BYTES_PER_S
+        return True
+
+    def _request(self, kind: int, payload: bytes = b"") -> bytes:
+        for _ in range(_TRIES):
+            self._command += 1  # every command may be obeyed twice
+            self._send(kind, self._command, payload)
+            answer = self._await(kind + telemetry.ANSWER, self._command, _ANSWER_S)
+            if answer:
+                return answer[1]
+            self._command = max(self._command, self.status().last_command)
+        raise LinkLost(f"{self.port.name}: too many lines are damaged; try another cable")
+
+    def _send(self, kind: int, counter: int, payload: bytes = b"") -> None:
+        try:
+            self.port.write(telemetry.encode(kind, self._boot, counter, payload))
+        except OSError as error:
+            raise LinkLost(f"{self.port.name}: the port has gone; check the cable") from error
+
+    def _await(self, wanted: int, counter: int, wait_s: float) -> tuple[bytes, bytes] | None:
+        deadline_s = self.clock.monotonic() + wait_s
+        while True:
+            while self._lines:
+                kind, boot, number, payload = telemetry.decode(self._lines.popleft()) or (-1, b"", 0, b"")
+                ours = boot == self._boot
+                if (kind, number) == (wanted, counter) and (ours or kind == telemetry.ASK + telemetry.ANSWER):
+                    return boot, payload
+                if kind == telemetry.NEWS and ours and number > self._told:
+                    self._told = number
+                    self._news.extend(messages.read_news(payload))
+                else:
+                    self.skipped += 1
+            if self.clock.monotonic() >= deadline_s:
+                return None
+            self._fill()
+
+    def _fill(self) -> None:
+        try:
+            *lines, partial = (self._partial + self.port.read()).split(b"\n")
+        except OSError as error:
+            raise LinkLost(f"{self.port.name}: the port has gone; check the cable") from error
+        self._lines.extend(lines)
+        self._partial = partial[-_MOST_LINE_BYTES:]

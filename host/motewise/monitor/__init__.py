@@ -1,0 +1,12 @@
+"""Collects a head's journal and its live passes into a log.
+
+from motewise.monitor import monitor
+from motewise.site import load_site
+
+monitor(load_site("site.toml"), "count.db", seconds=0)  # fetch what the head has kept, and return
+"""
+
+from motewise.monitor.handover import Handover
+from motewise.monitor.watch import Observer, Summary, Update, monitor
+
+__all__ = ["Handover", "Observer", "Summary", "Update", "monitor"]

@@ -1,0 +1,174 @@
+"""Puts the head's runs, which know only their own uptime, on UTC.
+
+A run is dated by the times that a host or the DS3231 gave it, in a straight line between them, which takes out
+the crystal's drift. A run with none must lie between its neighbours; if that leaves little room it is dated by
+them, and if not it is left undated.
+"""
+
+import bisect
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from motewise_core.journal import SYNC_MS
+
+MOST_ERROR_MS = 15 * 60_000  # one bin of a report
+_DRIFT = 50e-6  # a crystal's, assumed
+_ABSURD_DRIFT = 1e-3  # times that need more than this contradict each other
+_HOST_ERROR_MS = 200
+_CHIP_ERROR_MS = 2000
+_REBOOT_MS = SYNC_MS + 30_000  # what RAM held, a watchdog's patience, and booting
+_NEAR_MS = 600_000
+
+
+class Fix(NamedTuple):
+    uptime_ms: int
+    utc_ms: float
+    error_ms: float
+
+
+@dataclass
+class RunTimes:
+    """What the journal says about the time of one boot."""
+
+    boots: int
+    follows: bool  # it began as the boot before it ended
+    stopped: bool = False  # by Ctrl-C
+    length_ms: int = 0
+    host: dict[int, int] = field(default_factory=dict)  # UTC by uptime
+    chip: dict[int, int] = field(default_factory=dict)
+
+
+class Dated:
+    """A run's clock. `fixes` are in order."""
+
+    def __init__(self, fixes: list[Fix]) -> None:
+        self.fixes = fixes
+        self._uptimes_ms = [fix.uptime_ms for fix in fixes]
+
+    def _around(self, uptime_ms: int) -> list[Fix]:
+        at = bisect.bisect(self._uptimes_ms, uptime_ms)
+        return self.fixes[max(0, at - 1) : at + 1]
+
+    def utc_ms(self, uptime_ms: int) -> int:
+        first, *later = self._around(uptime_ms)
+        rate = (later[0].utc_ms - first.utc_ms) / (later[0].uptime_ms - first.uptime_ms) if later else 1
+        return round(first.utc_ms + rate * (uptime_ms - first.uptime_ms))
+
+    def error_ms(self, uptime_ms: int) -> int:
+        around = self._around(uptime_ms)
+        drift_ms = _DRIFT * min(abs(uptime_ms - fix.uptime_ms) for fix in around)
+        return math.ceil(max(fix.error_ms for fix in around) + drift_ms)
+
+
+class Window(NamedTuple):
+    """Where a moment lies if no crystal drifted, and how much more drift could add."""
+
+    earliest_ms: float = -math.inf
+    latest_ms: float = math.inf
+    error_ms: float = 0
+
+    def moved(self, least_ms: float, most_ms: float, drift_ms: float = 0) -> "Window":
+        return Window(self.earliest_ms + least_ms, self.latest_ms + most_ms, self.error_ms + drift_ms)
+
+    def nearest(self, utc_ms: float) -> float:
+        return min(max(utc_ms, self.earliest_ms), self.latest_ms)
+
+
+def date_runs(runs: Sequence[RunTimes]) -> list[Dated | Window]:
+    """For each of consecutive runs its clock, or else the window from its earliest start to its latest end."""
+    clocks = [Dated(fixes) if fixes else None for fixes in _fixes(runs)]
+    gaps_ms = [
+        _REBOOT_MS if later.follows and later.boots == run.boots + 1 and not run.stopped else math.inf
+        for run, later in zip(runs, runs[1:], strict=False)
+    ]
+    starts, ends = [Window()], [Window()]  # as the runs before, and the runs after, have them
+    for run, clock, gap_ms in zip(runs, clocks, gaps_ms, strict=False):
+        end = _at(clock, run.length_ms) if clock else _across(starts[-1], run.length_ms)
+        starts.append(end.moved(0, gap_ms))
+    for run, clock, gap_ms in zip(runs[::-1], clocks[::-1], gaps_ms[::-1], strict=False):
+        start = _at(clock, 0) if clock else _across(ends[-1], -run.length_ms)
+        ends.append(start.moved(-gap_ms, 0))
+    return [
+        _tighten(clock, run.length_ms, start, end) if clock else _place(run.length_ms, start, end)
+        for run, clock, start, end in zip(runs, clocks, starts, ends[::-1], strict=False)
+    ]
+
+
+def _at(clock: Dated, uptime_ms: int) -> Window:
+    return Window(clock.utc_ms(uptime_ms), clock.utc_ms(uptime_ms), clock.error_ms(uptime_ms))
+
+
+def _across(window: Window, length_ms: int) -> Window:
+    return window.moved(length_ms, length_ms, _DRIFT * abs(length_ms))
+
+
+def _plausible(surplus_ms: float, over_ms: float) -> bool:
+    return abs(surplus_ms) <= 2 * _CHIP_ERROR_MS + _ABSURD_DRIFT * abs(over_ms)
+
+
+def _tighten(clock: Dated, length_ms: int, start: Window, end: Window) -> Dated:
+    """Where a run's own clock would put an end of it beyond what its neighbours allow, that was drift."""
+    fixes = list(clock.fixes)
+    for uptime_ms, window, nearest in (0, start, clock.fixes[0]), (length_ms, end, clock.fixes[-1]):
+        own_ms, span_ms = clock.utc_ms(uptime_ms), uptime_ms - nearest.uptime_ms
+        surplus_ms = window.nearest(own_ms) - own_ms
+        if abs(surplus_ms) > window.error_ms and abs(span_ms) > _NEAR_MS and _plausible(surplus_ms, span_ms):
+            fixes.append(Fix(uptime_ms, own_ms + surplus_ms, _REBOOT_MS + window.error_ms))
+    return Dated(sorted(fixes))
+
+
+def _place(length_ms: int, start: Window, end: Window) -> Dated | Window:
+    earliest_ms = max(start.earliest_ms, end.earliest_ms - length_ms)
+    latest_ms = min(start.latest_ms, end.latest_ms - length_ms)
+    if earliest_ms > latest_ms and not _plausible(earliest_ms - latest_ms, length_ms):
+        return _place(length_ms, Window(), end)  # a host's clock was wrong; the later one is likelier right
+    error_ms = abs(latest_ms - earliest_ms) / 2 + max(start.error_ms, end.error_ms)
+    if not error_ms <= MOST_ERROR_MS:
+        return Window(start.earliest_ms - start.error_ms, end.latest_ms + end.error_ms)
+    if earliest_ms > latest_ms:  # both ends are known, and the difference is drift
+        error_ms += _REBOOT_MS
+    middle_ms = (earliest_ms + latest_ms) / 2
+    first = Fix(0, start.nearest(middle_ms), error_ms)
+    last = Fix(length_ms, end.nearest(middle_ms + length_ms), error_ms)
+    return Dated([first, last] if length_ms > _NEAR_MS else [first])
+
+
+def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
+    fixes = [[Fix(*pair, _HOST_ERROR_MS) for pair in run.host.items()] for run in runs]
+    readings: list[tuple[int, int, int]] = []  # of the chip, since it was last set
+    set_ms = None
+
+    def use_readings(behind_ms: float, read_ms: float) -> None:
+        for index, uptime_ms, chip_ms in readings:
+            share = (chip_ms - set_ms) / (read_ms - set_ms) if set_ms and set_ms < chip_ms <= read_ms else 1
+            if all(abs(uptime_ms - other_ms) > _NEAR_MS for other_ms in runs[index].host):
+                fixes[index].append(Fix(uptime_ms, chip_ms + share * behind_ms, _CHIP_ERROR_MS))
+        readings.clear()
+
+    for index, run in enumerate(runs):
+        # The head reads its chip just after the moment that a host names, and only then sets it.
+        settings = sorted(run.host)
+        for uptime_ms in sorted([*run.chip, math.inf]):  # type: ignore[list-item]
+            while settings and settings[0] <= uptime_ms:
+                told_ms = settings.pop(0)
+                if uptime_ms - told_ms < SYNC_MS:
+                    chip_ms = run.chip[uptime_ms]
+                    use_readings(run.host[told_ms] + uptime_ms - told_ms - chip_ms, chip_ms)
+                use_readings(0, 0)
+                set_ms = run.host[told_ms]
+            if uptime_ms in run.chip:
+                readings.append((index, uptime_ms, run.chip[uptime_ms]))
+    use_readings(0, 0)
+    return [_consistent(own) for own in fixes]
+
+
+def _consistent(fixes: list[Fix]) -> list[Fix]:
+    """Without those that a later one contradicts, as when a computer's clock was wrong and has been set."""
+    kept: list[Fix] = []
+    for fix in sorted(fixes, reverse=True):
+        span_ms = kept[-1].uptime_ms - fix.uptime_ms if kept else 0
+        if not kept or _plausible(kept[-1].utc_ms - fix.utc_ms - span_ms, span_ms):
+            kept.append(fix)
+    return kept[::-1]

@@ -1,0 +1,117 @@
+"""One boot of the head, from journal entries to log records."""
+
+import json
+import math
+import struct
+from collections import deque
+from collections.abc import Iterator
+
+from motewise.link.messages import chip_utc_ms, dbfs, head_faults, node_faults
+from motewise.log import Coverage, FlowEvent, Health, Level, Pass, Record, Source, Undated
+from motewise.log.timeline import Timeline
+from motewise.monitor.dating import Dated, RunTimes, Window
+from motewise.monitor.entries import UPTIME_BYTES, JournalEntry, read_uptime_ms
+from motewise_core import journal
+
+OPEN_PASS_MS = 15_000  # a vehicle this recent may still be undecided, and so lost with the power
+_RUN_AT = len(journal.MAGIC) + UPTIME_BYTES
+_KEPT_TIMES = 4
+
+
+def run_id(begin: JournalEntry) -> bytes:
+    return struct.unpack_from(journal.RUN, begin.body, _RUN_AT)[0]
+
+
+class Run:
+    """Holds entries until they can be dated."""
+
+    def __init__(self, begin: JournalEntry) -> None:
+        self.id, boots, power_kept = struct.unpack_from(journal.RUN, begin.body, _RUN_AT)
+        site, self.classes = json.loads(begin.body[_RUN_AT + struct.calcsize(journal.RUN) :])
+        self.source = Source(f"head:{self.id.hex()}", site)
+        self.times = RunTimes(boots, bool(power_kept))
+        self._waiting: list[JournalEntry] = []
+        self._timeline = Timeline()
+        self._periods: deque[tuple[int, int, int]] = deque()  # between marks: start, end, segment
+        self._marked_ms = 0
+
+    @property
+    def needed_segment(self) -> float:
+        """The oldest segment with coverage that has not been given out."""
+        return self._periods[0][2] if self._periods else math.inf
+
+    def take(self, entry: JournalEntry) -> None:
+        _, tag, uptime_ms, body = entry
+        if tag == journal.BEGIN:
+            self._marked_ms = uptime_ms
+            self._timeline.clear(uptime_ms)
+        elif tag == journal.MARK:
+            self._periods.append((self._marked_ms, uptime_ms, entry.place >> 20))
+            self._marked_ms = self.times.length_ms = uptime_ms
+        elif tag == journal.SWITCH:
+            self._timeline.switch(body[0], uptime_ms, bool(body[1]))
+        elif tag == journal.HOST_TIME:
+            seconds, rest_ms, witnessed = struct.unpack_from(journal.ANCHOR, body, UPTIME_BYTES)
+            self.times.host[read_uptime_ms(body)] = 1000 * seconds + rest_ms
+            self.times.follows |= bool(witnessed)
+        elif tag == journal.CHIP_TIME:
+            if utc_ms := chip_utc_ms(body[UPTIME_BYTES:]):
+                self.times.chip[read_uptime_ms(body)] = utc_ms
+        elif tag == journal.STOP:
+            self.times.stopped = True
+        else:
+            self._waiting.append(entry)
+
+    def records(self, clock: Dated | Window, settled_ms: float | None) -> list[Record]:
+        """All that has come since the last call, with coverage up to the uptime `settled_ms`; None if it has ended."""
+        dated = clock if isinstance(clock, Dated) else None
+        records = [record for entry in self._waiting for record in self._read(entry, dated)]
+        self._waiting.clear()
+        if isinstance(clock, Window):
+            bounds = (round(bound) if math.isfinite(bound) else None for bound in clock[:2])
+            passes = sum(isinstance(record, Pass) for record in records)
+            return [*records, Undated._make((0, *bounds, self.times.length_ms, passes))]
+        last_ms = self.times.length_ms - (OPEN_PASS_MS if settled_ms is None else 0)
+        while self._periods and (settled_ms is None or self._periods[0][1] <= settled_ms):
+            start_ms, end_ms, _ = self._periods.popleft()
+            for since_ms, until_ms, nodes_up, unreliable in self._timeline.stretches(start_ms, min(end_ms, last_ms)):
+                period = clock.utc_ms(since_ms), max(clock.utc_ms(since_ms), clock.utc_ms(until_ms))
+                records.append(Coverage(since_ms, *period, nodes_up, unreliable, clock.error_ms(until_ms)))
+        for times in self.times.host, self.times.chip:  # a monitor may run for years
+            for uptime_ms in sorted(times)[:-_KEPT_TIMES]:
+                del times[uptime_ms]
+        return records
+
+    def _class_name(self, index: int) -> str | None:
+        return self.classes[index] if 0 <= index < len(self.classes) else None
+
+    def _read(self, entry: JournalEntry, clock: Dated | None) -> Iterator[Record]:
+        place, tag, uptime_ms, body = entry
+        time_ms = clock.utc_ms(uptime_ms) if clock else None
+        if tag < journal.BEGIN:
+            facts, heard_by = struct.unpack(journal.PASS_BODY, body)
+            name, direction, speed_kmh = self._class_name(facts % 27 // 3 - 1), facts % 3 - 1, facts // 27 / 10
+            elapsed_ms = None if clock else uptime_ms
+            yield Pass(place, time_ms, name, direction or None, speed_kmh or None, tag, heard_by, None, elapsed_ms)
+        elif tag == journal.FLOW and len(body) > struct.calcsize(journal.FLOW_BODY):
+            duration_ms, volume_ml, index, confidence, leak = struct.unpack_from(journal.FLOW_BODY, body, 1)
+            name = self._class_name(index)
+            yield FlowEvent(place, time_ms, duration_ms, body[0], name, volume_ml / 1000, confidence, bool(leak))
+        elif tag == journal.LEVELS and time_ms:
+            for node, level_q4 in struct.iter_unpack("<BH", body):
+                if level_q4:
+                    yield Level(place << 8 | node, time_ms - journal.SYNC_MS, time_ms, node, dbfs(level_q4))
+        elif tag == journal.HEALTH and time_ms:
+            period = time_ms - 1000 * struct.unpack_from("<H", body)[0], time_ms
+            for node, flags, battery_mv, floor_q4, *use in struct.iter_unpack(journal.BOARD_HEALTH, body[2:]):
+                health = Health(place << 8 | node, *period, node, battery_mv or None, flags=head_faults(flags))
+                if node:
+                    health = health._replace(
+                        frames_up=use[0],
+                        frames_unanswered=use[1],
+                        asleep_ms=1000 * use[2],
+                        frames_down=use[3],
+                        floor_dbfs=dbfs(floor_q4) if floor_q4 else None,
+                        flags=node_faults(flags),
+                    )
+                yield health

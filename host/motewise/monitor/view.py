@@ -1,0 +1,139 @@
+"""What `monitor` shows: a live table on a terminal, and CSV rows anywhere else."""
+
+import csv
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from motewise.link import NodeStatus
+from motewise.link.messages import dbfs, head_faults, node_faults
+from motewise.log import FlowEvent, Pass
+from motewise.monitor.watch import Observer, Summary, Update
+from motewise.output import spreadsheet_text
+from motewise.site import Site
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_RECENT = 8
+
+
+def _local(site: Site, time_ms: int | None) -> str:
+    if time_ms is None:
+        return ""
+    return datetime.fromtimestamp(time_ms / 1000, ZoneInfo(site.timezone)).isoformat(timespec="milliseconds")
+
+
+def _columns(site: Site) -> list[str]:
+    return ["time", "class", *(["direction", "speed_kmh"] if site.is_road else ["volume_l", "leak"])]
+
+
+def _rows(site: Site, update: Update) -> Iterator[list[str]]:
+    for _, record in update.entries:
+        if isinstance(record, Pass):
+            direction = site.directions[record.direction < 0] if record.direction else ""
+            yield [_local(site, record.time_ms), record.class_name or "unknown", direction, str(record.speed_kmh or "")]
+        elif isinstance(record, FlowEvent) and not site.is_road:
+            leak = "yes" if record.leak else "no"
+            yield [_local(site, record.start_ms), record.class_name or "unknown", f"{record.volume_l:.2f}", leak]
+
+
+class CsvView:
+    """A row per new pass on stdout; notes and changes of a node's state on stderr."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._writer = csv.writer(sys.stdout, lineterminator="\n")
+        self._states: dict[str, str] = {}
+
+    def __call__(self, update: Update) -> None:
+        if update.note:
+            print(update.note, file=sys.stderr)
+        if update.status is None:
+            return
+        if not self._states:
+            self._writer.writerow(_columns(self._site))
+        states = {"head": ", ".join(head_faults(update.status.flags))}
+        for node in update.status.nodes:
+            states[f"node {node.id}"] = ", ".join([node.condition.replace("idle", "listening"), *_faults(node)])
+        for board, state in states.items():
+            if state != self._states.get(board, ""):
+                print(f"{board}: {state or 'well'}", file=sys.stderr)
+        self._states = states
+        self._writer.writerows(map(spreadsheet_text, row) for row in _rows(self._site, update))
+        sys.stdout.flush()
+
+
+def _faults(node: NodeStatus) -> list[str]:
+    return [fault.replace("_", " ") for fault in node_faults(node.flags)]
+
+
+class TableView:
+    """Keeps what the live table shows."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._recent: deque[list[str]] = deque(maxlen=_RECENT)
+        self._totals: Counter[str] = Counter()
+
+    def render(self, update: Update) -> "RenderableType":
+        from rich import box
+        from rich.console import Group
+        from rich.table import Table
+        from rich.text import Text
+
+        for row in _rows(self._site, update):
+            self._recent.append([row[0][:19].replace("T", " ") or "undated", *row[1:]])
+            self._totals[row[1]] += 1
+        nodes = Table("node", "state", "heard", "signal", "battery", "floor", "faults", box=box.SIMPLE_HEAD)
+        for node in update.status.nodes if update.status else ():
+            facts = ["never"]
+            if node.silent_s is not None:
+                volts = f"{node.battery_mv / 1000:.2f} V" if node.battery_mv else ""
+                floor = f"{dbfs(node.floor_q4):.0f} dBFS" if node.floor_q4 else ""
+                facts = [f"{node.silent_s} s ago", f"{node.rssi_dbm} dBm", volts, floor, ", ".join(_faults(node))]
+            nodes.add_row(str(node.id), node.condition, *facts, style=None if node.up else "red")
+        passes = Table(*_columns(self._site), box=box.SIMPLE_HEAD)
+        for row in self._recent:
+            passes.add_row(*map(Text, row))
+        head = ", ".join(["connected", *head_faults(update.status.flags)]) if update.status else "away"
+        if update.backlog:
+            head = "handing over its journal, {} of {}".format(*update.backlog)
+        totals = ", ".join(f"{count} {name}" for name, count in self._totals.most_common()) or "nothing yet"
+        title = Text(f"{self._site.name}: head {head.replace('_', ' ')}", "bold")
+        return Group(title, nodes, passes, Text(f"New in {update.log.path}: {totals}. Ctrl-C stops."))
+
+
+@contextmanager
+def live_view(site: Site) -> Iterator[Observer]:
+    if not sys.stdout.isatty():
+        yield CsvView(site)
+        return
+    from rich.live import Live
+
+    view = TableView(site)
+    with Live(auto_refresh=False) as live:
+
+        def show(update: Update) -> None:
+            if update.note:
+                live.console.print(update.note, markup=False, highlight=False, emoji=False)
+            live.update(view.render(update), refresh=True)
+
+        yield show
+
+
+def summary_lines(site: Site, summary: Summary) -> Iterator[str]:
+    counted = f"{summary.passes} passes" if site.is_road else f"{summary.flow_events} flow events"
+    yield f"Logged {counted} and {summary.observed_ms / 3_600_000:.2f} observed hours."
+    if summary.clock_error_ms > 5000:
+        yield f"Some times may be up to {summary.clock_error_ms / 1000:.0f} s out; a DS3231 keeps them closer."
+    for run in summary.undated:
+        after = f" after {_local(site, run.earliest_ms)[:16]}" if run.earliest_ms else ""
+        yield (
+            f"{run.passes} passes in {run.duration_ms / 3_600_000:.2f} hours{after} have no date, because the head lost"
+            " its power and its time. If you know when it was switched on, run monitor again with --switched-on."
+        )

@@ -1,0 +1,143 @@
+"""The monitor's loop: connect, hand over, tell the observers, and connect again when the head goes away."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from motewise.errors import MotewiseError
+from motewise.link import Clock, HeadStatus, Link, LinkLost, connect
+from motewise.log import Coverage, Entry, FlowEvent, Log, Pass, SiteInfo, Undated, open_log
+from motewise.monitor.handover import Handover
+from motewise.site import Site
+
+_POLL_S = 0.5
+_RECONNECT_S = 1.0
+
+
+class Update(NamedTuple):
+    """Sent about twice a second, with or without a head, after `entries` are safely in `log`."""
+
+    log: Log
+    status: HeadStatus | None  # None while the head is away
+    entries: Sequence[Entry] = ()
+    note: str = ""  # news for the user
+    backlog: tuple[int, int] | None = None  # journal segments read, and in all
+
+
+Observer = Callable[[Update], None]
+
+
+@dataclass
+class Summary:
+    """What this call added to the log."""
+
+    passes: int = 0
+    flow_events: int = 0
+    observed_ms: int = 0
+    clock_error_ms: int = 0  # the worst
+    undated: list[Undated] = field(default_factory=list)
+
+    def __call__(self, update: Update) -> None:
+        for _, record in update.entries:
+            self.passes += isinstance(record, Pass)
+            self.flow_events += isinstance(record, FlowEvent)
+            if isinstance(record, Coverage) and record.nodes_up:
+                self.observed_ms += record.end_ms - record.start_ms
+                self.clock_error_ms = max(self.clock_error_ms, record.clock_error_ms)
+            elif isinstance(record, Undated):
+                self.undated.append(record)
+
+
+class _Stopped(Exception):
+    """Leaves a long download; the head keeps all of it."""
+
+
+def monitor(
+    site: Site,
+    log_path: str | Path,
+    port: str | None = None,
+    *,
+    seconds: float = math.inf,
+    stop: threading.Event | None = None,
+    observers: Sequence[Observer] = (),
+    clock: Clock = time,
+) -> Summary:
+    """Fetch the head's backlog, then follow it for `seconds` or until `stop` is set.
+
+    A head that cannot be reached at first is an error; after that it is waited for. Observers run on this thread.
+    """
+    summary = Summary()
+    with open_log(log_path, write=True) as log:
+        _Watch(site, log, port, seconds, stop or threading.Event(), [summary, *observers], clock).run()
+    return summary
+
+
+@dataclass
+class _Watch:
+    site: Site
+    log: Log
+    port: str | None
+    seconds: float
+    stop: threading.Event
+    observers: Sequence[Observer]
+    clock: Clock
+    _connected = False
+    _deadline_s: float | None = None
+
+    def run(self) -> None:
+        reason = ""
+        while True:
+            link = None
+            try:
+                with connect(self.port, self.clock) as link:
+                    self._connected = True
+                    return self._follow(link)
+            except _Stopped:
+                return self._tell(None, note="stopped early; the head keeps its journal for next time")
+            except MotewiseError as error:
+                if not self._connected or link and not isinstance(error, LinkLost):
+                    raise
+                if self._deadline_s is None and self.seconds < math.inf and link is None:
+                    raise  # a fetch that lost its head half-way must not look like a success
+                self._tell(None, note=f"{error}; waiting for it" if link or str(error) != reason else "")
+                reason = str(error)
+            if self._over():
+                return None
+            self.clock.sleep(_RECONNECT_S)
+
+    def _over(self) -> bool:
+        return self.stop.is_set() or self._deadline_s is not None and self.clock.monotonic() >= self._deadline_s
+
+    def _tell(self, link: Link | None, entries: Sequence[Entry] = (), note: str = "") -> None:
+        self._send(Update(self.log, link.latest if link else None, entries, note))
+
+    def _send(self, update: Update) -> None:
+        for observer in self.observers:
+            observer(update)
+
+    def _follow(self, link: Link) -> None:
+        def on_segment(done: int, total: int) -> None:
+            if self.stop.is_set() and total - done > 1:
+                raise _Stopped
+            self._send(Update(self.log, link.latest, backlog=(done, total)))
+
+        info, flashed = SiteInfo.of(self.site), link.description
+        self._tell(link, note=f"connected to {link.port.name}")
+        if flashed.site != info.name:
+            self._tell(
+                link, note=f"the head was flashed for {flashed.site!r}, so its passes are logged under that name"
+            )
+            if flashed.layout == self.site.layout():
+                info = info._replace(name=flashed.site)
+        handover = Handover(link, self.log, info)
+        self._tell(link, handover.poll(on_segment))
+        if self._deadline_s is None:
+            self._deadline_s = self.clock.monotonic() + self.seconds
+        while not self._over():
+            self.clock.sleep(_POLL_S)
+            self._tell(link, handover.poll())
+        self._tell(link, handover.finish())

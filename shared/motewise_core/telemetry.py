@@ -1,0 +1,80 @@
+"""The serial lines between head and host, in both directions. docs/monitoring.md describes them.
+
+    "#" | base64 of (kind u8 | boot, 4 bytes | counter u32 | payload | CRC-32) | LF
+
+No line holds a Ctrl-C, and to a REPL each is a comment. A command counts only if it names this boot
+of the head and has a higher counter than the last; its answer has the same counter.
+"""
+
+import struct
+from binascii import a2b_base64, b2a_base64, crc32
+
+# Commands. The answer's kind is the command's plus ANSWER.
+ASK = 1  # changes nothing, so any boot and counter will do -> STATUS, then a PEER per node
+DESCRIBE = 2  # -> JSON: how the head was flashed
+READ = 3  # PLACE -> MORE, CAUGHT_UP or FINISHED, then journal bytes
+DROP = 4  # PLACE: delete the oldest segment, if it is before this one -> the oldest one's number as a PLACE
+SEAL = 5  # bring the journal up to date in flash, and start a new segment
+SET_TIME = 6  # TIME -> what the DS3231 read before, if it was running
+SET_MODE = 7  # a wire.MODE_ byte; lasts LEASE_MS
+ANSWER = 0x40
+NEWS = 0x80  # unasked, in check and record mode; the counter rises: (ITEM | payload)...
+
+# ticks, uptime_s, oldest and newest segment, last command and news counters, refused frames, battery_mv, flags
+STATUS = "<7I2H"
+# node id, condition, rssi_dbm, seconds since its status (-1 never), then wire.STATUS
+PEER = "<BBbi8H"
+PLACE = "<II"  # segment, offset
+TIME = "<IIHB7s"  # at these ticks it was this Unix second and ms; opening the port rebooted the head; DS3231 registers
+ITEM = "<BBIB"  # wire.RECORD_ kind, node id, ticks, payload bytes
+
+CAUGHT_UP = 0
+MORE = 1
+FINISHED = 2
+
+FLAG_DS3231 = 1  # one answered when the time was last set
+FLAG_FLASH_FAILED = 2
+FLAG_JOURNAL_FULL = 4  # old segments went before any host took them
+FLAG_RADIO_DEAF = 8
+FLAG_OTHER_MODEL = 0x8000  # added to a node's own flags
+
+LEASE_MS = 120_000
+START = 35  # "#"
+_HEADER = "<B4sI"
+
+
+def encode(kind: int, boot: bytes, counter: int, payload: bytes = b"") -> bytes:
+    message = struct.pack(_HEADER, kind, boot, counter) + payload
+    return b"#" + b2a_base64(message + struct.pack("<I", crc32(message)))
+
+
+def decode(line: bytes) -> "tuple[int, bytes, int, bytes] | None":
+    """Kind, boot, counter and payload, or None. Noise before the last "#" is ignored."""
+    try:
+        message = a2b_base64(line[line.rindex(b"#") + 1 :])
+    except ValueError:
+        return None
+    if len(message) < 13 or message[-4:] != struct.pack("<I", crc32(message[:-4])):
+        return None
+    kind, boot, counter = struct.unpack_from(_HEADER, message)
+    return kind, boot, counter, message[9:-4]
+
+
+def pack_levels(levels: bytes) -> bytes:
+    """16-bit levels as 12 bits each, which lets 16 nodes record through a UART."""
+    packed = bytearray()
+    levels += b"\0\0"
+    for at in range(0, len(levels) - 3, 4):
+        packed.append(levels[at])
+        packed.append(levels[at + 2])
+        packed.append(levels[at + 1] & 15 | (levels[at + 3] & 15) << 4)
+    return bytes(packed)
+
+
+def unpack_levels(packed: bytes) -> "list[int]":
+    """An odd number of bands comes back with a zero after it."""
+    levels_q4 = []
+    for at in range(0, len(packed) - 2, 3):
+        levels_q4.append(packed[at] | (packed[at + 2] & 15) << 8)
+        levels_q4.append(packed[at + 1] | packed[at + 2] >> 4 << 8)
+    return levels_q4
