@@ -7,7 +7,7 @@ from motewise_core.model import Model
 from motewise_core.peer import LISTENING, Peer
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import ticks_add, ticks_diff
-from motewise_core.timing import epoch_ms
+from motewise_core.timing import closing_ms, epoch_ms, most_lag_epochs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,13 +15,10 @@ if TYPE_CHECKING:
 
     from motewise_core.head import Sink
 
-LIVE_MS = 2000  # a state is final this long after its end
 _MOST_CATCH_UP_MS = 10_000
 
 
 class Counter:
-    """Epochs close half an epoch late, so that each unsynchronised report falls in the nearest one."""
-
     def __init__(self, model: Model, config: "dict[str, Any]", peers: "list[Peer]", sink: "Sink", now_ms: int) -> None:
         layout = config["layout"]
         classes = len(model.meta["classes"])
@@ -30,7 +27,7 @@ class Counter:
         self._peers = peers
         self._sink = sink
         self._epoch_ms = epoch_ms(model.meta["signal"])
-        self._slack_ms = (self._epoch_ms >> 1) + 1
+        self._slack_ms = closing_ms(model.meta["signal"])
         self.due_ms = ticks_add(now_ms, self._epoch_ms + self._slack_ms)
         self._counts = [0] * max(1, classes)
         self._sighting = Sighting(classes)
@@ -45,7 +42,7 @@ class Counter:
             from motewise_core.rota import Rota
 
             self._rota = Rota(layout)
-            self._lag_epochs = (LIVE_MS - self._slack_ms) // self._epoch_ms
+            self._lag_epochs = most_lag_epochs(model.meta["signal"])
         else:
             from motewise_core.fusion import ZoneFusion
 

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 
 # The module that holds each fuser, and its class. Only the chosen one takes up heap.
-FUSERS = {"vote": ("motewise_core.vote", "VoteFuser")}
+FUSERS = {"vote": ("motewise_core.vote", "VoteFuser"), "neural": ("motewise_core.neural", "NeuralFuser")}
 
 _FORGET_EPOCHS = 6  # with no report for this long, the head no longer knows the state
 
 
 class Report:
-    """One node's view of the last epoch."""
+    """One node's word. Its state and costs speak of `meta["zone"]["lag_epochs"]` ago, and its level of now."""
 
     def __init__(self, states: int) -> None:
         self.fresh = False  # it came during this epoch

@@ -13,10 +13,9 @@ _HISTORY_WEIGHTS = (4, 2, 1)  # newest first; together under one report, so they
 
 
 class VoteFuser:
-    lag_epochs = 0
-
     def __init__(self, model: Model, layout: "dict[str, Any]") -> None:
         states = model.meta["zone"]["states"]
+        self.lag_epochs = model.meta["zone"]["lag_epochs"]
         self._states = states
         self._scores = [0] * len(states)
         self._history = [0] * len(_HISTORY_WEIGHTS)

@@ -5,17 +5,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from motewise.errors import MotewiseError
 from motewise.hmm import Q8, decode, quantise_arcs, quantise_costs
+from motewise.jit import compiled
 from motewise.modelfile import get_table, put_table
 from motewise.network import FloatNetwork, quantise, run_quantised, train_network
 from motewise.road.examples import Example, zone_counts
 from motewise_core.model import Model
-from motewise_core.timing import epoch_ms
+from motewise_core.timing import epoch_ms, most_lag_epochs
 from motewise_core.zone import BIN_SHIFT, BINS, FEATURES, GROUPS, zone_add, zone_features
 
 EMISSIONS = ("network", "histogram")
@@ -51,6 +51,12 @@ def true_states(model: Model, example: Example) -> np.ndarray:
     return apart.argmin(axis=1)[which.ravel()]
 
 
+def reported_states(model: Model, example: Example) -> np.ndarray:
+    """What a faultless node would report at each epoch."""
+    truth = true_states(model, example)
+    return truth[np.maximum(np.arange(len(truth)) - model.meta["zone"]["lag_epochs"], 0)]
+
+
 def count_transitions(states: list[list[int]], paths: Sequence[np.ndarray]) -> np.ndarray:
     """a_ij = n_ij / n_i, where at most one vehicle enters or leaves. Every allowed step starts with a count."""
     table = np.array(states)
@@ -62,7 +68,7 @@ def count_transitions(states: list[list[int]], paths: Sequence[np.ndarray]) -> n
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def epoch_features(levels_q4: np.ndarray, epoch_slices: int) -> tuple[np.ndarray, np.ndarray]:
     """What a node computes each epoch, by its own kernels, and whether it heard that epoch."""
     epochs, bands_per_group = len(levels_q4) // epoch_slices, levels_q4.shape[1] // GROUPS
@@ -135,8 +141,10 @@ def _prior_shift(truth: np.ndarray, states: int) -> np.ndarray:
 def train_zone(model: Model, examples: Sequence[Example], emission: str = "network", seed: int = 0) -> FloatZone:
     """Add the zone HMM: pooled emission tables for any node, and its own for each node that was recorded."""
     states = zone_states(len(model.meta["classes"]), max(example.site.most_at_once for example in examples))
-    model.meta["zone"] = {"states": states, "emission": emission}
-    paths = [true_states(model, example) for example in examples]
+    # A network sees its recent past, so it does better if asked about a moment ago, as far back as stays live.
+    lag_epochs = most_lag_epochs(model.meta["signal"]) if emission == "network" else 0
+    model.meta["zone"] = {"states": states, "emission": emission, "lag_epochs": lag_epochs}
+    paths = [reported_states(model, example) for example in examples]
     floats = FloatZone(count_transitions(states, paths), {})
     put_table(model, "all.zone.arcs", quantise_arcs(floats.transitions))
 
@@ -179,7 +187,7 @@ def fixed_point_loss(model: Model, floats: FloatZone, examples: Sequence[Example
     with np.errstate(divide="ignore"):
         log_transitions = np.log(floats.transitions)
     for example in examples:
-        truth = true_states(model, example)
+        truth = reported_states(model, example)
         for node_id, levels_q4 in example.levels.items():
             rows, heard = epoch_features(levels_q4, model.meta["signal"]["epoch_slices"])
             if not heard.any():
