@@ -23,21 +23,6 @@ class Console:
         sys.stdout.buffer.write(line)
 
 
-def _count_boot(path: str) -> int:
-    """Lets the host see that a boot too short to journal anything came between two others."""
-    try:
-        with open(path) as stream:
-            boots = int(stream.read()) + 1
-    except (OSError, ValueError):
-        boots = 0
-    try:
-        with open(path, "w") as stream:
-            stream.write(str(boots))
-    except OSError:
-        pass
-    return boots
-
-
 def run(board: object) -> None:
     chip = None
     bus = board.i2c() if board.config.get("ds3231") else None
@@ -46,8 +31,7 @@ def run(board: object) -> None:
 
         chip = Ds3231(bus)
     store = Segments(board.data_folder + "/journal")
-    boots = _count_boot(board.data_folder + "/boots")
     power_kept = board.reset_cause in _POWER_KEPT
     now_ms = board.clock.now_ms()
-    gateway = Gateway(board.model, board.config, store, chip, os.urandom(24), boots, power_kept, now_ms)
+    gateway = Gateway(board.model, board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms)
     HeadLoop(gateway, board.radio, board.clock, Console(), board.battery).run()

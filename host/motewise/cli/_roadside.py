@@ -22,3 +22,8 @@ def stop_on_signals() -> threading.Event:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, on_signal)
     return stop
+
+
+def site_folder(site_file: Path) -> Path:
+    """Where the site's own board profiles are."""
+    return site_file if site_file.is_dir() else site_file.parent

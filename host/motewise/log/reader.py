@@ -124,12 +124,20 @@ class Reader:
                 stretches.append(last)
         return [_from_row(Coverage, stretch) for stretch in stretches]
 
-    def records(self, kind: type[R], site: str) -> Iterator[R]:
-        """A site's records of one kind, such as `Health`, in order of arrival."""
+    def records(self, kind: type[R], site: str, source: str | None = None) -> Iterator[R]:
+        """A site's records of one kind, such as `Health`, in order of arrival; from all sources or the named one."""
+        only = "AND source = (SELECT id FROM sources WHERE name = ?)" if source else ""
         with self.transaction():
-            query = f"SELECT {', '.join(kind._fields)} FROM {TABLES[kind]} WHERE site = {_SITE} ORDER BY seq"
-            rows = self.db.execute(query, (site,)).fetchall()
+            query = f"SELECT {', '.join(kind._fields)} FROM {TABLES[kind]} WHERE site = {_SITE} {only} ORDER BY seq"
+            rows = self.db.execute(query, (site, source) if source else (site,)).fetchall()
         return (_from_row(kind, row) for row in rows)
+
+    def sources(self, site: str, kind: type[Record]) -> list[str]:
+        """The names of a site's sources that have records of one kind."""
+        with self.transaction():
+            query = f"""SELECT name FROM sources s WHERE site = {_SITE}
+                AND EXISTS (SELECT 1 FROM {TABLES[kind]} WHERE source = s.id)"""
+            return [name for (name,) in self.db.execute(query, (site,))]
 
     def since(self, cursor: int, limit: int = 1000) -> list[tuple[int, Entry]]:
         """Up to `limit` entries that arrived after `cursor` (0 at first), each with the cursor that follows it."""

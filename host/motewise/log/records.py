@@ -9,7 +9,7 @@ from motewise.errors import MotewiseError
 if TYPE_CHECKING:
     from motewise.site import Site
 
-_MOST_JSON_BYTES = 1 << 16
+_MOST_JSON_BYTES = 1 << 22
 
 
 class Source(NamedTuple):
@@ -81,6 +81,7 @@ class Undated(NamedTuple):
     latest_ms: int | None
     duration_ms: int
     passes: int
+    stretches: tuple[tuple[int, int, tuple[int, ...], bool], ...] = ()  # its Coverage, in ms since its start
 
 
 class Health(NamedTuple):
@@ -121,6 +122,7 @@ class FlowEvent(NamedTuple):
     volume_l: float
     confidence: int | None = None  # 0..100
     leak: bool = False
+    elapsed_ms: int | None = None  # as in Pass
 
 
 Record = Pass | Coverage | Undated | Health | Level | FlowEvent

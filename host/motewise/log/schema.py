@@ -32,7 +32,7 @@ CREATE TABLE coverage (
 CREATE INDEX coverage_by_time ON coverage (site, start_ms, end_ms, nodes_up, unreliable, clock_error_ms);
 CREATE TABLE undated (
     {_SERIAL}, earliest_ms INTEGER, latest_ms INTEGER, duration_ms INTEGER NOT NULL, passes INTEGER NOT NULL,
-    UNIQUE (source, serial));
+    stretches TEXT NOT NULL, UNIQUE (source, serial));
 CREATE TABLE health (
     {_PERIOD}, node INTEGER NOT NULL, battery_mv INTEGER, frames_up INTEGER, frames_down INTEGER,
     frames_unanswered INTEGER, asleep_ms INTEGER, floor_dbfs REAL, flags TEXT NOT NULL, mean_ma REAL,
@@ -40,10 +40,10 @@ CREATE TABLE health (
 CREATE TABLE levels ({_PERIOD}, node INTEGER NOT NULL, level_dbfs REAL NOT NULL, UNIQUE (source, serial));
 CREATE TABLE flow_events (
     {_SERIAL}, start_ms INTEGER, duration_ms INTEGER NOT NULL, node INTEGER NOT NULL, class_name TEXT,
-    volume_l REAL NOT NULL, confidence INTEGER, leak INTEGER NOT NULL, UNIQUE (source, serial))
+    volume_l REAL NOT NULL, confidence INTEGER, leak INTEGER NOT NULL, elapsed_ms INTEGER, UNIQUE (source, serial))
 """,
 ]
 
-JSON_COLUMNS = frozenset({"classes", "directions", "nodes", "zone_m", "levels_dbfs", "nodes_up", "flags"})
+JSON_COLUMNS = frozenset({"classes", "directions", "nodes", "zone_m", "levels_dbfs", "nodes_up", "flags", "stretches"})
 BOOL_COLUMNS = frozenset({"unreliable", "leak"})
 MOST_CLASSES = 63  # per site over the log's life: six bits in the packed scan

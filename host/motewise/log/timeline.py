@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 UNRELIABLE = 0  # in place of a node's id
+Stretch = tuple[int, int, tuple[int, ...], bool]
 
 
 class Timeline:
@@ -23,7 +24,7 @@ class Timeline:
         for key in self._changes:
             self.switch(key, since_ms, False)
 
-    def stretches(self, start_ms: int, end_ms: int) -> Iterator[tuple[int, int, tuple[int, ...], bool]]:
+    def stretches(self, start_ms: int, end_ms: int) -> Iterator[Stretch]:
         """Start, end, nodes up and unreliable for each piece of a period. Ask in order of time: it forgets."""
         while start_ms < end_ms:
             on, until_ms = [], end_ms

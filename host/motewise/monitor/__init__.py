@@ -7,6 +7,7 @@ monitor(load_site("site.toml"), "count.db", seconds=0)  # fetch what the head ha
 """
 
 from motewise.monitor.handover import Handover
+from motewise.monitor.undated import date_run
 from motewise.monitor.watch import Observer, Summary, Update, monitor
 
-__all__ = ["Handover", "Observer", "Summary", "Update", "monitor"]
+__all__ = ["Handover", "Observer", "Summary", "Update", "date_run", "monitor"]

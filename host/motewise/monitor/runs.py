@@ -8,18 +8,27 @@ from collections.abc import Iterator
 
 from motewise.link.messages import chip_utc_ms, dbfs, head_faults, node_faults
 from motewise.log import Coverage, FlowEvent, Health, Level, Pass, Record, Source, Undated
-from motewise.log.timeline import Timeline
+from motewise.log.timeline import Stretch, Timeline
 from motewise.monitor.dating import Dated, RunTimes, Window
 from motewise.monitor.entries import UPTIME_BYTES, JournalEntry, read_uptime_ms
 from motewise_core import journal
 
-OPEN_PASS_MS = 15_000  # a vehicle this recent may still be undecided, and so lost with the power
+OPEN_PASS_MS = 20_000  # a vehicle this recent may still be undecided, and so lost with the power
 _RUN_AT = len(journal.MAGIC) + UPTIME_BYTES
 _KEPT_TIMES = 4
 
 
 def run_id(begin: JournalEntry) -> bytes:
     return struct.unpack_from(journal.RUN, begin.body, _RUN_AT)[0]
+
+
+def _joined(stretches: Iterator[Stretch]) -> list[Stretch]:
+    joined: list[Stretch] = []
+    for start_ms, end_ms, nodes_up, unreliable in stretches:
+        if joined and joined[-1][1:] == (start_ms, nodes_up, unreliable):
+            start_ms = joined.pop()[0]
+        joined.append((start_ms, end_ms, nodes_up, unreliable))
+    return joined
 
 
 class Run:
@@ -70,17 +79,21 @@ class Run:
         if isinstance(clock, Window):
             bounds = (round(bound) if math.isfinite(bound) else None for bound in clock[:2])
             passes = sum(isinstance(record, Pass) for record in records)
-            return [*records, Undated._make((0, *bounds, self.times.length_ms, passes))]
-        last_ms = self.times.length_ms - (OPEN_PASS_MS if settled_ms is None else 0)
-        while self._periods and (settled_ms is None or self._periods[0][1] <= settled_ms):
-            start_ms, end_ms, _ = self._periods.popleft()
-            for since_ms, until_ms, nodes_up, unreliable in self._timeline.stretches(start_ms, min(end_ms, last_ms)):
-                period = clock.utc_ms(since_ms), max(clock.utc_ms(since_ms), clock.utc_ms(until_ms))
-                records.append(Coverage(since_ms, *period, nodes_up, unreliable, clock.error_ms(until_ms)))
+            stretches = tuple(_joined(self._stretches(None)))
+            return [*records, Undated._make((0, *bounds, self.times.length_ms, passes, stretches))]
+        for since_ms, until_ms, nodes_up, unreliable in self._stretches(settled_ms):
+            period = clock.utc_ms(since_ms), max(clock.utc_ms(since_ms), clock.utc_ms(until_ms))
+            records.append(Coverage(since_ms, *period, nodes_up, unreliable, clock.error_ms(until_ms)))
         for times in self.times.host, self.times.chip:  # a monitor may run for years
             for uptime_ms in sorted(times)[:-_KEPT_TIMES]:
                 del times[uptime_ms]
         return records
+
+    def _stretches(self, settled_ms: float | None) -> Iterator[Stretch]:
+        last_ms = self.times.length_ms - (OPEN_PASS_MS if settled_ms is None else 0)
+        while self._periods and (settled_ms is None or self._periods[0][1] <= settled_ms):
+            start_ms, end_ms, _ = self._periods.popleft()
+            yield from self._timeline.stretches(start_ms, min(end_ms, last_ms))
 
     def _class_name(self, index: int) -> str | None:
         return self.classes[index] if 0 <= index < len(self.classes) else None
@@ -88,15 +101,17 @@ class Run:
     def _read(self, entry: JournalEntry, clock: Dated | None) -> Iterator[Record]:
         place, tag, uptime_ms, body = entry
         time_ms = clock.utc_ms(uptime_ms) if clock else None
+        elapsed_ms = None if clock else uptime_ms
         if tag < journal.BEGIN:
             facts, heard_by = struct.unpack(journal.PASS_BODY, body)
             name, direction, speed_kmh = self._class_name(facts % 27 // 3 - 1), facts % 3 - 1, facts // 27 / 10
-            elapsed_ms = None if clock else uptime_ms
             yield Pass(place, time_ms, name, direction or None, speed_kmh or None, tag, heard_by, None, elapsed_ms)
         elif tag == journal.FLOW and len(body) > struct.calcsize(journal.FLOW_BODY):
             duration_ms, volume_ml, index, confidence, leak = struct.unpack_from(journal.FLOW_BODY, body, 1)
             name = self._class_name(index)
-            yield FlowEvent(place, time_ms, duration_ms, body[0], name, volume_ml / 1000, confidence, bool(leak))
+            yield FlowEvent(
+                place, time_ms, duration_ms, body[0], name, volume_ml / 1000, confidence, bool(leak), elapsed_ms
+            )
         elif tag == journal.LEVELS and time_ms:
             for node, level_q4 in struct.iter_unpack("<BH", body):
                 if level_q4:

@@ -1,0 +1,57 @@
+"""What batteries a count needs. Modelled, and on the safe side: no node is assumed to sleep."""
+
+import math
+from pathlib import Path
+
+from motewise.check.findings import OK, WARN, Finding, board_name
+from motewise.energy import REPLY_MS, Usage, battery_days
+from motewise.errors import MotewiseError
+from motewise.site import Site
+from motewise_core import wire
+
+VEHICLES_PER_DAY = 15_000
+JOURNAL_DAYS = 14  # at that traffic
+_MARGIN = 1.25  # for cold, age, and the charge left when the voltage gets too low
+_DAY_MS = 86_400_000
+_EPOCH_MS = 512
+_MOST_DAYS = 3660
+
+
+def battery_findings(
+    site: Site, days: float, vehicles_per_day: int = VEHICLES_PER_DAY, folder: str | Path = "."
+) -> list[Finding]:
+    """Needs no hardware. `folder` is where the site's own board profiles are."""
+    from motewise.boards import load_board
+
+    if not 0 < days <= _MOST_DAYS:
+        raise MotewiseError(f"--days is {days:g}; give more than 0 and at most {_MOST_DAYS}")
+    head_ma = load_board(site.head.board, folder).currents.listen_ma
+    findings = [_finding(0, site.head.battery_mah, head_ma, days)]
+    for node in site.nodes:
+        usage = _day(site.policy if site.is_road else "thrifty", vehicles_per_day if site.is_road else 0)
+        findings.append(
+            _finding(node.id, node.battery_mah, usage.mean_ma(load_board(node.board, folder).currents), days)
+        )
+    # Coverage and health take as much room as 3,000 vehicles a day.
+    journal_days = JOURNAL_DAYS * (VEHICLES_PER_DAY + 3000) / (vehicles_per_day + 3000)
+    if days > journal_days:
+        text = f"holds about {journal_days:.0f} days of this traffic; run `motewise monitor --once` at least that often"
+        findings.append(Finding("head", "journal", WARN, text))
+    return findings
+
+
+def _day(policy: str, vehicles: int) -> Usage:
+    replies = _DAY_MS // wire.REPLY_AFTER_MS
+    if policy == "paper":  # it waits for a reply every epoch
+        return Usage(_DAY_MS, listening_ms=_DAY_MS)
+    sends = _DAY_MS // _EPOCH_MS if policy == "always" else vehicles + _DAY_MS // wire.HEARTBEAT_MS
+    return Usage(_DAY_MS, listening_ms=replies * REPLY_MS, sends=sends, unanswered=sends // 20)
+
+
+def _finding(node_id: int, battery_mah: float, mean_ma: float, days: float) -> Finding:
+    needed_mah = 100 * math.ceil(mean_ma * 24 * days * _MARGIN / 100)
+    lasts = battery_days(battery_mah / _MARGIN, mean_ma)
+    text = (
+        f"{days:g} days at up to {mean_ma:.0f} mA need {needed_mah} mAh; its {battery_mah:g} mAh give {lasts:.1f} days"
+    )
+    return Finding(board_name(node_id), "battery", OK if lasts >= days else WARN, text + " (modelled)")

@@ -1,0 +1,56 @@
+"""A short clip of raw audio from one node on a cable, to hear what its microphone hears."""
+
+import binascii
+from pathlib import Path
+from typing import NamedTuple
+
+from motewise.errors import MotewiseError
+from motewise.output import whole_file
+
+MOST_SECONDS = 30
+
+
+class Clip(NamedTuple):
+    duration_s: float  # less than was asked for if the node's RAM ran out
+    lost_ms: int  # audio that dropped; the file has silence there
+    peak_dbfs: float
+
+
+def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Clip:
+    """Write a new 24-bit WAV file. The node stops counting meanwhile, and restarts afterwards."""
+    import numpy as np
+    import soundfile
+
+    from motewise.flash import connect, find_port
+
+    path = Path(path)
+    if not 0 < seconds <= MOST_SECONDS:
+        raise MotewiseError(f"--clip is {seconds:g}; give up to {MOST_SECONDS} seconds, or record band levels instead")
+    if path.suffix.lower() != ".wav" or path.exists():
+        raise MotewiseError(f"{path}: name a new file that ends in .wav")
+    port = find_port(port)
+    with connect(port) as board:
+        folder = board.installed_folder()
+        if folder is None or "rate_hz" not in board.value(
+            f"list(__import__('json').load(open('{folder}/config.json')))"
+        ):
+            raise MotewiseError(f"{port}: this board is not a microphone node; plug in a flashed node")
+        board.run(f"import sys\nsys.path.insert(0, {folder!r})")
+        board.run(Path(__file__).with_name("clip_agent.py").read_text(encoding="utf-8"))
+        printed = board.run(f"capture({folder!r}, {float(seconds)})")
+    try:
+        first, *lines = printed.split(b"\n")[:-1]
+        rate_hz, lost_ms, blocks = int(first), 0, []
+        for lost, checksum, coded in map(bytes.split, filter(bytes.strip, lines)):
+            data = binascii.a2b_base64(coded)
+            if binascii.crc32(data) != int(checksum):
+                raise ValueError
+            lost_ms += int(lost)
+            blocks += [np.zeros(int(lost) * rate_hz // 1000, np.int32), np.frombuffer(data, "<i4")]
+        words = np.concatenate(blocks)[: round(seconds * rate_hz)]
+    except ValueError as error:
+        raise MotewiseError(f"{port}: the clip was damaged on its way; check the cable and try again") from error
+    with whole_file(path) as draft:
+        soundfile.write(draft, words, rate_hz, "PCM_24")
+    peak = np.ptp((words >> 8).astype(float)) / 2**24 if len(words) else 0
+    return Clip(len(words) / rate_hz, lost_ms, 20 * np.log10(peak) if peak else -np.inf)

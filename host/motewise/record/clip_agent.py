@@ -1,0 +1,38 @@
+"""Runs on a node, at its REPL: `record_clip` sends this text. Audio is kept in RAM, since printing it is too slow."""
+
+# mypy: ignore-errors
+
+import gc
+from array import array
+from binascii import b2a_base64, crc32
+
+BLOCK_WORDS = 512
+_SPARE_BYTES = 16_000
+
+
+def capture(folder: str, seconds: float) -> None:
+    """Print the rate, then a line per block: the milliseconds lost before it, its CRC-32 and its words."""
+    from motewise_device.boot import read_config
+    from motewise_device.node_program import open_microphone
+
+    rate_hz = read_config(folder)["rate_hz"]
+    print(rate_hz)
+    microphone = open_microphone(folder)
+    spare = [bytearray(_SPARE_BYTES // 4) for _ in range(4)]
+    blocks = []
+    try:
+        while len(blocks) * BLOCK_WORDS < seconds * rate_hz:
+            blocks.append(array("i", bytes(4 * BLOCK_WORDS)))
+    except MemoryError:
+        pass
+    spare.clear()
+    lost_ms = [0] * len(blocks)
+    gc.collect()
+    microphone.start()
+    for index in range(len(blocks)):
+        lost_ms[index] = microphone.read(blocks[index])
+        if index & 127 == 127:
+            print()  # the host gives up on a silent board
+    microphone.stop()
+    for index in range(len(blocks)):
+        print(lost_ms[index], crc32(blocks[index]), b2a_base64(blocks[index]).decode(), end="")
