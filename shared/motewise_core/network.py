@@ -33,7 +33,7 @@ _COST_CAP_Q8 = const(1 << 20)  # the decoder's
 
 
 @micropython.viper
-def forward(table: ptr16, work: ptr16, x: int, inputs: ptr16, outputs_q8: ptr32) -> int:
+def forward(table: ptr16, x: int, work: ptr16, inputs: ptr16, outputs_q8: ptr32) -> int:
     """Run the network and return its largest output's index. `x` is scratch, passed to get it a register."""
     table = ptr16(table)
     work = ptr16(work)
@@ -160,7 +160,7 @@ class Network:
 
     def run(self) -> int:
         """Compute `outputs_q8` and return the index of the largest, the first of equals."""
-        return forward(self.table, self.work, 0, self.inputs, self.outputs_q8)
+        return forward(self.table, 0, self.work, self.inputs, self.outputs_q8)
 
     def run_costs(self, costs_q8: array) -> int:
         """`run`, and also give a decoder each class's cost: 0 for the likeliest, in 1/256 nat."""

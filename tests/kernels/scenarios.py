@@ -12,7 +12,7 @@ from motewise.hmm import quantise_arcs
 from motewise.network import quantise, train_network
 from motewise.road.starter import starter_model
 from motewise.spectrum import default_signal
-from motewise_core import bands, tracker_choice, ulab_fft, zone
+from motewise_core import bands, neural, readings, tracker_choice, ulab_fft, zone
 from motewise_core.decoder import COST_CAP_Q8, Decoder
 from motewise_core.features import front_end
 from motewise_core.follower import Follower
@@ -104,3 +104,21 @@ def drive_track_choice(rng):
         rows[:, tracker_choice.OFFERS + 1 :: 2] = rng.integers(0, top, (tracks, nodes))
         slots = 1 + 3 * nodes
         tracker_choice.choose(halves([*rows.ravel(), 0]), rows.size, rows.shape[1], halves([0] * 2 * slots), slots)
+
+
+def drive_readings(rng):
+    for count, tolerance in [(1, 32767), (5, 1000), (24, 8000)]:
+        table = np.column_stack([[tolerance] * count, [4055] * count, rng.choice([0, 17000, 32767], (count, count))])
+        state = words([0] * readings.STATE_WORDS * count)
+        for choices in ([-32768], [16000], [-16000, 16000], [-32768, 32767, -16000, 7], range(-300, 300)):
+            row = halves(rng.choice(choices, count))
+            readings.clean_readings(halves(table.ravel()), state, row, halves([0] * 2 * count), count)
+
+
+def drive_neural_fuser(rng):
+    for nodes, states in [(1, 2), (4, 6), (16, 45)]:
+        inputs = halves([0] * neural.input_count(states))
+        for trust, values in [([0], [0]), ([16], [255]), ([0, 1, 16], range(256)), ([16], [0]), ([0], [9])]:
+            heard = np.column_stack([rng.choice(trust, nodes), rng.choice(values, (nodes, states + 1))])
+            near = halves(rng.choice([1, 1024, 1024], neural.STATIONS * nodes))
+            neural.blend_reports(halves(heard.ravel()), near, inputs, nodes, states)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from motewise.jit import compiled
 from motewise_core.readings import LIMIT, MISSING, STATE_WORDS, TRUSTED, WEIGHT_ZERO, clean_readings
 
 _TRAINING_REACH = 4000  # of LIMIT: a reading 4 times as far from the mean as any in training is impossible
@@ -35,7 +35,7 @@ class Cleaner:
         return _clean_rows(self.table.ravel(), self.encode(readings))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _clean_rows(table: np.ndarray, encoded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows, count = encoded.shape
     state = np.zeros(STATE_WORDS * count, np.int32)

@@ -1,8 +1,8 @@
 """Turns a float network into the core kernel's table, and runs that kernel over many rows."""
 
-import numba
 import numpy as np
 
+from motewise.jit import compiled
 from motewise.modelfile import put_table
 from motewise.network.floating import FloatNetwork, blocks, propagate, sigmoid
 from motewise_core.model import Model
@@ -112,7 +112,7 @@ def run_quantised(model: Model, prefix: str, inputs: np.ndarray) -> np.ndarray:
     return outputs_q8
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _run_rows(table: np.ndarray, work: np.ndarray, inputs: np.ndarray, outputs_q8: np.ndarray) -> None:
     for row in range(len(inputs)):
-        forward(table, work, 0, inputs[row], outputs_q8[row])
+        forward(table, 0, work, inputs[row], outputs_q8[row])

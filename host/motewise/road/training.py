@@ -13,6 +13,7 @@ from motewise.replay import replay_levels
 from motewise.road.cluster import choose_methods
 from motewise.road.examples import Example
 from motewise.road.follower_training import train_follower
+from motewise.road.neural_training import train_neural
 from motewise.road.scores import score
 from motewise.road.tracker_training import train_tracker
 from motewise.road.zone_training import EMISSIONS, FloatZone, fixed_point_loss, train_zone
@@ -69,6 +70,7 @@ def fit(examples: Sequence[Example], emission: str = "network", seed: int = 0) -
     """Every part of a road model, from band levels in memory."""
     model = Model("road", {"signal": default_signal(), "classes": list(examples[0].site.classes)})
     floats = train_zone(model, examples, emission, seed)
+    train_neural(model, examples, seed)
     train_follower(model, examples, seed)
     train_tracker(model, examples)
     return model, floats

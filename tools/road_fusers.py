@@ -1,0 +1,67 @@
+"""Compare every registered zone fuser on the road scenes. Semi-synthetic.
+
+    python -m tools.road_fusers SCENES [--model MODEL] [SCENE ...]
+
+SCENES holds a folder per scene from `make_scene.py`; `train` trains the model unless one is given. A scene's
+band levels are kept beside it as NAME.npy. Cells are live state accuracy (and while the zone is occupied).
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from motewise.recording import open_recording
+from motewise.replay import replay_levels
+from motewise.road.cluster import choose_methods, load_road_model
+from motewise.road.examples import Example
+from motewise.road.scores import score
+from motewise.road.training import fit
+from motewise.spectrum import default_signal
+from motewise_core.fusion import FUSERS
+from motewise_core.model import Model
+
+SCENES = ("busy", "quiet", "noisy", "other", "level")
+
+
+def load_scene(folder: Path) -> Example:
+    recording = open_recording(folder)
+    cache = folder.with_suffix(".npy")
+    if not cache.exists():
+        np.save(cache, np.stack(list(recording.all_levels(default_signal()).values())))
+    return Example(
+        recording.site, recording.require_labels(), dict(zip(recording.node_ids, np.load(cache), strict=True))
+    )
+
+
+def cell(model: Model, scene: Example, policy: str, fusion: str, **faults: Any) -> str:
+    methods = choose_methods(model, scene.site, policy, fusion)
+    figures = score(replay_levels(model, scene.site, scene.levels, methods, **faults), scene.labels)
+    return f"{figures['state_accuracy']:.3f} ({figures.get('occupied_accuracy', float('nan')):.2f})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("scenes", nargs="*", default=SCENES)
+    parser.add_argument("--model")
+    args = parser.parse_intermixed_args()
+    model = load_road_model(args.model) if args.model else fit([load_scene(args.folder / "train")])[0]
+    scenes = {name: load_scene(args.folder / name) for name in args.scenes}
+    name, scene = next(iter(scenes.items()))
+    second = list(scene.levels)[:2][-1]
+    cases: list[tuple[str, Example, str, dict[str, Any]]] = [
+        *((title, example, "always", {}) for title, example in scenes.items()),
+        (f"{name}, policy `paper`", scene, "paper", {}),
+        (f"{name}, 20% packet loss", scene, "always", {"loss": 0.2}),
+        (f"{name}, node {second} dead", scene, "always", {"fail_s": {second: 0.0}}),
+    ]
+    print("| Scene | " + " | ".join(f"`{fusion}`" for fusion in FUSERS) + " |\n|---|" + "---|" * len(FUSERS))
+    for title, example, policy, faults in cases:
+        cells = [cell(model, example, policy, fusion, **faults) for fusion in FUSERS]
+        print(f"| {title} | " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
