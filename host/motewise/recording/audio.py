@@ -48,7 +48,7 @@ class AudioFile:
     @contextmanager
     def _open(self) -> Iterator[soundfile.SoundFile]:
         if self._raw_at is None:
-            with self.path.open("rb") as stream, soundfile.SoundFile(stream.fileno(), closefd=False) as sound:
+            with self.path.open("rb") as stream, _Stream(stream.fileno(), closefd=False) as sound:
                 yield sound
             return
         settings = (self.rate_hz, self.channels, self.subtype, "LITTLE", "RAW")
@@ -161,6 +161,12 @@ def _is_chunk(head: bytes, bytes_left: int) -> bool:
     if head[:3] in (b"ID3", b"TAG") and bytes_left < 1 << 20:
         return True
     return all(32 <= byte < 127 for byte in head[:4]) and struct.unpack("<I", head[4:8])[0] <= bytes_left
+
+
+class _Stream(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Otherwise soundfile seeks after every read, which makes MP3 click and FLAC decode frames twice."""
+        return False
 
 
 class _Tail(io.FileIO):

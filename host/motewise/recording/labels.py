@@ -38,8 +38,6 @@ class Label(NamedTuple):
 def read_labels(path: str | Path, classes: Sequence[str] | None = None, *, decimal: str | None = None) -> list[Label]:
     """The labels in order of time, named as `classes` spells them. With no `classes`, any name will do."""
     table = read_table(path, decimal=decimal, allow_empty=True)
-    if not len(table):
-        return []
     start, end, name = _columns(table)
     starts_s = table.durations(start, required=True)
     ends_s = starts_s if end is None else table.durations(end)

@@ -35,16 +35,17 @@ def read_blocks(text: str, layout: Layout, decimal: str | None) -> list[Block]:
     while start < len(text):
         piece = text[start : _block_end(text, start)]
         start += len(piece)
-        block = _parse_bulk(piece, line, layout, decimal) if len(text) > BULK_CHARS else None
+        line_count = piece.count("\n") + (not piece.endswith("\n"))
+        block = _parse_bulk(piece, line, line_count, layout, decimal) if len(text) > BULK_CHARS else None
         blocks.append(block or split_block(piece, line, layout))
-        line += piece.count("\n")
+        line += line_count
     return blocks
 
 
 def _block_end(text: str, start: int) -> int:
     """The end of a line that is not inside a quoted cell."""
     end = text.find("\n", start + BLOCK_CHARS) + 1 or len(text)
-    quotes = text.count('"', start, end)
+    quotes = text.count('"', start, end) if text.find('"', start, end) >= 0 else 0  # find is far quicker
     for _ in range(100):  # past that, the odd mark was an inch sign
         if quotes % 2 == 0:
             break
@@ -78,7 +79,7 @@ def split_block(text: str, first_line: int, layout: Layout) -> Block:
     return Block(text, first_line, np.array(lines, np.int32), columns)
 
 
-def _parse_bulk(text: str, first_line: int, layout: Layout, decimal: str | None) -> Block | None:
+def _parse_bulk(text: str, first_line: int, line_count: int, layout: Layout, decimal: str | None) -> Block | None:
     """The same rows as `split_block`, or None if the block has anything irregular."""
     import pandas as pd
 
@@ -102,7 +103,7 @@ def _parse_bulk(text: str, first_line: int, layout: Layout, decimal: str | None)
             )
     except (ValueError, pd.errors.ParserWarning):
         return None
-    if len(frame) != text.count("\n") + (not text.endswith("\n")):  # a cell spans lines
+    if len(frame) != line_count:  # a cell spans lines
         return None
     columns = []
     filled = np.zeros(len(frame), bool)
@@ -113,7 +114,7 @@ def _parse_bulk(text: str, first_line: int, layout: Layout, decimal: str | None)
                 return None
             filled |= ~np.isnan(cells)
         else:
-            cells = np.array([cell.strip() if isinstance(cell, str) else "" for cell in cells], object)
+            cells = np.fromiter(map(str.strip, cells.tolist()), object, len(cells))
             if layout.header and layout.header[at] and (cells == layout.header[at]).any():
                 return None
             filled |= cells != ""

@@ -148,7 +148,8 @@ class Table:
         """Seconds, written as a number, m:ss or h:mm:ss."""
         index = self._index(column)
         in_ms = re.search(r"[\s_(\[]ms[)\]]?$", self._name(index), re.I)
-        return self._convert(index, required, parse_duration) / (1000 if in_ms else 1)
+        values = self._convert(index, required, parse_duration)
+        return values / 1000 if in_ms else values
 
     def times(self, *columns: Column, timezone: str = "UTC", required: bool = True) -> np.ndarray:
         """Epoch seconds from one column, or from a date column and a time column; by default `time_columns()`.
@@ -248,8 +249,8 @@ class Table:
     def _plain_times(self, index: int, required: bool) -> np.ndarray | None:
         """Numbers as seconds, or None if they spell dates, as 20240331140500 does."""
         values = self.durations(index, required=required)
-        present = values[~np.isnan(values)]
-        usual = float(np.median(present))
+        present = values if required else values[~np.isnan(values)]
+        usual = float(np.median(present[:: len(present) // 1000 + 1]))
         name = fold(self._name(index))
         if 1.9e13 < usual < 2.1e13 or ("date" in name and 1.9e7 < usual < 2.1e7):
             return None

@@ -1,6 +1,7 @@
 """Dates, times of day and durations as people write them."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 
@@ -17,12 +18,13 @@ _DATE = (
 )
 _CLOCK = r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?<=.{8})(\d\d)\.?(\d\d)(?:\.?(\d\d(?:[.,]\d+)?))?"
 _STAMP = re.compile(
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DATE})?[t_,\s]*"
-    rf"(?:(?:{_CLOCK})\s*([ap]\.?m\.?)?\s*(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?",
-    re.I,
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DATE})?[t_,\s\xa0]*"
+    rf"(?:(?:{_CLOCK})[\s\xa0\u202f]*([ap]\.?m\.?)?\s*(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?",
+    re.I | re.A,
 )
 _DURATION = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
-_ISO_LOCAL = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?")
+_GROUP_ROWS = 50_000
+_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _UNREADABLE = "is not a date or time; write it like 2024-03-31 14:05:00"
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 
@@ -43,23 +45,24 @@ def parse_duration(cell: str) -> float | None:
 
 def parse_stamps(cells: np.ndarray, order: str | None, timezone: str) -> np.ndarray:
     """Epoch seconds, or seconds since midnight if no cell has a date. NaN if missing."""
-    seconds = _iso_seconds(cells)
-    if seconds is not None:
-        return to_utc(seconds, timezone)
     seconds = np.full(len(cells), np.nan)
     local = np.zeros(len(cells), bool)
-    date_of_row = np.full(len(cells), -1)
+    date_of_row = np.full(len(cells), -1, np.int32)
     dates: dict[str, int] = {}
-    for row, cell in enumerate(cells):
-        match = _STAMP.fullmatch(cell) if len(cell) < 100 else None
+    for rows in _by_shape(cells):
+        first = cells[rows[0]]
+        match = _STAMP.fullmatch(first) if len(first) < 100 else None
         if not match or not (match[1] or match[2]):
-            if cell.lower() in MISSING:
+            if first.lower() in MISSING:
                 continue
-            raise CellError(_UNREADABLE, row)
-        seconds[row] = _clock_seconds(match, row)
+            raise CellError(_UNREADABLE, int(rows[0]))
+        letters = cells[rows].astype(f"U{len(first)}").view(np.uint32).reshape(len(rows), -1)
+        seconds[rows] = _clock_seconds(match, letters, rows)
         if match[1]:
-            date_of_row[row] = dates.setdefault(match[1], len(dates))
-            local[row] = not (match[9] or match[10])
+            _, examples, which = np.unique(_digits(match, letters, 1), return_index=True, return_inverse=True)
+            texts = [cell[slice(*match.span(1))] for cell in cells[rows[examples]]]
+            date_of_row[rows] = np.array([dates.setdefault(text, len(dates)) for text in texts])[which]
+            local[rows] = not (match[9] or match[10])
     if not dates:
         return seconds
     undated = (date_of_row < 0) & ~np.isnan(seconds)
@@ -72,28 +75,39 @@ def parse_stamps(cells: np.ndarray, order: str | None, timezone: str) -> np.ndar
     return np.where(local, to_utc(np.where(local, seconds, np.nan), timezone), seconds)
 
 
-def _iso_seconds(cells: np.ndarray) -> np.ndarray | None:
-    """The usual spelling in bulk, or None if any cell differs from it."""
-    if len(cells) < 5000 or not _ISO_LOCAL.fullmatch(cells[0]) or min(map(len, cells)) < 16:
-        return None
-    import pandas as pd
+def _by_shape(cells: np.ndarray) -> Iterator[np.ndarray]:
+    """Groups of rows that differ only in their digits, so that one match locates the fields of them all."""
+    for start in range(0, len(cells), _GROUP_ROWS):
+        part = cells[start : start + _GROUP_ROWS]
+        joined = "\0".join(part).encode().translate(_ZEROS) + b"\0"
+        if joined == joined[: joined.index(0) + 1] * min(len(part), len(joined) // (joined.index(0) + 1) + 1):
+            yield start + np.arange(len(part))
+            continue
+        shapes: dict[bytes, int] = {}
+        shape_of_row = np.array([shapes.setdefault(shape, len(shapes)) for shape in joined.split(b"\0")[:-1]])
+        ends = np.cumsum(np.bincount(shape_of_row))
+        yield from np.split(start + np.argsort(shape_of_row, kind="stable"), ends[:-1])
 
-    with suppress(ValueError):
-        stamps = pd.to_datetime(cells, format="ISO8601", cache=False)
-        if stamps.tz is None:
-            return stamps.as_unit("us").to_numpy().astype(np.int64) / 1e6
-    return None
+
+def _digits(match: re.Match[str], letters: np.ndarray, *groups: int) -> np.ndarray:
+    """Each row's digits, read as one number, where the first of `groups` that matched stands."""
+    span = next((match.span(group) for group in groups if match[group]), (0, 0))
+    places = [at for at in range(*span) if match.string[at].isdigit()]
+    return (letters[:, places] - 48.0) @ 10.0 ** np.arange(len(places))[::-1]
 
 
-def _clock_seconds(match: re.Match[str], row: int) -> float:
-    hour, minute = int(match[2] or match[5] or 0), int(match[3] or match[6] or 0)
-    second = float((match[4] or match[7] or "0").replace(",", "."))
-    if minute > 59 or second >= 61 or hour * 60 + minute > 1440 or (match[8] and not 1 <= hour <= 12):
-        raise CellError("is not a time of day; write it like 14:05:00", row)
+def _clock_seconds(match: re.Match[str], letters: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    hour, minute = _digits(match, letters, 2, 5), _digits(match, letters, 3, 6)
+    second = _digits(match, letters, 4, 7) / 10.0 ** len((match[4] or match[7] or "")[3:])
+    wrong = (minute > 59) | (second >= 61) | (hour * 60 + minute > 1440)
     if match[8]:
+        wrong |= (hour < 1) | (hour > 12)
         hour = hour % 12 + (12 if match[8][0] in "pP" else 0)
-    offset_minutes = int(match[10] + "1") * (int(match[11]) * 60 + int(match[12] or 0)) if match[10] else 0
-    return hour * 3600 + (minute - offset_minutes) * 60 + second
+    if wrong.any():
+        raise CellError("is not a time of day; write it like 14:05:00", int(rows[wrong.argmax()]))
+    if match[10]:
+        minute -= int(match[10] + "1") * (_digits(match, letters, 11) * 60 + _digits(match, letters, 12))
+    return hour * 3600 + minute * 60 + second
 
 
 def _days(dates: list[str], order: str | None) -> list[int]:
