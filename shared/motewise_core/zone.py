@@ -11,8 +11,9 @@ from motewise_core.viper import const, micropython, ptr16, ptr32
 
 GROUPS = const(6)  # of neighbouring bands
 HISTORY = const(16)  # epochs of loudness
-FEATURES = const(2 * GROUPS + HISTORY)
-BINS = const(16)  # of each histogram
+NETWORK_INPUTS = const(2 * GROUPS + HISTORY)
+FEATURES = const(NETWORK_INPUTS + GROUPS)
+BINS = const(32)  # of each histogram
 BIN_SHIFT = const(5)  # 2 dB
 _FLOOR_RISE_Q8 = const(48)  # 3/16 dB an epoch: a vehicle barely lifts it, and rain does in half a minute
 _CORRECTION_Q8 = 128
@@ -38,8 +39,9 @@ def zone_add(levels_q4: ptr16, sums_q4: ptr32, bands_per_group: int) -> int:
 def zone_features(sums_q4: ptr32, floors_q8: ptr32, features_q4: ptr16, terms: int) -> int:
     """Close an epoch of `terms` levels a group; return its loudness over the floor, in 1/16 dB.
 
-    The features, none of which depends on gain or is negative: each group's rise over its noise floor,
-    the spectrum's shape about 2400, and the recent loudness, newest first. A floor of 0 is unset.
+    The network's features do not depend on gain: each group's rise over its noise floor, the spectrum's
+    shape about 2400, and the recent loudness, newest first. The histograms' are the groups' plain levels.
+    None is negative. A floor of 0 is unset.
     """
     level_sum = 0
     rise_sum = 0
@@ -58,16 +60,16 @@ def zone_features(sums_q4: ptr32, floors_q8: ptr32, features_q4: ptr16, terms: i
         if rise < 0:
             rise = 0
         features_q4[group] = rise
-        sums_q4[group] = level
+        features_q4[NETWORK_INPUTS + group] = level
+        sums_q4[group] = 0
         level_sum += level
         rise_sum += rise
         group += 1
     group = 0
     while group < GROUPS:
-        features_q4[GROUPS + group] = 2400 + sums_q4[group] - level_sum // GROUPS
-        sums_q4[group] = 0
+        features_q4[GROUPS + group] = 2400 + features_q4[NETWORK_INPUTS + group] - level_sum // GROUPS
         group += 1
-    at = FEATURES - 1
+    at = NETWORK_INPUTS - 1
     while at > 2 * GROUPS:
         features_q4[at] = features_q4[at - 1]
         at -= 1
@@ -76,15 +78,17 @@ def zone_features(sums_q4: ptr32, floors_q8: ptr32, features_q4: ptr16, terms: i
 
 
 @micropython.viper
-def histogram_costs(features_q4: ptr16, table_q8: ptr16, costs_q8: ptr32, states: int) -> int:
-    """Sum each group's cost from `table_q8[state][group][bin]`."""
+def histogram_costs(features_q4: ptr16, table_q8: ptr16, costs_q8: ptr32, states: int, lowest_q4: int) -> int:
+    """Sum each group's cost from `table_q8[state][group][bin]`; the first bin starts at `lowest_q4`."""
     at = 0
     state = 0
     while state < states:
         cost = 0
         group = 0
         while group < GROUPS:
-            step = features_q4[group] >> BIN_SHIFT
+            step = (features_q4[NETWORK_INPUTS + group] - lowest_q4) >> BIN_SHIFT
+            if step < 0:
+                step = 0
             if step >= BINS:
                 step = BINS - 1
             cost += table_q8[at + step]
@@ -108,6 +112,7 @@ class ZoneReporter:
         self._features_q4 = array("h", bytes(2 * FEATURES))
         self._decoder = Decoder(model.tables["all.zone.arcs"], states)
         self._histograms_q8 = model.tables.get("node.zone.histograms_q8")
+        self._lowest_q4 = model.meta["zone"]["lowest_q4"]
         if self._histograms_q8 is None:
             from motewise_core.network import Network
 
@@ -127,7 +132,7 @@ class ZoneReporter:
         if self._histograms_q8 is None:
             self._network.run_costs(decoder.costs_q8)
         else:
-            histogram_costs(self._features_q4, self._histograms_q8, decoder.costs_q8, decoder.states)
+            histogram_costs(self._features_q4, self._histograms_q8, decoder.costs_q8, decoder.states, self._lowest_q4)
         best = decoder.step()
         if self._idle_epochs:
             self._idle_epochs -= 1

@@ -92,7 +92,7 @@ def drive_zone(rng):
         for _ in range(4):
             zone.zone_add(halves(levels), sums, 24 // zone.GROUPS)
         zone.zone_features(sums, floors, features, 4 * 24 // zone.GROUPS)
-        zone.histogram_costs(features, table, words([0] * 6), 6)
+        zone.histogram_costs(features, table, words([0] * 6), 6, int(rng.choice([-992, 700, 1408])))
 
 
 def drive_track_choice(rng):

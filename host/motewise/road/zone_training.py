@@ -16,12 +16,12 @@ from motewise.network import FloatNetwork, quantise, run_quantised, train_networ
 from motewise.road.examples import Example, zone_counts
 from motewise_core.model import Model
 from motewise_core.timing import epoch_ms, most_lag_epochs
-from motewise_core.zone import BIN_SHIFT, BINS, FEATURES, GROUPS, zone_add, zone_features
+from motewise_core.zone import BIN_SHIFT, BINS, FEATURES, GROUPS, NETWORK_INPUTS, zone_add, zone_features
 
 EMISSIONS = ("network", "histogram")
 MOST_STATES = 45  # eight classes, two at once; a report has a byte for each
 
-_NETWORK_WEIGHT = 4.0  # it already sees eight seconds back, so sticky transitions would only make it late
+_NETWORK_WEIGHT = 4.0  # it already sees seconds back, so sticky transitions would only make it late
 _HISTOGRAM_WEIGHT = 0.25  # neighbouring bands repeat each other
 _PRIOR_KEPT = 0.45
 _MOST_ROWS = 60_000
@@ -94,9 +94,10 @@ def epoch_features(levels_q4: np.ndarray, epoch_slices: int) -> tuple[np.ndarray
 @dataclass
 class _Histograms:
     log_chances: np.ndarray  # [state, group, bin]
+    lowest_q4: int
 
-    def outputs(self, features_q4: np.ndarray) -> np.ndarray:
-        return self.log_chances[:, np.arange(GROUPS), _bins(features_q4)].sum(axis=2).T
+    def outputs(self, levels_q4: np.ndarray) -> np.ndarray:
+        return self.log_chances[:, np.arange(GROUPS), _bins(levels_q4, self.lowest_q4)].sum(axis=2).T
 
 
 @dataclass
@@ -107,17 +108,25 @@ class FloatZone:
     emissions: dict[str, FloatNetwork | _Histograms]
 
 
-def _bins(features_q4: np.ndarray) -> np.ndarray:
-    return np.minimum(features_q4[:, :GROUPS] >> BIN_SHIFT, BINS - 1)
+def _bins(levels_q4: np.ndarray, lowest_q4: int) -> np.ndarray:
+    return np.clip((levels_q4 - lowest_q4) >> BIN_SHIFT, 0, BINS - 1)
+
+
+def _observed(model: Model, features_q4: np.ndarray) -> np.ndarray:
+    """The columns that this model's emissions read."""
+    by_network = model.meta["zone"]["emission"] == "network"
+    return features_q4[:, :NETWORK_INPUTS] if by_network else features_q4[:, NETWORK_INPUTS:]
 
 
 def _fit_histograms(model: Model, prefix: str, rows: np.ndarray, truth: np.ndarray, states: int) -> _Histograms:
+    lowest_q4 = model.meta["zone"]["lowest_q4"]
     counts = np.zeros((states, GROUPS, BINS))
-    np.add.at(counts, (truth[:, None], np.arange(GROUPS), _bins(rows)), 1)
-    counts = gaussian_filter1d(counts, 0.7, axis=2) + 0.3  # a state never seen is flat, so the transitions decide
+    np.add.at(counts, (truth[:, None], np.arange(GROUPS), _bins(rows, lowest_q4)), 1)
+    counts = gaussian_filter1d(counts, 0.7, axis=2) + 0.15
+    counts += 20 * counts.sum(axis=0) / counts[:, 0].sum()  # a rare state sounds like the rest, so transitions decide
     log_chances = _HISTOGRAM_WEIGHT * np.log(counts / counts.sum(axis=2, keepdims=True))
     put_table(model, prefix + "histograms_q8", np.rint(-log_chances * Q8).astype(np.int16))
-    return _Histograms(log_chances)
+    return _Histograms(log_chances, lowest_q4)
 
 
 def _fit_network(
@@ -141,8 +150,8 @@ def _prior_shift(truth: np.ndarray, states: int) -> np.ndarray:
 def train_zone(model: Model, examples: Sequence[Example], emission: str = "network", seed: int = 0) -> FloatZone:
     """Add the zone HMM: pooled emission tables for any node, and its own for each node that was recorded."""
     states = zone_states(len(model.meta["classes"]), max(example.site.most_at_once for example in examples))
-    # A network sees its recent past, so it does better if asked about a moment ago, as far back as stays live.
-    lag_epochs = most_lag_epochs(model.meta["signal"]) if emission == "network" else 0
+    # A node is right more often about a moment ago, so it speaks of as far back as stays live.
+    lag_epochs = most_lag_epochs(model.meta["signal"])
     model.meta["zone"] = {"states": states, "emission": emission, "lag_epochs": lag_epochs}
     paths = [reported_states(model, example) for example in examples]
     floats = FloatZone(count_transitions(states, paths), {})
@@ -154,9 +163,12 @@ def train_zone(model: Model, examples: Sequence[Example], emission: str = "netwo
             rows, heard = epoch_features(levels_q4, model.meta["signal"]["epoch_slices"])
             for prefix in ("node.zone.", f"node{node_id}.zone.") if heard.any() else ():
                 parts.setdefault(prefix, []).append((rows[heard], path[heard]))
+    loudest_q4 = max(np.percentile(rows[:, NETWORK_INPUTS:], 99.9) for rows, _ in parts["node.zone."])
+    model.meta["zone"]["lowest_q4"] = int(loudest_q4) - ((BINS - 1) << BIN_SHIFT)
     pooled = None
     for prefix, pairs in parts.items():
         rows, truth = (np.concatenate(column) for column in zip(*pairs, strict=True))
+        rows = _observed(model, rows)
         if emission == "histogram":
             floats.emissions[prefix] = _fit_histograms(model, prefix, rows, truth, len(states))
             continue
@@ -176,9 +188,11 @@ def table_prefix(model: Model, node_id: int) -> str:
 def emission_costs(model: Model, node_id: int, features_q4: np.ndarray) -> np.ndarray:
     """int32[epochs, states] in q8, as that node computes them, apart from a constant per epoch."""
     prefix = table_prefix(model, node_id)
-    if model.meta["zone"]["emission"] == "histogram":
-        return quantise_costs(_Histograms(-get_table(model, prefix + "histograms_q8") / Q8).outputs(features_q4))
-    return quantise_costs(run_quantised(model, prefix, features_q4) / Q8)
+    zone, observed = model.meta["zone"], _observed(model, features_q4)
+    if zone["emission"] == "histogram":
+        histograms = _Histograms(-get_table(model, prefix + "histograms_q8") / Q8, zone["lowest_q4"])
+        return quantise_costs(histograms.outputs(observed))
+    return quantise_costs(run_quantised(model, prefix, observed) / Q8)
 
 
 def fixed_point_loss(model: Model, floats: FloatZone, examples: Sequence[Example]) -> dict[str, float]:
@@ -193,7 +207,7 @@ def fixed_point_loss(model: Model, floats: FloatZone, examples: Sequence[Example
             if not heard.any():
                 continue
             rows = rows[heard]
-            likelihoods = floats.emissions[table_prefix(model, node_id)].outputs(rows)
+            likelihoods = floats.emissions[table_prefix(model, node_id)].outputs(_observed(model, rows))
             right_float += int((_float_live_states(likelihoods, log_transitions) == truth[heard]).sum())
             live = decode(emission_costs(model, node_id, rows), get_table(model, "all.zone.arcs"))[1]
             right_fixed += int((live == truth[heard]).sum())
