@@ -1,0 +1,52 @@
+"""A map of the sensors and the sources found."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from motewise.errors import MotewiseError
+from motewise.locate.field import Field
+from motewise.locate.finder import Source
+from motewise.output import whole_file
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_MOST_ELLIPSES = 40
+_MOST_NAMES = 40
+_CHI2_95 = 5.99
+
+
+def check_map_path(path: str | Path) -> None:
+    if Path(path).suffix.lower() not in _SUFFIXES:
+        raise MotewiseError(f"{path}: a map's name ends in {', '.join(_SUFFIXES)}; rename it")
+
+
+def draw_map(field: Field, sources: Sequence[Source], path: str | Path) -> None:
+    """Draw every source, coloured by its row, and the 95% region of an even selection of them."""
+    check_map_path(path)
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Ellipse
+
+    figure = Figure(figsize=(8, 6.5), layout="constrained")
+    axes = figure.subplots()
+    for source in sources[:: len(sources) // _MOST_ELLIPSES + 1]:
+        xy = source.correlation * source.sd_x * source.sd_y
+        variances, directions = np.linalg.eigh([[source.sd_x**2, xy], [xy, source.sd_y**2]])
+        width, height = 2 * np.sqrt(_CHI2_95 * np.maximum(variances, 0))
+        angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+        axes.add_patch(Ellipse((source.x, source.y), width, height, angle=angle, fill=False, color="0.7", lw=0.6))
+    if sources:
+        rows, x_m, y_m = np.array([source[:3] for source in sources]).T
+        dots = axes.scatter(x_m, y_m, c=rows, s=14, zorder=2, rasterized=len(rows) > 5000, label="source, 95% region")
+        if np.ptp(rows):
+            figure.colorbar(dots, label="row", shrink=0.7)
+    axes.plot(*field.sensors.places_m.T, "^", color="crimson", label="sensor")
+    if len(field.sensors.names) <= _MOST_NAMES:
+        for place_m, name in dict(zip(map(tuple, field.sensors.places_m), field.sensors.names, strict=True)).items():
+            axes.annotate(name[:30], place_m, (4, 4), textcoords="offset points", fontsize=6, parse_math=False)
+    corners_m = np.vstack([np.reshape(field.grid.area, (2, 2)), field.sensors.places_m])
+    low, high = corners_m.min(axis=0) - field.grid.cell_m, corners_m.max(axis=0) + field.grid.cell_m
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="x (m)", ylabel="y (m)", aspect="equal")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    with whole_file(path) as draft:
+        figure.savefig(draft, dpi=110)

@@ -1,0 +1,168 @@
+"""The default method: weighs each number of sources for a batch of rows, in dB, and places the likeliest."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewise.locate.field import Field
+from motewise.locate.refine import Fits, refine
+from motewise.locate.sampler import SAMPLES, sample_row
+from motewise.locate.summary import follow, summarise
+
+_COARSE_SIDE = 43
+_PRECISE_DB = 2.5  # with less scatter than this, the coarse grid hides sources and Laplace's rule holds
+_LONGEST_STEP = 0.1  # of the area's edge; rows further apart in time are unrelated
+_EXTRA_COST = 0.5  # nats for each source past the second, which would otherwise soak up the model's own errors
+_LEAST_OCCAM = 2.0  # nats
+_SCALES = 2.0 ** np.arange(-3, 3.1, 0.5)
+_CHAIN_ENDS = slice(SAMPLES // 6 - 1, None, SAMPLES // 6)
+
+
+@dataclass
+class Batch:
+    signal_db: np.ndarray  # (rows, sensors), as from Field.signals
+    below: np.ndarray
+    most: np.ndarray  # sources that each row's sensors can tell apart
+    times_s: np.ndarray | None = None
+
+
+class Search:
+    def __init__(self, field: Field, spread_db: float, pool: Executor) -> None:
+        self.field, self.spread_db, self.pool = field, spread_db, pool
+        grid = field.grid
+        self.origin = np.array([grid.x_m, grid.y_m, 0])  # map coordinates are too large for float32
+        self.edge_m = grid.cell_m * max(grid.rows, grid.columns)
+        self.stride = max(round(np.sqrt(grid.rows * grid.columns) / _COARSE_SIDE), 1)
+        self.cells = self._cells()
+        scatter_db = np.median(field.scatter_db[field.calibrated])
+        self.precise = scatter_db < _PRECISE_DB
+        self.knee_db = np.hypot(3.0, 0.5 * scatter_db)  # the louder of two scattered levels is above either's mean
+
+    def _cells(self) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...], np.ndarray]:
+        """The sampler's two sets of cells. What a level varies by within a cell adds to its variance."""
+        field, grid = self.field, self.field.grid
+        up, across = (np.gradient(field.map_db.reshape(-1, grid.rows, grid.columns), axis=axis) for axis in (1, 2))
+        variance = np.minimum(field.scatter_db, 1e3) ** 2 + (up**2 + across**2).reshape(len(up), -1) / 12
+        centres_m = grid.centres_m - self.origin[:2]
+        row, column = np.divmod(np.arange(len(field.prior)), grid.columns)
+        block = row // self.stride * -(-grid.columns // self.stride) + column // self.stride
+        prior = np.bincount(block, field.prior)
+
+        def pooled(maps: np.ndarray) -> np.ndarray:
+            return np.array([np.bincount(block, field.prior * each) for each in maps]) / prior
+
+        level_db = pooled(field.map_db)
+        coarse = level_db, pooled(variance + (field.map_db - level_db[:, block]) ** 2), prior, pooled(centres_m.T).T
+        fine = field.map_db, variance, field.prior, centres_m
+        packed = [tuple(np.ascontiguousarray(part, np.float32) for part in cells) for cells in (fine, coarse)]
+        return packed[0], packed[1], block
+
+    def _sample(self, batch: Batch, row: int, fewest: int, most: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """Samples of shape (SAMPLES, K, 3) and the log evidence, for each K from 1 up."""
+        sensors = np.flatnonzero(np.isfinite(batch.signal_db[row]))
+        heard = sensors, batch.signal_db[row, sensors].astype(np.float32), batch.below[row, sensors]
+        spread_db, knee_db = np.float32(self.spread_db), np.float32(self.knee_db)
+        drawn, evidence = sample_row(*self.cells, heard, spread_db, knee_db, int(fewest), int(most))
+        return np.split(drawn + self.origin, np.cumsum(np.arange(1, len(evidence))), axis=1), evidence
+
+    def locate(self, batch: Batch, sources: int | None) -> tuple[list[np.ndarray], np.ndarray]:
+        """Each row's sources as `summarise` gives them, and the probability of their number."""
+        rows = range(len(batch.most))
+        most = np.full(len(rows), sources) if sources else batch.most
+        sampled = list(self.pool.map(lambda row: self._sample(batch, row, sources or 1, most[row]), rows))
+        drawn = [each for each, _ in sampled]
+        evidence = np.full((len(rows), most.max()), -np.inf)
+        fitted: dict[tuple[int, int], np.ndarray] = {}
+        if self.precise:
+            for count, some, fits, weighed in self._climb(batch, drawn, most, sources or 2, np.ones(1)):
+                evidence[some, count - 1] = weighed[:, 0]
+                fitted.update({(row, count): each for row, each in zip(some.tolist(), fits.sources, strict=True)})
+        else:
+            for row, (_, own) in enumerate(sampled):
+                evidence[row, : len(own)] = own
+        counts, beliefs = (most, np.full(len(rows), np.nan)) if sources else choose_counts(evidence)
+        samples = [np.ascontiguousarray(drawn[row][counts[row] - 1]) for row in rows]
+        cell_m = self.field.grid.cell_m
+        weights = follow(samples, self._steps_m(batch), cell_m**2 / np.sum(self.field.prior**2))
+        found = [
+            summarise(samples[row], weights[row], cell_m * (self.stride if counts[row] > 1 else 1)) for row in rows
+        ]
+        # A posterior no wider than a cell is limited by the grid. A wider one's centre is off the grid already.
+        sharp = [row for row in rows if counts[row] == 1 and found[row][0, [3, 5]].mean() < cell_m**2]
+        if sharp:
+            starts = np.array([found[row][None, :, :3] for row in sharp])
+            fits = refine(self.field, batch.signal_db[sharp], batch.below[sharp], starts, self.spread_db)
+            for row, each in zip(sharp, fits.sources, strict=True):
+                found[row] = each
+        return [fitted[row, counts[row]] if self.precise and counts[row] > 1 else found[row] for row in rows], beliefs
+
+    def _climb(
+        self, batch: Batch, drawn: list[list[np.ndarray]], most: np.ndarray, fewest: int, scales: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray, Fits, np.ndarray]]:
+        """Off-grid fits of 1, 2, ... sources to the rows that the last source still helped, and their log evidence.
+
+        `drawn` is extended where it has too few sources.
+        """
+        rows, count = np.arange(len(drawn)), 1
+        starts = np.array([each[0][SAMPLES // 4 :: SAMPLES // 2] for each in drawn])
+        before = earlier_likelihood = np.zeros((len(rows), len(scales)))
+        while True:
+            fits = refine(self.field, batch.signal_db[rows], batch.below[rows], starts, self.spread_db)
+            likelihood, evidence = fits.weigh(scales)
+            if count > 1:  # Laplace's rule flatters two sources in one place, so a source must earn its keep
+                evidence = np.minimum(evidence, before + likelihood - earlier_likelihood - _LEAST_OCCAM)
+            yield count, rows, fits, evidence
+            onward = (count < most[rows]) & ((evidence > before + 1).any(axis=1) | (count < fewest))
+            if not onward.any():
+                return
+            rows, before, earlier_likelihood, count = rows[onward], evidence[onward], likelihood[onward], count + 1
+            for row in rows.tolist():
+                if len(drawn[row]) < count:
+                    drawn[row] = self._sample(batch, row, count, most[row])[0]
+            chains = np.array([drawn[row][count - 1][_CHAIN_ENDS] for row in rows])
+            starts = np.concatenate([chains, self._splits(fits.sources[onward, :, :3])], axis=1)
+
+    def _splits(self, sources: np.ndarray) -> np.ndarray:
+        """Starts with one more source: each source in turn becomes two, side by side along x and along y."""
+        starts = []
+        for source in range(sources.shape[1]):
+            for step in np.eye(3)[:2] * self.edge_m / 25:
+                start = np.concatenate([sources, sources[:, source, None]], axis=1)
+                start[:, source] += step - (0, 0, 3)
+                start[:, -1] -= step + (0, 0, 3)
+                starts.append(start)
+        return np.stack(starts, axis=1)
+
+    def scatter_scale(self, batch: Batch) -> float:
+        """The factor on an assumed scatter that these rows make likeliest, whatever their numbers of sources."""
+        most = np.minimum(batch.most, 4)
+        drawn = [self._sample(batch, row, count, count)[0] for row, count in enumerate(most)]
+        evidence = np.full((most.max(), len(most), len(_SCALES)), -np.inf)
+        for count, rows, _, weighed in self._climb(batch, drawn, most, 4, _SCALES):
+            evidence[count - 1, rows] = weighed - count
+        levels = np.sum(np.isfinite(batch.signal_db) & ~batch.below)
+        total = np.logaddexp.reduce(evidence).sum(axis=0) - levels * np.log(_SCALES)
+        return float(_SCALES[np.argmax(total - np.log(_SCALES) ** 2)])
+
+    def _steps_m(self, batch: Batch) -> np.ndarray:
+        """How far a source may go along each axis between neighbouring rows; NaN if they are unrelated."""
+        if batch.times_s is None or self.field.speed_m_s is None:
+            return np.full(len(batch.most) - 1, np.nan)
+        pause_s = np.diff(batch.times_s)
+        steps_m = np.hypot(self.field.speed_m_s * pause_s, self.field.grid.cell_m)
+        return np.where((pause_s > 0) & (steps_m < _LONGEST_STEP * self.edge_m), steps_m, np.nan)
+
+
+def choose_counts(evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's likeliest number of sources and its probability, with the numbers' frequencies learned by EM."""
+    extra = np.arange(evidence.shape[1])
+    chance = np.exp(evidence - evidence.max(axis=1, keepdims=True) - _EXTRA_COST * np.maximum(extra - 1, 0))
+    usual = 3 * 0.25**extra  # worth four rows
+    frequency = usual
+    for _ in range(100):
+        belief = chance * frequency
+        belief /= belief.sum(axis=1, keepdims=True)
+        frequency = belief.sum(axis=0) + usual
+    return belief.argmax(axis=1) + 1, belief.max(axis=1)
