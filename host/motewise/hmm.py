@@ -4,6 +4,7 @@ import numpy as np
 
 from motewise.jit import compiled
 from motewise_core.decoder import COST_CAP_Q8, viterbi_step
+from motewise_core.viper import ptr16, ptr32, uint
 
 Q8 = 256
 
@@ -20,19 +21,35 @@ def quantise_arcs(transitions: np.ndarray) -> np.ndarray:
 
 def quantise_costs(log_likelihoods: np.ndarray) -> np.ndarray:
     """Emission costs for (steps, states) log-likelihoods, relative to each step's best state."""
-    nats = log_likelihoods.max(axis=-1, keepdims=True) - log_likelihoods
-    return np.minimum(np.rint(nats * Q8), COST_CAP_Q8).astype(np.int32)
+    rows = np.ascontiguousarray(log_likelihoods, np.float64).reshape(-1, log_likelihoods.shape[-1])
+    return _quantise_rows(rows).reshape(log_likelihoods.shape)
+
+
+@compiled
+def _quantise_rows(rows: np.ndarray) -> np.ndarray:
+    costs_q8 = np.empty(rows.shape, np.int32)
+    for step in range(len(rows)):
+        best = -np.inf
+        for state in range(rows.shape[1]):
+            best = rows[step, state] if rows[step, state] > best else best
+        for state in range(rows.shape[1]):
+            cost_q8 = np.rint((best - rows[step, state]) * Q8)
+            costs_q8[step, state] = cost_q8 if cost_q8 < COST_CAP_Q8 else COST_CAP_Q8  # NaN too
+    return costs_q8
 
 
 @compiled
 def decode(costs_q8: np.ndarray, arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the best path in hindsight, and the state that a node would have reported at each step."""
     steps, states = costs_q8.shape
+    costs_q8, arcs = np.asarray(np.ascontiguousarray(costs_q8), np.int32), np.ascontiguousarray(arcs)
     scores_q8 = np.zeros(2 * states + 1, np.int32)
-    back = np.zeros((steps, states), np.int16)
+    back = np.empty((steps, states), np.int16)
     live = np.empty(steps, np.int16)
     for step in range(steps):
-        live[step] = viterbi_step(scores_q8, arcs, costs_q8[step], back[step], states)
+        # Pointers, because a row's view costs a sixth of the step.
+        row_q8, back_row = ptr32(uint(costs_q8) + 4 * states * step), ptr16(uint(back) + 2 * states * step)
+        live[step] = viterbi_step(ptr32(scores_q8), ptr16(arcs), row_q8, back_row, states)
     path = live.copy()
     for step in range(steps - 1, 0, -1):
         path[step - 1] = back[step, path[step]]

@@ -21,21 +21,23 @@ _STEP_COS_Q48 = 281453782162583  # cos(2 pi / 512)
 
 
 @micropython.viper
-def sample_range(words: ptr32, samples: int, span: ptr32) -> int:
-    """Put the least and greatest sample, as 24-bit offset binary, in `span`.
+def sample_range(words: ptr32, low_word: int, samples: int, span: ptr32) -> int:
+    """Put the least and greatest sample, as 24-bit offset binary, in `span`. `low_word` is scratch.
 
     Return half their distance on a 16-bit scale, rounded up so that only a constant input gives 0.
     """
     words = ptr32(words)
     low = high = int(uint(words[0]) >> 8) ^ 0x800000
+    low_word = (low ^ 0x800000) << 8
     width = uint(0)
     while samples:
         # Nearly every four lie within the range so far, which one unsigned comparison each can tell.
+        # The unix port's wide words only make it look closer more often.
         if (
-            uint((int(uint(words[0]) >> 8) ^ 0x800000) - low) > width
-            or uint((int(uint(words[1]) >> 8) ^ 0x800000) - low) > width
-            or uint((int(uint(words[2]) >> 8) ^ 0x800000) - low) > width
-            or uint((int(uint(words[3]) >> 8) ^ 0x800000) - low) > width
+            uint(words[0] - low_word) > width
+            or uint(words[1] - low_word) > width
+            or uint(words[2] - low_word) > width
+            or uint(words[3] - low_word) > width
         ):
             at = 4
             while at:
@@ -45,7 +47,8 @@ def sample_range(words: ptr32, samples: int, span: ptr32) -> int:
                     low = sample
                 if sample > high:
                     high = sample
-            width = uint(high - low)
+            low_word = (low ^ 0x800000) << 8
+            width = uint(((high - low) << 8) | 255)
         words = ptr32(uint(words) + 16)
         samples -= 4
     span[0] = low

@@ -6,7 +6,7 @@ caps the rest, so scores stay in 0..COST_CAP_Q8 for ever and no sum passes 2^22.
 
 from array import array
 
-from motewise_core.viper import const, micropython, ptr16, ptr32
+from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
 COST_CAP_Q8 = const(1 << 20)
 
@@ -19,20 +19,24 @@ def viterbi_step(scores_q8: ptr32, arcs: ptr16, costs_q8: ptr32, back: ptr16, st
     `costs_q8` are this step's emission costs, in 0..COST_CAP_Q8. `back` gets each state's predecessor.
     `scores_q8` has 2 * states + 1 words: the scores, scratch, and the amount this step subtracted.
     """
-    at = 0
+    scores_q8 = ptr32(scores_q8)
+    arcs = ptr16(arcs)
     best = 0
     lowest = COST_CAP_Q8 << 3
     state = 0
     while state < states:
-        end = at + 1 + (arcs[at] << 1)
-        at += 1
+        left = int(arcs[0])
+        arcs = ptr16(uint(arcs) + 2)
         score = COST_CAP_Q8 << 1
-        while at < end:
-            through = scores_q8[arcs[at]] + arcs[at + 1]
+        source = state
+        while left:
+            through = scores_q8[arcs[0]] + arcs[1]
             if through < score:
                 score = through
-                back[state] = arcs[at]
-            at += 2
+                source = arcs[0]
+            arcs = ptr16(uint(arcs) + 4)
+            left -= 1
+        back[state] = source
         score += costs_q8[state]
         scores_q8[states + state] = score
         if score < lowest:

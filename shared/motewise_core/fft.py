@@ -143,20 +143,32 @@ def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, turns: ptr16, ma
             re = (turns[13] - _TURN_BIAS) * re
             target[15] = (((turns[12] - _TURN_BIAS) * im - re) >> 6) + _BIAS
         else:
-            target[2] = ((b0r + b1r) >> 3) + _BIAS
-            target[3] = ((b0i + b1i) >> 3) + _BIAS
-            target[4] = ((a2r - a3i) >> 3) + _BIAS
-            target[5] = ((a3r + a2i) >> 3) + _BIAS
-            target[6] = ((b2r + b3r) >> 3) + _BIAS
-            target[7] = ((b2i + b3i) >> 3) + _BIAS
             target[8] = ((a0r - a1r) >> 3) + _BIAS
             target[9] = ((a0i - a1i) >> 3) + _BIAS
-            target[10] = ((b0r - b1r) >> 3) + _BIAS
-            target[11] = ((b0i - b1i) >> 3) + _BIAS
-            target[12] = ((a2r + a3i) >> 3) + _BIAS
-            target[13] = ((a2i - a3r) >> 3) + _BIAS
-            target[14] = ((b2r - b3r) >> 3) + _BIAS
-            target[15] = ((b2i - b3i) >> 3) + _BIAS
+            re = b0r + (_BIAS << 3)
+            im = b1r
+            target[2] = (re + im) >> 3
+            target[10] = (re - im) >> 3
+            re = b0i + (_BIAS << 3)
+            im = b1i
+            target[3] = (re + im) >> 3
+            target[11] = (re - im) >> 3
+            re = a2r + (_BIAS << 3)
+            im = a3i
+            target[12] = (re + im) >> 3
+            target[4] = (re - im) >> 3
+            re = a2i + (_BIAS << 3)
+            im = a3r
+            target[5] = (re + im) >> 3
+            target[13] = (re - im) >> 3
+            re = b2r + (_BIAS << 3)
+            im = b3r
+            target[6] = (re + im) >> 3
+            target[14] = (re - im) >> 3
+            re = b2i + (_BIAS << 3)
+            im = b3i
+            target[7] = (re + im) >> 3
+            target[15] = (re - im) >> 3
         source = ptr32(uint(source) + 8)
         target = ptr32(uint(target) + 64)
         butterfly += 1
@@ -211,7 +223,7 @@ def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, 
     """Fill `levels_q4` and return the peak. The host compiles this too, to run whole recordings."""
     span, hann_q15, turns, edges, sums, ping, pong = tables
     bands = len(edges) - 1
-    peak = sample_range(words, samples, span)
+    peak = sample_range(words, 0, samples, span)
     start = gain_bits = 0
     while start < samples:
         gain_bits = window_pair(words, ping, hann_q15, start, span)

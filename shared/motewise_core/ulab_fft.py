@@ -63,7 +63,7 @@ class UlabEngine(Engine):
 
     def analyse(self, words: array, levels_q4: array) -> None:
         self.check_sizes(words, levels_q4)
-        self.peak = sample_range(words, self.samples, self.span)
+        self.peak = sample_range(words, 0, self.samples, self.span)
         start = gain_bits = 0
         while start < self.samples:
             gain_bits = window_pair(words, self.points, self.hann_q15, start, self.span)
