@@ -38,6 +38,7 @@ FLOW = {
     "spaces": "100 1.5\n 101    20 \n102\t-3\n",
     "spaces, header with unit": "time flow (mL/s)\n100 1.5\n101 20\n102 -3\n",
     "spaces, title": "Meter export of May\ntime flow\n100 1.5\n101 20\n102 -3\n",
+    "spaces, metadata": "Source: meter\n100 1.5\n101 20\n102 -3\n",
     "spaces, decimal comma": "100 1,5\n101 20,0\n102 -3,0\n",
     "semicolons": "time;flow\n100;1,5\n101;20\n102;-3\n",
     "tabs": "time\tflow\n100\t1,5\n101\t20\n102\t-3\n",
@@ -167,6 +168,19 @@ def test_ragged_log_with_date_and_time_columns(table, either_path):
     assert read.texts(4).tolist() == ["Phone call begin", ""]
 
 
+@pytest.mark.parametrize("stamp", ["29/07/2008 13:05:10", "29 Jul 2008 13:05:10", "7/29/2008 1:05:10\u202fPM"])
+def test_spaces_in_a_date_do_not_separate_columns(table, stamp):
+    read = table(f"time,sensor,value\n{stamp},M07,ON\n")
+    assert read.times()[0] == datetime(2008, 7, 29, 13, 5, 10, tzinfo=UTC).timestamp()
+    assert read.texts("sensor").tolist() == ["M07"]
+
+
+def test_a_date_saved_as_a_number_is_not_ignored(table):
+    assert table("20080227\t12:00:00\tM08\n").times()[0] == datetime(2008, 2, 27, 12, tzinfo=UTC).timestamp()
+    with pytest.raises(MotewiseError, match="'39505 12:00:00' is not a date"):
+        table("39505\t12:00:00\tM08\n").times()
+
+
 def test_numbered_sensors_and_sparse_readings(table, either_path):
     read = table("x,y,1,2,007\n0.5,1.5,,-70,\n2.5,3.5,-60,,\n4.5,5.50,,,-80\n")
     assert read.names == ["x", "y", "1", "2", "007"]
@@ -222,6 +236,19 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         stream.truncate(MOST_MB * 10**6 + 1)
     with pytest.raises(MotewiseError, match=f"limit of {MOST_MB} MB"):
         read_table(tmp_path / "huge.csv")
+
+
+@pytest.mark.parametrize(
+    ("unit", "count", "message"),
+    [
+        ("1,", 3000, "more than 2000 columns"),
+        ("1,", 3_000_000, "line 3: more than"),
+        ("\n", 20_000_000, "lines; split"),
+    ],
+)
+def test_absurd_shapes_are_refused(table, unit, count, message):
+    with pytest.raises(MotewiseError, match=message):
+        table("a,b\n1,2\n" + unit * count)
 
 
 def test_labels_do_not_import_pandas(tmp_path):

@@ -12,6 +12,7 @@ from motewise.tables.numbers import MISSING, CellError, is_number
 from motewise.tables.times import time_parts
 
 SPACES = " "  # as a separator: any run of spaces and tabs
+MOST_COLUMNS = 2000
 _SAMPLE_ROWS = 60
 _UNIT = re.compile(r"[\[(].*[\])]|\w+/\w+|m?s|sec(ond)?s?|min|[ck]?m|m?l|k?g|dbm?|°?[cf]|%|lux|ppm|m?v|utc|-|", re.I)
 
@@ -39,6 +40,8 @@ def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[tuple
                 row.pop()
             if cells and cells[-1].endswith("\n") and text.count('"') % 2:
                 raise csv.Error
+            if len(row) > MOST_COLUMNS:
+                raise CellError(f"more than {MOST_COLUMNS} columns; remove some, or check the line breaks", line)
             if row:
                 yield line, row
             line = first_line + reader.line_num
@@ -65,7 +68,7 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
     rows = list(islice(split_rows(text, separator), _SAMPLE_ROWS))
     content = [(line, row) for line, row in rows if not is_remark(row)]
     if not content:
-        return Layout(separator, None, text.count("\n") + 2, [])
+        return Layout(separator, None, text.count("\n") + 1, [])
     width, valued = _shape([row for _, row in content])
 
     def values_in(row: Row) -> list[bool]:
@@ -78,6 +81,7 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
         words = sum(bool(cell) and not is_value(cell) and not cell[0].isdigit() for cell in row)
         # Sensors may have whole numbers for names.
         named = all((cell.isdecimal() and len(cell) < 5 and width > 2) or not is_value(cell) for cell in row)
+        named = named and not row[0].endswith(":")  # such as `Source: meter`
         return len(row) >= width and named and words >= min(2, width - 1 or 1) and not (valued and all(values_in(row)))
 
     top = next((at for at, (_, row) in enumerate(content) if is_data(row)), len(content))
@@ -96,7 +100,7 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
         first, names = min(reversed(candidates), key=lambda item: _misfit(item[1], width, separator))
         first += 1 + sum(cell.count("\n") for cell in names)
         under = next((row for line, row in content if line == first), [])
-        first += bool(valued and under and _is_units(under) and not all(values_in(under)))
+        first += bool(under and _is_units(under) and any(under[at] for at in valued if at < len(under)))
     return Layout(separator, names, first, [row for line, row in content if line >= first])
 
 
@@ -136,7 +140,7 @@ def _remark_header(rows: list[tuple[int, Row]], first_line: int, width: int) -> 
     for line, row in rows:
         if line == first_line - 1 and row[0].startswith("#"):
             names = [name for name in [row[0].lstrip("# "), *row[1:]] if name]
-            if len(names) == width > 1 and not any(map(is_value, names)):
+            if len(names) == width > 1 and not any(map(is_value, names)) and not names[0].endswith(":"):
                 return names
     return None
 
@@ -158,7 +162,9 @@ def _find_separator(text: str) -> str:
         # Logs that were edited by hand mix tabs and spaces between the same columns.
         spaced = [line for line in bare if "\t" not in line and len(line.split()) > 1 and is_value(line.split()[0])]
         return SPACES if mark == "\t" and spaced else mark
-    if 2 * split_count(",") >= len(bare) and value_share(",") >= value_share(r"\s+") - 0.1:
+    # Between spaces, a comma can only be part of a number.
+    with_commas = [line for line in bare if not all(is_value(word) for word in line.split() if "," in word)]
+    if 2 * len(with_commas) >= len(bare):
         return ","
     if all(is_value(line) for line in bare[1:]) and any(":" in line for line in bare):
         return ","  # one column of dates with times

@@ -9,13 +9,14 @@ import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.names import fold, quoted, suggestion
-from motewise.tables.blocks import MOST_COLUMNS, Block, read_blocks, split_block
+from motewise.tables.blocks import Block, read_blocks, split_block
 from motewise.tables.layout import Layout, find_layout
 from motewise.tables.numbers import MISSING, CellError, decimal_mark, is_number, parse_number
 from motewise.tables.times import DATE_ORDERS, parse_duration, parse_stamps, time_parts
 from motewise.textfile import read_text
 
 MOST_MB = 256
+MOST_LINES = 20_000_000
 Column = int | str  # a place counted from 0, or a name
 
 _BRACKETS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
@@ -42,9 +43,9 @@ def read_table(
         raise MotewiseError(f"--date-order takes one of {', '.join(DATE_ORDERS)}")
     try:
         text = read_text(path, MOST_MB).rstrip("\x1a")
+        if len(text) > MOST_LINES and text.count("\n") > MOST_LINES:
+            raise MotewiseError(f"{path} has more than the limit of {MOST_LINES:,} lines; split it")
         layout = find_layout(text[: text.find("\n", 500_000) + 1 or 4_000_000][:4_000_000], separator, header)
-        if layout.header and len(layout.header) > MOST_COLUMNS:
-            raise MotewiseError(f"{path} has more than {MOST_COLUMNS} columns; remove some")
         table = Table(path, _without_total(text, layout), layout, decimal, date_order)
     except CellError as error:
         raise MotewiseError(f"{path}, line {error.row}: {error}") from None
@@ -115,7 +116,7 @@ class Table:
         cells = self._some_cells(self._index(column))
         if not cells:
             return "empty"
-        if 2 * sum(map(is_number, cells)) > len(cells):
+        if 2 * sum(map(is_number, cells)) >= len(cells):
             return "number"
         return "time" if 2 * sum(any(time_parts(cell)) for cell in cells) > len(cells) else "text"
 
@@ -128,7 +129,9 @@ class Table:
             return dates[:1] + clocks[:1]
         named = None if dates else self.find(*_TIME_NAMES)
         day = self.find("date") if clocks and not dates else None
-        if day is not None and day != clocks[0]:  # such as 20240331
+        if day is None and clocks and clocks[0] and not dates and self._holds_day_numbers(clocks[0] - 1):
+            day = clocks[0] - 1
+        if day is not None and day != clocks[0]:  # written as a number, which must not go unnoticed
             return [day, clocks[0]]
         return dates[:1] or ([named] if named is not None else clocks[:1])
 
@@ -186,6 +189,10 @@ class Table:
         if column is None:
             return MotewiseError(f"{self.path}, line {self.lines[row]}: {problem}")
         return self.error(row, f"{quoted(self.cell(row, column))} in {self._name(self._index(column))} {problem}")
+
+    def _holds_day_numbers(self, index: int) -> bool:
+        cells = self._some_cells(index)
+        return bool(cells) and all(re.fullmatch(r"([34]\d{4}|20\d{6})(\.0)?", cell) for cell in cells)
 
     def _index(self, column: Column) -> int:
         return self.column(column) if isinstance(column, str) else column
@@ -260,6 +267,7 @@ class Table:
             if "date" in name or (len(steps) and np.median(steps) < 0.05):
                 cure = "format the column as dates and save again, or name it time_s if it holds seconds"
                 raise self.error(first, f"looks like a spreadsheet's day number; {cure}", index)
-        if usual > 1e9 and re.search(r"\.\d{1,5}E\+", self._layout.sample[0][index] if not first else ""):
-            raise self.error(first, "was rounded by a spreadsheet; export it again with every digit", index)
+        first_cells = (self._layout.sample or [[]])[0][index : index + 1]
+        if usual > 1e9 and any(re.search(r"\.\d{1,5}E\+", cell) for cell in first_cells):
+            raise self.error(0, "was rounded by a spreadsheet; export it again with every digit", index)
         return values / (1e9 if usual > 1e17 else 1e6 if usual > 1e14 else 1e3 if usual > 1e11 else 1)
