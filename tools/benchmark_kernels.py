@@ -84,7 +84,7 @@ measure(UlabEngine(4, [2, 3]))
 
 
 def instructions(model: Model, config: dict[str, Any], slices: np.ndarray) -> dict[str, Any]:
-    """Mean instructions per 512 samples on each chip, by kernel. Each kernel's cost is that of a sample of its calls."""
+    """Mean instructions per 512 samples on each chip, by kernel. A kernel's cost is from a sample of its calls."""
     names: dict[str, Any] = {}
     exec(_LISTENER, names)
     listener = names["Listener"](model, config)

@@ -1,7 +1,7 @@
 """A recording's levels by real ulab: `python -m tools.ulab_levels RECORDING OUT` writes them as a recording to replay.
 
 The ulab engine's own `transform` runs on MicroPython's WebAssembly port. The viper kernels around it, which that port
-would run a hundred times slower, run here. That port computes in doubles; the magnitudes are rounded to a board's floats.
+would run a hundred times slower, run here. That port computes in doubles; its results are rounded to floats.
 """
 
 import argparse
