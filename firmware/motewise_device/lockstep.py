@@ -11,6 +11,7 @@ each answer starts with the board's clock.
     E json     the head's news
 """
 
+import gc
 import json
 import os
 import socket
@@ -106,6 +107,7 @@ class _Sink:
 
 
 def _load(is_node: bool) -> "tuple[Model, dict[str, Any], _Host]":
+    gc.threshold(4096)  # as on a board: what lasts must not be strewn among garbage
     with open("config") as file:
         config = json.load(file)
     with open("model", "rb") as stream:
@@ -114,21 +116,25 @@ def _load(is_node: bool) -> "tuple[Model, dict[str, Any], _Host]":
 
 
 def run_node() -> None:
-    from motewise_core.node import Node
-    from motewise_device.node_loop import NodeLoop
-
     model, config, host = _load(True)
-    loop = NodeLoop(model, Node(model, config, unhexlify(config["entropy"])), host, host, host)
+    from motewise_device.node_loop import Ear, NodeLoop
+
+    ear = Ear(model.meta["signal"])
+    from motewise_core.node import Node
+
+    loop = NodeLoop(model, Node(model, config, unhexlify(config["entropy"])), host, host, host, ear)
+    gc.threshold(-1)
     while True:
         loop.step()
 
 
 def run_head() -> None:
+    model, config, host = _load(False)
     from motewise_core.head import Head
     from motewise_device.head_pump import pump_head
 
-    model, config, host = _load(False)
     head = Head(model, config, unhexlify(config["entropy"]), _Sink(host), 0)
+    gc.threshold(-1)
     while True:
         pump_head(head, host, host, 60_000)
         if host.ended:

@@ -80,8 +80,7 @@ class ZoneFusion:
         return self._unheard_epochs < _FORGET_EPOCHS
 
     def _choose_idlers(self, fresh: "list[int]") -> None:
-        # The paper sets no bound, but long idles would soon silence everybody.
-        spare = len(fresh) - max(1, len(self._reports) - self._idle_nodes - 1)
+        spare = len(fresh) - 1  # the paper sets no bound, but somebody must go on reporting
         outlier = self.fuser.outlier(self._reports, self.state) if spare > 0 else -1
         for _ in range(min(spare, self._idle_nodes if outlier < 0 else 1)):
             index = fresh.pop(self._draw(len(fresh))) if outlier < 0 else outlier
