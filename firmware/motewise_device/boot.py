@@ -10,7 +10,6 @@ import machine
 from micropython import const
 
 from motewise_device.power import Battery, Clock
-from motewise_device.radio import HeadRadio, NodeRadio
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 DATA_FOLDER = "/motewise/data"
 _AT_REPL_MS = const(600_000)  # then counting resumes, since a stray byte can be a Ctrl-C
 _AFTER_CRASH_MS = const(5000)
+_GARBAGE_BYTES = const(4096)  # collect this often, or what lasts is strewn among garbage and no large block is left
 
 
 class Board:
@@ -31,7 +31,7 @@ class Board:
         self.clock = clock
         self.data_folder = DATA_FOLDER
         self.reset_cause = machine.reset_cause()
-        self.radio: Any = HeadRadio(config["channel"], clock) if "id" not in config else NodeRadio(config["channel"])
+        self.radio = _radio(config, clock)  # first: Wi-Fi needs memory that the Python heap would grow into
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
         self.entropy = os.urandom(16)
         self.boots = 0 if "id" in config else _count_boot()  # only the head's journal needs it
@@ -42,6 +42,16 @@ class Board:
         if "scl" not in pins or "sda" not in pins:
             return None
         return machine.SoftI2C(scl=machine.Pin(pins["scl"]), sda=machine.Pin(pins["sda"]), freq=100_000)
+
+
+def _radio(config: "dict[str, Any]", clock: Clock) -> "Any":
+    if "id" in config:
+        from motewise_device.node_radio import NodeRadio
+
+        return NodeRadio(config["channel"])
+    from motewise_device.head_radio import HeadRadio
+
+    return HeadRadio(config["channel"], clock)
 
 
 def _count_boot() -> int:
@@ -70,12 +80,12 @@ def read_config(folder: str) -> "dict[str, Any]":
 
 def start(folder: str) -> None:
     """Only Ctrl-C returns. A crash is saved for the user, and the watchdog then restarts the board."""
+    gc.threshold(_GARBAGE_BYTES)
     config = read_config(folder)
     clock = Clock("id" in config)
     try:
         try:
             board = Board(folder, config, clock)
-            gc.collect()
             __import__(config["program"], None, None, ("run",)).run(board)
         except Exception as error:
             clock.set_watchdog(_AFTER_CRASH_MS)

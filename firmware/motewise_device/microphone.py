@@ -8,6 +8,7 @@ from micropython import const
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
+    from typing import Any
 
 _BLOCK_SAMPLES = const(256)
 _BLOCK_BYTES = const(2048)
@@ -20,11 +21,10 @@ class Microphone:
     """Takes its buffers at once; call `start` before the first `read`."""
 
     def __init__(self, pins: "dict[str, int]", rate_hz: int, settle_ms: int) -> None:
-        self.overruns = 0
         self._pins = (Pin(pins["sck"]), Pin(pins["ws"]), Pin(pins["sd"]))
         self._rate_hz = rate_hz
-        self._settle_blocks = -(-settle_ms * rate_hz // (1000 * _BLOCK_SAMPLES))
-        self._discarded = bytearray(4 * _BLOCK_SAMPLES)
+        self._settle_samples = -(-settle_ms * rate_hz // (1000 * _BLOCK_SAMPLES)) * _BLOCK_SAMPLES
+        self._unsettled = 0
         self._waiting = 0  # samples that were in the driver's buffer at `_read_ms`
         self._read_ms = 0
         self._open()
@@ -35,10 +35,9 @@ class Microphone:
         self._i2s = I2S(0, sck=sck, ws=ws, sd=sd, mode=I2S.RX, bits=32, format=I2S.MONO, rate=self._rate_hz, ibuf=ibuf)
 
     def start(self) -> None:
-        """Start the clocks afresh, and discard what the microphone sends while it wakes."""
+        """Start the clocks afresh. The next `read` first discards what the microphone sends while it wakes."""
         self._open()
-        for _ in range(self._settle_blocks):
-            self._i2s.readinto(self._discarded)
+        self._unsettled = self._settle_samples
         self._waiting = 0
         self._read_ms = time.ticks_ms()
 
@@ -46,7 +45,13 @@ class Microphone:
         self._i2s.deinit()
 
     def read(self, words: "array") -> int:
-        """Fill `words`, and return the milliseconds of audio lost just before them. Allocates nothing."""
+        """Fill `words`, and return the milliseconds of audio lost just before them."""
+        while self._unsettled > 0:
+            self._fill(words if self._unsettled >= len(words) else memoryview(words)[: self._unsettled])
+            self._unsettled -= len(words)
+        return self._fill(words)
+
+    def _fill(self, words: "Any") -> int:
         began_ms = time.ticks_ms()
         waiting = self._waiting + self._samples_in(time.ticks_diff(began_ms, self._read_ms))
         lost = max(0, waiting // _BLOCK_SAMPLES - (_BLOCKS - 1)) * _BLOCK_SAMPLES
@@ -55,8 +60,6 @@ class Microphone:
         took_ms = time.ticks_diff(self._read_ms, began_ms)
         # A read that had to wait emptied the buffer, which cancels any drift between the two clocks.
         self._waiting = 0 if took_ms >= _BLOCKED_MS else max(0, waiting - lost + self._samples_in(took_ms) - len(words))
-        if lost:
-            self.overruns += 1
         return lost * 20 // (self._rate_hz // 50)
 
     def _samples_in(self, duration_ms: int) -> int:

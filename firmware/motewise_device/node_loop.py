@@ -3,8 +3,6 @@
 from array import array
 
 from motewise_core.features import front_end
-from motewise_core.model import Model
-from motewise_core.node import Node
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.timing import slice_samples
 
@@ -12,17 +10,28 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from motewise_core.model import Model
+    from motewise_core.node import Node
+
 _MOST_QUIET_SLICES = 8
+
+
+class Ear:
+    """The front end and its buffers: a node's largest blocks of heap, so a board makes them early."""
+
+    def __init__(self, signal: "dict[str, Any]") -> None:
+        self.words = array("i", range(slice_samples(signal)))  # from a range, so that no second copy is needed
+        self.levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
+        self.front_end = front_end(signal)
 
 
 class NodeLoop:
     """Call `step` for ever. A step that sends nothing allocates nothing."""
 
-    def __init__(self, model: Model, node: Node, microphone: "Any", radio: "Any", clock: "Any") -> None:
-        signal = model.meta["signal"]
-        self.words = array("i", range(slice_samples(signal)))  # from a range, so that no second copy is needed
-        self.levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
-        self.front_end = front_end(signal)
+    def __init__(
+        self, model: "Model", node: "Node", microphone: "Any", radio: "Any", clock: "Any", ear: "Ear | None" = None
+    ) -> None:
+        self._ear = ear or Ear(model.meta["signal"])
         self.lost_ms = self.work_ms = 0  # of the last step
         self._node = node
         self._microphone = microphone
@@ -32,12 +41,12 @@ class NodeLoop:
         self._quiet_slices = 0
 
     def step(self) -> None:
-        node = self._node
-        self.lost_ms = self._microphone.read(self.words)
+        node, ear = self._node, self._ear
+        self.lost_ms = self._microphone.read(ear.words)
         read_ms = self._clock.now_ms()
         self._end_ms = self._slice_end_ms(read_ms, self.lost_ms)
-        self.front_end.analyse(self.words, self.levels_q4)
-        node.hear(self.levels_q4, self._end_ms)
+        ear.front_end.analyse(ear.words, ear.levels_q4)
+        node.hear(ear.levels_q4, self._end_ms)
         now_ms = self._clock.now_ms()
         self.work_ms = ticks_diff(now_ms, read_ms)
         # Catch up before using the radio, or its stalls would add up to an overrun.

@@ -6,6 +6,7 @@ import sys
 from motewise_core import wire
 from motewise_device.boot import Board, read_config
 from motewise_device.microphone import Microphone
+from motewise_device.node_loop import Ear, NodeLoop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,31 +25,33 @@ def _microphone(config: "dict[str, Any]") -> Microphone:
 
 
 def run(board: Board) -> None:
-    microphone = _microphone(board.config)  # before the large imports: the Python heap grows into the same memory
+    """The order matters: large blocks are taken before the heap is in pieces, and the self-test while there is room."""
+    microphone = _microphone(board.config)
+    ear = Ear(board.model.meta["signal"])
+    lasting = 0 if _self_test(ear) else wire.FLAG_SELFTEST_FAILED
+    if ear.front_end.engine == "ulab":
+        lasting |= wire.FLAG_ULAB
+    gc.collect()
 
     from motewise_core.node import Node
     from motewise_device.health import Health
-    from motewise_device.node_loop import NodeLoop
 
     clock = board.clock
     node = Node(board.model, board.config, board.entropy)
-    loop = NodeLoop(board.model, node, microphone, board.radio, clock)
-    health = Health(node, board, _lasting_flags(loop))
+    loop = NodeLoop(board.model, node, microphone, board.radio, clock, ear)
+    health = Health(node, board, lasting)
     gc.collect()
     microphone.start()
     while True:
         clock.feed()
         loop.step()
-        health.update(loop.front_end.peak, loop.lost_ms, loop.work_ms, clock.now_ms())
+        health.update(ear.front_end.peak, loop.lost_ms, loop.work_ms, clock.now_ms())
 
 
-def _lasting_flags(loop: "Any") -> int:
-    try:
-        from motewise_core.selftest import self_test
-    except ImportError:
-        return 0
+def _self_test(ear: Ear) -> bool:
+    __import__("motewise_core.network")  # the test covers the kernels that are loaded
+    from motewise_core.selftest import self_test
 
-    sound = self_test(loop.front_end, loop.words, loop.levels_q4)
-    del sys.modules["motewise_core.selftest"]
+    del sys.modules["motewise_core.selftest"]  # its heap is free again on return
     delattr(sys.modules["motewise_core"], "selftest")
-    return (0 if sound else wire.FLAG_SELFTEST_FAILED) | (wire.FLAG_ULAB if loop.front_end.engine == "ulab" else 0)
+    return self_test(ear.front_end, ear.words, ear.levels_q4)

@@ -17,7 +17,6 @@ MICROPHONES = {
     "ics43434": [(6250, 18_750), (23_000, 51_600)],
     "sph0645": [(16_000, 64_000)],
 }
-_NO_PDM = "and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645"
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,8 @@ class Board:
                     if self.microphone == "pdm"
                     else "no ws pin, as on a PDM microphone"
                 )
-                + f", {_NO_PDM}, and write a profile that names it and its sck, ws and sd pins"
+                + ", and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645,"
+                + " and write a profile that names it and its sck, ws and sd pins"
             )
         if missing := [name for name in needed if name not in self.pins]:
             raise MotewiseError(f"board {self.name}: add {' and '.join(missing)} under [pins]")
@@ -145,10 +145,7 @@ def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Bo
 
 
 def check_microphone(name: str, rate_hz: int) -> None:
-    """Raise unless a site file's `microphone` can be read, and at that rate."""
-    if fold(name) == "pdm":
-        raise MotewiseError(f"the site's microphone is PDM, {_NO_PDM}")
-    name = _choice("site file", "microphone", name, tuple(MICROPHONES))
+    """Raise unless that part can run at that rate."""
     if not any(low <= rate_hz <= high for low, high in MICROPHONES[name]):
         raise MotewiseError(f"the {name} cannot run at the model's {rate_hz} Hz; use a model made for 16000 Hz")
 
@@ -185,11 +182,11 @@ def _read(path: Path, extenders: tuple[Path, ...]) -> dict[str, Any]:
     return base | own
 
 
-def _choice(place: Path | str, what: str, value: Any, choices: tuple[str, ...]) -> str:
+def _choice(path: Path, what: str, value: Any, choices: tuple[str, ...]) -> str:
     if value is None:
-        raise MotewiseError(f"{place}: no {what}; add one of {', '.join(choices)}")
+        raise MotewiseError(f"{path}: no {what}; add one of {', '.join(choices)}")
     if fold(str(value)) not in (spelt := {fold(choice): choice for choice in choices}):
-        raise MotewiseError(f"{place}: unknown {what} {quoted(str(value))}; {suggestion(str(value), choices)}")
+        raise MotewiseError(f"{path}: unknown {what} {quoted(str(value))}; {suggestion(str(value), choices)}")
     return spelt[fold(str(value))]
 
 

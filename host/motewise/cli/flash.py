@@ -26,7 +26,9 @@ def flash(
     head: Annotated[bool, Option("--head", help="Make this board the head.")] = False,
     node: Annotated[int | None, Option(metavar="ID", help="Make this board that node.")] = None,
     site_file: SiteFile = Path("site.toml"),
-    port: Annotated[str | None, Option(help="The serial port.  [default: the only board plugged in]")] = None,
+    port: Annotated[
+        str | None, Option("--port", "-p", help="The serial port.  [default: the only board plugged in]")
+    ] = None,
     firmware: Annotated[Path | None, Option(help="First erase the board and install this MicroPython .bin.")] = None,
     yes: Annotated[bool, Option("--yes", help="Erase for --firmware without asking.")] = False,
 ) -> None:

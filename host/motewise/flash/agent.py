@@ -1,17 +1,18 @@
 """Sent to the board at the start of a flash, and run there. Long jobs print dots, so that the host keeps waiting."""
 
-# mypy: ignore-errors
-# ruff: noqa: ANN
-
 import binascii
 import hashlib
-import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+os: "Any" = __import__("os")  # MicroPython's, which differs from the host's
 _chunk = memoryview(bytearray(1024))
 
 
-def facts():
+def facts() -> tuple:
     import vfs
 
     try:
@@ -23,40 +24,40 @@ def facts():
     return chip, tuple(implementation.version[:3]), getattr(implementation, "_mpy", 0), mounts.get("/")
 
 
-def free_blocks():
+def free_blocks() -> tuple:
     stat = os.statvfs("/")
     return stat[3], stat[0]
 
 
-def _chunks(path):
+def _chunks(path: str) -> "Any":
     with open(path, "rb") as stream:
         while size := stream.readinto(_chunk):
             yield _chunk[:size]
     print(".")
 
 
-def digest(path):
+def digest(path: str) -> str:
     summary = hashlib.sha256()
     for chunk in _chunks(path):
         summary.update(chunk)
     return binascii.hexlify(summary.digest()[:8]).decode()
 
 
-def _entries(folder):
+def _entries(folder: str) -> list:
     try:
         return [(folder + "/" + entry[0], entry[1] == 0x4000) for entry in os.ilistdir(folder)]
     except OSError:
         return []
 
 
-def digests(folder):
-    found = {}
+def digests(folder: str) -> dict:
+    found: dict = {}
     for path, is_folder in _entries(folder):
         found.update(digests(path) if is_folder else {path: digest(path)})
     return found
 
 
-def prune(folder, keep=()):
+def prune(folder: str, keep: "Any" = ()) -> None:
     """Remove all but the files in `keep`, and the folders that this leaves empty."""
     for path, is_folder in _entries(folder):
         if is_folder:
@@ -67,10 +68,10 @@ def prune(folder, keep=()):
     try:
         os.rmdir(folder)
     except OSError:
-        pass
+        return  # not empty, or never there
 
 
-def make_folder(path):
+def make_folder(path: str) -> None:
     try:
         os.stat(path)
     except OSError:
@@ -78,22 +79,22 @@ def make_folder(path):
         os.mkdir(path)
 
 
-def create(path):
+def create(path: str) -> "Any":
     make_folder(path.rsplit("/", 1)[0])
     return open(path, "wb")
 
 
-def put(stream, text):
+def put(stream: "Any", text: bytes) -> None:
     stream.write(binascii.a2b_base64(text))
 
 
-def copy(source, target):
+def copy(source: str, target: str) -> None:
     with create(target) as stream:
         for chunk in _chunks(source):
             stream.write(chunk)
 
 
-def back_up(draft):
+def back_up(draft: str) -> str:
     """Keep `main.py` under a name that is free or already holds the same, and return that."""
     name, number, wanted = "main.py.bak", 1, digest("/main.py")
     while name in os.listdir("/"):
@@ -108,7 +109,7 @@ def back_up(draft):
     return name
 
 
-def identity(slot):
+def identity(slot: str) -> tuple:
     """The site's name and the node's id, without the key that lies beside them."""
     import json
 

@@ -91,6 +91,5 @@ def _present_role(link: Link, site: Site) -> Role:
         name, node_id = link.value(f"identity({slot!r})")
         if name == site.name:
             return HEAD if node_id is None else node_id
-    raise MotewiseError(
-        f"{link.port} has no part in this site yet; add --head, or --node and one of {', '.join(map(str, site.node_ids))}"
-    )
+    ids = ", ".join(map(str, site.node_ids))
+    raise MotewiseError(f"{link.port} has no part in this site yet; add --head, or --node and one of {ids}")

@@ -17,6 +17,7 @@ from motewise.flash.slots import slot_of
 
 _ATTEMPTS = 3
 _PROMPT_WAIT_S = 6.0  # longer than a node's longest sleep
+_SAVING_S = 1.0  # a second Ctrl-C would cut short a head that is saving its passes
 _SILENCE_S = 10.0
 _QUIET_S = 0.1
 _BROKEN = (TransportError, OSError, struct.error)
@@ -118,11 +119,15 @@ def _enter(transport: Any, port: str) -> None:
 def _reach_prompt(serial: Any) -> bool:
     """mpremote's one Ctrl-C is lost on a board that is booting or asleep, so keep knocking."""
     heard = b""
-    deadline = time.monotonic() + _PROMPT_WAIT_S
+    knock_at = time.monotonic()
+    deadline = knock_at + _PROMPT_WAIT_S
+    pause_s = _SAVING_S
     while b">>> " not in heard:
         if time.monotonic() > deadline:
             return False
-        serial.write(b"\x03\x02")  # Ctrl-B leaves the raw REPL, where Ctrl-C shows nothing
+        if time.monotonic() >= knock_at or b"rst:" in heard:
+            serial.write(b"\x03\x02")  # Ctrl-B leaves the raw REPL, where Ctrl-C shows nothing
+            knock_at, pause_s = time.monotonic() + pause_s, 0
         time.sleep(0.005)
         heard = heard[-3:] + serial.read(serial.in_waiting)
     while heard and time.monotonic() < deadline + _SILENCE_S:

@@ -79,8 +79,9 @@ class Console:
     def _relay(self) -> None:
         while not self._closed:
             port = self._port
+            watched = [self._ours.fileno(), *([port.fd] if port and port.is_open else [])]
             with contextlib.suppress(OSError):  # unplugged meanwhile
-                select.select([self._ours, port.fd] if port and port.is_open else [self._ours], [], [], _POLL_S)
+                select.select(watched, [], [], _POLL_S)
             with self._lock:
                 self._pass_input()
                 self._pass_output()

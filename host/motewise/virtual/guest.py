@@ -62,7 +62,7 @@ class Remote:
         return found
 
     def __call__(self, *arguments: "Any", **keywords: "Any") -> "Any":
-        plain = [bytes(value) if isinstance(value, (bytearray, memoryview)) else value for value in arguments]  # noqa: UP038
+        plain = [bytes(value) if isinstance(value, (bytearray, memoryview)) else value for value in arguments]
         return _call(self._path, plain, keywords)
 
 

@@ -37,6 +37,7 @@ class Microphone:
         self.restarts += 1
 
     def words(self, first: int, samples: int, rate_hz: int, since_start: int) -> np.ndarray:
+        words: np.ndarray
         words = self.sound(first, samples, rate_hz) if self.sound else self._random.normal(0, _SELF_NOISE, samples)
         if self.gain != 1 or self.offset or not self.sound:
             words = np.clip(words * self.gain + self.offset * 2**31, -(2**31), 2**31 - 1).astype(np.int32)

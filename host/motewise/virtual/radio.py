@@ -180,7 +180,7 @@ class ESPNow:
     def send(self, mac: bytes | None, payload: bytes, sync: bool = True, /) -> bool:
         self._need_active()
         if not mac:
-            return all([self.send(peer, payload, sync) for peer in self._peers if peer != BROADCAST])
+            return False not in [self.send(peer, payload, sync) for peer in self._peers if peer != BROADCAST]
         radio, hardware, mac = self._radio, self._radio.hardware, _address(mac)
         fault = radio.send_faults.popleft() if radio.send_faults else ""
         if fault == "ETIMEDOUT":

@@ -20,8 +20,6 @@ class Timeline:
             due = [actor for actor, until_us in self._waiting.items() if until_us <= self.now_us]
             for actor in due:
                 self._resume(actor)
-            if not self._holding and not any(actor.holds for actor in self._waiting):
-                break
 
     def _resume(self, actor: "Actor") -> None:
         del self._waiting[actor]

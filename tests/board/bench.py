@@ -1,0 +1,136 @@
+"""Runs the firmware's own source under CPython, each board on its own doubles and thread."""
+
+import builtins
+import json
+import threading
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from motewise.flash import HEAD
+from motewise.flash.bundle import board_settings
+from motewise.runtimes import device_sources
+from motewise.site import make_site
+from motewise.virtual import Air, Hardware
+from motewise_core.head import Head
+
+KEY = "5a" * 16
+
+
+def road_site(nodes=1, **settings):
+    places = [{"id": n + 1, "x_m": 20.0 * n, "y_m": 6.0 * (-1) ** n} for n in range(nodes)]
+    road = {"name": "street", "classes": ["light", "heavy"], "zone_m": [-10, 20 * nodes - 10], "node": places}
+    return make_site({"key": KEY, "channel": 11} | road | settings)
+
+
+def looped(words):
+    return lambda first, samples, rate_hz: np.take(words, np.arange(first, first + samples) % len(words))
+
+
+class Firmware:
+    """`firmware.radio` is a private copy of motewise_device.radio, which imports this board's doubles."""
+
+    def __init__(self, hardware=None):
+        self.hardware = hardware or Hardware()
+        self.doubles = self.hardware.modules() | {"micropython": SimpleNamespace(const=int)}
+
+    def __getattr__(self, name):
+        path = device_sources()[f"motewise_device/{name}.py"]
+        module = ModuleType(name)
+        module.__builtins__ = vars(builtins) | {"__import__": self._import}
+        exec(compile(path.read_text(), path, "exec"), vars(module))
+        setattr(self, name, module)
+        return module
+
+    def _import(self, name, *rest):
+        if name.startswith("motewise_device."):
+            return getattr(self, name.partition(".")[2])
+        return self.doubles[name] if name in self.doubles else __import__(name, *rest)
+
+
+class Notes:
+    """A head's sink."""
+
+    def __init__(self):
+        self.flags = []
+        self.sightings = []
+
+    def status(self, peer, now_ms):
+        self.flags.append(peer.flags)
+
+    def sighted(self, node_id, sighting):
+        self.sightings.append((sighting.time_ms, sighting.level_q4))
+
+    def __getattr__(self, name):
+        return lambda *news: None
+
+
+class Bench:
+    """Node 1's whole program, and a head's state machine behind the head's radio driver."""
+
+    def __init__(self, folder: Path, model, words=None, loss=0.0, **settings):
+        self.site, self.model, self.folder = road_site(**settings), model, folder
+        air = Air(loss)
+        self.head, self.node = Firmware(Hardware(air=air)), Firmware(Hardware(air=air))
+        self.microphone, self.radio = self.node.hardware.microphone, self.node.hardware.radio
+        self.microphone.sound = None if words is None else looped(words)
+        self.notes = Notes()
+
+    def slow_down(self, work_ms):
+        """Make each slice's analysis take as long as `work_ms()` says."""
+        real = self.node.node_loop.front_end
+
+        def front_end(signal):
+            engine = real(signal)
+            analyse = engine.analyse
+            engine.analyse = lambda *buffers: (analyse(*buffers), self.node.hardware.spend(1000 * work_ms()))
+            return engine
+
+        self.node.node_loop.front_end = front_end
+
+    def _config(self, role):
+        return board_settings(self.site, self.model, role, self.node.hardware.board)
+
+    def _run_node(self):
+        (self.folder / "model.bin").write_bytes(self.model.for_node(1).to_bytes())
+        config = json.loads(json.dumps(self._config(1)))
+        self.board = self.node.boot.Board(str(self.folder), config, self.node.power.Clock(True))
+        self.node.node_program.run(self.board)
+
+    def _run_head(self):
+        config, clock = self._config(HEAD), self.head.power.Clock(False)
+        self.head_radio = self.head.head_radio.HeadRadio(config["channel"], clock)
+        head = Head(self.model.for_head(), config, bytes(16), self.notes, clock.now_ms())
+        self.peer = head.peers[0]
+        while True:
+            self.head.head_pump.pump_head(head, self.head_radio, clock, 1000)
+
+    def run(self, seconds):
+        errors = []
+
+        def live(hardware, program):
+            try:
+                program()
+            except KeyboardInterrupt:
+                pass
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                hardware.actor.hold(False)
+
+        threads = []
+        for firmware, program in ((self.node, self._run_node), (self.head, self._run_head)):
+            firmware.hardware.actor.hold()
+            firmware.hardware.interrupt(seconds)
+            threads.append(threading.Thread(target=live, args=(firmware.hardware, program), daemon=True))
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[0]
+        return self
+
+    def ever(self, flag):
+        return any(flags & flag for flags in self.notes.flags)
