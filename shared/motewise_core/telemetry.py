@@ -52,7 +52,7 @@ def decode(line: bytes) -> "tuple[int, bytes, int, bytes] | None":
     """Kind, boot, counter and payload, or None. Noise before the last "#" is ignored."""
     try:
         message = a2b_base64(line[line.rindex(b"#") + 1 :])
-    except ValueError:
+    except Exception:  # a ValueError, except from micropython-lib's binascii
         return None
     if len(message) < 13 or message[-4:] != struct.pack("<I", crc32(message[:-4])):
         return None

@@ -21,6 +21,7 @@ _WEAK_DBM = -85
 _SOME_LOSS, _HEAVY_LOSS = 0.25, 0.5
 _MUFFLED_DB = 15
 _CLOCK_ERROR = 0.015
+_RUN_SLICES = 24
 _TOPIC_FLAGS = {
     "microphone": wire.FLAG_DEAD_INPUT,
     "clipping": wire.FLAG_CLIPPING,
@@ -149,10 +150,12 @@ def broadband_dbfs(levels_q4: list[int]) -> float:
 def _sample_clock(heard: Heard, slice_ms: float) -> tuple[str, str]:
     """Speeds rest on the nodes' timing, and their bands on the true sample rate."""
     steps_ms = np.diff(np.sort(heard.slice_ends_ms))
-    steps_ms = steps_ms[steps_ms < 1.7 * slice_ms]  # not across lost slices
-    if len(steps_ms) < ENOUGH_SLICES // 2:
+    # Runs that span several packets, so that the head's clock counts, but no lost slice.
+    runs = [steps_ms[at : at + _RUN_SLICES] for at in range(len(steps_ms) - _RUN_SLICES)]
+    means_ms = [run.mean() for run in runs if run.max() < 1.7 * slice_ms and run.any()]
+    if len(means_ms) < _RUN_SLICES // 2:
         return UNKNOWN, "too little sound arrived"
-    error = slice_ms / np.median(steps_ms) - 1
+    error = slice_ms / np.median(means_ms) - 1
     if abs(error) > _CLOCK_ERROR:
         return FAIL, f"samples {error:+.1%} against the head's clock; install a released MicroPython, and flash again"
     return OK, f"within {_CLOCK_ERROR:.1%} of the head's"
