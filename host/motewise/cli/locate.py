@@ -12,6 +12,9 @@ from motewise.errors import MotewiseError
 
 if TYPE_CHECKING:
     from motewise.locate import Field, Readings
+    from motewise.locate.sound import Sound
+
+_LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
 def _physical(text: str) -> Any:
@@ -76,7 +79,7 @@ def calibrate(
 
 def find(
     model: Annotated[Path, typer.Argument(help="From `motewise locate calibrate`.")],
-    readings: Annotated[Path, typer.Argument(help="A table with a column of dB per sensor; empty is 'not heard'.")],
+    readings: Annotated[Path, typer.Argument(help="A table with a column of dB per sensor, a recording or a log.")],
     sources: Sources = None,
     map_path: Map = None,
     method: Annotated[str, typer.Option(help="db, or the paper's in linear power: exact, block or plain.")] = "db",
@@ -90,8 +93,12 @@ def find(
 
     _check_map(map_path, model, readings)
     field = locate.load_field(model)
-    table = locate.read_readings(readings, field.sensors, decimal=decimal, date_order=date_order)
-    _report(field, table, map_path, None, sources=sources, method=method, track=track, any_power=any_power)
+    if readings.is_dir() or readings.suffix.lower() in _LOG_SUFFIXES:
+        heard = _hear(readings, None, None)
+        table, start = heard.readings_for(field.sensors), heard.start_text
+    else:
+        table, start = locate.read_readings(readings, field.sensors, decimal=decimal, date_order=date_order), None
+    _report(field, table, map_path, start, sources=sources, method=method, track=track, any_power=any_power)
 
 
 def noise(
@@ -109,27 +116,27 @@ def noise(
     floor_db: Floor = None,
 ) -> None:
     """Say where the noise comes from, by a cluster's own sound levels."""
-    from datetime import UTC, datetime
-
     from motewise import locate
-    from motewise.output import progress
 
     _check_map(map_path, sound, model or sound)
     physics = _given(area=area, exponent=exponent, scatter_db=scatter_db, floor_db=floor_db)
     if model and physics:
         raise MotewiseError(f"{model} already has its area and physical settings; leave out those options or --model")
+    heard = _hear(sound, every, site)
+    field = locate.load_field(model) if model else locate.physical_field(heard.sensors, **physics)
+    readings = heard.readings_for(field.sensors)
+    _report(field, readings, map_path, heard.start_text, sources=sources, any_power=True, track=False)
+
+
+def _hear(path: Path, period_s: float | None, site: str | None) -> "Sound":
+    from motewise import locate
+    from motewise.output import progress
+
     with progress("Measuring", 1) as advance:
-        heard = locate.read_sound(sound, period_s=every, site=site, advance=advance)
+        heard = locate.read_sound(path, period_s=period_s, site=site, advance=advance)
     for note in heard.notes:
         _say(note)
-    field = locate.load_field(model) if model else locate.physical_field(heard.sensors, **physics)
-    starts_s = heard.readings.times_s
-    assert starts_s is not None
-
-    def start(row: int) -> str:
-        return datetime.fromtimestamp(starts_s[row], UTC).isoformat() if heard.dated else f"{starts_s[row]:.3f}"
-
-    _report(field, heard.readings_for(field.sensors), map_path, start, sources=sources, any_power=True, track=False)
+    return heard
 
 
 def _given(**options: Any) -> dict[str, Any]:

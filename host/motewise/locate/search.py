@@ -106,7 +106,7 @@ class Search:
         `drawn` is extended where it has too few sources.
         """
         rows, count = np.arange(len(drawn)), 1
-        starts = np.array([each[0][SAMPLES // 4 :: SAMPLES // 2] for each in drawn])
+        starts = np.array([each[0][SAMPLES // 12 :: SAMPLES // 6] for each in drawn])
         before = earlier_likelihood = np.zeros((len(rows), len(scales)))
         while True:
             fits = refine(self.field, batch.signal_db[rows], batch.below[rows], starts, self.spread_db)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,13 @@ class Sound:
 
     sensors: Sensors
     readings: Readings
-    period_s: float
     dated: bool  # epoch seconds; otherwise seconds from a recording's start
     notes: list[str]
+
+    def start_text(self, row: int) -> str:
+        assert self.readings.times_s is not None
+        start_s = self.readings.times_s[row]
+        return datetime.fromtimestamp(start_s, UTC).isoformat() if self.dated else f"{start_s:.3f}"
 
     def readings_for(self, sensors: Sensors) -> Readings:
         """The same readings in the order of a model's sensors, which are named node1, node2 and so on."""
@@ -88,7 +93,7 @@ def _from_recording(path: Path, period_s: float, advance: Callable[[float], None
     with ThreadPoolExecutor() as pool:
         energy, heard = np.stack(list(pool.map(gather, [node.id for node in nodes])), axis=2)
     readings = Readings(_mean_db(energy, heard), None, np.arange(periods) * period_s, source=str(path))
-    return Sound(sensors, readings, period_s, False, recording.notes)
+    return Sound(sensors, readings, False, recording.notes)
 
 
 def _from_log(path: Path, period_s: float, site: str | None) -> Sound:
@@ -122,4 +127,4 @@ def _from_log(path: Path, period_s: float, site: str | None) -> Sound:
     np.add.at(energy, (row, sensor.astype(int)), (end_ms - start_ms) * 10 ** (level_db / 10))
     np.add.at(heard, (row, sensor.astype(int)), end_ms - start_ms)
     readings = Readings(_mean_db(energy, heard), None, periods * period_s, source=str(path))
-    return Sound(sensors, readings, period_s, True, notes)
+    return Sound(sensors, readings, True, notes)
