@@ -23,7 +23,7 @@ RATE = 0.3
 ROWS = 100
 BP_EVALUATIONS = 3
 HAND_OVER = 5  # generations before BP takes over
-PAPER = Search(generations=12)
+PAPER = Search(generations=8)
 SMALL = Search(animals=24, steps=6, generations=8)  # what `fuse train` uses
 BUDGET = PAPER.animals * (1 + HAND_OVER * PAPER.steps) + 2000 * BP_EVALUATIONS
 

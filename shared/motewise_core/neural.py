@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 STATIONS = const(4)
 HISTORY = const(20)  # epochs of loudness
-LAG_EPOCHS = const(3)
 MEMORIES = const(3)  # of the nodes' costs: this epoch's, and means over about 4 and 16 epochs
 FRESH = const(16)  # a new report's trust, which falls to a quarter with each epoch of silence
 _COST_CAP_Q4 = const(96)
@@ -95,9 +94,8 @@ def blend_reports(heard: ptr16, near: ptr16, inputs: ptr16, nodes: int, states: 
 
 
 class NeuralFuser:
-    lag_epochs = LAG_EPOCHS
-
     def __init__(self, model: Model, layout: "dict[str, Any]") -> None:
+        self.lag_epochs = model.meta["zone"]["lag_epochs"]  # the nodes' costs speak of then too
         self._states = len(model.meta["zone"]["states"])
         self._network = Network(model, "head.neural.")
         self._near = nearness(layout)

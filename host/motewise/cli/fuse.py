@@ -31,7 +31,7 @@ def train(
         str, typer.Option(help="number, class, or auto: text and a few whole numbers are classes.")
     ] = "auto",
     method: Annotated[str, typer.Option(help="linear, bp, fs-bp, or auto: the best on held-out time.")] = "auto",
-    hidden: Annotated[int, typer.Option(help="Hidden units.")] = 24,
+    hidden: Annotated[int, typer.Option(help="Hidden units in each of the three networks averaged.")] = 24,
     activation: Annotated[str, typer.Option(help="relu, or the paper's sigmoid.")] = "relu",
     memory: Annotated[bool, typer.Option(help="Let earlier rows count, if that validates better.")] = True,
     seed: int = 0,

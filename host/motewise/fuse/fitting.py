@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from motewise.network import FloatNetwork, Search, train_network
-from motewise.network.floating import Activation
+from motewise.network.floating import Activation, parameter_count
 from motewise.output import Advance
 
 METHODS = ("linear", "bp", "fs-bp")
 FOLDS = 3
+MEMBERS = 3
 _SEARCH = Search(animals=24, steps=6, generations=8)
 _STEPS = 800
 _RIDGES = (1e-9, 1e-4, 1e-3, 3e-3, 1e-2, 1e-1)
@@ -99,6 +100,22 @@ def fit(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
         augment=_drifting(problem, inputs.shape[1], batch) if recipe.wary else None,
     )
     return [*parts, network]
+
+
+def fit_averaged(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
+    """As `fit`, with the mean of a few networks side by side in one layer, so that less hangs on the seed."""
+    if recipe.method == "linear":
+        return fit(problem, recipe)
+    fits = [fit(replace(problem, seed=MEMBERS * problem.seed + member), recipe) for member in range(MEMBERS)]
+    *line, first = fits[0]
+    sizes = (first.sizes[0], MEMBERS * problem.hidden, first.sizes[-1])
+    mean = replace(first, sizes=sizes, parameters=np.empty(parameter_count(sizes), np.float32))
+    (weights, biases), (last_weights, last_biases) = mean.layers
+    hidden, last = zip(*(parts[-1].layers for parts in fits), strict=True)
+    weights[:], biases[:] = (np.hstack(column) for column in zip(*hidden, strict=True))
+    last_weights[:] = np.vstack([layer[0] for layer in last]) / MEMBERS
+    last_biases[:] = np.mean([layer[1] for layer in last], axis=0)
+    return [*line, mean]
 
 
 def _fit_line(inputs: np.ndarray, targets: np.ndarray, ridge: float) -> FloatNetwork:

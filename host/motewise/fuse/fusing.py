@@ -7,7 +7,7 @@ import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.fuse.cleaning import Cleaner, learn_cleaner
-from motewise.fuse.fitting import METHODS, Problem, choose, fit, summed_outputs
+from motewise.fuse.fitting import METHODS, Problem, choose, fit_averaged, summed_outputs
 from motewise.modelfile import get_table, put_table
 from motewise.names import quoted, suggestion
 from motewise.network import FloatNetwork, quantise, run_quantised
@@ -90,7 +90,7 @@ def train_readings(
     problem = Problem(features[labelled], wanted, 0 if numeric else len(names), hidden, activation, seed)
     problem = problem.rows(_thinned(problem))
     recipe, errors = choose(problem, method, memory, advance)
-    parts = fit(problem, recipe)
+    parts = fit_averaged(problem, recipe)
 
     prefixes = [f"head.fuse.{'line' if len(part.sizes) == 2 else 'network'}." for part in parts]
     meta |= {"means": cleaner.means.tolist(), "gains": cleaner.gains.tolist(), "parts": prefixes}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from motewise.jit import compiled
 from motewise.modelfile import get_table
@@ -11,14 +12,16 @@ from motewise.road.examples import Example
 from motewise.road.zone_training import emission_costs, epoch_features, true_states
 from motewise_core.decoder import viterbi_step
 from motewise_core.model import Model
-from motewise_core.neural import FRESH, LAG_EPOCHS, blend_reports, input_count, nearness
+from motewise_core.neural import FRESH, blend_reports, input_count, nearness
 from motewise_core.zone import GROUPS
 
 _ROWS = 120_000
+_MOST_REPEATS = 60  # more disguises of a short recording teach nothing new
 _SPELL_EPOCHS = 600
 _PACE_SPREAD = 0.2  # of the logarithm of speed
 _COLOUR_SPREAD_DB = (4, 3, 2, 2)  # of ever finer ripples across the bands
 _NOISY_SHARE, _MOST_EXTRA_DB = 0.5, 18
+_EMPTY_SHARE, _CLEAR_EPOCHS = 0.2, 7
 _DOWN_SHARE = 0.1
 _LOSSES = (0, 0, 0.1, 0.3)
 
@@ -64,24 +67,23 @@ def train_neural(model: Model, examples: Sequence[Example], seed: int = 0) -> No
     truths = [true_states(model, example) for example in examples]
     lengths = np.array([len(truth) for truth in truths])
     spells, count = [], 0
-    while count < _ROWS:
+    while count < min(_ROWS, _MOST_REPEATS * lengths.sum()):
         index = rng.choice(len(examples), p=lengths / lengths.sum())
         spells.append(_spell(model, examples[index], truths[index], rng))
         count += max(len(spells[-1][1]), _SPELL_EPOCHS // 4)
     rows, truth = (np.concatenate(column) for column in zip(*spells, strict=True))
     states = len(model.meta["zone"]["states"])
-    network = train_network(rows, truth, hidden=(32, 16), classes=states, epochs=8, batch=512, decay=3e-4, seed=seed)
+    epochs = min(60, max(8, 500_000 // len(rows)))
+    network = train_network(
+        rows, truth, hidden=(32, 16), classes=states, epochs=epochs, batch=512, decay=3e-4, seed=seed
+    )
     quantise(network, model, "head.neural.", rows)
 
 
 def _spell(model: Model, example: Example, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Inputs and states for a few minutes, at another pace, perhaps mirrored, and short of some reports."""
     epoch_slices = model.meta["signal"]["epoch_slices"]
-    pace = np.exp(rng.normal(0, _PACE_SPREAD))
-    epochs = max(1, min(_SPELL_EPOCHS, int(len(truth) / pace)))
-    first = rng.random() * max(0, len(truth) - epochs * pace) * epoch_slices
-    slices = (first + pace * (np.arange(epochs * epoch_slices) + 0.5)).astype(int)
-    slices = np.minimum(slices, len(truth) * epoch_slices - 1)
+    slices = _some_slices(truth, epoch_slices, rng)
     truth = truth[slices[epoch_slices // 2 :: epoch_slices] // epoch_slices]
 
     layout = example.site.layout()
@@ -95,8 +97,22 @@ def _spell(model: Model, example: Example, truth: np.ndarray, rng: np.random.Gen
     down[rng.integers(len(nodes))] = False
     reports[down | (rng.random(reports.shape[:2]) < rng.choice(_LOSSES)), 0] = 0
     inputs = fuser_inputs(reports, np.array(nearness(layout), np.int16), input_count(reports.shape[2] - 2))
-    heard = reports[LAG_EPOCHS:, :, 0].any(axis=1)
-    return inputs[LAG_EPOCHS:][heard], truth[: len(heard)][heard]
+    lagged = truth[np.maximum(np.arange(len(truth)) - model.meta["zone"]["lag_epochs"], 0)]
+    heard = reports[:, :, 0].any(axis=1)
+    return inputs[heard], lagged[heard]
+
+
+def _some_slices(truth: np.ndarray, epoch_slices: int, rng: np.random.Generator) -> np.ndarray:
+    """A stretch of the recording, or of its empty times joined up, since most roads are quieter than one labelled."""
+    pool = np.arange(len(truth))
+    if rng.random() < _EMPTY_SHARE:
+        empty = np.flatnonzero(maximum_filter1d(truth, _CLEAR_EPOCHS) == 0)
+        pool = empty if len(empty) >= _SPELL_EPOCHS // 4 else pool
+    pace = np.exp(rng.normal(0, _PACE_SPREAD))
+    epochs = max(1, min(_SPELL_EPOCHS, int(len(pool) / pace)))
+    first = rng.random() * max(0, len(pool) - epochs * pace) * epoch_slices
+    places = (first + pace * (np.arange(epochs * epoch_slices) + 0.5)).astype(int)
+    return pool[np.minimum(places // epoch_slices, len(pool) - 1)] * epoch_slices + places % epoch_slices
 
 
 def _disguised(levels_q4: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
