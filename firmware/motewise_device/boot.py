@@ -35,7 +35,7 @@ class Board:
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
         self.entropy = os.urandom(16)
         self.boots = 0 if "id" in config else _count_boot()  # only the head's journal needs it
-        self.model = _read_model(folder + "/model.bin")
+        self.model: Any = _read_model(folder + "/model.bin")
 
     def i2c(self) -> "Any":
         pins = self.config["pins"]

@@ -34,12 +34,16 @@ def run(board: Board) -> None:
     gc.collect()
 
     from motewise_core.node import Node
-    from motewise_device.health import Health
 
     clock = board.clock
     node = Node(board.model, board.config, board.entropy)
     loop = NodeLoop(board.model, node, microphone, board.radio, clock, ear)
+    board.model = None  # its tables are in use; its settings need no room
+
+    from motewise_device.health import Health
+
     health = Health(node, board, lasting)
+    gc.threshold(-1)  # all is built, and large call frames would set off collections for nothing
     gc.collect()
     microphone.start()
     while True:

@@ -33,7 +33,10 @@ class Firmware:
 
     def __init__(self, hardware=None):
         self.hardware = hardware or Hardware()
-        self.doubles = self.hardware.modules() | {"micropython": SimpleNamespace(const=int)}
+        self.doubles = self.hardware.modules() | {
+            "micropython": SimpleNamespace(const=int),
+            "gc": SimpleNamespace(collect=int, threshold=int),
+        }
 
     def __getattr__(self, name):
         path = device_sources()[f"motewise_device/{name}.py"]

@@ -50,7 +50,9 @@ def test_only_changed_files_are_sent_and_the_users_own_are_kept(cluster, starter
 def test_a_file_damaged_on_the_way_is_never_switched_to(cluster, starter, monkeypatch):
     cluster.install(starter)
     run = Link.run
-    monkeypatch.setattr(Link, "run", lambda link, code: run(link, code.replace("put(f,b'eyJ", "put(f,b'eyK")))
+    monkeypatch.setattr(
+        Link, "run", lambda link, code: run(link, code.replace("json')\nput(", "json')\nf.write(b' ')\nput("))
+    )
     with pytest.raises(MotewiseError, match="read back wrong"):
         flash_board(road_site(channel=6), starter, 1, cluster.nodes[1].port)
     assert is_counting(cluster, cluster.nodes[1]) and channel_of(cluster.nodes[1]) == 11

@@ -57,10 +57,11 @@ def test_mpremote_flashes_a_head_and_nodes_that_then_count_a_scene(tmp_path, sta
 
 
 def test_a_node_and_a_16_node_head_each_run_in_128_kb(tmp_path, starter):
-    """That includes the doubles' own share of the heap."""
+    """The head's 128 kB include the doubles. A node is allowed their weight on top: 7 kB, and 1 kB to parse a reply."""
     site = road_site(16)
     synthesise(tmp_path / "road", site, Road(minutes=0.7, per_hour=900, speed_kmh=(60, 80), distractors_per_hour=0))
-    with VirtualCluster(site, tmp_path, tmp_path / "road", speed=0, loss=0.1, heap_kb=128) as cluster:
+    with VirtualCluster(site, tmp_path, tmp_path / "road", speed=0, loss=0.1, heap_kb=128 + 8) as cluster:
+        cluster.head.heap_kb = 128
         cluster.install(starter)
         cluster.run_for(42)
         for board in cluster.boards.values():

@@ -2,6 +2,7 @@
 
 import binascii
 import hashlib
+import io
 import sys
 
 TYPE_CHECKING = False
@@ -85,7 +86,9 @@ def create(path: str) -> "Any":
 
 
 def put(stream: "Any", text: bytes) -> None:
-    stream.write(binascii.a2b_base64(text))
+    import deflate  # only now: a MicroPython too old to have it must still give its `facts`
+
+    stream.write(deflate.DeflateIO(io.BytesIO(binascii.a2b_base64(text)), deflate.RAW, 12).read())
 
 
 def copy(source: str, target: str) -> None:

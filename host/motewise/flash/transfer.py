@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from motewise.errors import MotewiseError
 from motewise.flash.link import Link
 from motewise.flash.slots import DATA_FOLDER, ROOT, SLOTS, main_script, slot_of
 
-_CHUNK_BYTES = 3072
+_CHUNK_BYTES = 4096
 _SPARE_BLOCKS = 12  # two for each folder, the drafts, and littlefs's own copying
 _DRAFT = f"{ROOT}/main.new"
 
@@ -82,11 +83,11 @@ def _check_room(link: Link, sizes: list[int]) -> None:
 
 
 def _send(link: Link, path: str, content: bytes, advance: Callable[[int], None]) -> None:
-    """Base64 in large pieces takes half the line time of mpremote's own copy."""
+    """Deflated and in base64, which takes a fraction of the line time of mpremote's own copy."""
     starts = range(0, max(1, len(content)), _CHUNK_BYTES)
     for at in starts:
         chunk = content[at : at + _CHUNK_BYTES]
         opening = f"f=create({path!r})\n" if at == 0 else ""
         closing = "\nf.close()" if at == starts[-1] else ""
-        link.run(f"{opening}put(f,{base64.b64encode(chunk)!r}){closing}")
+        link.run(f"{opening}put(f,{base64.b64encode(zlib.compress(chunk, 9, wbits=-12))!r}){closing}")
         advance(len(chunk))

@@ -50,6 +50,11 @@ class VirtualBoard:
         """Whether `main.py` has ended, or there is none."""
         return self._console.at_repl
 
+    @property
+    def line_bytes(self) -> int:
+        """How many bytes have crossed the serial line, either way."""
+        return self._console.line_bytes
+
     def power_on(self) -> None:
         if not self._powered:
             self._powered, self._cause = True, 0

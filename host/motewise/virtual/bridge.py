@@ -17,7 +17,7 @@ _RAISED = (OSError, ValueError, TypeError, AttributeError, RuntimeError, Keyboar
 
 
 @functools.lru_cache(maxsize=256)
-def _parse(text: bytes) -> tuple[str, Any, Any]:
+def _parse(text: bytes) -> tuple[bytes, Any, Any]:
     return ast.literal_eval(text.decode())
 
 
@@ -67,10 +67,10 @@ class Bridge:
         handle = self._handles.setdefault(id(found), str(len(self._handles)))
         self._objects[handle] = found
         kind = type(found).__name__
-        return f"{kind if kind in _SPECIAL_IN_GUEST else 'Remote'}({handle!r})".encode()
+        return f"{kind if kind in _SPECIAL_IN_GUEST else 'Remote'}({handle.encode()!r})".encode()
 
-    def _find(self, path: str) -> Any:
-        root, *names = path.split(".")
+    def _find(self, path: bytes) -> Any:
+        root, *names = path.decode().split(".")
         if any(name.startswith("_") for name in names):
             raise AttributeError(names[-1])
         return functools.reduce(getattr, names, self._objects[root])

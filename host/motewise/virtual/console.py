@@ -26,6 +26,7 @@ class Console:
     def __init__(self, path: Path, hardware: Hardware, on_open: Callable[[], None]) -> None:
         self.at_repl = False
         self.raw = False  # the REPL's mode, which a soft reset keeps
+        self.line_bytes = 0  # both ways
         self._path = path
         self._hardware = hardware
         self._on_open = on_open
@@ -74,6 +75,7 @@ class Console:
     def say(self, data: bytes) -> None:
         with self._lock:
             if self._port:
+                self.line_bytes += len(data)
                 self._port.write(data)
 
     def _relay(self) -> None:
@@ -92,6 +94,7 @@ class Console:
             return
         was_open = self._port.is_open
         typed = self._port.read()
+        self.line_bytes += len(typed)
         if self._port.is_open and not was_open:
             self._on_open()
         if not typed or not self._process or self._hardware.asleep:

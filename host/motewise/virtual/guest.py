@@ -41,7 +41,7 @@ def _exchange(kind: int, text: "Any", into: "Any" = None) -> "Any":
     return answer
 
 
-def _call(path: str, arguments: "Any" = None, keywords: "Any" = None) -> "Any":
+def _call(path: bytes, arguments: "Any" = None, keywords: "Any" = None) -> "Any":
     text = repr((path, arguments, keywords)).encode()
     _request[2] = len(text)
     return _exchange(_CALL, text)
@@ -50,16 +50,14 @@ def _call(path: str, arguments: "Any" = None, keywords: "Any" = None) -> "Any":
 class Remote:
     """A module, class, function or object in the host."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: bytes) -> None:
         self._path = path
 
     def __repr__(self) -> str:
         return "{'remote':%r}" % self._path  # noqa: UP031
 
     def __getattr__(self, name: str) -> "Any":
-        found = _call(self._path + "." + name)
-        setattr(self, name, found)
-        return found
+        return _call(self._path + b"." + name.encode())
 
     def __call__(self, *arguments: "Any", **keywords: "Any") -> "Any":
         plain = [bytes(value) if isinstance(value, (bytearray, memoryview)) else value for value in arguments]
@@ -67,9 +65,9 @@ class Remote:
 
 
 class I2S(Remote):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: bytes) -> None:
         self._path = path
-        self._handle = int(path)
+        self._handle = int(path.decode())
         self._buffer = None
 
     def readinto(self, buffer: "Any") -> int:
@@ -83,7 +81,7 @@ class WDT(Remote):
     def feed(self) -> None:
         _request[3] = 1  # rides on the next call, before which no time passes
         if _at_repl:
-            _call("time.sleep_us", (0,))
+            _call(b"time.sleep_us", (0,))
 
 
 class SoftI2C(Remote):
@@ -98,7 +96,7 @@ class ESPNow(Remote):
     peers_table: "dict[bytes, Any]" = {}
 
     def recvinto(self, into: "Any", timeout_ms: "Any" = None) -> int:
-        frame = self.next_frame(timeout_ms)
+        frame = _call(self._path + b".next_frame", (timeout_ms,))
         if not frame:
             return 0
         into[0], into[1][:] = frame[:2]
@@ -116,7 +114,7 @@ class _Time(Remote):
         global _cached_ticks
         _cached_ticks += 1
         if _at_repl or _cached_ticks > _MOST_CACHED_TICKS:  # a loop that watches the clock must see it move
-            _call("time.sleep_us", (1000,))
+            _call(b"time.sleep_us", (1000,))
         return _reply[field]
 
     def ticks_ms(self) -> int:
@@ -150,13 +148,13 @@ def start() -> None:
     sys.path[:] = ["", ".frozen", "/lib"]
     doubles: Any = sys.modules
     for name in ("machine", "network", "espnow"):
-        doubles[name] = Remote(name)
-    doubles["time"], doubles["os"] = _Time("time"), _Os("os")
-    for script in _call("board.scripts", ()):
+        doubles[name] = Remote(name.encode())
+    doubles["time"], doubles["os"] = _Time(b"time"), _Os(b"os")
+    for script in _call(b"board.scripts", ()):
         try:
             if script in os.listdir():
                 execfile(script, __import__("__main__").__dict__)  # type: ignore[name-defined]  # noqa: F821
         except (Exception, KeyboardInterrupt) as error:
             sys.print_exception(error)  # type: ignore[attr-defined]
     _at_repl = True
-    _call("board.reach_repl", ())
+    _call(b"board.reach_repl", ())
