@@ -14,7 +14,7 @@ from motewise.tables import Table
 from motewise.tables.numbers import MISSING
 from motewise_core.model import Model
 
-# How a column is read: {"name", "as": "number" | "clock" | "choice"}, and a choice's "levels".
+# How a column is read: {"name", "as": "number" | "clock" | "choice"}, a clock's "period_s" and a choice's "levels".
 Source = dict[str, Any]
 
 _MOST_LEVELS = 12  # of a text input; whole numbers with no more values than this are classes
@@ -113,10 +113,13 @@ def _source(table: Table, index: int, asked: bool) -> Source | str:
         if len(levels) > _MOST_LEVELS:
             return "free text"
         return {"name": name, "as": "choice", "levels": levels} if len(levels) > 1 else "constant"
-    source = {"name": name, "as": "clock" if kind == "time" else "number"}
+    source: Source = {"name": name, "as": "number"}
+    if kind == "time":
+        dates_only = not np.nanmax(table.times(index, required=False) % _DAY_S)
+        source |= {"as": "clock", "period_s": 7 * _DAY_S if dates_only else _DAY_S}
     values = _read(table, source)[0]
     if not np.nanmin(values) < np.nanmax(values):
-        return "the same time of day in every row" if kind == "time" else "constant"
+        return "constant"
     if not asked and _words(name) & _COUNTERS and (values % 1 == 0).all() and (np.diff(values) > 0).all():
         return "row number"
     return source
@@ -140,7 +143,7 @@ def _read(table: Table, source: Source) -> list[np.ndarray]:
     if source["as"] == "number":
         return [table.numbers(index)]
     if source["as"] == "clock":
-        angle = table.times(index, required=False) % _DAY_S * (2 * np.pi / _DAY_S)
+        angle = table.times(index, required=False) % source["period_s"] * (2 * np.pi / source["period_s"])
         return [np.sin(angle), np.cos(angle)]
     cells = table.texts(index).tolist()
     places = {level: float(place) for place, level in enumerate(source["levels"])}
