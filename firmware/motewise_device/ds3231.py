@@ -1,5 +1,9 @@
 """The optional DS3231 clock chip. The host does the calendar: the head only carries the seven time registers."""
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from machine import I2C, SoftI2C
+
 _ADDRESS = 0x68
 _CONTROL = 0x0E
 _STATUS = 0x0F
@@ -8,9 +12,9 @@ _RUN_ON_BATTERY = b"\x1c"  # the power-on value: EOSC clear, no square wave, no 
 
 
 class Ds3231:
-    """`bus` is a machine.I2C or SoftI2C. A loose wire never raises."""
+    """A loose wire never raises."""
 
-    def __init__(self, bus: object) -> None:
+    def __init__(self, bus: "I2C | SoftI2C") -> None:
         self._bus = bus
 
     def read(self) -> bytes:

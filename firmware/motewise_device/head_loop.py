@@ -2,20 +2,28 @@
 
 from motewise_core import telemetry
 from motewise_core.ticks import ticks_diff
+from motewise_core.viper import const
 from motewise_device.head_pump import pump_head
 
-_IDLE_WAIT_MS = 250
-_BUSY_WAIT_MS = 5  # a host that is emptying the journal asks again at once
-_BUSY_MS = 100
-_STALLED_MS = 190  # a UART takes 90 ms over the longest line; a USB port that nobody reads takes 200 or 500
-_MOST_LINE_BYTES = 80
-_MOST_BYTES_A_TURN = 260
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from motewise_core.gateway import Gateway
+
+_IDLE_WAIT_MS = const(250)
+_BUSY_WAIT_MS = const(5)  # a host that is emptying the journal asks again at once
+_BUSY_MS = const(100)
+_STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
+_MOST_LINE_BYTES = const(80)
+_MOST_BYTES_A_TURN = const(260)
 
 
 class HeadLoop:
-    """`console` has `.read()`, which gives one byte or b"" at once, and `.write(line)`."""
+    """`console` has `.read()`, which gives one byte or b"" at once, and `.write(data)`."""
 
-    def __init__(self, gateway: object, radio: object, clock: object, console: object, battery: object) -> None:
+    def __init__(self, gateway: "Gateway", radio: "Any", clock: "Any", console: "Any", battery: "Any") -> None:
         self.gateway = gateway
         self._radio = radio
         self._clock = clock
@@ -47,6 +55,13 @@ class HeadLoop:
         if self._radio.deaf:
             gateway.flags |= telemetry.FLAG_RADIO_DEAF
         self._busy = self._busy and ticks_diff(now_ms, self._answered_ms) < _BUSY_MS
+        try:
+            self._serve()
+        except MemoryError:  # the host will ask again, and counting comes first
+            pass
+
+    def _serve(self) -> None:
+        gateway = self.gateway
         self._write(gateway.news())
         line = self._read_line()
         if line:
@@ -69,12 +84,13 @@ class HeadLoop:
                 self._line += byte
         return b""
 
-    def _write(self, line: bytes) -> None:
-        if line:
+    def _write(self, pieces: "Iterable[bytes]") -> None:
+        for piece in pieces:
             started_ms = self._clock.now_ms()
-            self._console.write(line)
+            self._console.write(piece)
             if ticks_diff(self._clock.now_ms(), started_ms) > _STALLED_MS:
                 self.gateway.streaming = False  # until the host speaks again
+                return
 
     def run(self) -> None:
         """Never returns. What is in RAM goes to flash before a crash or Ctrl-C takes its course."""

@@ -1,5 +1,6 @@
 """Starts the head on a board."""
 
+import gc
 import os
 import select
 import sys
@@ -7,6 +8,10 @@ import sys
 from motewise_core.gateway import Gateway
 from motewise_device.head_loop import HeadLoop
 from motewise_device.segments import Segments
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from motewise_device.boot import Board
 
 _POWER_KEPT = (2, 3)  # reset causes: a crash or machine.reset(), and the watchdog
 
@@ -19,11 +24,11 @@ class Console:
     def read(self) -> bytes:
         return sys.stdin.buffer.read(1) if self._poll.poll(0) else b""
 
-    def write(self, line: bytes) -> None:
-        sys.stdout.buffer.write(line)
+    def write(self, data: bytes) -> None:
+        sys.stdout.buffer.write(data)
 
 
-def run(board: object) -> None:
+def run(board: "Board") -> None:
     chip = None
     bus = board.i2c() if board.config.get("ds3231") else None
     if bus:
@@ -34,4 +39,6 @@ def run(board: object) -> None:
     power_kept = board.reset_cause in _POWER_KEPT
     now_ms = board.clock.now_ms()
     gateway = Gateway(board.model, board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms)
-    HeadLoop(gateway, board.radio, board.clock, Console(), board.battery).run()
+    loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
+    gc.threshold(-1)  # all that lasts is built
+    loop.run()

@@ -9,9 +9,11 @@ from motewise_core.head import Head
 from motewise_core.model import Model
 from motewise_core.peer import DEAF, DOWN, Peer
 from motewise_core.ticks import ticks_diff
+from motewise_core.viper import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
     from typing import Any, Protocol
 
     from motewise_core.journal import Store
@@ -23,16 +25,17 @@ if TYPE_CHECKING:
         def write(self, registers: bytes) -> bool: ...
 
 
-_HEALTH_S = 3600
-_FIRST_HEALTH_S = 300
-_ATTENDED_S = 60
-_MOST_DELAY_MS = 600_000
-_READ_BYTES = 720  # 85 ms of a UART, during which no node is answered
-_MOST_NEWS_BYTES = 700
-_TALLY = 11  # per node: flags, frames up, unanswered, asleep_s, frames down; the node's 3 totals; see below
-_BASED = 8  # the totals are from this session
-_HEARD_S = 9  # uptime at its last status, plus one
-_RSSI = 10
+_HEALTH_S = const(3600)
+_FIRST_HEALTH_S = const(300)
+_ATTENDED_S = const(60)
+_MOST_DELAY_MS = const(600_000)
+_PART_BYTES = const(180)
+_READ_PARTS = const(4)  # 85 ms of a UART, during which no node is answered
+_MOST_NEWS = const(16)
+_TALLY = const(11)  # per node: flags, frames up, unanswered, asleep_s, frames down; the node's 3 totals; see below
+_BASED = const(8)  # the totals are from this session
+_HEARD_S = const(9)  # uptime at its last status, plus one
+_RSSI = const(10)
 
 
 class Gateway:
@@ -60,7 +63,7 @@ class Gateway:
         self._model = model
         self._config = config
         self._now_ms = now_ms
-        self._news = b""
+        self._news: list[bytes] = []
         self._command = self._told = self._health_s = 0
         self._health_due_s = _FIRST_HEALTH_S
         self._asked_s = self._chip_s = -_HEALTH_S
@@ -113,16 +116,16 @@ class Gateway:
             self._tell(kind, node_id, time_ms, telemetry.pack_levels(payload))
 
     def _tell(self, kind: int, node_id: int, time_ms: int, payload: bytes) -> None:
-        if len(self._news) < _MOST_NEWS_BYTES:
-            self._news += struct.pack(telemetry.ITEM, kind, node_id, time_ms, len(payload)) + payload
+        if len(self._news) < _MOST_NEWS:
+            self._news.append(struct.pack(telemetry.ITEM, kind, node_id, time_ms, len(payload)) + payload)
 
-    def news(self) -> bytes:
-        """A line for the host that set the mode, or nothing."""
-        items, self._news = self._news, b""
-        if not items:
-            return items
+    def news(self) -> "Iterable[bytes]":
+        """The pieces of a line for the host that set the mode, or none."""
+        if not self._news:
+            return ()
+        items, self._news = self._news, []
         self._told += 1
-        return telemetry.encode(telemetry.NEWS, self._boot, self._told, items)
+        return telemetry.pieces(telemetry.NEWS, self._boot, self._told, items)
 
     def tick(self, now_ms: int) -> bool:
         """True once a minute, after the journal has gone to flash."""
@@ -175,66 +178,69 @@ class Gateway:
         failed = telemetry.FLAG_FLASH_FAILED if self.journal.failed else 0
         return self.flags | failed | (telemetry.FLAG_JOURNAL_FULL if self.journal.overflowed else 0)
 
-    def answer(self, line: bytes) -> bytes:
-        """The line to send back. A damaged, foreign or replayed one gets nothing and changes nothing."""
-        message = telemetry.decode(line)
-        if not message:
-            return b""
-        kind, boot, counter, payload = message
+    def answer(self, line: bytes) -> "Iterable[bytes]":
+        """The pieces of the line to send back. A damaged, foreign or replayed one gets none and changes nothing."""
+        kind, boot, counter, payload = telemetry.decode(line) or (0, b"", 0, b"")
+        parts: Iterable[bytes] | None = None
         if kind == telemetry.ASK:
-            reply: bytes | None = self._status()
+            parts = self._status()
         elif boot == self._boot and counter > self._command:
-            reply = self._obey(kind, payload)
-            if reply is not None:
+            parts = self._obey(kind, payload)
+            if parts is not None:
                 self._command = counter
-        else:
-            reply = None
-        return b"" if reply is None else telemetry.encode(kind + telemetry.ANSWER, self._boot, counter, reply)
+        return () if parts is None else telemetry.pieces(kind + telemetry.ANSWER, self._boot, counter, parts)
 
-    def _status(self) -> bytes:
+    def _status(self) -> "Iterator[bytes]":
         book, tally = self.journal, self._tally
         counters = (book.first, book.last, self._command, self._told, self.head.refused, self.battery_mv, self._flags())
-        status = struct.pack(telemetry.STATUS, self._now_ms, book.uptime_s, *counters)
+        yield struct.pack(telemetry.STATUS, self._now_ms, book.uptime_s, *counters)
         for peer in self.head.peers:
             at = _TALLY * peer.index
             silent_s = book.uptime_s + 1 - tally[at + _HEARD_S] if tally[at + _HEARD_S] else -1
             link = (peer.node_id, peer.condition, tally[at + _RSSI], silent_s, peer.flags, peer.battery_mv)
             rest = (peer.identity, peer.floor_q4, peer.level_q4, peer.frames, peer.unanswered, peer.asleep_s)
-            status += struct.pack(telemetry.PEER, *(link + rest))
-        return status
+            yield struct.pack(telemetry.PEER, *(link + rest))
 
-    def _obey(self, kind: int, payload: bytes) -> "bytes | None":
+    def _read(self, segment: int, offset: int) -> "Iterator[bytes]":
+        outcome = telemetry.MORE
+        for part in range(_READ_PARTS):
+            data = self.journal.read(segment, (offset & 0xFFFFF) + part * _PART_BYTES, _PART_BYTES)
+            yield data
+            if len(data) < _PART_BYTES:
+                outcome = telemetry.FINISHED if segment < self.journal.last else telemetry.CAUGHT_UP
+                break
+        yield bytes((outcome,))
+
+    def _description(self) -> "Iterator[bytes]":
+        config, meta = self._config, self._model.meta
+        facts = (config["site"], config["policy"], meta.get("classes"), meta.get("signal"), self.head.identity)
+        for row in facts + (config["layout"]["zone_cm"],) + tuple(config["layout"]["nodes"]):
+            yield json.dumps(row).encode() + b"\n"
+
+    def _obey(self, kind: int, payload: bytes) -> "Iterable[bytes] | None":
         book, size = self.journal, len(payload)
         if kind == telemetry.READ and size == 8:
-            segment, offset = struct.unpack(telemetry.PLACE, payload)
             self._asked_s = book.uptime_s
-            data = book.read(segment, offset, _READ_BYTES) if offset < 1 << 20 else b""
-            end = telemetry.FINISHED if segment < book.last else telemetry.CAUGHT_UP
-            return bytes((telemetry.MORE if len(data) == _READ_BYTES else end,)) + data
+            return self._read(*struct.unpack(telemetry.PLACE, payload))
         if kind == telemetry.DROP and size == 8:
             book.drop(struct.unpack(telemetry.PLACE, payload)[0])
             book.overflowed = False
-            return struct.pack(telemetry.PLACE, book.first, 0)
+            return (struct.pack(telemetry.PLACE, book.first, 0),)
         if kind == telemetry.SEAL:
             if book.uptime_s > self._health_s:
                 self._add_health()
             book.rotate()
             book.sync()
-            return b""
+            return ()
         if kind == telemetry.SET_TIME and size == 18:
             return self._set_time(struct.unpack(telemetry.TIME, payload)[0], payload[4:11], payload[11:])
         if kind == telemetry.SET_MODE and size == 1 and payload[0] <= wire.MODE_RECORD:
             self.head.set_mode(payload[0], telemetry.LEASE_MS, self._now_ms)
             self.streaming = payload[0] != wire.MODE_COUNT
-            return b""
-        if kind == telemetry.DESCRIBE:
-            facts = {key: self._config.get(key) for key in ("site", "layout", "policy")}
-            facts.update({key: self._model.meta.get(key) for key in ("classes", "signal")})
-            facts["identity"] = self.head.identity
-            return json.dumps(facts).encode()
-        return None
+            return ()
+        return self._description() if kind == telemetry.DESCRIBE else None
 
-    def _set_time(self, time_ms: int, anchor: bytes, registers: bytes) -> "bytes | None":
+    def _set_time(self, time_ms: int, anchor: bytes, registers: bytes) -> "Iterable[bytes] | None":
         if not 0 <= ticks_diff(self._now_ms, time_ms) <= _MOST_DELAY_MS:
             return None
         before = self._read_chip()  # tells the host how far the chip had drifted
@@ -243,4 +249,4 @@ class Gateway:
         if self._chip and self._chip.write(registers):
             self.flags |= telemetry.FLAG_DS3231
         self.journal.sync()
-        return before
+        return (before,)

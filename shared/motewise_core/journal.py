@@ -57,7 +57,7 @@ SEGMENT_BYTES = 16_320  # four blocks, less littlefs's pointers
 RESERVE_KB = 192  # left free, for `flash` and for wear levelling
 MOST_SEGMENTS = 256
 _FEWEST_SEGMENTS = 4
-_MOST_HELD_BYTES = 1024
+_MOST_HELD_BYTES = 400  # keeps allocations small; a minute of 3,900 vehicles an hour
 
 
 def _varint(value: int) -> bytes:

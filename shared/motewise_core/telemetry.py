@@ -9,10 +9,14 @@ of the head and has a higher counter than the last; its answer has the same coun
 import struct
 from binascii import a2b_base64, b2a_base64, crc32
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
 # Commands. The answer's kind is the command's plus ANSWER.
 ASK = 1  # changes nothing, so any boot and counter will do -> STATUS, then a PEER per node
-DESCRIBE = 2  # -> JSON: how the head was flashed
-READ = 3  # PLACE -> MORE, CAUGHT_UP or FINISHED, then journal bytes
+DESCRIBE = 2  # -> JSON lines: site, policy, classes, signal, model identity, zone_cm, then each node's place
+READ = 3  # PLACE -> journal bytes, then MORE, CAUGHT_UP or FINISHED
 DROP = 4  # PLACE: delete the oldest segment, if it is before this one -> the oldest one's number as a PLACE
 SEAL = 5  # bring the journal up to date in flash, and start a new segment
 SET_TIME = 6  # TIME -> what the DS3231 read before, if it was running
@@ -39,13 +43,27 @@ FLAG_RADIO_DEAF = 8
 FLAG_OTHER_MODEL = 0x8000  # added to a node's own flags
 
 LEASE_MS = 120_000
-START = 35  # "#"
+_PIECE_BYTES = 120
 _HEADER = "<B4sI"
 
 
+def pieces(kind: int, boot: bytes, counter: int, parts: "Iterable[bytes]") -> "Iterator[bytes]":
+    """A line, bit by bit as its payload comes: the head's heap has no large holes to build a whole one in."""
+    rest = struct.pack(_HEADER, kind, boot, counter)
+    checksum = crc32(rest)
+    start = b"#"
+    for part in parts:
+        checksum = crc32(part, checksum)
+        rest += part
+        if len(rest) >= _PIECE_BYTES:
+            whole = len(rest) // 3 * 3
+            yield start + b2a_base64(rest[:whole])[:-1]
+            start, rest = b"", rest[whole:]
+    yield start + b2a_base64(rest + struct.pack("<I", checksum))
+
+
 def encode(kind: int, boot: bytes, counter: int, payload: bytes = b"") -> bytes:
-    message = struct.pack(_HEADER, kind, boot, counter) + payload
-    return b"#" + b2a_base64(message + struct.pack("<I", crc32(message)))
+    return b"".join(pieces(kind, boot, counter, (payload,)))
 
 
 def decode(line: bytes) -> "tuple[int, bytes, int, bytes] | None":

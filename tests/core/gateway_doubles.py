@@ -68,8 +68,9 @@ class Devices:
         self._at = min(self._at + 1, len(self._typed) + 1)
         return self._typed[self._at - 1 : self._at]
 
-    def write(self, line):
-        self.printed.append(line)
+    def write(self, data):
+        unfinished = self.printed and not self.printed[-1].endswith(b"\n")
+        self.printed.append(self.printed.pop() + data if unfinished else data)
         self.ticks_ms = (self.ticks_ms + self.write_ms) & 0x3FFFFFFF
 
     def receive(self, wait_ms):

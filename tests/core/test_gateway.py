@@ -8,7 +8,7 @@ BOOT = ENTROPY[:4]
 
 
 def command(gateway, kind, counter, payload=b"", boot=BOOT):
-    answer = gateway.answer(telemetry.encode(kind, boot, counter, payload))
+    answer = b"".join(gateway.answer(telemetry.encode(kind, boot, counter, payload)))
     return telemetry.decode(answer)[3] if answer else None
 
 

@@ -308,4 +308,4 @@ def test_a_console_that_nobody_reads_stalls_the_head_once():
     for _ in range(50):
         rig.gateway.record(1, wire.RECORD_LEVELS, rig.ticks_ms(), bytes(48))
         rig.sleep(1)
-    assert len(rig.devices.printed) == 1
+    assert b"".join(rig.devices.printed).count(b"#") == 1

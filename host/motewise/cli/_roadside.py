@@ -12,11 +12,11 @@ PortName = Annotated[str | None, Option("--port", "-p", help="The serial port.  
 
 
 def stop_on_signals() -> threading.Event:
-    """The first Ctrl-C or SIGTERM sets the event, so that work ends tidily; the second ends the process."""
+    """The first Ctrl-C or SIGTERM sets the event, so that work ends tidily; the second interrupts it."""
     stop = threading.Event()
 
     def on_signal(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        signal.signal(number, signal.default_int_handler)
         stop.set()
 
     for number in signal.SIGINT, signal.SIGTERM:

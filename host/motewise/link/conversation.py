@@ -19,7 +19,7 @@ _MOST_LINE_BYTES = 1 << 15
 _MOST_NEWS = 100_000
 _UART_BYTES_PER_S = 11_520
 _PLAUSIBLE_S = range(1_735_689_600, 4_102_444_800)  # 2025 to 2099, where a DS3231's calendar ends
-_REBOOT_SLACK_S = 1.0
+_LONGEST_BOOT_S = 8  # any later, and somebody switched it on
 
 
 class LinkLost(MotewiseError):
@@ -80,8 +80,8 @@ class Link:
                     " flashed, then press its reset button"
                 )
         self._command, self._told = self.latest.last_command, self.latest.last_news
-        self.rebooted = self.latest.uptime_s < clock.monotonic() - opened_s + _REBOOT_SLACK_S
-        self._witness = self.rebooted and was_there
+        booted_s = clock.monotonic() - opened_s - self.latest.uptime_s  # after the opening
+        self._witness = was_there and -1 < booted_s < _LONGEST_BOOT_S
         self.chip_error_s = self.set_time()
         self.description: Description = messages.read_description(self._request(telemetry.DESCRIBE))
 
@@ -110,7 +110,7 @@ class Link:
     def read(self, segment: int, offset: int) -> tuple[int, bytes]:
         """Some of the journal, after telemetry.MORE, CAUGHT_UP or FINISHED."""
         answer = self._request(telemetry.READ, struct.pack(telemetry.PLACE, segment, offset))
-        return answer[0], answer[1:]
+        return answer[-1], answer[:-1]
 
     def drop(self, before: int) -> int:
         """Delete the oldest segment if its number is below `before`; return the number of the oldest left."""

@@ -97,8 +97,8 @@ def read_status(payload: bytes) -> HeadStatus:
 
 
 def read_description(payload: bytes) -> Description:
-    facts = json.loads(payload)
-    return Description._make(facts.get(name) for name in Description._fields)
+    site, policy, classes, signal, identity, zone_cm, *nodes = map(json.loads, payload.splitlines())
+    return Description(site, {"zone_cm": zone_cm, "nodes": nodes}, policy, classes, signal, identity)
 
 
 def read_news(payload: bytes) -> list[Levels | Sighted]:
