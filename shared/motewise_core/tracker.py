@@ -4,8 +4,9 @@ from array import array
 
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.tracker_choice import OFFERS, WORTH, choose
+from motewise_core.tracker_classes import Classifier
 from motewise_core.tracker_lines import PACE_DKMH, SLOWEST, Lines
-from motewise_core.tracker_nodes import NEVER_MS, Nodes, log_q4
+from motewise_core.tracker_nodes import NEVER_MS, Nodes, log_q6
 from motewise_core.viper import const
 
 TYPE_CHECKING = False
@@ -18,14 +19,22 @@ if TYPE_CHECKING:
 
 _HOLD_MS = const(8000)  # from a vehicle's last node until its pass is final: time for retries and for rivals
 _FADE_MS = const(30000)
-_MOST_PER_CALL = const(8)  # sightings worked on in one `advance`
+_RARE_Q4 = const(8)
+_MOST_WORK = const(192)  # tracks tried in one `advance`, times nodes; further sightings wait for the next
 
 
 class Pass:
     """One counted vehicle."""
 
     def __init__(
-        self, time_ms: int, class_index: int, direction: int, speed_dkmh: int, confidence: int, nodes: int
+        self,
+        time_ms: int,
+        class_index: int,
+        direction: int,
+        speed_dkmh: int,
+        confidence: int,
+        nodes: int,
+        level_q4: int = 0,
     ) -> None:
         self.time_ms = time_ms  # at the middle of the zone
         self.class_index = class_index  # -1 if unknown
@@ -33,14 +42,16 @@ class Pass:
         self.speed_dkmh = speed_dkmh  # in 0.1 km/h; 0 if unknown
         self.confidence = confidence  # 0..100
         self.nodes = nodes  # a bit for each node, by index, that heard it
+        self.level_q4 = level_q4  # as if heard from 6 m, on the scale of `levels_q4`
 
 
 class Tracker:
     """Give it every sighting; each epoch call `advance` and then `occupancy`."""
 
     def __init__(self, model: "Model", layout: "dict[str, Any]") -> None:
-        self._nodes = nodes = Nodes(layout, len(model.meta["classes"]))
+        self._nodes = nodes = Nodes(layout, len(model.meta["classes"]), model.meta["tracker"].get("level_q4", 0))
         self._lines = Lines(nodes, PACE_DKMH // model.meta["tracker"]["usual_dkmh"])
+        self._classifier = Classifier(model.meta["tracker"], nodes.classes)
         self._half_dm = abs(layout["zone_cm"][1] - layout["zone_cm"][0]) // 20
         self._ends_dm = (min(nodes.x_dm), max(nodes.x_dm))
         self._keep_ms = ((self._ends_dm[1] - self._ends_dm[0]) * SLOWEST >> 8) + 2 * _HOLD_MS
@@ -50,6 +61,8 @@ class Tracker:
         self._origin_ms = -1
         self._fade_ms = 0
         self._stale = False
+        self._passes_q4 = 64  # in `_periods_q4` periods of _FADE_MS; both fade, over about 8 minutes
+        self._periods_q4 = 32
 
     def _clock(self, now_ms: int) -> int:
         """Ticks as plain milliseconds from an origin that keeps up with them."""
@@ -65,6 +78,7 @@ class Tracker:
             self._lines.time_ms[track] -= since_ms
         self._leaving = [(start - since_ms, end - since_ms, kind) for start, end, kind in self._leaving]
         self._fade_ms = 0
+        self._stale = True
         return 0
 
     def sight(self, index: int, sighting: "Sighting", now_ms: int) -> None:
@@ -74,11 +88,12 @@ class Tracker:
         if not -_HOLD_MS < age_ms < self._keep_ms:
             return
         time_ms = self._clock(now_ms) - age_ms
-        slot = nodes.place_for(index, time_ms, sighting.odds_q4)
+        odds_q4 = nodes.weigh(index, time_ms, sighting)
+        slot = nodes.place_for(index, time_ms, odds_q4)
         if slot:
             if slot in list(nodes.held[index]):
                 self._forget(index, slot)
-            nodes.keep(index, slot, time_ms, sighting)
+            nodes.keep(index, slot, time_ms, odds_q4, sighting)
             self._fresh.append(slot)
 
     def set_listening(self, index: int, listening: bool, now_ms: int) -> None:
@@ -89,6 +104,7 @@ class Tracker:
             if not listening:
                 nodes.deaf_from_ms[index] = now_ms - 2000
             nodes.deaf_to_ms[index] = now_ms + 2000 if listening else NEVER_MS
+            self._stale = True
 
     def advance(self, now_ms: int) -> "Sequence[Pass]":
         """Bring the tracks up to date, and return the passes that are now final."""
@@ -110,9 +126,8 @@ class Tracker:
         lines = self._lines
         time_ms = ticks_diff(time_ms, self._origin_ms)
         for track in range(lines.count):
-            if lines.table[track * lines.stride]:
-                if abs(time_ms - lines.time_ms[track]) <= abs(lines.pace[track]) * self._half_dm >> 8:
-                    counts[max(self._classify(track), 0)] += 1
+            if lines.chosen(track) and abs(time_ms - lines.time_ms[track]) <= self._stay_ms(track):
+                counts[max(self._classify(track), 0)] += 1
         for start_ms, end_ms, class_index in self._leaving:
             if start_ms <= time_ms <= end_ms:
                 counts[max(class_index, 0)] += 1
@@ -122,42 +137,50 @@ class Tracker:
         nodes = self._nodes
         return (256 - nodes.missed_q8[index]) * 16 // (16 + nodes.doubt_q4(index))
 
+    def per_hour(self) -> int:
+        """The recent rate of passes."""
+        return self._passes_q4 * 120 // self._periods_q4
+
     def _work(self, now_ms: int, final_ms: int) -> "Sequence[Pass]":
         nodes, lines = self._nodes, self._lines
         if now_ms >= self._fade_ms:
             self._tidy(now_ms)
         if not (self._fresh or lines.count):
             return ()
-        for _ in range(min(len(self._fresh), _MOST_PER_CALL)):
+        work = 0
+        while self._fresh and work < _MOST_WORK:
             slot = self._fresh.pop(0)
-            lines.propose((slot - 1) // nodes.share, slot, now_ms)
+            work += lines.propose((slot - 1) // nodes.share, slot, now_ms) * max(nodes.count, 4)
             self._stale = True
+        stale, self._stale = self._stale, False
+        changed = stale
         for track in range(lines.count - 1, -1, -1):
-            if lines.review(track, now_ms):
-                self._stale = True
-            if (
-                lines.hopeless(track)
-                or self._end_ms(track) < now_ms - 2 * _HOLD_MS
-                and not lines.table[track * lines.stride]
-            ):
-                self._stale = True
-                lines.drop(track)
-        if self._stale:
-            self._stale = False
+            if stale or now_ms >= lines.review_ms[track]:
+                changed |= lines.review(track, now_ms)
+                if lines.hopeless(track):
+                    lines.drop(track)
+        if changed and lines.count:
             choose(lines.table, lines.count * lines.stride, lines.stride, self._bids, nodes.slots)
         passes = []
         for track in range(lines.count - 1, -1, -1):
-            if lines.table[track * lines.stride] and self._end_ms(track) < final_ms:
+            end_ms = lines.at(track, self._ends_dm[lines.pace[track] > 0])
+            if end_ms < final_ms and lines.chosen(track):
                 passes.append(self._finish(track))
+            elif end_ms < now_ms - 2 * _HOLD_MS:
+                lines.drop(track)
         passes.sort(key=lambda each: ticks_diff(each.time_ms, self._origin_ms))
         return passes
 
-    def _end_ms(self, track: int) -> int:
-        return self._lines.at(track, self._ends_dm[self._lines.pace[track] > 0])
+    def _stay_ms(self, track: int) -> int:
+        """From the middle of the zone to its edge."""
+        return abs(self._lines.pace[track]) * self._half_dm >> 8
 
     def _tidy(self, now_ms: int) -> None:
         nodes = self._nodes
         self._fade_ms = now_ms + _FADE_MS
+        self._passes_q4 -= self._passes_q4 + 15 >> 4
+        self._periods_q4 += 16 - (self._periods_q4 >> 4)
+        self._lines.rarity_q4 = (351 - log_q6(min(self.per_hour(), 600) + 8)) * _RARE_Q4 >> 6
         self._leaving = [stay for stay in self._leaving if stay[1] > now_ms - _HOLD_MS]
         for node in range(nodes.count):
             nodes.stray_q8[node] -= nodes.stray_q8[node] + 7 >> 3
@@ -177,27 +200,42 @@ class Tracker:
         at = track * self._lines.stride + OFFERS + 2 * node
         return table[at] if 0 < table[at + 1] >= self._bids[2 * table[at]] else 0
 
-    def _classify(self, track: int) -> int:
+    def _sound(self, track: int) -> "tuple[list[int], int]":
+        """The track's class costs and loudness: means, as the nodes heard one vehicle, that favour clean peaks."""
         nodes = self._nodes
-        classes = nodes.classes
-        if classes < 2:
-            return classes - 1
+        classes, back = nodes.classes, self._lines.pace[track] < 0
         costs_q4 = [0] * classes
+        total = level_q4 = distance_q4 = 0
         for node in range(nodes.count):
-            slot = self._own(track, node)
-            for index in range(classes):
-                costs_q4[index] += nodes.class_costs_q4[slot * classes + index]
-        return costs_q4.index(min(costs_q4))
+            slot, lane = self._own(track, node), 2 * node + back
+            # Width over pace is distance, which tells the near lane from the far one when all nodes share a side.
+            distance_q4 += nodes.gain_q4[lane] + ((nodes.reach_q6[lane] + 93) * 139 >> 6)
+            if slot:
+                weight = 4096 // nodes.blur_q8[slot]
+                total += weight
+                level_q4 += weight * (nodes.level_q4[slot] - nodes.gain_q4[lane])
+                for index in range(classes):
+                    costs_q4[index] += weight * nodes.class_costs_q4[slot * classes + index]
+        total = max(total, 1)
+        return [cost_q4 // total for cost_q4 in costs_q4], level_q4 // total + distance_q4 // nodes.count
+
+    def _classify(self, track: int) -> int:
+        classes = self._nodes.classes
+        return self._classifier.decide(*self._sound(track)) if classes > 1 else classes - 1
 
     def _finish(self, track: int) -> Pass:
         """Count the track, learn from it, and take it and its sightings out of the contest."""
         nodes, lines = self._nodes, self._lines
         class_index = self._classify(track)
+        costs_q4, level_q4 = self._sound(track)
+        if nodes.classes > 1:
+            self._classifier.learn(costs_q4, level_q4)
         pace, time_ms = lines.pace[track], lines.time_ms[track]
         owned = [self._own(track, node) for node in range(nodes.count)]
         heard = [node for node in range(nodes.count) if owned[node]]
         self._learn(track, owned, heard)
-        stay_ms = abs(pace) * self._half_dm >> 8
+        self._passes_q4 += 16
+        stay_ms = self._stay_ms(track)
         self._leaving.append((time_ms - stay_ms, time_ms + stay_ms, class_index))
         direction = speed_dkmh = mask = 0
         if lines.span_dm[track]:
@@ -212,16 +250,15 @@ class Tracker:
         lines.drop(track)
         self._stale = True
         confidence = 100 - 12800 // (256 + worth_q4 * (16 + worth_q4 // 2))
-        return Pass(ticks_add(self._origin_ms, time_ms), class_index, direction, speed_dkmh, confidence, mask)
+        return Pass(ticks_add(self._origin_ms, time_ms), class_index, direction, speed_dkmh, confidence, mask, level_q4)
 
     def _learn(self, track: int, owned: "list[int]", heard: "list[int]") -> None:
         nodes, lines = self._nodes, self._lines
         for node in range(nodes.count):
-            due_ms = lines.at(track, nodes.x_dm[node])
             if owned[node]:
                 nodes.missed_q8[node] -= nodes.missed_q8[node] + 15 >> 4
-            elif not (nodes.deaf(node, due_ms) or nodes.nearest(node, due_ms, 1500)):
-                nodes.missed_q8[node] += 256 - nodes.missed_q8[node] >> 4
+            else:
+                nodes.missed_q8[node] += (256 - nodes.missed_q8[node]) * lines.exposure_q4(track, node) >> 8
         if not lines.span_dm[track] or len(heard) < 2:
             return
         pace = lines.pace[track]
@@ -229,7 +266,7 @@ class Tracker:
         level_q4 = sum(nodes.level_q4[owned[node]] - nodes.gain_q4[2 * node + (pace < 0)] for node in heard)
         for node in heard:
             lane = 2 * node + (pace < 0)
-            error = (log_q4(nodes.width_ms[owned[node]]) - log_q4(abs(pace)) << 4) - nodes.reach_q4[lane]
-            nodes.reach_q4[lane] += min(max(error, -128), 128) + 4 >> 3
+            error = log_q6(nodes.width_ms[owned[node]]) - log_q6(abs(pace)) - nodes.reach_q6[lane]
+            nodes.reach_q6[lane] += min(max(error, -32), 32) + 4 >> 3
             error = nodes.level_q4[owned[node]] - nodes.gain_q4[lane] - level_q4 // len(heard)
             nodes.gain_q4[lane] += min(max(error, -64), 64) + 4 >> 3

@@ -18,7 +18,7 @@ OFFERS = const(4)  # then (slot of a sighting, offer for it) for each node; slot
 def choose(table: ptr16, end: int, stride: int, bids: ptr16, slots: int) -> int:
     """Improve the CHOSEN flags of the rows before `end`, and return the total gain.
 
-    Forces each unchosen track in, in turn, lets the others settle round it and keeps what is better.
+    Forces each track in or out in turn, lets the others settle round it and keeps what is better.
     `bids` has two words a slot, and is left holding the best and second best offers of the chosen.
     """
     record = -1
@@ -28,7 +28,7 @@ def choose(table: ptr16, end: int, stride: int, bids: ptr16, slots: int) -> int:
         while row < end:
             table[row + TRIAL] = table[row]
             if row == forced:
-                table[row + TRIAL] = 1
+                table[row + TRIAL] = 1 - table[row]
             row += stride
         total = 0
         flip = 0
@@ -83,6 +83,4 @@ def choose(table: ptr16, end: int, stride: int, bids: ptr16, slots: int) -> int:
                 table[row] = table[row + TRIAL]
                 row += stride
         forced += stride
-        while forced < end and table[forced] > 0:
-            forced += stride
     return record

@@ -7,33 +7,32 @@ smaller x. Paces stay under 2^14 and positions under 2^15, so that their product
 from array import array
 
 from motewise_core.tracker_choice import CHOSEN, COST, OFFERS
-from motewise_core.tracker_nodes import Nodes, log_q4
+from motewise_core.tracker_nodes import NEVER_MS, Nodes, log_q6, misfit_q4
 from motewise_core.viper import const
 
 PACE_DKMH = const(921600)  # pace times speed in 0.1 km/h
 SLOWEST = const(11520)  # 8 km/h
 _FASTEST = const(576)  # 160 km/h
 _APART_DM = const(25)  # nodes closer than this along the road cannot time a vehicle
-_MOST_SEEDS = const(10)
+_MOST_SEEDS = const(12)
+_ESTABLISHED = const(4)  # sightings from which a track takes the next on its line with no search
+_ODD_WIDTH_Q6 = const(80)
 
-_JITTER_MS = const(40)
-_JITTER_Q8 = const(40)
-_HIT_Q4 = const(56)
-_ODDS_Q4 = const(10)
-_TRACK_Q4 = const(8)
-_PAIR_Q4 = const(8)
-_MASKED_Q4 = const(14)
-_MASK_MS = const(1500)
-_WIDTH_Q4 = const(6)
-_LEVEL_Q4 = const(56)
-_REPORT_MS = const(1500)
+_HIT_Q4 = const(64)
+_LONE_Q4 = const(6)
+_LONE_MISS_Q4 = const(16)
+_PAIR_Q4 = const(48)
+_PACE_Q6 = const(32)
+_MASKED_Q4 = const(6)
+_SHARED_Q4 = const(8)
+_MISS_Q4 = const(14)
+_MERIT_Q4 = const(12)
+_WIDTH_Q4 = const(7)
+_LEVEL_Q4 = const(32)
+_SPREAD_Q4 = const(8)
+_REPORT_MS = const(1200)
+_GATE_MS = const(250)
 _HOPELESS_Q4 = const(24)
-
-
-def misfit_q4(error: int, spread: int) -> int:
-    """The cost of an error under Student's t with 4 degrees of freedom, whose tails forgive a merged peak."""
-    ratio_q3 = min(abs(error) * 8 // spread, 255)
-    return (log_q4(256 + ratio_q3 * ratio_q3) - 89) * 5 >> 1
 
 
 class Lines:
@@ -42,6 +41,7 @@ class Lines:
     def __init__(self, nodes: Nodes, usual_pace: int) -> None:
         self.nodes = nodes
         self.usual_pace = usual_pace
+        self.rarity_q4 = 0  # of vehicles, at the present rate of traffic
         self.stride = OFFERS + 2 * nodes.count
         self.most = most = 48
         self.count = 0
@@ -51,6 +51,8 @@ class Lines:
         self.pace = array("h", bytes(2 * rows))
         self.span_dm = array("H", bytes(2 * rows))  # between its outer sightings; 0 if the pace is a guess
         self.base_q4 = array("h", bytes(2 * rows))  # its cost, but for silent nodes
+        self.review_ms = array("i", bytes(4 * rows))  # when the next of its nodes is overdue
+        self.level_q4 = array("h", bytes(2 * rows))
         self.score_q4 = array("h", bytes(2 * rows))  # with no rival
         self._members = bytearray(nodes.count)
 
@@ -61,29 +63,46 @@ class Lines:
     def member(self, track: int, node: int) -> int:
         return self.table[track * self.stride + OFFERS + 2 * node]
 
-    def propose(self, node: int, slot: int, now_ms: int) -> None:
-        """Add the tracks that a new sighting suggests: alone, and in line with each of its neighbours'."""
+    def chosen(self, track: int) -> int:
+        return self.table[track * self.stride + CHOSEN]
+
+    def propose(self, node: int, slot: int, now_ms: int) -> int:
+        """Add the tracks that a new sighting suggests, and return how many were tried."""
         nodes = self.nodes
-        x_dm = nodes.x_dm
+        x_dm, times_ms = nodes.x_dm, nodes.time_ms
         order = sorted(range(nodes.count), key=lambda other: abs(x_dm[other] - x_dm[node]))
+        for track in range(self.count if nodes.count > _ESTABLISHED else 0):
+            if self.chosen(track) and abs(self.at(track, x_dm[node]) - times_ms[slot]) < _GATE_MS:
+                others = [other for other in order if other != node and self.member(track, other)]
+                if len(others) >= _ESTABLISHED and abs(x_dm[others[-1]] - x_dm[node]) >= _APART_DM:
+                    partner = self.member(track, others[-1])
+                    self._grow(node, slot, others[-1], partner, self.pace[track], order, now_ms)
+                    return 1
+
+        # Alone, its width suggests a pace, and more so the sharper the peak. Each step here is 1/64 nat.
+        width_q6 = log_q6(nodes.width_ms[slot])
         for way in (1, -1):
-            reach_q4 = nodes.reach_q4[2 * node + (way < 0)] >> 4
             pace = self.usual_pace
-            for _ in range(abs(log_q4(nodes.width_ms[slot]) - reach_q4 - log_q4(pace))):
-                pace += pace // 32 if log_q4(nodes.width_ms[slot]) - reach_q4 > log_q4(pace) else -pace // 32
+            steps = width_q6 - nodes.reach_q6[2 * node + (way < 0)] - log_q6(pace)
+            for _ in range(abs(steps) * (128 - nodes.blur_q8[slot]) // 120):
+                pace += pace // (63 if steps > 0 else -65)
             self._grow(node, slot, node, slot, way * min(max(pace, _FASTEST), SLOWEST), order, now_ms)
-        seeds = _MOST_SEEDS
+
+        tried = 2
         for other in order:
             apart_dm = x_dm[other] - x_dm[node]
             if abs(apart_dm) < _APART_DM:
                 continue
-            for partner in nodes.held[other]:
-                pace = (nodes.time_ms[partner] - nodes.time_ms[slot]) * 256 // apart_dm
-                if _FASTEST <= abs(pace) <= SLOWEST and not nodes.spent[partner]:
+            for partner in reversed(nodes.held[other]):
+                pace = (times_ms[partner] - times_ms[slot]) * 256 // apart_dm
+                if nodes.spent[partner] or not _FASTEST <= abs(pace) <= SLOWEST:
+                    continue
+                if abs(width_q6 - nodes.reach_q6[2 * node + (pace < 0)] - log_q6(abs(pace))) < _ODD_WIDTH_Q6:
                     self._grow(node, slot, other, partner, pace, order, now_ms)
-                    seeds -= 1
-            if seeds <= 0:
-                break
+                    tried += 1
+                    if tried == _MOST_SEEDS:
+                        return tried
+        return tried
 
     def _grow(self, node: int, slot: int, other: int, partner: int, pace: int, order: "list[int]", now_ms: int) -> None:
         """Gather the sightings along the line through two, working outwards, and offer the track."""
@@ -93,7 +112,7 @@ class Lines:
         low_ms, high_ms = times_ms[slot], times_ms[partner]
         if low_dm > high_dm:
             low_dm, high_dm, low_ms, high_ms = high_dm, low_dm, high_ms, low_ms
-        gate_ms = 4 * (_JITTER_MS + (nodes.width_ms[slot] * _JITTER_Q8 >> 8))
+        gate_ms = _GATE_MS + (abs(pace) >> 3)
         for each in order:
             here_dm = x_dm[each]
             beyond_dm = max(low_dm - here_dm, here_dm - high_dm, 0)
@@ -138,11 +157,12 @@ class Lines:
     def _spread_ms(self, track: int, slot: int) -> int:
         # Speeds drift, so that a long track strays further from its line.
         drift_ms = abs(self.pace[track]) * (self.span_dm[track] >> 4) >> 12
-        return _JITTER_MS + (self.nodes.width_ms[slot] * _JITTER_Q8 >> 8) + drift_ms
+        return self.nodes.spread_ms(slot) + drift_ms
 
     def fit(self, track: int, members: bytearray) -> None:
         """Reweighted least squares, on residuals and on x in 1/128 of the span, so that the sums stay small."""
         nodes, span_dm = self.nodes, self.span_dm[track]
+        scale = 124 * min(min(self._spread_ms(track, slot) for slot in members if slot), 2000) ** 2
         for _ in range(2):
             points = []
             total = sum_dm = sum_ms = 0
@@ -152,7 +172,7 @@ class Lines:
                     x_dm = nodes.x_dm[node]
                     error_ms = min(max(nodes.time_ms[slot] - self.at(track, x_dm), -2000), 2000)
                     spread_ms = self._spread_ms(track, slot)
-                    weight = min(31, 1 + 1600000 // (4 * spread_ms * spread_ms + error_ms * error_ms))
+                    weight = min(31, 1 + scale // (4 * spread_ms * spread_ms + error_ms * error_ms))
                     points.append((x_dm, error_ms, weight))
                     total += weight
                     sum_dm += weight * x_dm
@@ -175,18 +195,20 @@ class Lines:
         nodes, members, table = self.nodes, self._members, self.table
         pace, span_dm = self.pace[track], self.span_dm[track]
         back = pace < 0
-        pace_q4 = log_q4(abs(pace))
+        pace_q6 = log_q6(abs(pace))
         heard = level_q4 = 0
         for node in range(nodes.count):
             if members[node]:
                 heard += 1
                 level_q4 += nodes.level_q4[members[node]] - nodes.gain_q4[2 * node + back]
-        level_q4 //= heard
-        base_q4 = _HIT_Q4 + _TRACK_Q4
+        self.level_q4[track] = level_q4 = level_q4 // heard
+        base_q4 = _HIT_Q4 + self.rarity_q4
         if span_dm:
             # Any two sightings lie on a line: the further apart they are, the less that says.
-            base_q4 += _PAIR_Q4 + max(0, log_q4(span_dm) + pace_q4 - 164)
-            base_q4 += misfit_q4(pace_q4 - log_q4(self.usual_pace), 10)
+            base_q4 += _PAIR_Q4 + (log_q6(span_dm) - 384 + (pace_q6 - 488) * _SPREAD_Q4 // 16 >> 2)
+            base_q4 += misfit_q4(pace_q6 - log_q6(self.usual_pace), _PACE_Q6)
+        else:
+            base_q4 += _LONE_Q4
         at = track * self.stride
         table[at + CHOSEN] = 0
         at += OFFERS
@@ -194,17 +216,18 @@ class Lines:
             slot = members[node]
             offer_q4 = 0
             if slot:
-                base_q4 += _MASKED_Q4
+                base_q4 += _SHARED_Q4
                 lane = 2 * node + back
-                offer_q4 = _MASKED_Q4 + _HIT_Q4 + (nodes.odds_q4[slot] * _ODDS_Q4 >> 4) - nodes.doubt_q4(node)
+                offer_q4 = _SHARED_Q4 + _HIT_Q4 + (nodes.odds_q4[slot] * _MERIT_Q4 >> 4)
                 error_ms = nodes.time_ms[slot] - self.at(track, nodes.x_dm[node])
                 offer_q4 -= misfit_q4(error_ms, self._spread_ms(track, slot))
-                offer_q4 -= misfit_q4(log_q4(nodes.width_ms[slot]) - pace_q4 - (nodes.reach_q4[lane] >> 4), _WIDTH_Q4)
+                error_q6 = log_q6(nodes.width_ms[slot]) - pace_q6 - nodes.reach_q6[lane]
+                offer_q4 -= misfit_q4(error_q6, 4 + (nodes.blur_q8[slot] * _WIDTH_Q4 >> 4))
                 offer_q4 -= misfit_q4(nodes.level_q4[slot] - nodes.gain_q4[lane] - level_q4, _LEVEL_Q4)
             table[at] = slot
             table[at + 1] = 0 if nodes.spent[slot] else max(offer_q4, 0)
             at += 2
-        self.base_q4[track] = base_q4
+        self.base_q4[track] = max(base_q4, 1)
 
     def review(self, track: int, now_ms: int) -> bool:
         """Charge the track for the nodes that should have reported it by now. True if its cost changed."""
@@ -212,6 +235,7 @@ class Lines:
         row = track * self.stride
         cost_q4 = self.base_q4[track]
         offers_q4 = 0
+        review_ms = NEVER_MS
         wait_ms = _REPORT_MS + (abs(self.pace[track]) >> 2)
         for node in range(nodes.count):
             at = row + OFFERS + 2 * node
@@ -219,13 +243,23 @@ class Lines:
                 offers_q4 += table[at + 1]
                 continue
             due_ms = self.at(track, nodes.x_dm[node])
-            if now_ms > due_ms + wait_ms and not nodes.deaf(node, due_ms):
-                miss_q4 = nodes.miss_q4(node)
-                cost_q4 += min(miss_q4, _MASKED_Q4) if nodes.nearest(node, due_ms, _MASK_MS) else miss_q4
+            if now_ms < due_ms + wait_ms:
+                review_ms = min(review_ms, due_ms + wait_ms)
+            elif not nodes.deaf_from_ms[node] <= due_ms <= nodes.deaf_to_ms[node]:
+                miss_q4 = nodes.miss_q4(node) * _MISS_Q4 >> 4
+                cost_q4 += max(miss_q4 * self.exposure_q4(track, node) >> 4, min(miss_q4, _MASKED_Q4))
+                if not self.span_dm[track]:
+                    cost_q4 += _LONE_MISS_Q4 * miss_q4 >> 5
+        self.review_ms[track] = review_ms
         self.score_q4[track] = offers_q4 - cost_q4
         changed = table[row + COST] != cost_q4
         table[row + COST] = cost_q4
         return changed
+
+    def exposure_q4(self, track: int, node: int) -> int:
+        nodes = self.nodes
+        level_q4 = self.level_q4[track] + nodes.gain_q4[2 * node + (self.pace[track] < 0)]
+        return nodes.exposure_q4(node, self.at(track, nodes.x_dm[node]), level_q4)
 
     def hopeless(self, track: int) -> bool:
         return self.score_q4[track] < -_HOPELESS_Q4
@@ -249,7 +283,7 @@ class Lines:
             self.count += 1
         else:
             for track in range(self.count):
-                if not table[track * self.stride] and self.score_q4[track] < self.score_q4[place]:
+                if not self.chosen(track) and self.score_q4[track] < self.score_q4[place]:
                     place = track
         self._copy(new, place)
 
@@ -261,7 +295,15 @@ class Lines:
     def _copy(self, source: int, target: int) -> None:
         stride = self.stride
         self.table[target * stride : (target + 1) * stride] = self.table[source * stride : (source + 1) * stride]
-        for column in (self.time_ms, self.pace, self.span_dm, self.base_q4, self.score_q4):
+        for column in (
+            self.time_ms,
+            self.pace,
+            self.span_dm,
+            self.base_q4,
+            self.review_ms,
+            self.level_q4,
+            self.score_q4,
+        ):
             column[target] = column[source]
 
     def withdraw(self, node: int, slot: int, gone: bool) -> None:

@@ -16,26 +16,45 @@ if TYPE_CHECKING:
 NEVER_MS = const(1 << 28)
 _NEAREST_CM = const(300)  # no microphone is nearer than this to the traffic, whatever the layout says
 _SAME_MS = const(60)  # two sightings this close are one, sent twice
-_LOG_Q4 = b"\x00\x01\x02\x03\x04\x04\x05\x06\x06\x07\x08\x08\x09\x0a\x0a\x0b"  # 16 ln(1 + i / 16)
+SURE_Q4 = const(104)  # odds from which a sighting shows how loud vehicles are here
+_ODDS_Q4 = const(12)
+_LOUD_Q4 = const(36)
+_QUIET_Q4 = const(8)
+_QUIET_DB = const(14)
+_BURST_Q4 = const(8)
+_JITTER_MS = const(20)
+_BLUR_Q8 = const(20)
+_BLURRING_Q8 = const(80)
+_MASK_Q4 = const(64)
+_UNMASK_Q4 = const(176)
+_TAIL = const(10)
+# 64 ln(1 + i / 32)
+_LOG_Q6 = b"\x01\x03\x05\x06\x08\x0a\x0c\x0d\x0f\x10\x12\x14\x15\x16\x18\x19\x1a\x1c\x1d\x1e !\x22#$%'()*+,"
 
 
-def log_q4(value: int) -> int:
-    """16 ln(value), within 1.5; 0 below 2."""
+def log_q6(value: int) -> int:
+    """64 ln(value), within 2; about 0 below 2."""
     value = max(value, 1)
-    halvings = 4
-    while value >= 32:
+    halvings = 5
+    while value >= 64:
         value >>= 1
         halvings += 1
-    while value < 16:
+    while value < 32:
         value <<= 1
         halvings -= 1
-    return (halvings * 355 + 16 >> 5) + _LOG_Q4[value - 16]
+    return (halvings * 355 >> 3) + _LOG_Q6[value - 32]
+
+
+def misfit_q4(error: int, spread: int) -> int:
+    """The cost of an error under Student's t with 4 degrees of freedom, whose tails forgive a merged peak."""
+    ratio_q3 = min(abs(error) * 8 // spread, 255)
+    return (log_q6(256 + ratio_q3 * ratio_q3) - 356) * _TAIL >> 4
 
 
 class Nodes:
     """Sightings live in numbered slots. Each node has its own share, so a chatterer crowds out only itself."""
 
-    def __init__(self, layout: "dict[str, Any]", classes: int) -> None:
+    def __init__(self, layout: "dict[str, Any]", classes: int, level_q4: int) -> None:
         places = layout["nodes"]
         self.count = count = len(places)
         self.classes = classes
@@ -48,20 +67,39 @@ class Nodes:
         self.width_ms = array("h", bytes(2 * slots))
         self.level_q4 = array("h", bytes(2 * slots))
         self.odds_q4 = array("b", bytes(slots))
+        self.blur_q8 = bytearray(slots)  # its error in time, as a share of its width
         self.spent = bytearray(slots)  # counted in a pass already
         self.class_costs_q4 = bytearray(slots * classes)
         self.deaf_from_ms = array("i", [-NEVER_MS] * count)
         self.deaf_to_ms = array("i", [-NEVER_MS] * count)
         self.missed_q8 = array("h", [24] * count)  # share of passes that it did not report
         self.stray_q8 = array("h", bytes(2 * count))  # fading count of its sightings that were in no pass
-        # By node and direction, since the lanes differ: 16 ln(width / pace), and level above the others'.
-        self.reach_q4 = array("h")
+        self.usual_q4 = array("h", [level_q4] * count)  # the level of a vehicle
+        self.known = bytearray([1 if level_q4 else 0] * count)  # how many vehicles that rests on
+        # By node and direction, since the lanes differ: 64 ln(width / pace), and level above the others'.
+        self.reach_q6 = array("h")
         self.gain_q4 = array("h")
         for place in places:
-            distance_q4 = log_q4(max(abs(place[2]), _NEAREST_CM))
+            distance_q6 = log_q6(max(abs(place[2]), _NEAREST_CM))
             for _ in range(2):
-                self.reach_q4.append((distance_q4 - log_q4(2560)) << 4)
-                self.gain_q4.append((log_q4(600) - distance_q4) * 139 >> 4)
+                self.reach_q6.append(distance_q6 - log_q6(2560))
+                self.gain_q4.append((log_q6(600) - distance_q6) * 139 >> 6)
+
+    def weigh(self, node: int, time_ms: int, sighting: "Sighting") -> int:
+        """The sighting's odds, given what the node's judge does not know: how loud vehicles are, and the clutter."""
+        odds_q4 = sighting.odds_q4 * _ODDS_Q4 >> 4
+        below_q4 = self.usual_q4[node] - sighting.level_q4
+        known = self.known[node]
+        odds_q4 += (_LOUD_Q4 - (min(max(below_q4, 0), _QUIET_DB << 4) * _QUIET_Q4 >> 4)) * (
+            min(known + 2, 4) if known else 0
+        ) >> 2
+        if sighting.odds_q4 >= SURE_Q4:
+            self.known[node] = known = min(known + 1, 16)
+            self.usual_q4[node] -= below_q4 // known
+        for slot in self.held[node]:
+            if self.odds_q4[slot] < 0 and abs(self.time_ms[slot] - time_ms) < 12000:
+                odds_q4 -= _BURST_Q4
+        return min(max(odds_q4 - self.doubt_q4(node), -128), 127)
 
     def place_for(self, node: int, time_ms: int, odds_q4: int) -> int:
         """A free slot, else that of a spent or less likely sighting; 0 if this one is not worth keeping."""
@@ -80,12 +118,13 @@ class Nodes:
             slot += taken == slot
         return slot
 
-    def keep(self, node: int, slot: int, time_ms: int, sighting: "Sighting") -> None:
+    def keep(self, node: int, slot: int, time_ms: int, odds_q4: int, sighting: "Sighting") -> None:
         self.held[node].append(slot)
         self.time_ms[slot] = time_ms
         self.width_ms[slot] = min(max(sighting.width_ms, 50), 8000)
         self.level_q4[slot] = sighting.level_q4
-        self.odds_q4[slot] = sighting.odds_q4
+        self.odds_q4[slot] = odds_q4
+        self.blur_q8[slot] = _BLUR_Q8 + ((127 - sighting.odds_q4) * _BLURRING_Q8 >> 8)
         self.spent[slot] = 0
         for index in range(self.classes):
             self.class_costs_q4[slot * self.classes + index] = sighting.class_costs_q4[index]
@@ -105,17 +144,29 @@ class Nodes:
                 found, within_ms = slot, apart_ms
         return found
 
-    def deaf(self, node: int, time_ms: int) -> bool:
-        return self.deaf_from_ms[node] <= time_ms <= self.deaf_to_ms[node]
+    def spread_ms(self, slot: int) -> int:
+        return _JITTER_MS + (self.width_ms[slot] * self.blur_q8[slot] >> 8)
+
+    def exposure_q4(self, node: int, time_ms: int, level_q4: int) -> int:
+        """0 if the node could not have told such a peak from the sound around it, up to 16 if it should have."""
+        if self.deaf_from_ms[node] <= time_ms <= self.deaf_to_ms[node]:
+            return 0
+        slot = self.nearest(node, time_ms, 6000)
+        if not slot:
+            return 16
+        # A pass's power falls as 1 / (1 + (time / width)^2).
+        widths_q3 = abs(self.time_ms[slot] - time_ms) * 8 // self.width_ms[slot]
+        over_q4 = level_q4 - self.level_q4[slot] + ((log_q6(64 + widths_q3 * widths_q3) - 266) * 278 >> 8)
+        return min(max((over_q4 - _MASK_Q4) * 16 // _UNMASK_Q4, 0), 16)
 
     def miss_q4(self, node: int) -> int:
         """How much this node's silence counts against a track."""
-        return log_q4(256) - log_q4(max(self.missed_q8[node], 12))
+        return 355 - log_q6(max(self.missed_q8[node], 12)) >> 2
 
     def doubt_q4(self, node: int) -> int:
         """How much less its sightings count, for making more strays than the others do."""
         usual_q8 = sorted(self.stray_q8)[(self.count - 1) // 2]
-        return max(0, log_q4(self.stray_q8[node] + 1024) - log_q4(usual_q8 + 1024))
+        return max(0, log_q6(self.stray_q8[node] + 1024) - log_q6(usual_q8 + 1024) >> 2)
 
     def shift(self, by_ms: int) -> None:
         """Move the origin of time forward."""
