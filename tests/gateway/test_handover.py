@@ -33,6 +33,7 @@ def test_fourteen_days_of_a_busy_road_fit_a_stock_board_with_sixteen_nodes(log):
     rig.connect()
     rig.run(14 * DAY_S, 15_050 / 1440)
     assert len(rig.truth) >= 14 * 15_000 and not rig.gateway.journal.overflowed
+    print(f"{len(rig.truth)} passes in {sum(map(len, rig.flash.files.values()))} bytes, {rig.flash.free_kb()} kB free")
     assert rig.flash.free_kb() >= journal.RESERVE_KB
     assert rig.flash.appends < 14 * 1440 * 1.02
     rig.fetch(log)

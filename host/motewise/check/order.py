@@ -52,13 +52,25 @@ def judge_order(x_m: Mapping[int, float], times_s: Mapping[int, Sequence[float]]
     def score(order: tuple[int, ...]) -> int:
         return min(lines(start, order[start : start + width]) for start in starts)
 
-    best = max(_orders(written), key=score)  # the first of equals is the nearest to what is written
-    own, most = score(written), score(best)
-    if own >= ENOUGH_PASSES and own >= most:
+    # The first of equals is the nearest to what is written. In dense traffic any order fits some lines by chance.
+    best = max(_rivals(written, tuple(places_m)), key=score, default=None)
+    own, most = score(written), score(best) if best else 0
+    if own >= ENOUGH_PASSES + most:
         return OrderEvidence(written, own, True)
     if most >= ENOUGH_PASSES + 2 * own:
         return OrderEvidence(best, most, False)
     return OrderEvidence(None, own, False)
+
+
+@functools.lru_cache(maxsize=4)
+def _rivals(written: tuple[int, ...], places_m: tuple[float, ...]) -> list[tuple[int, ...]]:
+    """The orders that timing can tell from the written one: not its mirror image, nor a swap across the road."""
+    rivals = []
+    for order in _orders(written):
+        claimed_m = np.array([places_m[written.index(node)] for node in order])
+        if min(np.ptp(claimed_m - places_m), np.ptp(claimed_m + places_m)) > _SHORTEST_SPAN_M:
+            rivals.append(order)
+    return rivals
 
 
 def _orders(written: tuple[int, ...]) -> list[tuple[int, ...]]:
