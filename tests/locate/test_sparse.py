@@ -93,11 +93,11 @@ def test_a_256_by_256_grid_needs_a_few_dictionaries_of_memory(form):
     dictionary, y, truth = problem(48, 256 * 256, 2)
     solve_sparse(*problem(8, 16, 1)[:2])  # the compiler's memory does not count
     tracemalloc.start()
-    solution = solve_sparse(dictionary, y, form, iterations=20)
+    solution = solve_sparse(dictionary, y, form)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * dictionary.nbytes
-    assert set(solution.support(2)) == set(np.flatnonzero(truth))
+    np.testing.assert_allclose(solution.mean, truth, atol=0.05)
 
 
 def test_bad_problems_are_refused():

@@ -17,6 +17,7 @@ Form = Literal["screened", "exact", "block", "plain"]
 MOST_SQUARE_CELLS = 4096  # where an N x N matrix is held
 _MOST_PRECISION = 1e12  # of the noise, with |y| = 1; noiseless data would drive it to infinity
 _START_SNR = 100.0
+_MOST_FLAT = 32  # cells per sensor; past this, from a flat start the noise takes all of y before any cell stands out
 _Moments = tuple[np.ndarray, np.ndarray]
 
 
@@ -125,6 +126,9 @@ def _pass_messages(
     sensors, cells = atoms.shape
     alive = np.arange(cells)
     precision, rate = np.ones(cells), np.ones(cells)
+    if cells > _MOST_FLAT * sensors:
+        likeness = np.abs(y.conj() @ atoms) ** 4
+        precision /= likeness / (likeness.max() or 1) + 1e-4
     noise_precision = _START_SNR * sensors
     mean = np.zeros(cells, atoms.dtype)
     gram = atoms.conj().T @ atoms if form == "plain" else None
@@ -160,7 +164,8 @@ def _pass_messages(
 def _inverse_root(matrix: np.ndarray) -> np.ndarray:
     """R with Rᴴ R = matrix⁻¹."""
     lower = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
-    return linalg.get_lapack_funcs(["trtri"], (lower,))[0](lower, lower=True, overwrite_c=True)[0]
+    invert = linalg.lapack.ztrtri if np.iscomplexobj(lower) else linalg.lapack.dtrtri
+    return invert(lower, lower=True, overwrite_c=True)[0]
 
 
 def _column_power(matrix: np.ndarray) -> np.ndarray:
