@@ -73,7 +73,9 @@ class Counter:
     def idle_ms(self, peer: Peer, now_ms: int) -> int:
         if self._zone:
             return self._zone.idle_epochs(peer.index) * self._epoch_ms
-        return self._rota.idle_ms(peer.index, now_ms, self._peers, self._tracker) if self._rota else 0
+        if self._rota and self._tracker:
+            return self._rota.idle_ms(peer.index, now_ms, self._peers, self._tracker)
+        return 0
 
     def tick(self, now_ms: int) -> bool:
         """Close every epoch that is due; True if there was one."""
