@@ -12,7 +12,7 @@ import numpy as np
 
 from motewise.modelfile import save_model
 from motewise.road.examples import Example
-from motewise.road.follower_training import train_follower
+from motewise.road.follower_training import pretrain_follower
 from motewise.road.starter import STARTER_FILE
 from motewise.spectrum import band_levels, default_signal
 from motewise.synth import Road, Scene, street
@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("-o", "--out", type=Path, default=STARTER_FILE)
     out = parser.parse_args().out
     model = Model("road", {"signal": default_signal(), "classes": []})
-    train_follower(model, [generated(road) for road in ROADS], streets=STREETS)
+    pretrain_follower(model, [generated(road) for road in ROADS], STREETS)
     save_model(model, out)
     print(f"{out}: {out.stat().st_size} bytes")
 

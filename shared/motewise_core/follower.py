@@ -2,11 +2,11 @@
 
 from array import array
 
-from motewise_core.follower_kernels import BANDS, CLASS_INPUTS
+from motewise_core.follower_kernels import BANDS, USUAL_COUNT, USUAL_Q4, USUAL_WIDTH_Q4, WIDEST_Q4
 from motewise_core.follower_peaks import LONGEST_BRIDGE, PREFIX, PeakFinder
 from motewise_core.network import Network
 from motewise_core.sighting import Sighting
-from motewise_core.ticks import ticks_add
+from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.timing import slice_ms
 from motewise_core.viper import const
 
@@ -14,7 +14,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from motewise_core.model import Model
 
-_SURE_Q4 = const(2 << 4)  # odds from which a sighting teaches the node what this road's vehicles are like
+MOST_USUAL = const(8)  # vehicles that the usual level and width rest on
+_DOUBT_MS = const(600_000)  # each such time with no vehicle halves that number
+_SURE_Q4 = const(3 << 4)  # odds from which a sighting teaches the node what this road's vehicles are like
+_BETTER_Q4 = const(1 << 4)  # a weak sighting is sent again if its odds rise by this
 _MASKED_Q4 = const(4 << 4)  # a floor this close to the usual vehicle hides passes
 _SUSTAINED_MS = const(15_000)
 _SHORTEST_NAP = const(4)  # slices; any less is all settling
@@ -28,20 +31,21 @@ class Follower:
         classes = len(model.meta["classes"])
         self.sighting = Sighting(classes)
         self.sustained = False  # loud, with no pass to be told apart: a queue or a downpour
-        self.floor_q4 = 0  # the noise floor's mean over the bands
+        self.floor_q4 = 0  # the noise floor, in the bands where traffic is loudest
         self._slice_ms = slice_ms(model.meta["signal"])
         self._least_odds_q4 = settings["least_odds_q4"]
         self._calm_q8 = settings["calm_q8"]
         self._longest_nap = settings["longest_nap"]
-        self._usual_q4 = settings["usual_q4"]  # a vehicle's mean level over the bands
-        self._usual_width_ms = settings["usual_width_ms"]
-        self._vehicles = 1
         self._peaks = PeakFinder(model)
+        self._trends = self._peaks.trends
+        self._trends[USUAL_Q4] = settings["usual_q4"]
+        self._trends[USUAL_WIDTH_Q4] = settings["usual_width_q4"]
+        self._unseen_ms = 0
         self._judge = Network(model, PREFIX + "judge.")
         self._timer = Network(model, PREFIX + "timer.")
         self._judge.inputs = self._timer.inputs = self._peaks.shape
         self._classifier = Network(model, PREFIX + "class.") if classes > 1 else None
-        self._spectrum = self._classifier.inputs if self._classifier else array("h", bytes(2 * CLASS_INPUTS))
+        self._spectrum = self._classifier.inputs if self._classifier else array("h", bytes(2 * BANDS))
         self._class_costs_q8 = array("i", bytes(4 * classes))
         self._steps = LONGEST_BRIDGE + 1
         self._masked_ms = 0
@@ -51,8 +55,13 @@ class Follower:
         steps = self._steps
         self._steps = 1
         found = self._peaks.hear(levels_q4, steps)
-        self.floor_q4 = self._peaks.floors_q8 // (BANDS << 4)
-        if self._usual_q4 - self.floor_q4 < _MASKED_Q4:
+        self.floor_q4 = self._peaks.floor_q4
+        trends = self._trends
+        self._unseen_ms += steps * self._slice_ms
+        if self._unseen_ms > _DOUBT_MS:
+            self._unseen_ms = 0
+            trends[USUAL_COUNT] >>= 1
+        if trends[USUAL_Q4] - self.floor_q4 < _MASKED_Q4:
             self._masked_ms = min(self._masked_ms + steps * self._slice_ms, _SUSTAINED_MS)
         else:
             self._masked_ms = 0
@@ -69,9 +78,9 @@ class Follower:
         if self._peaks.calm_q8() < self._calm_q8:
             return 0
         # Sound falls 6 dB as distance doubles, so each 6 dB between vehicle and floor doubles the warning.
-        margin_q4 = min(max(self._usual_q4 - self.floor_q4, 0), 24 << 4)
-        warning_ms = (self._usual_width_ms << (margin_q4 // 96)) * (96 + margin_q4 % 96) // 96
-        nap = min(warning_ms // (2 * self._slice_ms), self._longest_nap)
+        margin_q4 = min(max(self._trends[USUAL_Q4] - self.floor_q4, 0), 24 << 4)
+        warning = (self._trends[USUAL_WIDTH_Q4] << (margin_q4 // 96)) * (96 + margin_q4 % 96) // (96 << 4)
+        nap = min((5 * warning) >> 3, self._longest_nap)
         return nap * self._slice_ms if nap >= _SHORTEST_NAP else 0
 
     def _sight(self, now_ms: int) -> bool:
@@ -81,7 +90,7 @@ class Follower:
             return False
         peaks = self._peaks
         sighting = self.sighting
-        sighting.odds_q4 = min(max(odds_q4, -128), 127)
+        odds_q4 = min(max(odds_q4, -128), 127)
 
         # The timer corrects the peak's age and width, both in rough widths.
         self._timer.run()
@@ -89,7 +98,13 @@ class Follower:
         rough_ms = (peaks.width_q4 * self._slice_ms) >> 4
         age_ms = ((peaks.age_q4 + 8) * self._slice_ms) >> 4
         age_ms += (rough_ms * min(max(outputs_q8[0], -256), 256)) >> 8
-        sighting.time_ms = ticks_add(now_ms, -max(age_ms, 0))
+        time_ms = ticks_add(now_ms, -max(age_ms, 0))
+        # A ragged pass has several peaks, which the timer moves to about the same time.
+        again = abs(ticks_diff(time_ms, sighting.time_ms)) < sighting.width_ms
+        if again and (odds_q4 < sighting.odds_q4 + _BETTER_Q4 or sighting.odds_q4 > 0):
+            return False
+        sighting.time_ms = time_ms
+        sighting.odds_q4 = odds_q4
         sighting.width_ms = (rough_ms * min(max(outputs_q8[1], 64), 768)) >> 8
 
         sighting.level_q4 = peaks.spectrum(self._spectrum)
@@ -98,9 +113,11 @@ class Follower:
             for index in range(len(sighting.class_costs_q4)):
                 sighting.class_costs_q4[index] = min(self._class_costs_q8[index] >> 4, 255)
         if odds_q4 >= _SURE_Q4:
-            self._vehicles = min(self._vehicles + 1, 8)
-            self._usual_q4 += (peaks.tops_q4 // BANDS - self._usual_q4) // self._vehicles
-            self._usual_width_ms += (sighting.width_ms - self._usual_width_ms) // self._vehicles
-            self._masked_ms = 0
+            trends = self._trends
+            trends[USUAL_COUNT] = count = min(trends[USUAL_COUNT] + 1, MOST_USUAL)
+            trends[USUAL_Q4] += (peaks.top_q4 - trends[USUAL_Q4] + (count >> 1)) // (count + 1)
+            width_q4 = min((sighting.width_ms << 4) // self._slice_ms, WIDEST_Q4)
+            trends[USUAL_WIDTH_Q4] += (width_q4 - trends[USUAL_WIDTH_Q4] + (count >> 1)) // (count + 1)
+            self._masked_ms = self._unseen_ms = 0
             self.sustained = False
         return True

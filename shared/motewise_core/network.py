@@ -152,7 +152,7 @@ class Network:
     """The network stored under `prefix`. Fill `inputs`, call `run`, and read `outputs_q8`."""
 
     def __init__(self, model: "Model", prefix: str) -> None:
-        self.table = _table(model, prefix)
+        self.table = model.tables[prefix + "layers"]
         self.sizes = model.tables[prefix + "sizes"]
         self.inputs = array("h", bytes(2 * self.sizes[0]))
         self.outputs_q8 = array("i", bytes(4 * self.sizes[-1]))
@@ -165,32 +165,3 @@ class Network:
     def run_costs(self, costs_q8: array) -> int:
         """`run`, and also give a decoder each class's cost: 0 for the likeliest, in 1/256 nat."""
         return class_costs(self.outputs_q8, costs_q8, len(self.outputs_q8), self.run())
-
-
-def _table(model: "Model", prefix: str) -> array:
-    """TEMPORARY: reads the first table layout until every saved model has been rebuilt."""
-    if prefix + "layers" in model.tables:
-        return model.tables[prefix + "layers"]
-    old = model.tables[prefix + "net"]
-    count = old[0]
-    new = array("h", (count, old[1], 0))
-    for at in range(2, 2 + 3 * count, 3):
-        shift = 16
-        while old[at + 2] >> (16 - shift) > 32767:
-            shift -= 1
-        new.extend(
-            array("h", [(v ^ 32768) - 32768 for v in (old[at], old[at + 1], old[at + 2] >> (16 - shift), shift)])
-        )
-    at = 2 + 3 * count
-    for _ in range(old[1]):
-        units = old[at]
-        new.extend(array("h", list(old[at : at + 3])))
-        at += 3
-        for _ in range((units + 3) // 4):
-            new.extend(array("h", bytes(old[at : at + 2 * count]) + bytes(8 * (-count % 4))))
-            at += 2 * count
-            for _ in range(4):
-                new.extend(array("h", (old[at] >> 15, old[at] & 32767, old[at + 1])))
-                at += 2
-        count = units
-    return new

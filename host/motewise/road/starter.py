@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from motewise.modelfile import load_model
-from motewise.road.tracker_training import default_tracker
 from motewise_core.model import Model
 
 STARTER_FILE = Path(__file__).with_name("starter.mote")
@@ -11,6 +10,10 @@ STARTER_FILE = Path(__file__).with_name("starter.mote")
 
 def starter_model() -> Model:
     """A road model for the `thrifty` policy. It has heard only generated sound, so it names no classes."""
+    from motewise.road.tracker_training import default_tracker  # which imports the training that imports this
+
     model = load_model(STARTER_FILE, "road")
+    for name in [name for name in model.tables if name.startswith("host.")]:  # only training needs these
+        del model.tables[name], model.shapes[name]
     model.meta["tracker"] = default_tracker()
     return model

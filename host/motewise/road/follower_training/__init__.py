@@ -4,7 +4,7 @@ train_follower(model, examples, seed=0)
 rows = listen(model, levels_q4, naps=True).sightings
 """
 
-from motewise.road.follower_training.fitting import train_follower
+from motewise.road.follower_training.fitting import pretrain_follower, train_follower
 from motewise.road.follower_training.listening import listen
 
-__all__ = ["listen", "train_follower"]
+__all__ = ["listen", "pretrain_follower", "train_follower"]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from motewise.road.follower_training.tracks import Track
+from motewise.road.follower_training.tracks import TRAFFIC, Track
 
 if TYPE_CHECKING:
     from motewise.recording import Label
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 _WIDTHS = 2 ** np.arange(0, 5.1, 0.5)  # slices
 _SPEEDS_M_S = np.geomspace(8, 150, 90) / 3.6
 _SLIPS_S = np.linspace(-1.5, 1.5, 25)
-_TRAFFIC_BANDS = slice(2, 18)  # about 125 Hz to 2.3 kHz: above most wind, below most birds
 _PLAIN_DB = 3.0  # no one peak counts for more, so a loud neighbour cannot attract a label
 
 
@@ -43,18 +42,24 @@ def align(example: "Example", classes: list[str], slice_s: float) -> list[Track]
         for row, node_peaks in enumerate(peaks):
             times[row, column], widths[row, column] = _snap(node_peaks, guessed[row, best], spans[row, best])
     numbers = np.array([classes.index(label.name) if label.name in classes else -1 for label in labels], int)
-    orders = np.argsort(times, axis=1, kind="stable")
-    return [
-        Track(levels, times[row, order], widths[row, order], numbers[order])
-        for row, (levels, order) in enumerate(zip(heard.values(), orders, strict=True))
-    ]
+    return [_track(*row, numbers) for row in zip(heard.values(), times, widths, strict=True)]
+
+
+def _track(levels_q4: np.ndarray, times: np.ndarray, widths: np.ndarray, classes: np.ndarray) -> Track:
+    order = np.argsort(times, kind="stable")
+    tops_q4 = levels_q4[np.rint(times[(times >= 0) & (times <= len(levels_q4) - 1)]).astype(int), TRAFFIC].mean(axis=1)
+    tops_q4 = tops_q4[tops_q4 >= 0]
+    if not len(tops_q4):  # an empty road, where vehicles would be well over the background
+        tops_q4 = np.array([np.median(levels_q4[levels_q4[:, 0] >= 0, TRAFFIC]) + 18 * 16])
+    usual_width = float(np.median(widths)) if len(widths) else 4.0
+    return Track(levels_q4, times[order], widths[order], classes[order], float(np.median(tops_q4)), usual_width)
 
 
 def _peakedness(levels_q4: np.ndarray) -> np.ndarray:
     """float16[widths, slices]: decibels by which the sound stands over the higher of its two flanks."""
     known = np.flatnonzero(levels_q4[:, 0] >= 0)
     slices = np.arange(len(levels_q4))
-    envelope = np.interp(slices, known, levels_q4[known, _TRAFFIC_BANDS].mean(axis=1) / 16)
+    envelope = np.interp(slices, known, levels_q4[known, TRAFFIC].mean(axis=1) / 16)
     peaks = np.empty((len(_WIDTHS), len(envelope)), np.float16)
     for row, width in enumerate(_WIDTHS):
         smooth = gaussian_filter1d(envelope, 0.4 * width, mode="nearest")

@@ -1,80 +1,134 @@
-"""Fits the follower's four networks: watch, judge, timer and class."""
+"""Fits the follower's networks: watch, judge, timer and class."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from functools import partial
 
-import numba
 import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.hmm import quantise_arcs
-from motewise.modelfile import put_table
-from motewise.network import quantise, train_network
+from motewise.modelfile import get_table, load_model, put_table
+from motewise.network import FloatNetwork, quantise, train_network
+from motewise.road.examples import Example
 from motewise.road.follower_training.alignment import align
-from motewise.road.follower_training.listening import Peaks, find_peaks, watch_inputs
+from motewise.road.follower_training.classes import fit_discriminant
+from motewise.road.follower_training.lessons import PeakLessons, peak_lessons, watch_lessons
 from motewise.road.follower_training.material import gather
 from motewise.road.follower_training.noises import Noises
 from motewise.road.follower_training.streets import STREET_SLICES, Streets
-from motewise.road.follower_training.tracks import Track
-from motewise_core.follower_kernels import BANDS
-from motewise_core.follower_peaks import CLEAR, LEAVING, NEARING, PREFIX, STATES
+from motewise.road.follower_training.tracks import TRAFFIC, Track
+from motewise.road.starter import STARTER_FILE
+from motewise_core.follower_peaks import PREFIX, STATES
 from motewise_core.model import Model
 from motewise_core.timing import slice_ms
 
-if TYPE_CHECKING:
-    from motewise.road.examples import Example
+FLOATS = "host.follower."  # the starter file keeps its networks in floating point too, to train on from
 
 _TAPS = (0, -30, -24, -19, -14, -10, -5, 5, 10, 14, 19, 24, 30, 38, 48, 64)  # ages, in sixteenths of a width
-_TRANSITIONS = ((0.8, 0.15, 0.05), (0.1, 0.7, 0.2), (0.2, 0.15, 0.65))
-_LEAST_ODDS_Q4 = -2 << 4
-_CALM_Q8 = 2 << 8
-_LONGEST_NAP = 11
-_FEWEST_STREETS, _MOST_STREETS = 200, 900
-_MOST_RECORDED = 150_000  # slices
-_FEWEST_PASSES = 3
+_TRANSITIONS = ((0.8, 0.15, 0.05), (0.1, 0.7, 0.2), (0.2, 0.15, 0.65))  # clear, nearing, leaving
+_EAGERNESS = (0, 1.3, 2)  # nats: a needless look for a peak costs little, and a missed one a vehicle
+_SETTINGS = {"least_odds_q4": -2 << 4, "calm_q8": 1 << 8, "longest_nap": 11}
+_FEWEST_STREETS, _MOST_STREETS = 40, 400
+_MOST_PIECES = 120
+_FEWEST_PASSES = 2
 
 
-def train_follower(model: Model, examples: Sequence["Example"], seed: int = 0, streets: int | None = None) -> None:
+def train_follower(model: Model, examples: Sequence[Example], seed: int = 0) -> None:
     """Add meta["follower"] and the follower's tables to `model`, which has its signal and classes.
 
-    The work is in `streets` simulated stretches of two minutes; by default, more for longer recordings.
+    It goes on from the starter model's networks, so a few minutes of recording are enough.
     """
+    starter = load_model(STARTER_FILE, "road")
+    if model.meta["signal"] != starter.meta["signal"]:
+        raise MotewiseError("counting passes needs the default signal settings; train the model with those")
+    _fit(model, examples, seed, None, {name: _get_floats(starter, name) for name in ("watch", "judge", "timer")})
+
+
+def pretrain_follower(model: Model, examples: Sequence[Example], streets: int, seed: int = 0) -> None:
+    """The same from random weights, on `streets` simulated stretches of two minutes. This makes the starter."""
+    for name, network in _fit(model, examples, seed, streets, {}).items():
+        put_table(model, f"{FLOATS}{name}.sizes", np.array(network.sizes, np.int16))
+        for part in ("parameters", "mean", "gain"):
+            put_table(model, f"{FLOATS}{name}.{part}", getattr(network, part).astype(np.float32))
+
+
+def _get_floats(model: Model, name: str) -> FloatNetwork:
+    sizes, *parts = (get_table(model, f"{FLOATS}{name}.{part}") for part in ("sizes", "parameters", "mean", "gain"))
+    return FloatNetwork(tuple(sizes.tolist()), "relu", *parts)
+
+
+def _fit(
+    model: Model, examples: Sequence[Example], seed: int, streets: int | None, starts: dict[str, FloatNetwork]
+) -> dict[str, FloatNetwork]:
     signal, classes = model.meta["signal"], model.meta["classes"]
-    if len(signal["band_edges"]) != BANDS + 1:
-        raise MotewiseError(f"counting passes needs {BANDS} bands, not {len(signal['band_edges']) - 1}")
     rng = np.random.default_rng(seed)
     slice_s = slice_ms(signal) / 1000
     tracks = [track for example in examples for track in align(example, classes, slice_s)]
-    material = gather(tracks) if tracks else None
-    if material is None or len(material.widths) < _FEWEST_PASSES:
+    material = gather(tracks)
+    if len(material.widths) < _FEWEST_PASSES:
         raise MotewiseError(
-            f"fewer than {_FEWEST_PASSES} labelled vehicles can be heard passing on their own; check that the labels "
-            "belong to this recording and that x_m and zone_m in site.toml are right, or label more vehicles"
+            "hardly any labelled vehicle can be heard passing on its own; check that the labels belong to this "
+            "recording and that x_m and zone_m in site.toml are right, or label more vehicles"
         )
-    maker = Streets(
-        material, Noises(signal["band_edges"], signal["slice_frames"], material.background_q4, rng), slice_s, rng
-    )
-    recorded = _pieces(tracks, rng)
-    streets = streets or int(np.clip(8 * len(recorded), _FEWEST_STREETS, _MOST_STREETS))
-    simulated = [maker.street() for _ in range(streets)]
-    recorded += [maker.disguise(track) for track in recorded]
-
-    model.meta["follower"] = {
-        "least_odds_q4": _LEAST_ODDS_Q4,
-        "calm_q8": _CALM_Q8,
-        "longest_nap": _LONGEST_NAP,
-        "usual_q4": round(16 * float(np.median(material.spectra_db.mean(axis=1)))),
-        "usual_width_ms": round(1000 * slice_s * float(np.median(material.widths))),
+    model.meta["follower"] = _SETTINGS | {
+        "usual_q4": round(16 * float(np.median(material.spectra_db[:, TRAFFIC].mean(axis=1)))),
+        "usual_width_q4": round(16 * float(np.median(material.widths))),
     }
     _put_fixed_tables(model)
-    _fit_watch(model, simulated + recorded, rng)
-    everything = simulated + recorded
-    peaks = [find_peaks(model, track.levels_q4, _random_nap(track, rng), _CALM_Q8) for track in everything]
-    matches = [_match(track, found) for track, found in zip(everything, peaks, strict=True)]
-    _fit_judge(model, peaks, matches, seed)
-    _fit_timer(model, simulated, peaks, matches, seed)
+
+    noises = Noises(signal["band_edges"], signal["slice_frames"], material.background_q4, rng)
+    maker = Streets(material, noises, slice_s, rng)
+    recorded = _pieces(tracks, rng)
+    streets = streets or int(np.clip(4 * len(recorded), _FEWEST_STREETS, _MOST_STREETS))
+    simulated = [maker.street() for _ in range(streets)]
+    recorded += [maker.disguise(track) for track in recorded[::2]]
+
+    learn = partial(train_network, seed=seed, rate=0.002 if starts else 0.01)
+    effort = 1 if starts else 4
+    rows, states = watch_lessons(simulated + recorded, rng)
+    watch = learn(
+        rows,
+        states,
+        hidden=(24, 12),
+        classes=STATES,
+        epochs=3 * effort,
+        batch=512,
+        decay=1e-5,
+        start=starts.get("watch"),
+    )
+    eager = replace(watch, parameters=watch.parameters.copy())
+    eager.scale_outputs(1, np.array(_EAGERNESS))
+    quantise(eager, model, PREFIX + "watch.", rows)
+
+    exact, heard = peak_lessons(model, simulated, rng), peak_lessons(model, recorded, rng)
+    rows, real = np.concatenate([exact.shapes, heard.shapes]), np.concatenate([exact.real, heard.real])
+    judge = learn(
+        rows, real, hidden=(32, 16), loss="logistic", epochs=10 * effort, decay=2e-4, start=starts.get("judge")
+    )
+    quantise(judge, model, PREFIX + "judge.", rows)
+
+    # Only simulated passes have exact times. Reweighting makes the fit follow the clean majority, as a median would.
+    inputs, wanted = exact.shapes[exact.real], np.clip(exact.corrections[exact.real], [-1, 0.25], [1, 3])
+    timer = starts.get("timer") or learn(inputs, wanted, hidden=(20, 12), loss="squared")
+    for _ in range(effort):
+        weights = 1 / (1 + np.hypot(*((timer.outputs(inputs) - wanted) / [0.1, 0.25]).T))
+        timer = learn(inputs, wanted, loss="squared", weights=weights, epochs=5 * effort, decay=1e-4, start=timer)
+    quantise(timer, model, PREFIX + "timer.", rows)
+
     if len(classes) > 1:
-        _fit_classes(model, everything, peaks, matches, seed)
+        _fit_classes(model, heard, exact)
+    return {"watch": watch, "judge": judge, "timer": timer}
+
+
+def _fit_classes(model: Model, heard: PeakLessons, exact: PeakLessons) -> None:
+    """From recorded passes; simulated ones stand in only for a class that the sampled pieces lack."""
+    known = heard.real & (heard.classes >= 0)
+    lacking = exact.real & (exact.classes >= 0) & ~np.isin(exact.classes, heard.classes[known])
+    spectra = np.concatenate([heard.spectra[known], exact.spectra[lacking]])
+    numbers = np.concatenate([heard.classes[known], exact.classes[lacking]])
+    network = fit_discriminant(spectra, numbers, len(model.meta["classes"]))
+    quantise(network, model, PREFIX + "class.", exact.spectra)
 
 
 def _pieces(tracks: list[Track], rng: np.random.Generator) -> list[Track]:
@@ -82,9 +136,9 @@ def _pieces(tracks: list[Track], rng: np.random.Generator) -> list[Track]:
     places = [(track, at) for track in tracks for at in range(0, len(track.levels_q4), STREET_SLICES)]
     places = [(track, at) for track, at in places if track.levels_q4[at : at + STREET_SLICES, 0].max() >= 0]
     pieces = []
-    for index in rng.permutation(len(places))[: _MOST_RECORDED // STREET_SLICES]:
+    for index in rng.permutation(len(places))[:_MOST_PIECES]:
         track, at = places[index]
-        pieces.append(Track(track.levels_q4[at : at + STREET_SLICES], track.times - at, track.widths, track.classes))
+        pieces.append(replace(track, levels_q4=track.levels_q4[at : at + STREET_SLICES], times=track.times - at))
     return pieces
 
 
@@ -94,107 +148,3 @@ def _put_fixed_tables(model: Model) -> None:
     put_table(model, PREFIX + "trust", np.rint(255 / (1 + (half_decibels[:32] / 2.5) ** 2)).astype(np.int16))
     put_table(model, PREFIX + "gains", np.rint(160 * np.log10(1 + 10 ** (-half_decibels / 10))).astype(np.int16))
     put_table(model, PREFIX + "arcs", quantise_arcs(np.array(_TRANSITIONS)))
-
-
-def _random_nap(track: Track, rng: np.random.Generator) -> int:
-    """A nap length such as a node might choose on this street, or none."""
-    longest = min(round(3 * np.median(track.widths)), _LONGEST_NAP + 2) if len(track.widths) else _LONGEST_NAP
-    return int(rng.integers(longest // 2, longest + 1)) if longest >= 4 and rng.random() < 0.7 else 0
-
-
-def _states(track: Track) -> np.ndarray:
-    """The pass HMM's true state at each slice."""
-    since, last_width, until, next_width = track.neighbours(np.arange(len(track.levels_q4)))
-    nearing = until < 10 + 1.5 * next_width
-    leaving = (since < 3 + last_width) & (since < until)
-    return np.where(leaving, LEAVING, np.where(nearing, NEARING, CLEAR))
-
-
-@numba.njit(cache=True, nogil=True)
-def _schedule(busy: np.ndarray, nap: int, dice: np.ndarray) -> np.ndarray:
-    """Which slices a node hears that mostly naps when the road is clear and mostly listens when it is not."""
-    heard = np.zeros(len(busy), np.bool_)
-    index = 0
-    napping = False
-    while index < len(busy):
-        heard[index] = True
-        napping = dice[index] < ((0.25 if napping else 0.01) if busy[index] else (0.85 if napping else 0.3))
-        index += 1 + nap * napping
-    return heard
-
-
-def _fit_watch(model: Model, tracks: list[Track], rng: np.random.Generator) -> None:
-    inputs, targets = [], []
-    for track in tracks:
-        states = _states(track)
-        heard = _schedule(states != CLEAR, _random_nap(track, rng), rng.random(len(states)))
-        slices = np.flatnonzero(heard & (track.levels_q4[:, 0] >= 0))
-        # Neighbouring slices say much the same, but each one after a nap is new.
-        kept = (np.diff(slices, prepend=0) > 1) | (rng.random(len(slices)) < 0.5)
-        inputs.append(watch_inputs(track.levels_q4, slices)[kept])
-        targets.append(states[slices[kept]])
-    rows = np.concatenate(inputs)
-    seed = int(rng.integers(1 << 30))
-    network = train_network(
-        rows, np.concatenate(targets), hidden=(24, 12), classes=STATES, epochs=8, batch=512, decay=1e-5, seed=seed
-    )
-    network.scale_outputs(1, np.array([0, 0, 0.7]))
-    quantise(network, model, PREFIX + "watch.", rows)
-
-
-def _match(track: Track, peaks: Peaks) -> np.ndarray:
-    """For each peak the pass that made it, or -1. A pass makes only the peak nearest to it."""
-    matches = np.full(len(peaks.times), -1)
-    if len(peaks.times) and len(track.times):
-        apart = np.abs(peaks.times[:, None] - track.times) / (2 + 0.6 * track.widths)
-        nearest = apart.argmin(axis=1)
-        rows = np.arange(len(nearest))
-        mutual = (apart.argmin(axis=0)[nearest] == rows) & (apart[rows, nearest] < 1)
-        matches[mutual] = nearest[mutual]
-    return matches
-
-
-def _fit_judge(model: Model, peaks: list[Peaks], matches: list[np.ndarray], seed: int) -> None:
-    rows = np.concatenate([found.shapes for found in peaks])
-    real = np.concatenate(matches) >= 0
-    network = train_network(rows, real, hidden=(32, 16), loss="logistic", epochs=30, decay=1e-3, seed=seed)
-    quantise(network, model, PREFIX + "judge.", rows)
-
-
-def _fit_timer(model: Model, tracks: list[Track], peaks: list[Peaks], matches: list[np.ndarray], seed: int) -> None:
-    """Only simulated tracks are given, as only their times are exact."""
-    inputs, wanted = [], []
-    for track, found, match in zip(tracks, peaks, matches, strict=False):
-        real = match >= 0
-        older = found.times[real] - track.times[match[real]]
-        inputs.append(found.shapes[real])
-        wanted.append(np.column_stack([older, track.widths[match[real]]]) / found.widths[real, None])
-    rows, targets = np.concatenate(inputs), np.clip(np.concatenate(wanted), [-1, 0.25], [1, 3])
-    network = weights = None
-    for _ in range(3):  # reweighting makes the fit follow the clean majority, as a median would
-        network = train_network(
-            rows,
-            targets,
-            hidden=(24,),
-            loss="squared",
-            weights=weights,
-            epochs=15,
-            decay=3e-4,
-            seed=seed,
-            start=network,
-        )
-        weights = 1 / (1 + np.hypot(*((network.outputs(rows) - targets) / [0.1, 0.25]).T))
-    assert network is not None
-    quantise(network, model, PREFIX + "timer.", rows)
-
-
-def _fit_classes(model: Model, tracks: list[Track], peaks: list[Peaks], matches: list[np.ndarray], seed: int) -> None:
-    count = len(model.meta["classes"])
-    rows = np.concatenate([found.spectra[match >= 0] for found, match in zip(peaks, matches, strict=True)])
-    numbers = np.concatenate([track.classes[match[match >= 0]] for track, match in zip(tracks, matches, strict=True)])
-    rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
-    weights = 1 / np.bincount(numbers)[numbers]
-    network = train_network(
-        rows, numbers, hidden=(12,), classes=count, weights=weights, epochs=15, decay=1e-2, seed=seed
-    )
-    quantise(network, model, PREFIX + "class.", rows)

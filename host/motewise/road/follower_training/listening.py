@@ -3,16 +3,17 @@
 from array import array
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from motewise.jit import compiled
 from motewise_core.follower import Follower
 from motewise_core.follower_kernels import (
-    CLASS_INPUTS,
+    BANDS,
     COLUMNS,
     JUDGE_INPUTS,
     SLOTS,
     TRENDS,
+    USUAL_Q4,
     WATCH_INPUTS,
     absorb,
     forget,
@@ -69,10 +70,12 @@ class Peaks:
     spectra: np.ndarray
 
 
-def find_peaks(model: Model, levels_q4: np.ndarray, nap: int, calm_q8: int) -> Peaks:
+def find_peaks(model: Model, levels_q4: np.ndarray, usual: np.ndarray, nap: int) -> Peaks:
     """Needs only the model's watch network. The node is deaf for `nap` slices whenever the road seems clear."""
     finder = PeakFinder(model)
-    spectrum = array("h", bytes(2 * CLASS_INPUTS))
+    np.asarray(finder.trends)[USUAL_Q4:] = usual
+    calm_q8 = model.meta["follower"]["calm_q8"]
+    spectrum = array("h", bytes(2 * BANDS))
     places, shapes, spectra = [], array("h"), array("h")
     last = wake = -SLOTS
     for index in np.flatnonzero(levels_q4[:, 0] >= 0).tolist():
@@ -87,13 +90,14 @@ def find_peaks(model: Model, levels_q4: np.ndarray, nap: int, calm_q8: int) -> P
         if nap and finder.calm_q8() >= calm_q8:
             wake = index + 1 + nap
     times, widths = np.array(places).reshape(-1, 2).T
-    return Peaks(times, widths, np.array(shapes).reshape(-1, JUDGE_INPUTS), np.array(spectra).reshape(-1, CLASS_INPUTS))
+    return Peaks(times, widths, np.array(shapes).reshape(-1, JUDGE_INPUTS), np.array(spectra).reshape(-1, BANDS))
 
 
-@numba.njit(cache=True, nogil=True)
-def watch_inputs(levels_q4: np.ndarray, heard: np.ndarray) -> np.ndarray:
+@compiled
+def watch_inputs(levels_q4: np.ndarray, usual: np.ndarray, heard: np.ndarray) -> np.ndarray:
     """What the watch network is told at each of the slices numbered in `heard`, if the others go unheard."""
     history, trends = np.zeros(SLOTS * COLUMNS, np.int16), np.zeros(TRENDS, np.int32)
+    trends[USUAL_Q4:] = usual
     inputs = np.empty((len(heard), WATCH_INPUTS), np.int16)
     slot = 0
     for row, index in enumerate(heard):
@@ -101,6 +105,6 @@ def watch_inputs(levels_q4: np.ndarray, heard: np.ndarray) -> np.ndarray:
         if steps > LONGEST_BRIDGE:
             forget(history, trends, levels_q4[index])
             steps = 1
-        absorb(history, trends, levels_q4[index], inputs[row], slot, steps, 4096 // steps)
+        absorb(history, trends, levels_q4[index], inputs[row], slot, steps)
         slot = (slot + steps) % SLOTS
     return inputs

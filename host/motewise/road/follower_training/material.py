@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from motewise.road.follower_training.tracks import Track, to_decibels, to_power
+from motewise_core.follower_kernels import BANDS
 
 _MOST_BACKGROUND = 200_000  # slices
 _SHORTEST_STRETCH = 24
@@ -22,12 +23,11 @@ def gather(tracks: list[Track]) -> Material:
     passes = [found for track in tracks for found in _clear_passes(track)]
     stretches = [stretch for track in tracks for stretch in _background(track)]
     every = sum(map(len, stretches)) // _MOST_BACKGROUND + 1
-    bands = tracks[0].levels_q4.shape[1]
     return Material(
-        np.array([spectrum for spectrum, _, _ in passes], np.float32).reshape(-1, bands),
+        np.array([spectrum for spectrum, _, _ in passes], np.float32).reshape(-1, BANDS),
         np.array([number for _, number, _ in passes], int),
         np.array([width for _, _, width in passes]),
-        np.concatenate([np.empty((0, bands), np.int16), *stretches[::every]]),
+        np.concatenate([np.empty((0, BANDS), np.int16), *stretches[::every]]),
     )
 
 

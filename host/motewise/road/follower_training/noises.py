@@ -1,13 +1,22 @@
 """Sounds that are not vehicles, as band powers: recorded background in disguise, and invented weather and wildlife."""
 
+import numba
 import numpy as np
-from scipy.signal import lfilter
 
 from motewise.road.follower_training.tracks import to_power
 
 _BANK_ROWS = 8192
 _MEMORIES = (0.0, 0.5, 0.8, 0.93)  # correlation from one slice to the next
 _LONGEST_SPELL = 400
+
+
+@numba.njit(cache=True, nogil=True)
+def _ring(values: np.ndarray, memory: float) -> np.ndarray:
+    """Let each row die away into those after it, in place. Importing scipy's filter would take longer than training."""
+    for row in range(1, len(values)):
+        for column in range(values.shape[1]):
+            values[row, column] += memory * values[row - 1, column]
+    return values
 
 
 class Noises:
@@ -24,8 +33,8 @@ class Noises:
         # A Hann window leaves about one independent value in every two bins.
         freedom = frames * (0.5 + bins / 1.94)
         self._speckle = (rng.gamma(freedom, size=(_BANK_ROWS, self.bands)) / freedom).astype(np.float32)
-        white = rng.standard_normal((_BANK_ROWS, 64))
-        self._drifts = [lfilter([np.sqrt(1 - a * a)], [1, -a], white, axis=0).astype(np.float32) for a in _MEMORIES]
+        white = rng.standard_normal((_BANK_ROWS, 64), np.float32)
+        self._drifts = [_ring(white * np.float32(np.sqrt(1 - a * a)), a) for a in _MEMORIES]
 
     def speckle(self, slices: int) -> np.ndarray:
         """What the power of steady noise is multiplied by, from being measured over so short a time."""
@@ -64,15 +73,15 @@ class Noises:
         rng = self._rng
         slices = int(rng.integers(6, 44))
         if rng.random() < 0.3:  # one long call
-            envelope = np.zeros(slices)
+            envelope = np.zeros(slices, np.float32)
             envelope[: rng.integers(3, 20)] = 1
         else:
             envelope = self._pulses(slices)
             envelope[0] = 1
-        envelope = lfilter([1], [1, -rng.choice([0.02, 0.1, 0.3, 0.6, 0.85])], envelope).astype(np.float32)
+        envelope = _ring(envelope.reshape(-1, 1), rng.choice([0.02, 0.1, 0.3, 0.6, 0.85]))
         shape_db = self._hump_db(rng.uniform(0.1, 0.9), rng.uniform(0.1, 0.5), 35) + self.colour_db(1, 5, 0.3)
         wobble_db = self.shimmer_db(slices, rng.uniform(1, 5), 1) + rng.uniform(0.5, 4) * self.drift(slices, 1, 1)
-        power = envelope[:, None] * to_power(shape_db + wobble_db) * self.speckle(slices)
+        power = envelope * to_power(shape_db + wobble_db) * self.speckle(slices)
         return power / power.sum(axis=1).max()
 
     def _recorded(self, slices: int) -> np.ndarray:
@@ -90,6 +99,9 @@ class Noises:
             call_db = self._hump_db(rng.uniform(0.4, 1), rng.uniform(0.05, 0.3), rng.uniform(15, 50))
             call_db = call_db + np.float32(rng.uniform(0, 25)) + self.shimmer_db(slices, rng.uniform(1, 6), 0)
             power += self._pulses(slices)[:, None] * to_power(call_db + 3 * self.drift(slices, 1, 1))
+        if rng.random() < 0.15:  # everything surges together, as behind a recorder's gain control
+            swell = np.tanh(rng.uniform(0.5, 2) * (self.drift(slices, 1, rng.integers(1, 4)) + rng.uniform(-0.5, 1)))
+            power *= to_power(_ring(np.ascontiguousarray(swell), 0.5) * rng.uniform(1.5, 6))
         return power * self.speckle(slices)
 
     def _pulses(self, slices: int) -> np.ndarray:

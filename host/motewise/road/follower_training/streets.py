@@ -3,11 +3,13 @@
 An hour of recording shows one street in one weather. These show every street, and their truth is exact.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from motewise.road.follower_training.material import Material
 from motewise.road.follower_training.noises import Noises
-from motewise.road.follower_training.tracks import Track, to_decibels, to_levels, to_power
+from motewise.road.follower_training.tracks import TRAFFIC, Track, extremes, to_decibels, to_levels, to_power
 
 STREET_SLICES = 1000
 _LANE_M = 1.75
@@ -22,14 +24,14 @@ class Streets:
         self._rng = rng
         self._classes = material.classes
         self._spectra_db = material.spectra_db - to_decibels(to_power(material.spectra_db).sum(axis=1, keepdims=True))
-        self._chances = 1 / np.bincount(material.classes + 1)[material.classes + 1] ** 0.7  # favour rare classes
-        self._chances /= self._chances.sum()
+        self._usual_q4 = 16 * (_VEHICLE_DB + float(self._spectra_db[:, TRAFFIC].mean()))
 
     def street(self) -> Track:
         rng = self._rng
-        times, widths, loudness_db = self._traffic()
-        chosen = rng.choice(len(self._chances), len(times), p=self._chances)
+        times, widths, loudness_db, usual_width = self._traffic()
+        chosen = rng.integers(len(self._classes), size=len(times))
         spectra_db = self._spectra_db[chosen] + self._noises.colour_db(len(times), _COLOUR_DB)
+        spectra_db += rng.standard_normal((len(times), 2), np.float32) @ (6 * extremes(self._noises.bands))
         spectra_db += loudness_db[:, None] - to_decibels(to_power(spectra_db).sum(axis=1, keepdims=True))
         power = self._passes(times, widths, to_power(spectra_db))
         power += self._noises.background(STREET_SLICES) * np.float32(10 ** -rng.triangular(0, 1.2, 2.8))
@@ -37,7 +39,8 @@ class Streets:
             outburst = self._noises.outburst() * np.float32(10 ** rng.uniform(-1.5, 0.6))
             at = rng.integers(STREET_SLICES - len(outburst))
             power[at : at + len(outburst)] += outburst
-        return Track(to_levels(power * np.float32(10 ** (_VEHICLE_DB / 10))), times, widths, self._classes[chosen])
+        levels_q4 = to_levels(power * np.float32(10 ** (_VEHICLE_DB / 10)))
+        return Track(levels_q4, times, widths, self._classes[chosen], self._usual_q4, usual_width)
 
     def disguise(self, track: Track) -> Track:
         """A recorded track as another microphone would have heard it in worse weather."""
@@ -46,28 +49,29 @@ class Streets:
         loud = np.percentile(power.sum(axis=1), 95)
         power += self._noises.background(len(power)) * np.float32(loud * 10 ** rng.uniform(-2, -0.5))
         levels_q4 = np.where(track.levels_q4 < 0, track.levels_q4, to_levels(power))
-        return Track(levels_q4, track.times, track.widths, track.classes)
+        return replace(track, levels_q4=levels_q4)
 
-    def _traffic(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each vehicle's time, width and loudness, for a random kind of road."""
+    def _traffic(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """Each vehicle's time, width and loudness, and the usual width, for a random kind of road."""
         rng = self._rng
         usual_m_s = np.exp(rng.normal(np.log(12), 0.2) if rng.random() < 0.6 else rng.uniform(np.log(3), np.log(36)))
         setback_m = rng.uniform(4.5, 10)
         headway_s = np.exp(rng.uniform(np.log(4), np.log(40))) * max(1, 8 / usual_m_s)
         platoon = rng.choice([0, 0.4])
+        spread = rng.triangular(0.1, 0.2, 0.6)
         vehicles = []
         time_s = rng.exponential(headway_s)
         following = False
         while time_s < STREET_SLICES * self._slice_s:
             if not following:
-                speed_m_s = np.clip(usual_m_s * np.exp(rng.normal(0, 0.2)), 2.5, 40)
+                speed_m_s = np.clip(usual_m_s * np.exp(rng.normal(0, spread)), 2.5, 40)
                 distance_m = setback_m + rng.choice([-_LANE_M, _LANE_M])
             loudness_db = rng.normal(0, 3.3) + 20 * np.log10(setback_m / distance_m)
             vehicles.append((time_s / self._slice_s, distance_m / speed_m_s / self._slice_s, loudness_db))
             following = rng.random() < platoon
             time_s += rng.uniform(1.2, 3) * max(1, 8 / speed_m_s) if following else rng.exponential(headway_s)
         times, widths, loudness_db = np.array(vehicles, np.float32).reshape(-1, 3).T
-        return times, widths, loudness_db
+        return times, widths, loudness_db, setback_m / usual_m_s / self._slice_s
 
     def _passes(self, times: np.ndarray, widths: np.ndarray, spectra: np.ndarray) -> np.ndarray:
         rng, noises, count = self._rng, self._noises, len(times)
@@ -77,11 +81,12 @@ class Streets:
         nearness = np.maximum(np.diff(bearing, axis=0) * widths, 1e-7)  # 1 / (1 + along²), averaged over the slice
         # Long vehicles fall off more slowly than a point does, and soft ground makes any fall off faster.
         nearness **= rng.uniform(0.85, 1.2, count).astype(np.float32)
-        for memory, most_db in ((0, 0.7), (1, 0.8), (2, 0.4)):
-            spreads_db = rng.uniform(0, most_db, count).astype(np.float32)
+        for memory, most_db in ((0, 0.35), (1, 0.6), (2, 0.15)):
+            spreads_db = np.minimum(rng.exponential(most_db, count), 2.5).astype(np.float32)
             nearness *= to_power(noises.drift(STREET_SLICES, count, memory) * spreads_db)
         # Doppler shift and the exhaust make the way out sound unlike the way in.
         lean = np.clip(noises.colour_db(count, 0.08, 0.3), -0.5, 0.5)
         power = nearness @ spectra + (nearness * np.sin(bearing[1:])) @ (spectra * lean)
-        shimmer_db = noises.shimmer_db(STREET_SLICES, rng.uniform(0.3, 1.3), rng.integers(1, 3))
+        shimmer_db = noises.shimmer_db(STREET_SLICES, rng.uniform(0.3, 1.4), rng.integers(1, 3))
+        shimmer_db += noises.drift(STREET_SLICES, noises.bands, 1) * np.float32(rng.uniform(0.2, 1.2))
         return power * to_power(shimmer_db) * noises.speckle(STREET_SLICES)

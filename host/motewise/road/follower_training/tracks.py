@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from motewise_core.follower_kernels import FIRST_TRAFFIC_BAND, TRAFFIC_BANDS
+
+TRAFFIC = slice(FIRST_TRAFFIC_BAND, FIRST_TRAFFIC_BAND + TRAFFIC_BANDS)
 MOST_LEVEL_Q4 = 2400
 NEPERS_PER_DB = float(np.log(10) / 10)
 
@@ -14,6 +17,8 @@ class Track:
     times: np.ndarray  # of each closest approach, rising
     widths: np.ndarray
     classes: np.ndarray  # -1 if unknown
+    usual_q4: float  # the level and width of a usual vehicle there
+    usual_width: float
 
     def neighbours(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """For each of `times`: how long since the last pass, its width, how long until the next, and its width."""
@@ -21,6 +26,12 @@ class Track:
         widths = np.concatenate([[1], self.widths, [1]])
         coming = np.searchsorted(passes, times)
         return times - passes[coming - 1], widths[coming - 1], passes[coming] - times, widths[coming]
+
+
+def extremes(bands: int) -> np.ndarray:
+    """Two ramps, over the lowest and the highest bands: those that wind, wet roads and microphones change most."""
+    places = np.linspace(0, 1, bands, dtype=np.float32)
+    return np.maximum([1 - 4 * places, 4 * places - 3], 0)
 
 
 def to_power(decibels: np.ndarray) -> np.ndarray:
