@@ -138,8 +138,10 @@ def plot(trials: int, path: Path) -> None:
     plain_ms = [measure(ours("plain"), Size(cells=count), 1)[2] for count in cells]
     panels[-1].loglog(cells, plain_ms, "ko-", markersize=3, label="plain")
     panels[-1].set(xlabel="cells N", ylabel="CPU time (ms)")
+    panels[-1].set_xticks(cells, map(str, cells))
+    panels[-1].minorticks_off()
     figure.suptitle(f"Synthetic: N=256, M=64, K=5 and 20 dB unless varied; {trials} trials a point")
-    figure.legend(loc="outside lower center", ncols=8, frameon=False)
+    figure.legend(handles=[*panels[0].lines, panels[-1].lines[-1]], loc="outside lower center", ncols=8, frameon=False)
     figure.savefig(path, dpi=80)
 
 

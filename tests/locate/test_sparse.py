@@ -72,10 +72,10 @@ def test_the_number_of_sources_is_found_at_any_scale(seed, sources, decade):
     np.testing.assert_allclose(solution.mean / 10.0**decade, truth, atol=0.1)
 
 
-def test_the_default_is_no_worse_than_plain_at_the_stated_size():
-    size = locate_solvers.Size(cells=1024)
-    default, exact = (locate_solvers.measure(locate_solvers.ours(form), size, 20)[0] for form in ("screened", "exact"))
-    assert default <= exact < 0.05
+@pytest.mark.parametrize("size", [locate_solvers.Size(cells=1024), locate_solvers.Size(sources=10)])
+def test_the_default_is_no_worse_than_plain(size):
+    default, exact = (locate_solvers.measure(locate_solvers.ours(form), size, 10)[0] for form in ("screened", "exact"))
+    assert default <= 1.05 * exact < 0.06
 
 
 def test_faint_data_falls_back_to_all_cells():

@@ -24,6 +24,8 @@ def _pick(dictionary: np.ndarray, y: np.ndarray, rho: float) -> tuple[np.ndarray
     left = y.copy()
     energy = np.vdot(y, y).real
     best_cost, best_count, best_share = 0.0, 0, 1.0
+    price = np.log(cells) + rho * np.log(sensors) + 1
+    cost, cliff_count = 0.0, -_LOOK_AHEAD  # the right set ends in a steep fall of the cost; a wrong one peters out
     gain = np.empty(cells)
     for count in range(most if np.isfinite(unexplained.sum() + energy) else 0):
         for cell in range(cells):
@@ -40,10 +42,13 @@ def _pick(dictionary: np.ndarray, y: np.ndarray, rho: float) -> tuple[np.ndarray
         along = np.vdot(axis, left)
         left -= along * axis
         share = max(np.vdot(left, left).real / energy, _EXACT_SHARE)
-        cost = rho * sensors * np.log(share) + (count + 1) * (np.log(cells) + rho * np.log(sensors) + 1)
+        earlier_cost, cost = cost, rho * sensors * np.log(share) + (count + 1) * price
+        if cost < earlier_cost - price:
+            cliff_count = count + 1
         if cost < best_cost:
             best_cost, best_count, best_share = cost, count + 1, share
-        if share == _EXACT_SHARE or (best_share < _CLEAR_SHARE and count + 1 >= best_count + _LOOK_AHEAD):
+        clear = best_share < _CLEAR_SHARE and best_count <= cliff_count + 1
+        if share == _EXACT_SHARE or (clear and count + 1 >= best_count + _LOOK_AHEAD):
             return picks[:best_count], True
         overlap = np.conj(axis) @ dictionary
         for cell in range(cells):

@@ -44,7 +44,9 @@ class Search:
         """The sampler's two sets of cells. What a level varies by within a cell adds to its variance."""
         field, grid = self.field, self.field.grid
         up, across = (np.gradient(field.map_db.reshape(-1, grid.rows, grid.columns), axis=axis) for axis in (1, 2))
-        variance = np.minimum(field.scatter_db, 1e3) ** 2 + (np.square(up) + np.square(across)).reshape(len(up), -1) / 12
+        variance = (
+            np.minimum(field.scatter_db, 1e3) ** 2 + (np.square(up) + np.square(across)).reshape(len(up), -1) / 12
+        )
         centres_m = grid.centres_m - self.origin[:2]
         row, column = np.divmod(np.arange(len(field.prior)), grid.columns)
         block = row // self.stride * -(-grid.columns // self.stride) + column // self.stride
