@@ -65,7 +65,6 @@ class Board:
     name: str
     title: str
     chip: Chip
-    console: str  # "uart" through a bridge chip, or the chip's own "usb"
     microphone: str  # a part, or "pdm" for a built-in one that cannot be used
     settle_ms: int
     battery_divider: float  # battery volts per volt at the pin
@@ -108,7 +107,7 @@ _JOB_PINS = {
 }
 _PINS = ("sck", "ws", "sd", "battery", "sda", "scl", "pulse")
 _CURRENTS = tuple(field.name for field in fields(Currents))
-_KEYS = ("title", "extends", "chip", "console", "microphone", "settle_ms", "battery_divider", "pins", "currents")
+_KEYS = ("title", "extends", "chip", "microphone", "settle_ms", "battery_divider", "pins", "currents")
 
 
 def boards_folder() -> Path:
@@ -134,7 +133,6 @@ def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Bo
         name=path.stem,
         title=str(profile.get("title", path.stem)),
         chip=chip,
-        console=_choice(path, "console", profile.get("console", "uart"), ("uart", "usb")),
         microphone=_choice(path, "microphone", profile.get("microphone", "inmp441"), (*MICROPHONES, "pdm")),
         settle_ms=round(_number(path, "settle_ms", profile.get("settle_ms", 256), 0, 2000)),
         battery_divider=_number(path, "battery_divider", profile.get("battery_divider", 2), 1, 20),
@@ -201,7 +199,7 @@ def _pin(path: Path, chip: Chip, key: str, value: Any) -> int:
     if type(value) is not int or value not in usable:
         raise MotewiseError(
             f"{path}: [pins] {key} = {value!r} will not work on {chip.name}; "
-            f"use GPIO {', '.join(map(str, sorted(usable)))}, or false if it is not wired"
+            f"use one of {', '.join(map(str, sorted(usable)))} without quotes, or false if it is not wired"
         )
     return value
 

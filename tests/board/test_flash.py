@@ -1,6 +1,7 @@
 import json
 import struct
-from types import SimpleNamespace
+import sys
+from types import ModuleType, SimpleNamespace
 
 import pytest
 import serial
@@ -10,6 +11,7 @@ from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Link, build_bundle, find_port, flash_board, install_micropython
 from motewise.flash.board import check_firmware
 from motewise.flash.image import check_image
+from motewise.flash.modules import shorten_names
 from motewise_core.model import Model
 from tests.board.bench import KEY, road_site
 from tests.board.probes import channel_of, is_counting
@@ -79,7 +81,7 @@ def test_a_silent_board_is_given_up_with_advice(cluster, starter, monkeypatch):
 @pytest.mark.parametrize("board, arch", [("esp32s3", 10), ("esp32c6", 11)])
 def test_a_bundle_is_compiled_for_its_chip_and_holds_only_its_own_part(board, arch):
     model = Model("road", {"signal": {"rate_hz": 16000}, "classes": [], "host": {"secret": 1}})
-    for name in ("node.x", "node1.x", "node2.x", "head.x"):
+    for name in ("node.x", "node1.x", "node2.x", "head.x", "node2.zone.y", "head.vote.y"):
         model.add(name, "B", [len(name)], name.encode())
     node, head = (build_bundle(road_site(2), model, role, load_board(board)) for role in (2, HEAD))
     assert node["motewise_core/fft.mpy"][2] >> 2 == arch
@@ -132,6 +134,20 @@ def test_the_only_board_is_found_and_several_are_listed(monkeypatch):
     plug(None, 0x1234)
     with pytest.raises(MotewiseError, match="no board found.*COM1"):
         find_port()
+
+
+def test_shortened_names_mean_what_they_meant(monkeypatch):
+    texts = {
+        "base": "_SHARED, _OWN = 1, 2\nclass A:\n def __init__(self): self._a,self._b,self._c,self._d = 3,4,5,_OWN",
+        "child": "from base import A\nclass B(A):\n def f(self):\n  self._e = 6\n  return self._a, self._e",
+        "user": "from base import _SHARED\nfrom child import B\n_x = B()\nout = _SHARED,_x.f(),_x._b,getattr(_x,'_c')",
+    }
+    short = shorten_names(texts)
+    for name, text in short.items():
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+        exec(text, vars(sys.modules[name]))
+    assert sys.modules["user"].out == (1, (3, 6), 4, 5)
+    assert not any(name in "".join(short.values()) for name in ("_OWN", "._d", "_x"))
 
 
 def image_file(folder, chip_id=0, offset=0x1000):

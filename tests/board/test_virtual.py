@@ -57,11 +57,10 @@ def test_mpremote_flashes_a_head_and_nodes_that_then_count_a_scene(tmp_path, sta
 
 
 def test_a_node_and_a_16_node_head_each_run_in_128_kb(tmp_path, starter):
-    """The head's 128 kB include the doubles. A node is allowed their weight on top: 7 kB, and 1 kB to parse a reply."""
+    """That includes the doubles' own 7 kB."""
     site = road_site(16)
     synthesise(tmp_path / "road", site, Road(minutes=0.7, per_hour=900, speed_kmh=(60, 80), distractors_per_hour=0))
-    with VirtualCluster(site, tmp_path, tmp_path / "road", speed=0, loss=0.1, heap_kb=128 + 8) as cluster:
-        cluster.head.heap_kb = 128
+    with VirtualCluster(site, tmp_path, tmp_path / "road", speed=0, loss=0.1, heap_kb=128) as cluster:
         cluster.install(starter)
         cluster.run_for(42)
         for board in cluster.boards.values():
@@ -129,6 +128,16 @@ def test_a_crash_is_saved_and_the_board_restarts(cluster, starter):
     node.reset()
     cluster.run_for(8)
     assert "wrong checksum" in crash_of(node) and WDT_RESET in node.hardware.resets
+
+
+def test_a_recording_that_fails_midway_is_an_error_and_not_a_hang(cluster, starter):
+    def broken(*_):
+        raise MotewiseError("unreadable")
+
+    cluster.nodes[1].hardware.microphone.sound = broken
+    cluster.install(starter)
+    with pytest.raises(MotewiseError, match="unreadable"):
+        cluster.run_for(5)
 
 
 def test_the_mpremote_command_works_and_stops_a_busy_loop(cluster):

@@ -100,3 +100,4 @@ def virtual(
             print("Give these as --port in another terminal. Ctrl-C switches the boards off.", file=sys.stderr)
             while minutes is None or boards.now_s < 60 * minutes:
                 time.sleep(0.1)
+                boards.raise_failure()

@@ -14,11 +14,11 @@ _chunk = memoryview(bytearray(1024))
 
 
 def facts() -> tuple:
-    import vfs
-
     try:
+        import vfs
+
         mounts = {point: type(system).__name__ for system, point in vfs.mount()}
-    except TypeError:  # too old to say, and refused for that
+    except (ImportError, TypeError):  # too old to say, and refused for that
         mounts = {}
     implementation = sys.implementation
     chip = os.uname()[4] if hasattr(os, "uname") else sys.platform

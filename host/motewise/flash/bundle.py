@@ -1,24 +1,25 @@
 """The files that one board needs: its program, compiled for it, its share of the model, and its settings."""
 
-import ast
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from motewise.boards import Board, check_microphone, load_board
 from motewise.errors import MotewiseError
+from motewise.flash.modules import compile_program
 from motewise.modelfile import load_model
 from motewise.road.cluster import choose_methods, head_config, load_road_model, node_config
-from motewise.runtimes import cross_compile, device_sources
 from motewise.site import Node, Site
+from motewise_core.fusion import FUSERS
 from motewise_core.model import Model
 
 HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
 MOST_SHARE_BYTES = 48 * 1024  # all of it lives on a heap of about 165 kB
+_ZONE_PARTS = ("zone", *FUSERS)
 
 
 def _microphone_settings(site: Site, node: Node, board: Board, model: Model) -> dict[str, Any]:
@@ -74,37 +75,22 @@ def board_settings(site: Site, model: Model, role: Role, board: Board) -> dict[s
 def build_bundle(site: Site, model: Model, role: Role, board: Board, arch: str | None = None) -> dict[str, bytes]:
     """Contents by path. `arch` is for mpy-cross, and by default the board's."""
     settings = board_settings(site, model, role, board)
-    share = (model.for_head() if role == HEAD else model.for_node(role)).to_bytes()
+    share = _share(model, role, settings).to_bytes()
     if len(share) > MOST_SHARE_BYTES:
         raise MotewiseError(
             f"the model's share for {role_name(role)} is {len(share) // 1024} kB, and a board holds "
             f"{MOST_SHARE_BYTES // 1024}; train with fewer classes or a lower most_at_once"
         )
-    compiled = cross_compile(arch or board.arch, _needed_sources("motewise_device.boot", settings["program"]))
-    files = {path.relative_to(compiled).as_posix(): path.read_bytes() for path in sorted(compiled.rglob("*.mpy"))}
+    files = compile_program(arch or board.arch, "motewise_device.boot", settings["program"])
     settings["version"] = hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
     return files | {"model.bin": share, "config.json": json.dumps(settings, ensure_ascii=False).encode()}
 
 
-def _needed_sources(*modules: str) -> dict[str, Path]:
-    """The modules and all that they import, or name in a string for `__import__`."""
-    sources = device_sources()
-    paths = {name.removesuffix(".py").removesuffix("/__init__").replace("/", "."): name for name in sources}
-    needed: set[str] = set()
-    waiting = list(modules)
-    while waiting:
-        module = waiting.pop()
-        if module in paths and paths[module] not in needed:
-            needed.add(paths[module])
-            waiting += [module.rpartition(".")[0], *_names_in(ast.parse(sources[paths[module]].read_bytes()))]
-    return {name: sources[name] for name in sorted(needed)}
-
-
-def _names_in(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names))
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            yield node.value
+def _share(model: Model, role: Role, settings: dict[str, Any]) -> Model:
+    """A board loads every table that it is given, so leave out those of the policies that it will not run."""
+    share = model.for_head() if role == HEAD else model.for_node(role)
+    if settings.get("policy") == "thrifty":
+        share.tables = {name: table for name, table in share.tables.items() if name.split(".")[1] not in _ZONE_PARTS}
+        if role != HEAD:
+            share.meta.pop("zone", None)
+    return share

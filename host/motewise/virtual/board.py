@@ -34,6 +34,7 @@ class VirtualBoard:
         self.port = str(folder / f"{name}.port")
         self.hardware = hardware
         self.heap_kb = heap_kb
+        self.failure: Exception | None = None
         self.reboot_on_open = reboot_on_open
         self.folder.mkdir(parents=True, exist_ok=True)
         self._program = micropython_path()
@@ -111,6 +112,8 @@ class VirtualBoard:
                 cause = self._interpret()
             except Reset as reset:
                 cause = reset.cause
+            except Exception as error:  # of the host, such as a recording that cannot be read on
+                self.failure, self._powered = error, False
             cause, self._cause = self._cause or cause, 0
         self.hardware.actor.hold(False)
 

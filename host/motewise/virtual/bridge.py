@@ -1,7 +1,7 @@
 """Serves the hardware calls that guest.py makes from the unix port."""
 
-import ast
 import functools
+import json
 import socket
 import struct
 from collections.abc import Callable
@@ -11,14 +11,8 @@ from motewise.virtual.hardware import Hardware
 
 _HEADER = struct.Struct("4i")
 _READ = 1
-_PLAIN = (int, float, str, bytes, tuple, list, dict)
 _SPECIAL_IN_GUEST = ("I2S", "WDT", "ESPNow", "SoftI2C", "I2C")
-_RAISED = (OSError, ValueError, TypeError, AttributeError, RuntimeError, KeyboardInterrupt)
-
-
-@functools.lru_cache(maxsize=256)
-def _parse(text: bytes) -> tuple[bytes, Any, Any]:
-    return ast.literal_eval(text.decode())
+_RAISED = (OSError, ValueError, TypeError, AttributeError, LookupError, RuntimeError, KeyboardInterrupt)
 
 
 class Bridge:
@@ -45,7 +39,7 @@ class Bridge:
                     answer = self._read(handle, size_bytes) if kind == _READ else self._call(size_bytes)
                 except _RAISED as error:
                     name = next(known.__name__ for known in _RAISED if isinstance(error, known))
-                    raised, answer = True, f"{name}(*{error.args!r})".encode()
+                    raised, answer = True, json.dumps([name, error.args], default=str).encode()
                 on_call()
                 self._link.sendall(_HEADER.pack(raised, len(answer), time.ticks_ms(), time.ticks_us()) + answer)
 
@@ -56,24 +50,30 @@ class Bridge:
 
     def _call(self, size_bytes: int) -> bytes:
         """Call what the path names, or fetch it if there are no arguments."""
-        path, arguments, keywords = _parse(self._requests.read(size_bytes))
+        path, arguments, keywords = json.loads(self._requests.read(size_bytes), object_hook=self._decoded)
         found = self._find(path)
-        if arguments is None and callable(found):
-            return f"Remote({path!r})".encode()
         if arguments is not None:
-            found = found(*map(self._local, arguments), **{k: self._local(v) for k, v in (keywords or {}).items()})
-        if found is None or isinstance(found, _PLAIN):
-            return b"" if found is None else repr(found).encode()
-        handle = self._handles.setdefault(id(found), str(len(self._handles)))
-        self._objects[handle] = found
-        kind = type(found).__name__
-        return f"{kind if kind in _SPECIAL_IN_GUEST else 'Remote'}({handle.encode()!r})".encode()
+            found = found(*arguments, **keywords or {})
+        elif callable(found):
+            found = {"kind": "Remote", "path": path}
+        return b"" if found is None else json.dumps(found, default=self._encoded).encode()
 
-    def _find(self, path: bytes) -> Any:
-        root, *names = path.decode().split(".")
+    def _find(self, path: str) -> Any:
+        root, *names = path.split(".")
         if any(name.startswith("_") for name in names):
             raise AttributeError(names[-1])
         return functools.reduce(getattr, names, self._objects[root])
 
-    def _local(self, value: Any) -> Any:
-        return self._find(value["remote"]) if isinstance(value, dict) and "remote" in value else value
+    def _decoded(self, value: dict[str, Any]) -> Any:
+        if value.keys() == {"bytes"}:
+            return bytes.fromhex(value["bytes"])
+        return self._find(value["path"]) if value.keys() == {"path"} else value
+
+    def _encoded(self, value: Any) -> dict[str, str]:
+        """What JSON cannot hold: bytes, and objects, which stay here under a handle."""
+        if isinstance(value, bytes):
+            return {"bytes": value.hex()}
+        handle = self._handles.setdefault(id(value), str(len(self._handles)))
+        self._objects[handle] = value
+        kind = type(value).__name__
+        return {"kind": kind if kind in _SPECIAL_IN_GUEST else "Remote", "path": handle}

@@ -5,8 +5,9 @@ import fcntl
 import shutil
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Flashed, Role, build_bundle, flash_board, slots
@@ -20,9 +21,6 @@ from motewise.virtual.radio import Air
 from motewise.virtual.sound import Player
 from motewise.virtual.timeline import Actor
 from motewise_core.model import Model
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 MOST_SPEED = 1000
 _STEP_S = 0.01  # of real time
@@ -110,7 +108,7 @@ class VirtualCluster:
         self._cleanup.close()
 
     @contextlib.contextmanager
-    def _own_folder(self) -> "Iterator[None]":
+    def _own_folder(self) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / ".lock").open("w") as lock:
             try:
@@ -143,6 +141,13 @@ class VirtualCluster:
         self._reached.clear()
         self._goal_us = self.air.timeline.now_us + round(seconds * 1e6)
         self._reached.wait()
+        self.raise_failure()
+
+    def raise_failure(self) -> None:
+        """Pass on any error with which the simulation of a board ended."""
+        for board in self.boards.values():
+            if board.failure:
+                raise board.failure
 
     def flash(self, model: Model) -> list[Flashed]:
         """Flash every board through its port, as a user would. Time must be running."""

@@ -4,6 +4,8 @@ The hardware's state lives in the host, as a chip's lives in C, so it weighs lit
 Reading the microphone, reading the clock and feeding the watchdog allocate nothing. See bridge.py.
 """
 
+import builtins
+import json
 import os
 import sys
 from array import array
@@ -35,14 +37,26 @@ def _exchange(kind: int, text: "Any", into: "Any" = None) -> "Any":
         sys.exit()
     if into and not _reply[0]:
         return _link.readinto(into)
-    answer = eval(_link.read(_reply[1])) if _reply[1] else None
-    if _reply[0]:
-        raise answer  # type: ignore[misc]
+    answer = _decoded(json.loads(_link.read(_reply[1]))) if _reply[1] else None
+    if answer and _reply[0]:
+        raise getattr(builtins, answer[0])(*answer[1])
     return answer
 
 
-def _call(path: bytes, arguments: "Any" = None, keywords: "Any" = None) -> "Any":
-    text = repr((path, arguments, keywords)).encode()
+def _decoded(value: "Any") -> "Any":
+    if isinstance(value, dict):
+        return bytes.fromhex(value["bytes"]) if "bytes" in value else globals()[value["kind"]](value["path"])
+    return tuple(map(_decoded, value)) if isinstance(value, list) else value
+
+
+def _encoded(value: "Any") -> "Any":
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return {"bytes": bytes(value).hex()}
+    return {"path": value._path} if isinstance(value, Remote) else value
+
+
+def _call(path: str, arguments: "Any" = None, keywords: "Any" = None) -> "Any":
+    text = json.dumps((path, arguments, keywords))
     _request[2] = len(text)
     return _exchange(_CALL, text)
 
@@ -50,24 +64,20 @@ def _call(path: bytes, arguments: "Any" = None, keywords: "Any" = None) -> "Any"
 class Remote:
     """A module, class, function or object in the host."""
 
-    def __init__(self, path: bytes) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
 
-    def __repr__(self) -> str:
-        return "{'remote':%r}" % self._path  # noqa: UP031
-
     def __getattr__(self, name: str) -> "Any":
-        return _call(self._path + b"." + name.encode())
+        return _call(self._path + "." + name)
 
     def __call__(self, *arguments: "Any", **keywords: "Any") -> "Any":
-        plain = [bytes(value) if isinstance(value, (bytearray, memoryview)) else value for value in arguments]
-        return _call(self._path, plain, keywords)
+        return _call(self._path, list(map(_encoded, arguments)), {k: _encoded(v) for k, v in keywords.items()})
 
 
 class I2S(Remote):
-    def __init__(self, path: bytes) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
-        self._handle = int(path.decode())
+        self._handle = int(path)
         self._buffer = None
 
     def readinto(self, buffer: "Any") -> int:
@@ -81,7 +91,7 @@ class WDT(Remote):
     def feed(self) -> None:
         _request[3] = 1  # rides on the next call, before which no time passes
         if _at_repl:
-            _call(b"time.sleep_us", (0,))
+            _call("time.sleep_us", (0,))
 
 
 class SoftI2C(Remote):
@@ -96,7 +106,7 @@ class ESPNow(Remote):
     peers_table: "dict[bytes, Any]" = {}
 
     def recvinto(self, into: "Any", timeout_ms: "Any" = None) -> int:
-        frame = _call(self._path + b".next_frame", (timeout_ms,))
+        frame = _call(self._path + ".next_frame", (timeout_ms,))
         if not frame:
             return 0
         into[0], into[1][:] = frame[:2]
@@ -114,7 +124,7 @@ class _Time(Remote):
         global _cached_ticks
         _cached_ticks += 1
         if _at_repl or _cached_ticks > _MOST_CACHED_TICKS:  # a loop that watches the clock must see it move
-            _call(b"time.sleep_us", (1000,))
+            _call("time.sleep_us", (1000,))
         return _reply[field]
 
     def ticks_ms(self) -> int:
@@ -148,13 +158,13 @@ def start() -> None:
     sys.path[:] = ["", ".frozen", "/lib"]
     doubles: Any = sys.modules
     for name in ("machine", "network", "espnow"):
-        doubles[name] = Remote(name.encode())
-    doubles["time"], doubles["os"] = _Time(b"time"), _Os(b"os")
-    for script in _call(b"board.scripts", ()):
+        doubles[name] = Remote(name)
+    doubles["time"], doubles["os"] = _Time("time"), _Os("os")
+    for script in _call("board.scripts", ()):
         try:
             if script in os.listdir():
                 execfile(script, __import__("__main__").__dict__)  # type: ignore[name-defined]  # noqa: F821
         except (Exception, KeyboardInterrupt) as error:
             sys.print_exception(error)  # type: ignore[attr-defined]
     _at_repl = True
-    _call(b"board.reach_repl", ())
+    _call("board.reach_repl", ())

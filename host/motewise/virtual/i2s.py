@@ -36,10 +36,12 @@ class Microphone:
     def restart_clock(self) -> None:
         self.restarts += 1
 
+    def _noise(self, samples: int) -> np.ndarray:
+        return self._random.normal(0, _SELF_NOISE, samples).astype(np.int32)
+
     def words(self, first: int, samples: int, rate_hz: int, since_start: int) -> np.ndarray:
-        words: np.ndarray
-        words = self.sound(first, samples, rate_hz) if self.sound else self._random.normal(0, _SELF_NOISE, samples)
-        if self.gain != 1 or self.offset or not self.sound:
+        words = self.sound(first, samples, rate_hz) if self.sound else self._noise(samples)
+        if self.gain != 1 or self.offset:
             words = np.clip(words * self.gain + self.offset * 2**31, -(2**31), 2**31 - 1).astype(np.int32)
         low_bits = (1 << self.junk_bits) - 1
         words = words & ~low_bits | np.resize(self._junk, samples) & low_bits
