@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 # The module that holds each fuser, and its class. Only the chosen one takes up heap.
-FUSERS = {"vote": ("motewise_core.vote", "VoteFuser"), "neural": ("motewise_core.neural", "NeuralFuser")}
+FUSERS = {
+    "vote": ("motewise_core.vote", "VoteFuser"),
+    "neural": ("motewise_core.neural", "NeuralFuser"),
+    "evidence": ("motewise_core.evidence_fuser", "EvidenceFuser"),
+}
 
 _FORGET_EPOCHS = 6  # with no report for this long, the head no longer knows the state
 

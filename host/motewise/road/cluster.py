@@ -14,7 +14,7 @@ from motewise_core.model import Model
 STARTER = "starter"
 POLICIES = ("always", "paper", "thrifty")
 TRACKS = "tracks"  # the thrifty policy's fusion: the state follows from the vehicles being tracked
-DEFAULT_ZONE_FUSION = "vote"
+DEFAULT_ZONE_FUSION = "neural"
 
 
 @dataclass(frozen=True)
