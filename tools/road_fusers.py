@@ -7,6 +7,7 @@ band levels are kept beside it as NAME.npy. Cells are live state accuracy (and w
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from motewise_core.fusion import FUSERS
 from motewise_core.model import Model
 
 SCENES = ("busy", "quiet", "noisy", "other", "level")
+FAULTS = ("stuck", "hearing only noise")
 
 
 def load_scene(folder: Path) -> Example:
@@ -33,6 +35,18 @@ def load_scene(folder: Path) -> Example:
     return Example(
         recording.site, recording.require_labels(), dict(zip(recording.node_ids, np.load(cache), strict=True))
     )
+
+
+def with_fault(scene: Example, node_id: int, fault: str) -> Example:
+    """One node "hearing only noise": its own quietest moments. Or "stuck": its loudest four seconds, over and over."""
+    rows = scene.levels[node_id]
+    loudness = rows.sum(axis=1)
+    if fault == "stuck":
+        loudest = max(16, int(loudness.argmax()))
+        kept = rows[loudest - 16 : loudest + 16]
+    else:
+        kept = rows[loudness <= np.quantile(loudness, 0.2)]
+    return replace(scene, levels=scene.levels | {node_id: np.resize(kept, rows.shape)})
 
 
 def cell(model: Model, scene: Example, policy: str, fusion: str, **faults: Any) -> str:
@@ -56,6 +70,7 @@ def main() -> None:
         (f"{name}, policy `paper`", scene, "paper", {}),
         (f"{name}, 20% packet loss", scene, "always", {"loss": 0.2}),
         (f"{name}, node {second} dead", scene, "always", {"fail_s": {second: 0.0}}),
+        *((f"{name}, node {second} {fault}", with_fault(scene, second, fault), "always", {}) for fault in FAULTS),
     ]
     print("| Scene | " + " | ".join(f"`{fusion}`" for fusion in FUSERS) + " |\n|---|" + "---|" * len(FUSERS))
     for title, example, policy, faults in cases:

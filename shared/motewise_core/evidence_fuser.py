@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from motewise_core.fusion import Report
 
-_HALVING_Q4 = 48  # a state's weight halves with this much cost: a node's own scores are overconfident
+_HALVING_Q4 = 64  # a state's weight halves with this much cost: a node's own scores are overconfident
 _CLASS_SHARE = 6  # tenths of a weight that go to the state; the rest to all states with that many vehicles
 _MOST_TRUST = 900
 _THRESHOLD = 700

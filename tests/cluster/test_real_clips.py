@@ -6,14 +6,29 @@ import sys
 
 import pytest
 
+from motewise.modelfile import load_model
+from motewise.replay import replay_levels
+from motewise.road.cluster import Methods
+from motewise.road.scores import score
 from motewise.runtimes import cache_folder
 from tools.bench_road import Bench
+from tools.road_fusers import FAULTS, load_scene, with_fault
 
 
 @pytest.fixture(scope="module")
-def run(cli, shared, tmp_path_factory):
-    scenes, folder = Bench(shared, cache_folder() / "scenes" / "test", None), tmp_path_factory.mktemp("real")
+def scenes(shared):
+    return Bench(shared, cache_folder() / "scenes" / "test", None)
+
+
+@pytest.fixture(scope="module")
+def folder(cli, scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
     cli("train", scenes.scene("train"), "-o", folder / "model")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(cli, shared, scenes, folder):
     busy, files = scenes.scene("busy"), ["--states", folder / "states.csv", "--passes", folder / "passes.csv"]
 
     def replay(*options):
@@ -40,3 +55,15 @@ def test_the_default_counts_and_the_firmware_agrees(run):
     assert host["state_accuracy"] >= 0.76 and host["occupied_accuracy"] >= 0.57
     assert host["frames_up"] + host["frames_down"] <= 0.15 * 4 * 2400 / 0.512 and host["node_mean_ma"] <= 35
     assert run("--runtime", "micropython") == host
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_evidence_beats_the_vote_and_names_a_faulty_node(scenes, folder, fault):
+    model, busy = load_model(folder / "model"), with_fault(load_scene(scenes.scene("busy")), 2, fault)
+    vote, evidence, idling = (
+        replay_levels(model, busy.site, busy.levels, Methods(*methods))
+        for methods in (("always", "vote"), ("always", "evidence"), ("paper", "evidence"))
+    )
+    assert score(evidence, busy.labels)["state_accuracy"] > score(vote, busy.labels)["state_accuracy"]
+    idled = [len(node.idle_spans_ms) for node in idling.nodes]
+    assert idled.pop(1) > 1.5 * max(idled)

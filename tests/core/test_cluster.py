@@ -36,7 +36,8 @@ def test_paper_idles_the_node_that_disagrees():
     rig = Rig(4, "paper", idle_epochs=(3, 3))
     rig.run(40, 1, 1, 2, 1)
     sent = [len(radio.sent) for radio in rig.radios]
-    assert sent[2] < 16 and min(sent[0], sent[1], sent[3]) > 20
+    assert sent[2] == 2 + 40 // 4  # two to open the session; then it is named each time that it speaks
+    assert min(sent[0], sent[1], sent[3]) > sent[2] + 5
     assert rig.news.states[-1][2] == 1
 
 
