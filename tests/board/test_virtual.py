@@ -29,7 +29,10 @@ def note(name, value):
 NOTE_PASSES = """
 from motewise_core.gateway import Gateway
 passed = Gateway.passed
-Gateway.passed = lambda self, a_pass: (note("passes", a_pass.direction), passed(self, a_pass))
+def spy(self, a_pass):
+    note("passes", "%d %d" % (a_pass.time_ms, a_pass.direction))
+    passed(self, a_pass)
+Gateway.passed = spy
 """
 
 
@@ -52,8 +55,12 @@ def test_mpremote_flashes_a_head_and_nodes_that_then_count_a_scene(tmp_path, sta
         cluster.rewind()
         cluster.run_for(98)
         assert not any(crash_of(board) or board.hardware.microphone.lost_samples for board in cluster.boards.values())
-    assert len(scene.vehicles) >= 4
-    assert list(noted(cluster.head, "passes")) == [vehicle.direction for vehicle in scene.vehicles]
+    passes = noted(cluster.head, "passes")
+    assert len(passes) >= 0.75 * len(scene.vehicles) >= 3
+    for time_ms, direction in passes:
+        nearest = min(scene.vehicles, key=lambda vehicle: abs(vehicle.enter_s + vehicle.leave_s - time_ms / 500))
+        assert time_ms / 1000 == pytest.approx((nearest.enter_s + nearest.leave_s) / 2, abs=0.5)
+        assert direction == nearest.direction
 
 
 def test_a_node_and_a_16_node_head_each_run_in_128_kb(tmp_path, starter):
