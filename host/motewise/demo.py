@@ -1,36 +1,85 @@
-"""The main job in one go, on a generated street: synthesise, train, and replay under each policy."""
+"""The main job in one go, on a generated street: synthesise, train, replay under each policy, and report."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from threading import Event
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from motewise.modelfile import save_model
 from motewise.recording import open_recording
-from motewise.replay import replay
-from motewise.road.cluster import POLICIES
-from motewise.road.describe import describe_training
+from motewise.replay import replay_levels
+from motewise.replay.diagnostic import write_diagnostic
+from motewise.replay.to_log import write_log
+from motewise.report import Options, build_report
+from motewise.road.cluster import POLICIES, choose_methods
+from motewise.road.examples import Example
 from motewise.road.scores import score
-from motewise.road.training import train
-from motewise.synth import Road, street, synthesise
+from motewise.road.training import fit
+from motewise.site import Site
+from motewise.spectrum import band_levels, default_signal
+from motewise.synth import Road, Scene, street, synthesise
+
+_TRAIN = Road(minutes=10, per_hour=360, most_at_once=2, seed=1)
+_STREET = Road(minutes=6, per_hour=300, most_at_once=2, seed=2)
+_HOUR = Road(minutes=60, per_hour=260, mix={"light": 0.85, "heavy": 0.15}, most_at_once=2, seed=3)
+_START = datetime.fromisoformat("2027-03-02 07:30+00:00")
+_REMARK = "A demonstration: the street, its sound and its date are synthetic."
 
 
-def demo(folder: Path, say: Callable[[str], None] = lambda text: None) -> list[dict[str, Any]]:
-    """Write everything under `folder`; return each policy's summary and scores."""
-    site = street(nodes=4)
-    say("Synthesising two recordings of a four-node street...")
-    for name, minutes, seed in (("train", 12, 1), ("street", 15, 2)):
-        synthesise(folder / name, site, Road(minutes=minutes, per_hour=300, most_at_once=2, seed=seed), replace=True)
-    say("Training on one of them...")
-    training = train([open_recording(folder / "train")])
-    save_model(training.model, folder / "road.model")
-    say(describe_training(training.vehicles, training.held_out))
-    say("Replaying the other under each policy...")
-    recording = open_recording(folder / "street")
-    summaries = []
-    for policy in POLICIES:
-        result = replay(training.model, recording, policy=policy)
-        summaries.append(result.summary() | score(result, recording.require_labels()))
-        if policy == "thrifty":
-            result.write_passes(folder / "passes.csv")
-            result.write_states(folder / "states.csv")
-    return summaries
+class Demo(NamedTuple):
+    policies: list[dict[str, Any]]  # each one's summary and scores
+    report: Path
+
+
+def demo(folder: Path, say: Callable[[str], None] = lambda text: None) -> Demo:
+    """Write everything under `folder`."""
+    names = {"name": "Demo Street", "timezone": "Europe/London", "directions": ("eastbound", "westbound")}
+    site, signal = street(nodes=4).model_copy(update=names), default_signal()
+    say("Synthesising a four-node street...")
+    synthesise(folder / "train", site, _TRAIN, replace=True)
+    synthesise(folder / "street", site, _STREET, replace=True)
+    stop = Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            say("Training on one recording (the first run also compiles the kernels)...")
+            training = open_recording(folder / "train")
+            example = Example(site, training.require_labels(), training.all_levels(signal))
+            hour = pool.submit(_heard, site, _HOUR, stop)
+            model = fit([example])[0]
+            save_model(model, folder / "road.model")
+
+            say("Replaying the other under each policy...")
+            recording = open_recording(folder / "street")
+            levels = recording.all_levels(signal)
+            summaries = []
+            for policy in POLICIES:
+                result = replay_levels(model, site, levels, choose_methods(model, site, policy))
+                summaries.append(result.summary() | score(result, recording.require_labels()))
+                if policy == "thrifty":
+                    result.write_passes(folder / "passes.csv")
+                    result.write_states(folder / "states.csv")
+                    write_diagnostic(folder / "diagnostic.html", result, recording, signal)
+
+            say("Counting an hour of its traffic...")
+            result = replay_levels(model, site, hour.result())
+        finally:
+            stop.set()
+    write_log(folder / "demo.db", result, "replay:demo", _START.timestamp())
+    report = build_report(folder / "demo.db", Options(speed_limit=50))
+    report.remark = _REMARK
+    return Demo(summaries, report.write(folder / "report.html")[0])
+
+
+def _heard(site: Site, road: Road, stop: Event) -> dict[int, np.ndarray]:
+    """Each node's band levels. The sound itself would be half a gigabyte, so it is not kept."""
+    scene, signal = Scene(site, road), default_signal()
+    blocks = []
+    for block in scene.blocks():
+        blocks.append([band_levels(samples.astype(np.int32) << 16, signal) for samples in block])
+        if stop.is_set():
+            break
+    return dict(zip(scene.node_ids, np.concatenate(blocks, axis=1), strict=True))

@@ -1,6 +1,7 @@
 """demo, train and replay."""
 
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -20,12 +21,14 @@ def _tell(*lines: str) -> None:
 
 
 def demo(out: Annotated[Path, typer.Option(help="Folder for the results.")] = Path("motewise-demo")) -> None:
-    """Synthesise a street, train on it, and count its traffic."""
+    """Synthesise a street, train on it, and count its traffic and write a report."""
     from motewise.demo import demo as run
     from motewise.road.describe import compare_policies
 
-    print(compare_policies(run(out, _tell)))
+    done = run(out, _tell)
+    print(compare_policies(done.policies))
     print(f"\nThe sound is synthetic and the currents are modelled. Recordings, model and results are in {out}.")
+    print(f"The traffic report is {done.report.resolve()}")
 
 
 def train(
@@ -58,6 +61,18 @@ def _failures(texts: list[str]) -> dict[int, float]:
         raise MotewiseError("--fail takes a node id, or an id and a time in seconds such as 2@600") from None
 
 
+def _start_utc_s(text: str, timezone: str) -> float:
+    from zoneinfo import ZoneInfo
+
+    try:
+        if len(text) > len("2027-03-01"):  # a date alone would pass for midnight
+            when = datetime.fromisoformat(text)
+            return when.replace(tzinfo=when.tzinfo or ZoneInfo(timezone)).timestamp()
+    except (ValueError, OverflowError):
+        pass
+    raise MotewiseError(f"--start is {text!r}; write it like '2027-03-01 07:30', in the site's time zone")
+
+
 def replay(
     model: Annotated[str, typer.Argument(help="A model file, or the word starter.")],
     recording: Annotated[Path, typer.Argument(help="A recording's folder, or one audio file.")],
@@ -69,6 +84,17 @@ def replay(
     fail: Annotated[list[str] | None, typer.Option(metavar="NODE[@SECONDS]", help="Let a node die.")] = None,
     states: Annotated[Path | None, typer.Option(help="Write the live zone states as CSV.")] = None,
     passes: Annotated[Path | None, typer.Option(help="Write the passes as CSV.")] = None,
+    log: Annotated[Path | None, typer.Option(metavar="DB", help="Add the results to a log, for `report`.")] = None,
+    start: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="When the recording began, for the log.  [default: its recorded_at]"),
+    ] = None,
+    diagnostic: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PAGE", help="Write a page that sets the results against the labels.  [default: beside --log]"
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Run a cluster over a recording: counts, radio use and battery life."""
@@ -83,11 +109,23 @@ def replay(
 
     loaded = load_road_model(model)
     opened = open_recording(recording, loaded.meta["classes"])
-    for output in (states, passes):
+    labels = opened.require_labels() if diagnostic else opened.labels
+    if log and labels is not None and not diagnostic:
+        diagnostic = log.parent / f"{log.stem}-diagnostic.html"
+    outputs = {"--states": states, "--passes": passes, "--log": log, "--diagnostic": diagnostic}
+    named: dict[Path, str] = {}
+    for option, output in outputs.items():
         refuse_overwrite(output, model, *opened.files)
-    if states and passes and states.resolve() == passes.resolve():
-        raise MotewiseError(f"--states and --passes both name {states}; give each its own file")
-    labels = opened.labels
+        if output and named.setdefault(output.resolve(), option) != option:
+            raise MotewiseError(f"{named[output.resolve()]} and {option} both name {output}; give each its own file")
+    if start and not log:
+        raise MotewiseError("--start only dates the log; add --log")
+    start_utc_s = _start_utc_s(start, opened.site.timezone) if start else opened.start_utc_s
+    if log:
+        from motewise.replay.to_log import check_log, recording_id, write_log
+
+        source = recording_id(opened)
+        check_log(log, source, opened.site.name, start_utc_s, opened.duration_s)
     _tell(*opened.notes)
     with progress("Replaying", opened.duration_s) as advance:
         options = {"policy": policy, "fusion": fusion}
@@ -105,5 +143,15 @@ def replay(
         result.write_states(states)
     if passes:
         result.write_passes(passes)
+    if log:
+        again = write_log(log, result, source, start_utc_s)
+        _tell(f"Logged in {log}{', in place of its earlier replay' if again else ''}. Next: motewise report {log}")
+        if start_utc_s is None:
+            _tell("The recording has no date, so it is logged as undated; --start gives it one.")
+    if diagnostic:
+        from motewise.replay.diagnostic import write_diagnostic
+
+        write_diagnostic(diagnostic, result, opened, loaded.meta["signal"])
+        _tell(f"Truth against decisions: {diagnostic}")
     summary = result.summary() | (score(result, labels) if labels is not None else {})
     print(json.dumps(summary) if as_json else describe_replay(summary))

@@ -27,6 +27,7 @@ class Air:
         for packet in replies:
             self.result.frames_down += 1
             self.result.bytes_down += len(packet)
+            self.radios[packet[1]].node.replies += 1
             if self.carries():
                 self.radios[packet[1]].hear(packet)
 
@@ -36,13 +37,13 @@ class Radio:
 
     def __init__(self, air: Air, node: NodeResult) -> None:
         self._air = air
-        self._node = node
+        self.node = node
         self._inbox: deque[bytes] = deque()
         self._on_since_ms: int | None = None
         self._pinned = False
 
     def send(self, packet: bytes) -> bool:
-        air, result, usage = self._air, self._air.result, self._node.usage
+        air, result, usage = self._air, self._air.result, self.node.usage
         result.frames_up += 1
         result.bytes_up += len(packet)
         usage.sends += 1
@@ -60,17 +61,17 @@ class Radio:
             self._inbox.append(packet)
 
     def receive(self, wait_ms: int) -> bytes | None:
-        self._node.usage.listening_ms += min(wait_ms, REPLY_MS) if self._inbox else wait_ms
+        self.node.usage.listening_ms += min(wait_ms, REPLY_MS) if self._inbox else wait_ms
         if not self._inbox:
             return None
         packet = self._inbox.popleft()
         if packet[0] == wire.KIND_REPLY and (idle_ms := struct.unpack_from(wire.REPLY, packet, 2)[0]):
-            self._node.idle_spans_ms.extend((self._air.result.now_ms, self._air.result.now_ms + idle_ms))
+            self.node.idle_spans_ms.extend((self._air.result.now_ms, self._air.result.now_ms + idle_ms))
         return packet
 
     def off(self) -> None:
         if self._on_since_ms is not None:
-            self._node.usage.listening_ms += self._air.result.now_ms - self._on_since_ms
+            self.node.usage.listening_ms += self._air.result.now_ms - self._on_since_ms
         self._on_since_ms = None
         self._inbox.clear()
 

@@ -137,8 +137,8 @@ class ProcessHead:
                 replies.append(body)
             else:
                 event, *arguments = json.loads(body)
-                if event == "passed":
-                    arguments = [SimpleNamespace(**arguments[0])]
+                if event in ("passed", "status"):
+                    arguments[0] = SimpleNamespace(**arguments[0])
                 getattr(self._result, event)(*arguments)
         self._due_ms = ticks_add(now_ms, int(request[1]))
         return replies

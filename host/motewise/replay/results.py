@@ -17,6 +17,8 @@ from motewise.site import Site
 from motewise_core.peer import IDLE, LISTENING
 from motewise_core.ticks import TICKS_MASK, ticks_diff
 
+MINUTE_MS = 60_000
+
 
 class Pass(NamedTuple):
     time_s: float  # in the middle of the zone
@@ -25,6 +27,15 @@ class Pass(NamedTuple):
     speed_kmh: float | None
     confidence: int  # 0..100
     node_ids: tuple[int, ...]  # those that heard it
+
+
+class Status(NamedTuple):
+    """A node's last word on itself in a minute, with every flag of that minute."""
+
+    flags: int
+    floor_q4: int
+    level_q4: int
+    radio: tuple[int, int, int, int]  # its `radio_totals` then
 
 
 @dataclass
@@ -37,6 +48,11 @@ class NodeResult:
     asleep_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))
     idle_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))  # named in rsv
     conditions: list[tuple[int, int]] = field(default_factory=list)  # (since_ms, motewise_core.peer's condition)
+    statuses: dict[int, Status] = field(default_factory=dict)  # by minute
+    replies: int = 0
+
+    def radio_totals(self) -> tuple[int, int, int, int]:
+        return self.usage.sends, self.usage.unanswered, self.usage.listening_ms, self.replies
 
     @property
     def mean_ma(self) -> float:
@@ -92,7 +108,9 @@ class Replay:
         """The passes say all that a replay needs."""
 
     def status(self, peer: Any, now_ms: int) -> None:
-        """The simulator keeps exact accounts of its own."""
+        node, minute = self.nodes[peer.index], (self.now_ms - 1) // MINUTE_MS
+        flags = peer.flags | (node.statuses[minute].flags if minute in node.statuses else 0)
+        node.statuses[minute] = Status(flags, peer.floor_q4, peer.level_q4, node.radio_totals())
 
     def record(self, node_id: int, kind: int, time_ms: int, payload: bytes) -> None:
         """A replay is never in record mode."""

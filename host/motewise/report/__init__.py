@@ -1,0 +1,15 @@
+"""Traffic reports from logs: one self-contained page, and CSV. See docs/report.md.
+
+report = build_report(["count.db"], Options(speed_limit=50), against="hand.csv")
+print(report.surveys[0].total, report.surveys[0].peak())
+report.write("report.html")
+"""
+
+from motewise.report.against import Comparison
+from motewise.report.bins import Bins
+from motewise.report.boards import BoardHealth
+from motewise.report.build import Report, build_report
+from motewise.report.figures import Peak, Speeds
+from motewise.report.survey import Options, Survey
+
+__all__ = ["Bins", "BoardHealth", "Comparison", "Options", "Peak", "Report", "Speeds", "Survey", "build_report"]

@@ -1,0 +1,187 @@
+"""The geometry of the page's charts. The template draws them: marks stretch with the page, and text does not."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from motewise.report import words
+from motewise.report.bins import UNKNOWN, Bins
+from motewise.report.clock import DAY_MS, QUARTER_MS, QUARTERS_A_DAY, Clock
+from motewise.report.html import picture, ramp
+
+HEIGHT = 1000  # of the marks' own grid
+BAR = 20  # the width of one bin on it
+_MOST_TICKS = 12
+_COLOURS = ("#22577a", "#e8872e", "#3aa6a0", "#8e5ea2", "#6a994e", "#b5838d", "#8d6e4a", "#5b8def")
+_GREY = "#9aa5b1"
+_HEAT = ("#eef5f9", "#a5cbdd", "#4a94b8", "#22577a", "#0b2236")
+_PARTIAL_RGBA = (242, 193, 78, 255)
+_UNRELIABLE_RGBA = (193, 54, 91, 255)
+
+
+@dataclass
+class Chart:
+    """Places across are percentages from the left, and places up are percentages from the top."""
+
+    width: int
+    y_ticks: list[tuple[float, str]]
+    x_ticks: list[tuple[float, str]]
+    fills: list[tuple[str, str]] = field(default_factory=list)  # colour and path
+    lines: list[tuple[str, str]] = field(default_factory=list)
+    legend: list[tuple[str, str]] = field(default_factory=list)  # colour and name
+    bands: list[tuple[str, float, float]] = field(default_factory=list)  # state, left and width
+    markers: list[tuple[float, str]] = field(default_factory=list)
+    tips: list[str] = field(default_factory=list)  # one for each bin
+    image: str = ""
+
+
+def class_colours(names: Sequence[str]) -> list[str]:
+    return [_GREY if name == UNKNOWN and at else _COLOURS[at % len(_COLOURS)] for at, name in enumerate(names)]
+
+
+def direction_colours(names: Sequence[str]) -> list[str]:
+    return ["#3d405b", "#4fb3a9", _GREY][: len(names)]
+
+
+def _scale(most: float, whole: bool = True) -> tuple[float, list[tuple[float, str]]]:
+    """A round top for the axis, and its ticks."""
+    rough = max(most / 5, 1 if whole else 0.01)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
+    steps = max(1, math.ceil(most / step))
+    return steps * step, [(100 - 100 * at / steps, f"{at * step:,.10g}") for at in range(steps + 1)]
+
+
+def _stacked(values: np.ndarray, names: Sequence[str], colours: Sequence[str]) -> Chart:
+    top, y_ticks = _scale(float(values.sum(axis=1).max()))
+    levels = HEIGHT - np.rint(np.cumsum(np.pad(values, ((0, 0), (1, 0))), axis=1) * HEIGHT / top).astype(int)
+    gap = 0 if len(values) > 150 else 2 if len(values) > 8 else 4
+    chart = Chart(BAR * len(values), y_ticks, [], legend=list(zip(colours, names, strict=True)))
+    for layer, colour in enumerate(colours):
+        bars = enumerate(levels[:, layer : layer + 2].tolist())
+        path = "".join(
+            f"M{BAR * at + gap} {low}V{high}h{BAR - 2 * gap}V{low}z" for at, (low, high) in bars if high < low
+        )
+        chart.fills.append((colour, path))
+    return chart
+
+
+def runs(flags: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The start and end of each run of True."""
+    edges = np.flatnonzero(np.diff(flags.astype(np.int8), prepend=0, append=0)).tolist()
+    return zip(edges[::2], edges[1::2], strict=True)
+
+
+def volume_chart(bins: Bins, clock: Clock, classes: Sequence[str], labels: Sequence[str]) -> Chart:
+    chart = _stacked(bins.counts.sum(axis=1), classes, class_colours(classes))
+    chart.x_ticks = _time_ticks(bins, clock)
+    states = {
+        "complete": bins.complete & (bins.short_ms * 20 <= bins.length_ms),
+        "short": bins.complete & (bins.short_ms * 20 > bins.length_ms),
+        "partial": bins.status == "partial",
+        "missing": bins.status == "missing",
+        "unreliable": bins.unreliable_ms > 0,
+    }
+    for state, flags in states.items():
+        chart.bands += [
+            (state, 100 * first / len(bins), 100 * (last - first) / len(bins)) for first, last in runs(flags)
+        ]
+    for at, label in enumerate(labels):
+        count = ("" if bins.complete[at] else words.AT_LEAST) + words.number(bins.totals[at])
+        seen = f"{count}, coverage {words.coverage(bins.coverage[at], bins.complete[at])}"
+        chart.tips.append(f"{label}: {seen if bins.seen[at] else 'not observed'}")
+    return chart
+
+
+def _time_ticks(bins: Bins, clock: Clock) -> list[tuple[float, str]]:
+    starts_ms = bins.edges_ms[:-1].tolist()
+    times = list(map(clock.at, starts_ms))
+    # Each unit of the calendar, as a running number at the bins that start one, with the steps that are round.
+    units: list[tuple[dict[int, int], tuple[int, ...]]] = [
+        ({at: when.toordinal() - 1 for at, when in enumerate(times)}, (1, 2, 7, 14)),
+        ({at: when.month - 1 for at, when in enumerate(times) if when.day == 1}, (1, 2, 3, 6, 12)),
+    ]
+    if bins.length_ms[0] < DAY_MS // 2:
+        minutes = {at: 1440 * when.toordinal() + 60 * when.hour + when.minute for at, when in enumerate(times)}
+        units = [(minutes, (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880))]
+    choices = ([at for at, value in unit.items() if value % step == 0] for unit, steps in units for step in steps)
+    chosen = next((choice for choice in choices if len(choice) <= _MOST_TICKS), [0])
+
+    def label(at: int) -> str:
+        when = times[at]
+        if not clock.dated:
+            return clock.time(starts_ms[at])
+        if bins.length_ms[0] < DAY_MS // 2 and (when.hour or when.minute):
+            return f"{when:%H:%M}"
+        if all(times[each].day == 1 for each in chosen) and len(chosen) > 1:
+            return f"{when:%b %Y}" if when.month == 1 or at == chosen[0] else f"{when:%b}"
+        return f"{when.day} {when:%b}"
+
+    return [(100 * at / len(bins), label(at)) for at in chosen]
+
+
+def profile_chart(means: np.ndarray, directions: Sequence[str]) -> Chart:
+    """`means` is [quarter of the day, direction]. A line breaks where nothing is known."""
+    top, y_ticks = _scale(float(np.nanmax(means)), whole=False)
+    colours = direction_colours(directions)
+    x_ticks = [(100 * hour / 24, f"{hour:02}:00") for hour in range(0, 25, 3)]
+    chart = Chart(BAR * len(means), y_ticks, x_ticks, legend=list(zip(colours, directions, strict=True)))
+    for colour, column in zip(colours, means.T, strict=True):
+        heights = HEIGHT - column * HEIGHT / top
+        pieces = (
+            "M" + "L".join(f"{BAR * at + BAR // 2} {heights[at]:.0f}" for at in range(first, last)) + "h1"
+            for first, last in runs(~np.isnan(column))
+        )
+        chart.lines.append((colour, "".join(pieces)))
+    share = 100 / len(means)
+    chart.bands = [("missing", share * first, share * (last - first)) for first, last in runs(np.isnan(means[:, 0]))]
+    return chart
+
+
+def speed_chart(counts: np.ndarray, directions: Sequence[str], per_kmh: float, markers: dict[str, float]) -> Chart:
+    """`counts` is [direction, speed in 0.1 km/h]. The last bar also holds the fastest thousandth."""
+    shown = np.arange(1, counts.shape[1]) / 10 * per_kmh
+    measured = np.cumsum(counts[:, 1:].sum(axis=0))
+    fastest = max(shown[np.searchsorted(measured, 0.999 * measured[-1])], *markers.values())
+    step = 2 if measured[-1] > 1000 and fastest < 120 else 5
+    bars = (int(fastest // 10) + 1) * 10 // step
+    which = np.minimum(shown // step, bars - 1).astype(int)
+    values = np.column_stack([np.bincount(which, row[1:], bars) for row in counts])
+    used = values.any(axis=0)
+    colours = np.array(direction_colours(directions))[used].tolist()
+    chart = _stacked(values[:, used], np.array(directions, object)[used].tolist(), colours)
+    end = bars * step
+    chart.x_ticks = [(100 * speed / end, str(speed)) for speed in range(0, end + 1, 10 * math.ceil(end / 120))]
+    chart.markers = [(100 * speed / end, name) for name, speed in markers.items()]
+    chart.tips = [f"{at * step}–{(at + 1) * step}: {total:,.0f}" for at, total in enumerate(values.sum(axis=1))]
+    return chart
+
+
+def calendar_chart(quarters: Bins, days: Bins, clock: Clock) -> Chart:
+    """Every quarter of an hour as one pixel, with a column for each day. Time not observed is transparent."""
+    starts_ms = quarters.edges_ms[:-1]
+    most = max(1, int(np.quantile(quarters.totals, 0.998)))
+    colours = np.pad(ramp(_HEAT)[np.minimum(quarters.totals * 255 // most, 255)], ((0, 0), (0, 1)), constant_values=255)
+    colours[~quarters.complete] = _PARTIAL_RGBA
+    colours[quarters.unreliable_ms * 10 > QUARTER_MS] = _UNRELIABLE_RGBA
+    colours[~quarters.seen] = 0
+    pixels = np.zeros((QUARTERS_A_DAY, len(days), 4), np.uint8)
+    columns = np.searchsorted(days.edges_ms, starts_ms, "right") - 1
+    pixels[clock.local_ms(starts_ms) % DAY_MS // QUARTER_MS, columns] = colours
+    y_ticks = [(100 * hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
+    legend = [(_HEAT[0], "0"), (_HEAT[2], words.number(most / 2)), (_HEAT[4], f"{most:,} or more")]
+    # Not every PDF viewer keeps pixels square-edged, so a short count gets wide ones.
+    pixels = np.repeat(pixels, max(1, 360 // len(days)), axis=1)
+    return Chart(len(days), y_ticks, _time_ticks(days, clock), legend=legend, image=picture(pixels))
+
+
+def sparkline(points: np.ndarray) -> str:
+    """Rows of x and y as a path on a grid of 100 by 20. Empty if there is too little to draw."""
+    if len(points) < 3 or not np.ptp(points[:, 0]):
+        return ""
+    points = points[np.linspace(0, len(points) - 1, min(len(points), 100)).astype(int)]
+    across = (points[:, 0] - points[0, 0]) * 100 / np.ptp(points[:, 0])
+    down = 10 - (points[:, 1] - (points[:, 1].max() + points[:, 1].min()) / 2) * 18 / max(200, np.ptp(points[:, 1]))
+    return "M" + "L".join(f"{x:.0f} {y:.1f}" for x, y in zip(across, down, strict=True))

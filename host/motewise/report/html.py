@@ -1,0 +1,48 @@
+"""What every page shares: templates that escape all text, and pictures kept inside the page."""
+
+import base64
+import functools
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from motewise.report import words
+from motewise.report.clock import duration
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("motewise.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(number=words.number, percent=words.percent, duration=duration, at=lambda x: f"{x:.5g}%")
+    return templates
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(words=words, **values)
+
+
+def ramp(colours: Sequence[str], steps: int = 256) -> np.ndarray:
+    """uint8[steps, 3], blending through colours such as #22577a."""
+    stops = np.array([list(bytes.fromhex(colour[1:])) for colour in colours])
+    places = np.linspace(0, len(stops) - 1, steps)
+    return np.column_stack([np.interp(places, range(len(stops)), channel) for channel in stops.T]).astype(np.uint8)
+
+
+def picture(pixels: np.ndarray, palette: np.ndarray | None = None) -> str:
+    """RGBA rows, or rows of indices into `palette`, as the address of a PNG."""
+    from PIL import Image
+
+    image, file = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
+    if palette is not None:
+        image.putpalette(palette.tobytes())
+    image.save(file, "png")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
