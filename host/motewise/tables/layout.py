@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from motewise.tables.numbers import MISSING, CellError, is_number
@@ -14,7 +14,11 @@ from motewise.tables.times import time_parts
 SPACES = " "  # as a separator: any run of spaces and tabs
 MOST_COLUMNS = 2000
 _SAMPLE_ROWS = 60
-_UNIT = re.compile(r"[\[(].*[\])]|\w+/\w+|m?s|sec(ond)?s?|min|[ck]?m|m?l|k?g|dbm?|°?[cf]|%|lux|ppm|m?v|utc|-|", re.I)
+_UNIT = re.compile(
+    r"[\[(].*[\])]|\w+/\w+|[lg]p[smh]|m[3³]|gal|m?s|sec(ond)?s?|min|[ck]?m|m?l|k?g"
+    r"|dbm?|°?[cf]|%|lux|ppm|m?v|utc|-|",
+    re.I,
+)
 
 Row = list[str]
 
@@ -25,6 +29,7 @@ class Layout:
     header: Row | None
     first_line: int  # of the data, counted from 1
     sample: list[Row]  # the first rows of data
+    units: Row = field(default_factory=list)  # a row of units under the header, or empty
 
 
 def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[int, Row]]:
@@ -91,6 +96,7 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
         candidates = candidates[:1]
     if header and not candidates:
         candidates = content[top : top + 1]
+    units: Row = []
     if header is False or not candidates:
         # A title has no values, or a single cell. Anything else is data, even if it is faulty.
         first = next((line for line, row in content if any(values_in(row)) and len(row) >= min(2, width)), 1)
@@ -100,8 +106,9 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
         first, names = min(reversed(candidates), key=lambda item: _misfit(item[1], width, separator))
         first += 1 + sum(cell.count("\n") for cell in names)
         under = next((row for line, row in content if line == first), [])
-        first += bool(under and _is_units(under) and any(under[at] for at in valued if at < len(under)))
-    return Layout(separator, names, first, [row for line, row in content if line >= first])
+        if under and _is_units(under) and any(under[at] for at in valued if at < len(under)):
+            first, units = first + 1, under
+    return Layout(separator, names, first, [row for line, row in content if line >= first], units)
 
 
 def _shape(rows: list[Row]) -> tuple[int, list[int]]:

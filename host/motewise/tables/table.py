@@ -111,6 +111,11 @@ class Table:
             raise self.error(0, f"there is no {names[0]}; put it in column {position + 1}")
         return position
 
+    def unit(self, column: Column) -> str:
+        """The text that may give a column's unit: its name, then its cell in any row of units under the header."""
+        index = self._index(column)
+        return " ".join([*self.names[index : index + 1], *self._layout.units[index : index + 1]]).strip()
+
     def kind(self, column: Column) -> Literal["number", "time", "text", "empty"]:
         """What most of the column's cells are, so that one faulty cell does not turn numbers into text."""
         cells = self._some_cells(self._index(column))
