@@ -32,6 +32,10 @@ class Chip:
     input_only: frozenset[int]
     adc1: frozenset[int]  # ADC2 is unusable while Wi-Fi is on
 
+    @property
+    def counts_pulses(self) -> bool:
+        return self.name != "esp32c3"
+
 
 def _span(*ranges: tuple[int, int]) -> frozenset[int]:
     return frozenset(pin for low, high in ranges for pin in range(low, high + 1))
@@ -90,6 +94,8 @@ class Board:
                 + ", and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645,"
                 + " and write a profile that names it and its sck, ws and sd pins"
             )
+        if job == "pulse" and not self.chip.counts_pulses:
+            raise MotewiseError(f"board {self.name}: its chip has no pulse counter; use an ESP32, ESP32-S3 or ESP32-C6")
         if missing := [name for name in needed if name not in self.pins]:
             raise MotewiseError(f"board {self.name}: add {' and '.join(missing)} under [pins]")
         pins = {name: self.pins[name] for name in needed + optional if name in self.pins}

@@ -16,7 +16,7 @@ def profile(tmp_path):
 @pytest.mark.parametrize("name", CHIPS)
 def test_each_chip_has_a_profile_for_every_job_with_no_pin_used_twice(name):
     board = load_board(name)
-    assert board.chip.name == name and len(set(board.pins.values())) == len(board.pins) == 7
+    assert board.chip.name == name and len(set(board.pins.values())) == len(board.pins) == 6 + board.chip.counts_pulses
     assert board.pins_for("microphone").keys() == {"sck", "ws", "sd", "battery"}
     assert all("assumed" in source or "github.com" in source for source in board.sources.values())
 

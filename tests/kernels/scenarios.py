@@ -15,9 +15,11 @@ from motewise.spectrum import default_signal
 from motewise_core import bands, neural, readings, tracker_choice, ulab_fft, zone
 from motewise_core.decoder import COST_CAP_Q8, Decoder
 from motewise_core.features import front_end
+from motewise_core.flow import MOST_FLOW, Recogniser
 from motewise_core.follower import Follower
 from motewise_core.model import Model
 from motewise_core.network import Network
+from tests.core.flow_rig import level_model
 from tests.kernels.sounds import extreme_slices
 
 
@@ -122,3 +124,17 @@ def drive_neural_fuser(rng):
             heard = np.column_stack([rng.choice(trust, nodes), rng.choice(values, (nodes, states + 1))])
             near = halves(rng.choice([1, 1024, 1024], neural.STATIONS * nodes))
             neural.blend_reports(halves(heard.ravel()), near, inputs, nodes, states)
+
+
+def drive_flow(rng):
+    recogniser = Recogniser(level_model())
+    for flows in (
+        [1],
+        [MOST_FLOW, 0] * 9,
+        rng.integers(0, 3300, 12),
+        [30] * 4 + [900, 910, 890, 40],
+        [MOST_FLOW] * 300,
+    ):
+        for flow in flows:
+            recogniser.take(int(flow))
+        recogniser.finish()

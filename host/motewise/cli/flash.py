@@ -60,7 +60,7 @@ def _ask(question: str) -> bool:
 
 
 def virtual(
-    recording: Annotated[Path | None, typer.Argument(help="What the nodes hear.  [default: a synthetic road]")] = None,
+    recording: Annotated[Path | None, typer.Argument(help="What the nodes hear, or a flow trace.  [default: a synthetic road]")] = None,
     site_file: SiteFile = Path("site.toml"),
     folder: Annotated[Path, Option(help="Holds each board's flash and port.")] = Path("virtual"),
     model: Annotated[str | None, Option("--flash", metavar="MODEL", help="Flash every board at the start.")] = None,

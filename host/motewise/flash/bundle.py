@@ -31,6 +31,12 @@ def _microphone_settings(site: Site, node: Node, board: Board, model: Model) -> 
     )
 
 
+def _flow_settings(site: Site, node: Node, board: Board, model: Model) -> dict[str, Any]:
+    from motewise.events.node import flow_config
+
+    return {"pins": board.pins_for("pulse")} | flow_config(node.id, site.key_bytes(), node.pulses_per_litre, model)
+
+
 @dataclass(frozen=True)
 class Sensor:
     program: str  # the firmware module with `run(board)`
@@ -38,12 +44,15 @@ class Sensor:
     settings: Callable[[Site, Node, Board, Model], dict[str, Any]]
 
 
-SENSORS = {"microphone": Sensor("motewise_device.node_program", "road", _microphone_settings)}
+SENSORS = {
+    "microphone": Sensor("motewise_device.node_program", "road", _microphone_settings),
+    "flow": Sensor("motewise_device.flow_program", "events", _flow_settings),
+}
 
 
 def load_site_model(site: Site, name: str | Path) -> Model:
     """The model for a site's kind of sensor, from a path or the word `starter`."""
-    return load_road_model(name) if site.is_road else load_model(name)
+    return load_road_model(name) if site.is_road else load_model(name, "events")
 
 
 def role_name(role: Role) -> str:

@@ -17,6 +17,7 @@ from motewise.runtimes import host_arch
 from motewise.site import Site
 from motewise.virtual.board import VirtualBoard
 from motewise.virtual.hardware import NEVER_US, Hardware
+from motewise.virtual.pulses import Water
 from motewise.virtual.radio import Air
 from motewise.virtual.sound import Player
 from motewise.virtual.timeline import Actor
@@ -32,6 +33,7 @@ class VirtualCluster:
 
     Time runs `speed` times as fast as the wall clock, or slower if the host cannot keep up; 0 holds it.
     `recording` plays in a loop. Without one, the microphones hear only their own noise.
+    For a site of flow meters, it is a file of times and flows.
     """
 
     def __init__(
@@ -64,14 +66,24 @@ class VirtualCluster:
         self._hardware = {
             role: Hardware(board_for(site, role, site_folder), self.air, has_clock and role == HEAD) for role in roles
         }
-        self._players: list[Player] = []
-        if recording is not None:
+        self._players: list[Player | Water] = []
+        if isinstance(recording, str | Path) and not site.is_road:
+            self._pour(recording)
+        elif recording is not None:
             self._hear(recording if isinstance(recording, Recording) else open_recording(recording, site.classes))
         self._pacer = Actor(self.air.timeline)
         self._goal_us = NEVER_US
         self._reached = threading.Event()
         self._stopping = threading.Event()
         self._cleanup = contextlib.ExitStack()
+
+    def _pour(self, path: str | Path) -> None:
+        from motewise.events import read_trace
+
+        trace = read_trace(path)
+        for node in self.site.nodes:
+            self._hardware[node.id].meter.water = water = Water(trace, node.pulses_per_litre)
+            self._players.append(water)
 
     def _hear(self, recording: Recording) -> None:
         if not recording.has_audio:
@@ -84,8 +96,8 @@ class VirtualCluster:
         for node_id, track in tracks.items():
             if track not in recording.node_ids:
                 raise MotewiseError(f"the recording has no sound for node {node_id}; use its own site file with --site")
-            self._players.append(Player(recording, track))
-            self._hardware[node_id].microphone.sound = self._players[-1]
+            self._hardware[node_id].microphone.sound = player = Player(recording, track)
+            self._players.append(player)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:

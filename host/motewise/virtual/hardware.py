@@ -10,6 +10,7 @@ from motewise.virtual import machine, radio
 from motewise.virtual.clocks import DS3231, time_module
 from motewise.virtual.i2s import Microphone
 from motewise.virtual.machine import PWRON_RESET, SOFT_RESET, WDT_RESET, Reset
+from motewise.virtual.pulses import Meter
 from motewise.virtual.timeline import Actor
 
 NEVER_US = 1 << 62
@@ -31,6 +32,7 @@ class Hardware:
         self.sleep_error = self.random.uniform(-0.01, 0.01)
         self.first_ticks_ms = 0  # what the clock reads at the next reset, to bring its wrap nearer
         self.microphone = Microphone(self.number)
+        self.meter = Meter()
         self.radio = radio.Radio(self)
         self.i2c_devices = {0x68: DS3231(self.timeline, time.time())} if ds3231 else {}
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from motewise.virtual.clocks import RTC
 from motewise.virtual.i2s import i2s_class
+from motewise.virtual.pulses import Counter
 
 if TYPE_CHECKING:
     from motewise.virtual.hardware import Hardware
@@ -128,13 +129,15 @@ def machine_module(hardware: "Hardware") -> SimpleNamespace:
         hardware.clock_offset_us += duration_ms * 1000 - true_us
         hardware.slept_us += true_us
         hardware.asleep = True
+        hardware.meter.miss(hardware.timeline.now_us, true_us)
         try:
             hardware.spend(true_us + _WAKE_US)
         finally:
             hardware.asleep = False
 
     rtc = RTC(hardware)
-    parts = {part.__name__: type(part.__name__, (part,), {"hardware": hardware}) for part in _PARTS}
+    fitted = (*_PARTS, Counter) if hardware.board.chip.counts_pulses else _PARTS
+    parts = {part.__name__: type(part.__name__, (part,), {"hardware": hardware}) for part in fitted}
     return SimpleNamespace(
         **parts,
         **{name: value for name, value in globals().items() if name.endswith("_RESET")},

@@ -1,0 +1,227 @@
+"""Fits the bank and the network, and compares them on uses that they have not seen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from motewise.errors import MotewiseError
+from motewise.events.bank import pick, store_bank, train_bank
+from motewise.events.baum_welch import Hmm
+from motewise.events.classifying import LEAK
+from motewise.events.examples import Examples
+from motewise.events.features import Described, describe, network_inputs, recognise, scale_flows
+from motewise.events.scores import Confusion
+from motewise.events.splitting import MOST_LEAK_S, checked_leak_s
+from motewise.events.trace import MOST_ML_S
+from motewise.names import fold, quoted, suggestion
+from motewise.network import quantise, train_network
+from motewise.output import Advance
+from motewise_core.flow import BANK, END, FEATURES, LEVELS, MOST_STEPS, NETWORK
+from motewise_core.model import Model
+
+HMM_ALONE = "hmm"
+# What the network is told, and whether it is the paper's: one hidden layer of sigmoids.
+_DESIGNS = {"network": (slice(FEATURES), True), "pair": (slice(FEATURES, None), True), "full": (slice(None), False)}
+METHODS = tuple(_DESIGNS)
+MOST_CLASSES = 16
+MOST_STATES = 8
+_MOST_NAME = 40
+_FEWEST_USES = 3
+_HELD_SHARE = 0.2  # as in the paper
+_USUAL_LEAK_S = 3600.0
+_SHORTEST_STEP_S = 0.1
+_BLUR_LEVELS = 0.7
+_COPIES = 3
+_MOST_COPIED_ROWS = 100_000
+_BATCH = 128
+_UPDATES = 1500
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    counts: dict[str, int]  # of the uses that the model learnt from
+    tested: dict[str, Confusion]  # on held-out uses: "hmm", then each of METHODS. Empty if there were too few
+    notes: list[str]
+
+
+class _Lessons(NamedTuple):
+    flows_ml_s: np.ndarray  # each step of each use, end to end
+    bounds: np.ndarray
+    labels: np.ndarray
+    starts_s: np.ndarray
+
+    def only(self, which: np.ndarray) -> "_Lessons":
+        return _Lessons(*pick(self.flows_ml_s, self.bounds, which), self.labels[which], self.starts_s[which])
+
+    def lateness(self) -> np.ndarray:
+        """Each use's place in time among those of its class, from 0 to under 1."""
+        places = np.zeros(len(self.labels))
+        for label in np.unique(self.labels):
+            own = np.flatnonzero(self.labels == label)
+            places[own[np.argsort(self.starts_s[own], kind="stable")]] = np.arange(len(own)) / len(own)
+        return places
+
+
+def train_events(
+    examples: Sequence[Examples],
+    *,
+    method: str = "full",
+    states: int = 5,
+    test_from_s: float | None = None,
+    compare: bool = True,
+    leak_s: float | None = None,
+    most_ml_s: float = MOST_ML_S,
+    seed: int = 0,
+    advance: Advance = lambda share: None,
+) -> Trained:
+    """Learn the classes. The methods are compared on the last fifth of each, and the model then learns from all.
+
+    With `test_from_s`, they are compared on the uses from then on, and the model never sees those.
+    `leak_s` is how long flow must go on to be a leak: by default an hour, or more if a class runs that long.
+    """
+    if method not in METHODS:
+        raise MotewiseError(f"unknown method {quoted(method)}; {suggestion(method, METHODS)}")
+    if not 1 <= states <= MOST_STATES:
+        raise MotewiseError(f"--states is {states}; give 1 to {MOST_STATES}")
+    if seed < 0:
+        raise MotewiseError(f"--seed is {seed}; give 0 or more")
+    classes, labels = _number_classes([name for each in examples for name in each.names])
+    own_steps_s = [each.uses.trace.step_s for each in examples]
+    step_s = max(float(f"{max(own_steps_s):.2g}"), _SHORTEST_STEP_S)
+    pieces = [piece for each in examples for piece in each.uses.step_blocks(step_s, MOST_STEPS)]
+    bounds = np.append(0, np.cumsum(np.concatenate([np.diff(piece[1]) for piece in pieces])))
+    starts_s = np.concatenate([each.uses.start_s for each in examples])
+    lessons = _Lessons(np.concatenate([piece[0] for piece in pieces]), bounds, labels, starts_s)
+
+    learnt = np.ones(len(labels), bool) if test_from_s is None else starts_s < test_from_s
+    counts = dict(zip(classes, np.bincount(labels[learnt], minlength=len(classes)).tolist(), strict=True))
+    for name, count in counts.items():
+        if count < _FEWEST_USES:
+            when = "" if test_from_s is None else " before --test-from"
+            raise MotewiseError(f"class {quoted(name)} has {count} uses{when}; give at least {_FEWEST_USES}")
+    if test_from_s is not None and learnt.all():
+        raise MotewiseError("no use starts after --test-from; give an earlier time")
+    held = lessons.lateness() >= 1 - _HELD_SHARE if test_from_s is None else ~learnt
+
+    lasted_s = np.concatenate([each.uses.end_s - each.uses.start_s for each in examples])
+    leak_s = _leak_s(classes, labels[learnt], lasted_s[learnt]) if leak_s is None else leak_s
+    rule = examples[0].rule
+    rules = {
+        "step_ms": round(1000 * step_s),
+        "gap_ms": round(1000 * max(rule.gap_s, step_s)),
+        "fewest": rule.fewest,
+        "leak_ms": round(1000 * checked_leak_s(leak_s)),
+        "most_ml_s": most_ml_s,
+        "method": method,
+    }
+    notes = [note for each in examples for note in each.notes]
+    if max(own_steps_s) > 1.5 * min(own_steps_s):
+        notes.append(f"the files have different times between readings; the model uses the longest, {step_s:g} s")
+    models: dict[str, Model] = {}
+    tested = {}
+    if compare and held.any():
+        models = _fit(lessons.only(~held), classes, rules, METHODS, states, seed)
+        tested = _compare(models, lessons.only(held))
+    advance(0.7)
+    if not models or test_from_s is None:
+        models = _fit(lessons.only(learnt), classes, rules, [method], states, seed)
+    advance(0.3)
+    return Trained(models[method], counts, tested, notes)
+
+
+def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:
+    spelt: dict[str, str] = {}
+    spellings = {name: spelt.setdefault(fold(name), name) for name in dict.fromkeys(names)}
+    classes = list(spelt.values())
+    if len(classes) < 2:
+        raise MotewiseError("there is only one class; give a file for each of two or more, or a trace with --labels")
+    if len(classes) > MOST_CLASSES:
+        raise MotewiseError(f"there are {len(classes)} classes, and the limit is {MOST_CLASSES}; merge some")
+    for name in classes:
+        if not (0 < len(name) <= _MOST_NAME and name.isprintable()):
+            raise MotewiseError(f"class {quoted(name)}: give it a name of 1 to {_MOST_NAME} printable characters")
+    numbers = {name: classes.index(spelling) for name, spelling in spellings.items()}
+    return classes, np.array([numbers[name] for name in names])
+
+
+def _leak_s(classes: list[str], labels: np.ndarray, lasted_s: np.ndarray) -> float:
+    """Watering the garden for two hours is no leak, if it is one of the classes."""
+    long_s = [np.percentile(lasted_s[labels == at], 98) for at, name in enumerate(classes) if fold(name) != LEAK]
+    return min(max(_USUAL_LEAK_S, 1.5 * float(max(long_s))), MOST_LEAK_S)
+
+
+def _fit(
+    lessons: _Lessons, classes: list[str], rules: dict[str, object], methods: Sequence[str], states: int, seed: int
+) -> dict[str, Model]:
+    labels = lessons.labels
+    step_labels = np.repeat(labels, np.diff(lessons.bounds))
+    top_ml_s = max(float(np.percentile(lessons.flows_ml_s[step_labels == at], 99)) for at in range(len(classes)))
+    top_ml_s = float(f"{top_ml_s or lessons.flows_ml_s.max():.4g}")
+    described = describe(scale_flows(lessons.flows_ml_s, top_ml_s), lessons.bounds)
+    bank = [_blurred(hmm) for hmm in train_bank(described.symbols, described.bounds, labels, states, END + 1)]
+    models = {}
+    for method in methods:
+        meta = {"classes": classes, "events": rules | {"top_ml_s": top_ml_s, "method": method}}
+        models[method] = Model("events", meta)
+        store_bank(bank, models[method], BANK)
+
+    rng = np.random.default_rng(seed)
+    copies = min(_COPIES, _MOST_COPIED_ROWS // len(labels))
+    versions = [described, *(_varied(lessons, top_ml_s, rng) for _ in range(copies))]
+    inputs = np.concatenate([network_inputs(models[methods[0]], version)[0] for version in versions])
+    # Rare classes count for somewhat more, and so do late uses: fixtures and habits drift.
+    weights = np.bincount(labels)[labels] ** -0.3 * np.exp(1.5 * lessons.lateness())
+    for method, model in models.items():
+        columns, as_paper = _DESIGNS[method]
+        told = np.zeros_like(inputs)  # a constant input is ignored
+        told[:, columns] = inputs[:, columns]
+        network = train_network(
+            told,
+            np.tile(labels, len(versions)),
+            hidden=(32,) if as_paper else (32, 16),
+            activation="sigmoid" if as_paper else "relu",
+            rate=0.03 if as_paper else 0.01,
+            decay=3e-4 if as_paper else 7e-3,
+            weights=np.tile(weights, len(versions)),
+            batch=_BATCH,
+            epochs=min(200, max(3, math.ceil(_UPDATES * _BATCH / len(told)))),
+            seed=seed,
+        )
+        quantise(network, model, NETWORK, told)
+    return models
+
+
+def _blurred(hmm: Hmm) -> Hmm:
+    """Share each level's probability with its neighbours, since the water pressure is never quite the same."""
+    blur = np.exp(-0.5 * ((np.arange(LEVELS)[:, None] - np.arange(LEVELS)) / _BLUR_LEVELS) ** 2)
+    blur[0, 1:] = blur[1:, 0] = 0  # no flow is not a little flow
+    emissions = hmm.emissions.copy()
+    emissions[:, :END] = emissions[:, :END] @ np.kron(blur / blur.sum(axis=1, keepdims=True), np.eye(END // LEVELS))
+    return Hmm(hmm.transitions, emissions)
+
+
+def _varied(lessons: _Lessons, top_ml_s: float, rng: np.random.Generator) -> Described:
+    """Each use a little stronger or weaker, and longer or shorter between its first and last three steps."""
+    lengths = np.diff(lessons.bounds)
+    middles = lengths - 6
+    stretched = np.clip(middles * np.exp(0.15 * rng.standard_normal(len(lengths))), 1, MOST_STEPS - 6).astype(np.int64)
+    extra = np.where(middles > 2, stretched - middles, 0)
+    bounds = np.append(0, np.cumsum(lengths + extra))
+    use = np.repeat(np.arange(len(lengths)), lengths + extra)
+    places = np.arange(bounds[-1]) - bounds[use]
+    within = np.clip(places - 3, 0, stretched[use])
+    places -= np.where(extra[use] != 0, within - within * middles[use] // stretched[use], 0)
+    gains = np.exp(0.05 * rng.standard_normal(len(lengths)))
+    return describe(scale_flows(lessons.flows_ml_s[lessons.bounds[use] + places] * gains[use], top_ml_s), bounds)
+
+
+def _compare(models: dict[str, Model], held: _Lessons) -> dict[str, Confusion]:
+    first = next(iter(models.values()))
+    described = describe(scale_flows(held.flows_ml_s, first.meta["events"]["top_ml_s"]), held.bounds)
+    answers = {HMM_ALONE: network_inputs(first, described)[1].argmin(axis=1)}
+    answers |= {method: recognise(model, described)[0] for method, model in models.items()}
+    return {method: Confusion.of(first.meta["classes"], held.labels, named) for method, named in answers.items()}
