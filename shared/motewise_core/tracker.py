@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from motewise_core.sighting import Sighting
 
 _HOLD_MS = const(8000)  # from a vehicle's last node until its pass is final: time for retries and for rivals
+_USUAL_DKMH = const(450)  # until vehicles have been timed
 _FADE_MS = const(30000)
 _RARE_Q4 = const(8)
 _MOST_WORK = const(192)  # tracks tried in one `advance`, times nodes; further sightings wait for the next
@@ -50,11 +51,11 @@ class Tracker:
 
     def __init__(self, model: "Model", layout: "dict[str, Any]") -> None:
         self._nodes = nodes = Nodes(layout, len(model.meta["classes"]), model.meta["tracker"].get("level_q4", 0))
-        self._lines = Lines(nodes, PACE_DKMH // model.meta["tracker"]["usual_dkmh"])
+        self._lines = Lines(nodes, PACE_DKMH // _USUAL_DKMH)
         self._classifier = Classifier(model.meta["tracker"], nodes.classes)
         self._half_dm = abs(layout["zone_cm"][1] - layout["zone_cm"][0]) // 20
         self._ends_dm = (min(nodes.x_dm), max(nodes.x_dm))
-        self._keep_ms = ((self._ends_dm[1] - self._ends_dm[0]) * SLOWEST >> 8) + 2 * _HOLD_MS
+        self._keep_ms = min((self._ends_dm[1] - self._ends_dm[0]) * SLOWEST >> 8, 600_000) + 2 * _HOLD_MS
         self._bids = array("h", bytes(4 * nodes.slots))
         self._fresh: list[int] = []
         self._leaving: list[tuple[int, int, int]] = []

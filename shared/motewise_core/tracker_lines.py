@@ -1,7 +1,7 @@
 """Candidate tracks: straight lines through the nodes' sightings, each scored against "all of it is noise".
 
 A line is its time at the middle of the zone and its pace, in 1/256 ms per decimetre, negative towards
-smaller x. Paces stay under 2^14 and positions under 2^15, so that their products fit.
+smaller x. Positions stay within 10 km, so that the slowest pace times any of them is under 2^30.
 """
 
 from array import array
@@ -11,7 +11,7 @@ from motewise_core.tracker_nodes import NEVER_MS, Nodes, log_q6, misfit_q4
 from motewise_core.viper import const
 
 PACE_DKMH = const(921600)  # pace times speed in 0.1 km/h
-SLOWEST = const(11520)  # 8 km/h
+SLOWEST = const(10240)  # 9 km/h
 _FASTEST = const(576)  # 160 km/h
 _APART_DM = const(25)  # nodes closer than this along the road cannot time a vehicle
 _MOST_SEEDS = const(12)
@@ -21,11 +21,11 @@ _ODD_WIDTH_Q6 = const(80)
 _HIT_Q4 = const(64)
 _LONE_Q4 = const(6)
 _LONE_MISS_Q4 = const(16)
-_PAIR_Q4 = const(48)
+_PAIR_Q4 = const(32)
 _PACE_Q6 = const(32)
 _MASKED_Q4 = const(6)
 _SHARED_Q4 = const(8)
-_MISS_Q4 = const(14)
+_MISS_Q4 = const(12)
 _MERIT_Q4 = const(12)
 _WIDTH_Q4 = const(7)
 _LEVEL_Q4 = const(32)
@@ -49,7 +49,7 @@ class Lines:
         self.table = array("h", bytes(2 * rows * self.stride))
         self.time_ms = array("i", bytes(4 * rows))
         self.pace = array("h", bytes(2 * rows))
-        self.span_dm = array("H", bytes(2 * rows))  # between its outer sightings; 0 if the pace is a guess
+        self.span_dm = array("i", bytes(4 * rows))  # between its outer sightings; 0 if the pace is a guess
         self.base_q4 = array("h", bytes(2 * rows))  # its cost, but for silent nodes
         self.review_ms = array("i", bytes(4 * rows))  # when the next of its nodes is overdue
         self.level_q4 = array("h", bytes(2 * rows))
@@ -157,7 +157,7 @@ class Lines:
     def _spread_ms(self, track: int, slot: int) -> int:
         # Speeds drift, so that a long track strays further from its line.
         drift_ms = abs(self.pace[track]) * (self.span_dm[track] >> 4) >> 12
-        return self.nodes.spread_ms(slot) + drift_ms
+        return self.nodes.spread_ms(slot) + min(drift_ms, 1000)
 
     def fit(self, track: int, members: bytearray) -> None:
         """Reweighted least squares, on residuals and on x in 1/128 of the span, so that the sums stay small."""

@@ -104,10 +104,15 @@ class Nodes:
     def place_for(self, node: int, time_ms: int, odds_q4: int) -> int:
         """A free slot, else that of a spent or less likely sighting; 0 if this one is not worth keeping."""
         held = self.held[node]
+        for slot in held:
+            apart_ms = abs(self.time_ms[slot] - time_ms)
+            if apart_ms < self.width_ms[slot]:  # the same peak again: sent twice, or judged better on a second look
+                if odds_q4 > self.odds_q4[slot] + 8 and not self.spent[slot]:
+                    return slot
+                if apart_ms < _SAME_MS:
+                    return 0
         weakest = 0
         for slot in held:
-            if abs(self.time_ms[slot] - time_ms) < _SAME_MS:
-                return 0
             worth_q4 = -129 if self.spent[slot] else self.odds_q4[slot]
             if worth_q4 <= odds_q4:
                 weakest, odds_q4 = slot, worth_q4 - 1
