@@ -25,7 +25,7 @@ ROADS = (
     Road(minutes=30, per_hour=200, mix=MIX, snr_db=22, speed_kmh=(15, 110), seed=2),
     Road(minutes=60, per_hour=0, distractors_per_hour=180, seed=3),
 )
-STREETS = 3000
+STREETS = 5000
 
 
 def generated(road: Road) -> Example:
@@ -40,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("-o", "--out", type=Path, default=STARTER_FILE)
     out = parser.parse_args().out
-    model = Model("road", {"signal": default_signal(), "classes": []})
+    model = Model("road", {"signal": default_signal(), "classes": [], "tracker": {}})
     pretrain_follower(model, [generated(road) for road in ROADS], STREETS)
     save_model(model, out)
     print(f"{out}: {out.stat().st_size} bytes")

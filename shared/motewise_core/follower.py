@@ -19,6 +19,7 @@ _DOUBT_MS = const(600_000)  # each such time with no vehicle halves that number
 _SURE_Q4 = const(3 << 4)  # odds from which a sighting teaches the node what this road's vehicles are like
 _BETTER_Q4 = const(1 << 4)  # a weak sighting is sent again if its odds rise by this
 _MASKED_Q4 = const(4 << 4)  # a floor this close to the usual vehicle hides passes
+_QUEUE_Q4 = const(10 << 4)  # idling engines: a floor within this of the usual vehicle, and this much over its own past
 _SUSTAINED_MS = const(15_000)
 _SHORTEST_NAP = const(4)  # slices; any less is all settling
 
@@ -49,6 +50,7 @@ class Follower:
         self._class_costs_q8 = array("i", bytes(4 * classes))
         self._steps = LONGEST_BRIDGE + 1
         self._masked_ms = 0
+        self._settled_q16 = 0  # the floor over about the last four minutes, leaving out sustained sound
 
     def hear(self, levels_q4: array, now_ms: int) -> bool:
         """Take the slice that ended at `now_ms`. True if `sighting` is new."""
@@ -61,10 +63,15 @@ class Follower:
         if self._unseen_ms > _DOUBT_MS:
             self._unseen_ms = 0
             trends[USUAL_COUNT] >>= 1
-        if trends[USUAL_Q4] - self.floor_q4 < _MASKED_Q4:
+        margin_q4 = trends[USUAL_Q4] - self.floor_q4
+        risen_q4 = self.floor_q4 - (self._settled_q16 >> 12)
+        if not self._settled_q16:
+            self._settled_q16 = self.floor_q4 << 12
+        elif margin_q4 < _MASKED_Q4 or margin_q4 < _QUEUE_Q4 < risen_q4:
             self._masked_ms = min(self._masked_ms + steps * self._slice_ms, _SUSTAINED_MS)
         else:
             self._masked_ms = 0
+            self._settled_q16 += 2 * steps * risen_q4
         self.sustained = self._masked_ms == _SUSTAINED_MS
         return found and self._sight(now_ms)
 
@@ -113,11 +120,20 @@ class Follower:
             for index in range(len(sighting.class_costs_q4)):
                 sighting.class_costs_q4[index] = min(self._class_costs_q8[index] >> 4, 255)
         if odds_q4 >= _SURE_Q4:
-            trends = self._trends
-            trends[USUAL_COUNT] = count = min(trends[USUAL_COUNT] + 1, MOST_USUAL)
-            trends[USUAL_Q4] += (peaks.top_q4 - trends[USUAL_Q4] + (count >> 1)) // (count + 1)
-            width_q4 = min((sighting.width_ms << 4) // self._slice_ms, WIDEST_Q4)
-            trends[USUAL_WIDTH_Q4] += (width_q4 - trends[USUAL_WIDTH_Q4] + (count >> 1)) // (count + 1)
-            self._masked_ms = self._unseen_ms = 0
-            self.sustained = False
+            self._learn()
         return True
+
+    def _learn(self) -> None:
+        """Move the usual vehicle towards the one just sighted."""
+        trends = self._trends
+        louder_q4 = self._peaks.top_q4 - trends[USUAL_Q4]
+        if trends[USUAL_COUNT] < MOST_USUAL >> 1 or louder_q4 < _MASKED_Q4:
+            self._masked_ms = 0
+            self.sustained = False
+        elif self._masked_ms:
+            return  # a lorry heard through a downpour says nothing of the cars
+        self._unseen_ms = 0
+        trends[USUAL_COUNT] = count = min(trends[USUAL_COUNT] + 1, MOST_USUAL)
+        wider_q4 = min((self.sighting.width_ms << 4) // self._slice_ms, WIDEST_Q4) - trends[USUAL_WIDTH_Q4]
+        trends[USUAL_Q4] += (louder_q4 + (count >> 1)) // (count + 1)
+        trends[USUAL_WIDTH_Q4] += (wider_q4 + (count >> 1)) // (count + 1)

@@ -55,7 +55,7 @@ def peak_lessons(model: Model, tracks: list[Track], rng: np.random.Generator) ->
 
 def _belief(track: Track, rng: np.random.Generator) -> np.ndarray:
     """What a node might take the usual level and width to be, and from how many vehicles. Now and then it is wrong."""
-    count = rng.choice([0, rng.integers(1, MOST_USUAL), MOST_USUAL], p=(0.2, 0.2, 0.6))
+    count = rng.choice([0, int(rng.integers(1, MOST_USUAL)), MOST_USUAL], p=(0.2, 0.2, 0.6))
     doubt = 1 if rng.random() < 0.06 else 1 / (1 + count)
     level_q4 = track.usual_q4 + 16 * rng.normal(0, np.hypot(14 * doubt, 2))
     width = track.usual_width ** (1 - doubt) * 4**doubt * np.exp(rng.normal(0, 0.15))

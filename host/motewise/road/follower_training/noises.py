@@ -40,7 +40,7 @@ class Noises:
         """What the power of steady noise is multiplied by, from being measured over so short a time."""
         return self._rows(self._speckle, slices)
 
-    def drift(self, slices: int, columns: int, memory: int) -> np.ndarray:
+    def drift(self, slices: int, columns: int, memory: int | np.integer) -> np.ndarray:
         """[slices, columns] of unit variance. `memory` is 0 for white, up to 3 for a swell of about two seconds."""
         return self._rows(self._drifts[memory], slices)[:, self._rng.integers(64, size=columns)]
 
@@ -50,9 +50,17 @@ class Noises:
         amounts = self._rng.standard_normal((count, 12)) * shares * (spread_db * np.sqrt(2 / np.sum(shares**2)))
         return amounts.astype(np.float32) @ self._cosines
 
-    def shimmer_db(self, slices: int, spread_db: float, memory: int) -> np.ndarray:
+    def shimmer_db(self, slices: int, spread_db: float, memory: int | np.integer) -> np.ndarray:
         """[slices, bands]: a colour that keeps changing."""
         return self.drift(slices, 8, memory) @ self._cosines[:8] * np.float32(spread_db / 2)
+
+    def grain(self, slices: int) -> np.ndarray:
+        """The restless colour of a real source. Vehicles and noise share it, so that it cannot tell them apart."""
+        rng = self._rng
+        unrest = max(rng.uniform(-0.3, 1.5), 0)
+        grain_db = self.shimmer_db(slices, unrest * rng.uniform(0.6, 1.2), rng.integers(1, 3))
+        grain_db += self.drift(slices, self.bands, 1) * np.float32(unrest * rng.uniform(0.4, 1.1))
+        return to_power(grain_db)
 
     def background(self, slices: int) -> np.ndarray:
         """Spells of one sound after another, each with a whole power of about 1."""
@@ -63,6 +71,8 @@ class Noises:
             length = min(int(rng.integers(100, _LONGEST_SPELL)), left)
             recorded = rng.random() < min(0.55, len(self._background_q4) / (10 * _LONGEST_SPELL))
             power = self._recorded(length) if recorded else self._invented(length)
+            if not recorded or rng.random() < 0.6:
+                power *= self.grain(length)
             typical = np.partition(power.sum(axis=1), 2 * length // 3)[2 * length // 3]
             spells.append(power * np.float32(10 ** rng.normal(0, 0.3) / typical))
             left -= length
@@ -94,12 +104,12 @@ class Noises:
         rng = self._rng
         shape_db = self._white_db + self._places * np.float32(rng.uniform(-55, 10)) + self.colour_db(1, 6)
         unrest_db = rng.exponential(0.9) * self.drift(slices, 1, rng.choice(4, p=(0.3, 0.35, 0.25, 0.1)))
-        power = to_power(shape_db - shape_db.max() + unrest_db + self.shimmer_db(slices, rng.exponential(0.8), 1))
+        power = to_power(shape_db - shape_db.max() + unrest_db + self.shimmer_db(slices, rng.exponential(0.3), 1))
         if rng.random() < 0.55:  # birds, insects or drips
             call_db = self._hump_db(rng.uniform(0.4, 1), rng.uniform(0.05, 0.3), rng.uniform(15, 50))
             call_db = call_db + np.float32(rng.uniform(0, 25)) + self.shimmer_db(slices, rng.uniform(1, 6), 0)
             power += self._pulses(slices)[:, None] * to_power(call_db + 3 * self.drift(slices, 1, 1))
-        if rng.random() < 0.15:  # everything surges together, as behind a recorder's gain control
+        if rng.random() < 0.18:  # everything surges together, as behind a recorder's gain control
             swell = np.tanh(rng.uniform(0.5, 2) * (self.drift(slices, 1, rng.integers(1, 4)) + rng.uniform(-0.5, 1)))
             power *= to_power(_ring(np.ascontiguousarray(swell), 0.5) * rng.uniform(1.5, 6))
         return power * self.speckle(slices)

@@ -31,6 +31,7 @@ class Streets:
         times, widths, loudness_db, usual_width = self._traffic()
         chosen = rng.integers(len(self._classes), size=len(times))
         spectra_db = self._spectra_db[chosen] + self._noises.colour_db(len(times), _COLOUR_DB)
+        spectra_db += self._noises.colour_db(1, rng.exponential(2), 1.5)
         spectra_db += rng.standard_normal((len(times), 2), np.float32) @ (6 * extremes(self._noises.bands))
         spectra_db += loudness_db[:, None] - to_decibels(to_power(spectra_db).sum(axis=1, keepdims=True))
         power = self._passes(times, widths, to_power(spectra_db))
@@ -54,10 +55,10 @@ class Streets:
     def _traffic(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """Each vehicle's time, width and loudness, and the usual width, for a random kind of road."""
         rng = self._rng
-        usual_m_s = np.exp(rng.normal(np.log(12), 0.2) if rng.random() < 0.6 else rng.uniform(np.log(3), np.log(36)))
+        usual_m_s = np.exp(rng.normal(np.log(12), 0.2) if rng.random() < 0.5 else rng.uniform(np.log(2.7), np.log(36)))
         setback_m = rng.uniform(4.5, 10)
         headway_s = np.exp(rng.uniform(np.log(4), np.log(40))) * max(1, 8 / usual_m_s)
-        platoon = rng.choice([0, 0.4])
+        platoon = rng.choice([0, 0.4, 0.7], p=(0.5, 0.4, 0.1))
         spread = rng.triangular(0.1, 0.2, 0.6)
         vehicles = []
         time_s = rng.exponential(headway_s)
@@ -81,12 +82,10 @@ class Streets:
         nearness = np.maximum(np.diff(bearing, axis=0) * widths, 1e-7)  # 1 / (1 + along²), averaged over the slice
         # Long vehicles fall off more slowly than a point does, and soft ground makes any fall off faster.
         nearness **= rng.uniform(0.85, 1.2, count).astype(np.float32)
-        for memory, most_db in ((0, 0.35), (1, 0.6), (2, 0.15)):
-            spreads_db = np.minimum(rng.exponential(most_db, count), 2.5).astype(np.float32)
+        for memory, mean_db in ((0, 0.35), (1, 0.6), (2, 0.15)):
+            spreads_db = np.minimum(rng.exponential(mean_db, count), 2.5).astype(np.float32)
             nearness *= to_power(noises.drift(STREET_SLICES, count, memory) * spreads_db)
         # Doppler shift and the exhaust make the way out sound unlike the way in.
         lean = np.clip(noises.colour_db(count, 0.08, 0.3), -0.5, 0.5)
         power = nearness @ spectra + (nearness * np.sin(bearing[1:])) @ (spectra * lean)
-        shimmer_db = noises.shimmer_db(STREET_SLICES, rng.uniform(0.3, 1.4), rng.integers(1, 3))
-        shimmer_db += noises.drift(STREET_SLICES, noises.bands, 1) * np.float32(rng.uniform(0.2, 1.2))
-        return power * to_power(shimmer_db) * noises.speckle(STREET_SLICES)
+        return power * noises.grain(STREET_SLICES) * noises.speckle(STREET_SLICES)
