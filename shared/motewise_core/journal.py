@@ -54,7 +54,7 @@ FLOW_BODY = "<IIbBB"  # duration_ms, volume_ml, class, confidence, leak
 
 SYNC_MS = 60_000  # littlefs erases a block for each append, so this sets the wear as well as the loss
 SEGMENT_BYTES = 16_320  # four blocks, less littlefs's pointers
-RESERVE_KB = 192  # left free, for `flash` and for wear levelling
+RESERVE_KB = 256  # left free, for `flash` and for wear levelling
 MOST_SEGMENTS = 256
 _FEWEST_SEGMENTS = 4
 _MOST_HELD_BYTES = 400  # keeps allocations small; a minute of 3,900 vehicles an hour

@@ -9,7 +9,7 @@ CLASSES = ["light", "heavy", "自転車"]
 class Flash:
     """A journal store with littlefs's appetite: whole 4 kB blocks, less their pointers, out of 2 MB."""
 
-    def __init__(self, other_kb=200):
+    def __init__(self, other_kb=240):
         self.files = {}
         self.appends = 0
         self.broken = False

@@ -42,7 +42,7 @@ def test_fourteen_days_of_a_busy_road_fit_a_stock_board_with_sixteen_nodes(log):
 
 
 def test_a_full_journal_drops_the_oldest_and_the_log_shows_no_coverage_there(log):
-    rig = Rig(drift_ppm=100, flash=Flash(other_kb=1760))
+    rig = Rig(drift_ppm=100, flash=Flash(other_kb=1696))
     rig.connect()
     rig.run(2 * DAY_S, 10)
     assert rig.connect().latest.flags & telemetry.FLAG_JOURNAL_FULL

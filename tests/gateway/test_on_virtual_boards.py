@@ -15,6 +15,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import soundfile
+from scipy.signal import correlate
 
 from motewise.check import FAIL, check
 from motewise.link import connect
@@ -224,10 +225,9 @@ def test_a_raw_clip_is_what_the_microphone_heard(cli, cluster, scene, tmp_path):
     done = cli("record", tmp_path / "clip.wav", "--clip", 0.2, "--port", cluster.nodes[1].port)
     clip, rate_hz = soundfile.read(tmp_path / "clip.wav")
     assert (len(clip), rate_hz) == (3200, 16000) and "no samples dropped" in done.stdout
-    from scipy.signal import correlate
-
     played = soundfile.read(scene[0] / "node1.wav")[0]
-    start = correlate(np.diff(played), np.diff(clip), "valid").argmax()
+    power = correlate(played**2, np.ones(3200), "valid")  # or a loud vehicle would match better than the truth
+    start = (correlate(played, clip - clip.mean(), "valid") / np.sqrt(power)).argmax()
     assert np.corrcoef(played[start : start + 3200], clip)[0, 1] > 0.95
 
 
