@@ -222,6 +222,7 @@ def test_record_takes_piped_keys_and_never_overwrites(cli, cluster, scene, tmp_p
 
 def test_a_raw_clip_is_what_the_microphone_heard(cli, cluster, scene, tmp_path):
     cluster.speed = 2
+    cluster.nodes[1].hardware.microphone.gain = 4  # lifts a quiet road clear of the microphone's own noise
     done = cli("record", tmp_path / "clip.wav", "--clip", 0.2, "--port", cluster.nodes[1].port)
     clip, rate_hz = soundfile.read(tmp_path / "clip.wav")
     assert (len(clip), rate_hz) == (3200, 16000) and "no samples dropped" in done.stdout

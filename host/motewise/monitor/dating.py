@@ -20,6 +20,7 @@ _HOST_ERROR_MS = 200
 _CHIP_ERROR_MS = 2000
 _REBOOT_MS = SYNC_MS + 30_000  # what RAM held, a watchdog's patience, and booting
 _NEAR_MS = 600_000
+_NEVER_MS = 1 << 62
 
 
 class Fix(NamedTuple):
@@ -150,7 +151,7 @@ def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
     for index, run in enumerate(runs):
         # The head reads its chip just after the moment that a host names, and only then sets it.
         settings = sorted(run.host)
-        for uptime_ms in sorted([*run.chip, math.inf]):  # type: ignore[list-item]
+        for uptime_ms in [*sorted(run.chip), _NEVER_MS]:
             while settings and settings[0] <= uptime_ms:
                 told_ms = settings.pop(0)
                 if uptime_ms - told_ms < SYNC_MS:
