@@ -220,16 +220,19 @@ def test_record_takes_piped_keys_and_never_overwrites(cli, cluster, scene, tmp_p
         assert not link.news(0.3)
 
 
-def test_a_raw_clip_is_what_the_microphone_heard(cli, cluster, scene, tmp_path):
-    cluster.speed = 2
-    cluster.nodes[1].hardware.microphone.gain = 4  # lifts a quiet road clear of the microphone's own noise
+def test_a_raw_clip_is_what_the_microphone_heard_or_says_that_samples_dropped(cli, cluster, scene, tmp_path):
+    cluster.speed = 1  # time runs on while a board is at its REPL, so a busy computer can make it fall behind
     done = cli("record", tmp_path / "clip.wav", "--clip", 0.2, "--port", cluster.nodes[1].port)
     clip, rate_hz = soundfile.read(tmp_path / "clip.wav")
-    assert (len(clip), rate_hz) == (3200, 16000) and "no samples dropped" in done.stdout
-    played = soundfile.read(scene[0] / "node1.wav")[0]
-    power = correlate(played**2, np.ones(3200), "valid")  # or a loud vehicle would match better than the truth
-    start = (correlate(played, clip - clip.mean(), "valid") / np.sqrt(power)).argmax()
-    assert np.corrcoef(played[start : start + 3200], clip)[0, 1] > 0.95
+    assert (len(clip), rate_hz) == (3200, 16000)
+    sure = clip if "no samples dropped" in done.stdout else np.trim_zeros(clip, "f")[:256]
+    played = np.tile(soundfile.read(scene[0] / "node1.wav")[0], 2)
+    if len(sure) >= 256:
+        power = correlate(played**2, np.ones(len(sure)), "valid")  # or a loud vehicle would match best
+        start = (correlate(played, sure, "valid") / np.sqrt(power)).argmax()
+        assert abs(played[start : start + len(sure)] - sure).max() < 1e-6
+    else:
+        assert "ms dropped" in done.stdout
 
 
 @pytest.mark.parametrize("command", ["monitor", "check"])

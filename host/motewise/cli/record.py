@@ -61,5 +61,7 @@ def _clip(output: Path, seconds: float, port: str | None) -> None:
     clip = record_clip(output, seconds, port)
     if clip.duration_s < seconds - 0.01:
         print(f"note: the node's RAM holds only {clip.duration_s:.1f} s of the {seconds:g} s", file=sys.stderr)
-    dropped = f"{clip.lost_ms} ms dropped, and are silence in the file" if clip.lost_ms else "no samples dropped"
+    dropped = "no samples dropped" if clip.whole else "the node fell behind, so samples may have dropped"
+    if clip.lost_ms:
+        dropped = f"about {clip.lost_ms} ms dropped, and are silence in the file"
     print(f"Wrote {clip.duration_s:.2f} s to {output}, peak {clip.peak_dbfs:.0f} dBFS; {dropped}.")

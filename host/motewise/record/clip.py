@@ -8,12 +8,14 @@ from motewise.errors import MotewiseError
 from motewise.output import whole_file
 
 MOST_SECONDS = 30
+_SAFE_LAG_SAMPLES = 3500  # of the driver's 4864: near that, its reckoning of a loss can be a block out
 
 
 class Clip(NamedTuple):
     duration_s: float  # less than was asked for if the node's RAM ran out
     lost_ms: int  # audio that dropped; the file has silence there
     peak_dbfs: float
+    whole: bool  # the node stayed well within its buffer, so nothing can have dropped unnoticed
 
 
 def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Clip:
@@ -39,18 +41,19 @@ def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Cl
         board.run(Path(__file__).with_name("clip_agent.py").read_text(encoding="utf-8"))
         printed = board.run(f"capture({folder!r}, {float(seconds)})")
     try:
-        first, *lines = printed.split(b"\n")[:-1]
+        first, lag, *lines = filter(bytes.strip, printed.split(b"\n"))
         rate_hz, lost_ms, blocks = int(first), 0, []
-        for lost, checksum, coded in map(bytes.split, filter(bytes.strip, lines)):
+        for lost, checksum, coded in map(bytes.split, lines):
             data = binascii.a2b_base64(coded)
             if binascii.crc32(data) != int(checksum):
                 raise ValueError
             lost_ms += int(lost)
             blocks += [np.zeros(int(lost) * rate_hz // 1000, np.int32), np.frombuffer(data, "<i4")]
+        whole = not lost_ms and int(lag) * rate_hz < 1000 * _SAFE_LAG_SAMPLES
         words = np.concatenate(blocks)[: round(seconds * rate_hz)]
     except ValueError as error:
         raise MotewiseError(f"{port}: the clip was damaged on its way; check the cable and try again") from error
     with whole_file(path) as draft:
         soundfile.write(draft, words, rate_hz, "PCM_24")
     peak = np.ptp((words >> 8).astype(float)) / 2**24 if len(words) else 0
-    return Clip(len(words) / rate_hz, lost_ms, 20 * np.log10(peak) if peak else -np.inf)
+    return Clip(len(words) / rate_hz, lost_ms, 20 * np.log10(peak) if peak else -np.inf, whole)

@@ -3,6 +3,7 @@
 # mypy: ignore-errors
 
 import gc
+import time
 from array import array
 from binascii import b2a_base64, crc32
 
@@ -11,7 +12,7 @@ _SPARE_BYTES = 16_000
 
 
 def capture(folder: str, seconds: float) -> None:
-    """Print the rate, then a line per block: the milliseconds lost before it, its CRC-32 and its words."""
+    """Print the rate, the worst lag, then a line per block: milliseconds lost before it, CRC-32 and words."""
     from motewise_device.boot import read_config
     from motewise_device.node_program import open_microphone
 
@@ -29,10 +30,14 @@ def capture(folder: str, seconds: float) -> None:
     lost_ms = [0] * len(blocks)
     gc.collect()
     microphone.start()
+    started_ms, lag_ms = time.ticks_ms(), 0
     for index in range(len(blocks)):
         lost_ms[index] = microphone.read(blocks[index])
+        heard_ms = (index + 1) * BLOCK_WORDS * 10 // (rate_hz // 100)
+        lag_ms = max(lag_ms, time.ticks_diff(time.ticks_ms(), started_ms) - heard_ms)
         if index & 127 == 127:
             print()  # the host gives up on a silent board
     microphone.stop()
+    print(lag_ms)
     for index in range(len(blocks)):
         print(lost_ms[index], crc32(blocks[index]), b2a_base64(blocks[index]).decode(), end="")
