@@ -26,7 +26,7 @@ from motewise.synth import Road, Scene, street, synthesise
 _TRAIN = Road(minutes=10, per_hour=360, most_at_once=2, seed=1)
 _STREET = Road(minutes=6, per_hour=300, most_at_once=2, seed=2)
 _HOUR = Road(minutes=60, per_hour=260, mix={"light": 0.85, "heavy": 0.15}, most_at_once=2, seed=3)
-_START = datetime.fromisoformat("2027-03-02 07:30+00:00")
+_START = datetime.fromisoformat("2027-03-02 08:00+00:00")
 _REMARK = "A demonstration: the street, its sound and its date are synthetic."
 
 

@@ -2,18 +2,35 @@
 
 import math
 import sys
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 from motewise.cli._roadside import PortName, SiteFile, stop_on_signals
+from motewise.errors import MotewiseError
 
 
 def register(app: typer.Typer) -> None:
     app.command()(monitor)
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _subscribe(url: str, log: Path, once: bool, seconds: float) -> None:
+    from motewise.mqtt import Broker, collect
+
+    got = collect(Broker.from_url(url), log, once=once, seconds=seconds, stop=stop_on_signals(), say=_tell)
+    _tell(f"Logged {got.records} new records from {got.gateways} gateway{'s' * (got.gateways != 1)} in {log}.")
+    if got.behind:
+        _tell(f"Still incomplete: {', '.join(got.behind)}. Subscribe again while its gateway is publishing.")
+    if got.skipped:
+        _tell(f"Skipped {got.skipped} messages or records that could not be read.")
 
 
 def monitor(
@@ -36,11 +53,21 @@ def monitor(
             help="Only date the log's undated passes: when the head was switched on, in the site's time zone.",
         ),
     ] = None,
+    mqtt: Annotated[
+        str | None, Option(metavar="URL", help="Also publish to this broker: mqtt://host or mqtts://host:port/prefix.")
+    ] = None,
+    subscribe: Annotated[
+        str | None, Option(metavar="URL", help="In place of a head, log every gateway that publishes to this broker.")
+    ] = None,
 ) -> None:
     """Fetch the head's journal into a log, then show and log passes as they come."""
+    if subscribe is not None:
+        if mqtt or port or switched_on or site_file != Path("site.toml"):
+            raise MotewiseError("--subscribe reads no head; leave out the site, --port, --mqtt and --switched-on")
+        return _subscribe(subscribe, log, once, math.inf if seconds is None else seconds)
     from zoneinfo import ZoneInfo
 
-    from motewise.log import open_log
+    from motewise.log import SiteInfo, open_log
     from motewise.monitor import date_run
     from motewise.monitor import monitor as run
     from motewise.monitor.view import live_view, summary_lines
@@ -54,6 +81,12 @@ def monitor(
         print(f"Dated {dated.passes} passes in {dated.duration_ms / 3_600_000:.2f} hours from {when}.")
         return
     seconds = 0 if once else math.inf if seconds is None else seconds
-    with live_view(site) as view:
-        summary = run(site, log, port, seconds=seconds, stop=stop_on_signals(), observers=[view])
+    with ExitStack() as stack:
+        observers: list[Any] = []
+        if mqtt is not None:
+            from motewise.mqtt import Broker, Publisher
+
+            observers.append(stack.enter_context(Publisher(log, SiteInfo.of(site), Broker.from_url(mqtt), _tell)))
+        observers.append(stack.enter_context(live_view(site)))
+        summary = run(site, log, port, seconds=seconds, stop=stop_on_signals(), observers=observers)
     print(*summary_lines(site, summary), sep="\n", file=sys.stderr)

@@ -74,7 +74,10 @@ class Coverage(NamedTuple):
 
 
 class Undated(NamedTuple):
-    """A run of the head that power cuts left without a date. It lay somewhere between the two bounds."""
+    """A run of the head that power cuts left without a date. It lay somewhere between the two bounds.
+
+    So is a replayed recording with no start time. Its source's Health and Level times then count from its start.
+    """
 
     serial: int
     earliest_ms: int | None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from motewise.errors import MotewiseError
-from motewise.log import Coverage, FlowEvent, Log, Pass, Record, Undated
+from motewise.log import Coverage, FlowEvent, Health, Level, Log, Pass, Record, Undated
 
 _ERROR_MS = 300_000  # a note in minutes, and a week's drift
 
@@ -35,5 +35,8 @@ def _dated(log: Log, site: str, source: str, run: Undated, start_ms: int) -> Ite
         yield a_pass._replace(time_ms=start_ms + (a_pass.elapsed_ms or 0), elapsed_ms=None)
     for event in log.records(FlowEvent, site, source):
         yield event._replace(start_ms=start_ms + (event.elapsed_ms or 0), elapsed_ms=None)
+    periods: list[Health | Level] = [*log.records(Health, site, source), *log.records(Level, site, source)]
+    for period in periods:
+        yield period._replace(start_ms=start_ms + period.start_ms, end_ms=start_ms + period.end_ms)
     for since_ms, until_ms, nodes_up, unreliable in run.stretches:
         yield Coverage(since_ms, start_ms + since_ms, start_ms + until_ms, nodes_up, unreliable, _ERROR_MS)

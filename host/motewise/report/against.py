@@ -87,7 +87,7 @@ def compare(hand: "HandCount", survey: Survey, traffic: Traffic) -> Comparison:
         clock = survey.clock
         raise MotewiseError(
             f"{hand.path} covers {clock.period(intervals[0].start_ms, intervals[-1].end_ms)}, when nothing was observed"
-            f" at {quoted(survey.site.name)} ({clock.period(survey.start_ms, survey.end_ms)}); check its dates and times"
+            f" at {quoted(survey.site.name)} ({clock.period(survey.start_ms, survey.end_ms)}); check its times"
         )
     whole = [interval.pair for interval in intervals if interval.status == "complete"]
     if len(whole) < len(intervals):

@@ -118,9 +118,9 @@ class Traffic:
 
     def speed_counts(self) -> np.ndarray:
         """Passes by [direction, class, speed in 0.1 km/h]."""
-        shape = len(self.directions), len(self.classes), SPEED_STEPS
+        shape = len(self.directions), len(self.classes), int(self.speed_dkmh.max(initial=1)) + 1
         group = self.direction_index.astype(np.int32) * shape[1] + self.class_index
-        return np.bincount(group * SPEED_STEPS + self.speed_dkmh, minlength=int(np.prod(shape))).reshape(shape)
+        return np.bincount(group * shape[2] + self.speed_dkmh, minlength=int(np.prod(shape))).reshape(shape)
 
 
 def _with_unknown(names: Sequence[str], indices: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:

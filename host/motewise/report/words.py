@@ -1,6 +1,7 @@
 """Figures as the page and the terminal write them."""
 
 import math
+import re
 
 from motewise.report.clock import duration
 from motewise.report.survey import Options, Survey
@@ -31,6 +32,11 @@ def observed(survey: Survey) -> str:
     )
 
 
+def one_line(text: str) -> str:
+    """For a terminal: names in a collected log were never checked by a site file."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
 def summary_line(survey: Survey, options: Options) -> str:
     parts = [f"{duration(survey.observed_ms)} observed ({observed(survey)})"]
     if not survey.is_road:
@@ -44,4 +50,4 @@ def summary_line(survey: Survey, options: Options) -> str:
     if survey.comparison and (total := survey.comparison.total):
         error = "" if total.error is None else f" ({total.error:+.1%})"
         parts.append(f"{total.counted:,} against {total.by_hand:,} by hand{error}")
-    return f"{survey.title}: {', '.join(parts)}."
+    return f"{one_line(survey.title)}: {', '.join(parts)}."

@@ -1,0 +1,190 @@
+"""The other side: builds one log from every gateway on a broker, and asks again for whatever went missing."""
+
+import json
+import math
+import re
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from motewise.errors import MotewiseError
+from motewise.log import Entry, Log, entry_from_json, open_log
+from motewise.mqtt import topics
+from motewise.mqtt.broker import Broker
+from motewise.mqtt.session import Down, Refused, Say, Session, pauses_s
+from motewise.names import quoted
+
+MOST_GATEWAYS = 10_000
+_TURN_S = 0.25
+_ASK_AGAIN_S = (3.0, 60.0)
+_QUIET_S = 1.5  # with nothing lacking, `once` ends after this much waiting
+_GIVE_UP_S = 10
+
+
+@dataclass
+class Collected:
+    records: int = 0  # that were new
+    skipped: int = 0  # messages and records that could not be read
+    gateways: int = 0
+    behind: list[str] = field(default_factory=list)  # the sites whose gateways have published more than has arrived
+
+
+@dataclass
+class _Gateway:
+    have: int  # all of its log up to here
+    site: str
+    published: int = 0
+    ask_s: float = 0
+    patience_s: float = _ASK_AGAIN_S[0]
+
+
+def collect(
+    broker: Broker,
+    log_path: str | Path,
+    *,
+    once: bool = False,
+    seconds: float = math.inf,
+    stop: threading.Event | None = None,
+    say: Say = lambda text: None,
+) -> Collected:
+    """Collect for `seconds`, until `stop` is set, or with `once` until nothing more is to be had.
+
+    A broker that refuses at first is an error, and so is one that is away for a run with an end. Otherwise it is
+    waited for.
+    """
+    stop = stop or threading.Event()
+    deadline_s = time.monotonic() + seconds
+    with open_log(log_path, write=True) as log:
+        collector = _Collector(broker, log, say)
+        pauses, reached, said = pauses_s(), False, ""
+        while True:
+            began_s = time.monotonic()
+            try:
+                with Session(broker, f"motewisec{log.id[:14]}", kept=True) as session:
+                    session.subscribe(
+                        *(topics.log_topic(broker.prefix, "+", leaf) for leaf in (topics.CURSOR, topics.ENTRIES))
+                    )
+                    reached = True
+                    say(said := f"collecting from {broker} under {broker.prefix}/")
+                    while not (stop.is_set() or time.monotonic() >= deadline_s or once and collector.is_quiet()):
+                        collector.turn(session)
+                    session.leave()
+                    break
+            except Down as error:
+                if once or not reached and (isinstance(error, Refused) or seconds < math.inf):
+                    raise
+                if said != (said := f"{error}; waiting for it"):
+                    say(said)
+            pauses = pauses_s() if time.monotonic() - began_s > 60 else pauses
+            if stop.wait(max(0, min(next(pauses), deadline_s - time.monotonic()))) or time.monotonic() >= deadline_s:
+                break
+        return collector.result()
+
+
+class _Collector:
+    def __init__(self, broker: Broker, log: Log, say: Say) -> None:
+        self._prefix, self._log, self._say = broker.prefix, log, say
+        self._topic = re.compile(re.escape(broker.prefix) + r"/logs/([0-9a-f]{32})/(\w+)")
+        self._gateways: dict[str, _Gateway] = {}
+        self._collected = Collected()
+        self._waited_s = 0.0  # since a gateway that was behind last caught up a little
+        self._warned = False
+
+    def _behind(self) -> Iterator[tuple[str, _Gateway]]:
+        return (pair for pair in self._gateways.items() if pair[1].have < pair[1].published)
+
+    def result(self) -> Collected:
+        self._collected.gateways = len(self._gateways)
+        self._collected.behind = [gateway.site for _, gateway in self._behind()]
+        return self._collected
+
+    def is_quiet(self) -> bool:
+        return self._waited_s > (_GIVE_UP_S if any(self._behind()) else _QUIET_S)
+
+    def turn(self, session: Session) -> None:
+        began_s = time.monotonic()
+        messages = session.receive(_TURN_S)
+        if not messages:
+            self._waited_s += min(_TURN_S, time.monotonic() - began_s)
+        else:
+            with self._log.transaction("IMMEDIATE"):
+                for message in messages:
+                    self._take(message.topic, message.payload)
+            session.done(messages)
+        now_s = time.monotonic()
+        for log_id, gateway in self._behind():
+            if now_s >= gateway.ask_s:
+                session.publish(topics.log_topic(self._prefix, log_id, topics.RESEND), f'{{"after": {gateway.have}}}')
+                gateway.ask_s, gateway.patience_s = (
+                    now_s + gateway.patience_s,
+                    min(2 * gateway.patience_s, _ASK_AGAIN_S[1]),
+                )
+        if (refused := session.flush()) and not self._warned:
+            self._warned = True
+            self._say(
+                f"the broker does not allow writing {refused[0]}, so holes cannot be filled; grant this user that"
+            )
+
+    def _take(self, topic: str, payload: bytes) -> None:
+        match = self._topic.fullmatch(topic)
+        if not payload:  # someone has cleared a retained message
+            return
+        head, _, body = payload.partition(b"\n")
+        is_batch = match is not None and match[2] == topics.ENTRIES
+        cursors = topics.cursors(head, *(("after", "upto") if is_batch else ("cursor",)))
+        if not match or not cursors or len(payload) > topics.MOST_BATCH_BYTES:
+            return self._skip(f"a message on {topic[:100]!r} is not from Motewise")
+        log_id, setting = match[1], f"collected {match[1]}"
+        if log_id not in self._gateways:
+            if len(self._gateways) >= MOST_GATEWAYS:
+                return self._skip(f"there are more than {MOST_GATEWAYS} gateways; give some another topic prefix")
+            self._gateways[log_id] = _Gateway(self._log.setting(setting, 0), f"log {log_id}")
+        gateway = self._gateways[log_id]
+        had, was_behind = gateway.have, gateway.have < gateway.published
+        if is_batch:
+            after, upto = cursors
+            self._store(body.splitlines())
+            gateway.published = max(gateway.published, upto)
+            gateway.have = max(had, upto) if after <= had else had
+        else:  # lower than before if its log was put back from a backup
+            gateway.published, gateway.have = cursors[0], min(had, cursors[0])
+            gateway.site = quoted(str(json.loads(head[:4000]).get("site", log_id)))
+        if gateway.have != had:
+            self._log.remember(setting, gateway.have)
+            self._waited_s = 0 if was_behind else self._waited_s
+        if gateway.have != had or (not is_batch and gateway.patience_s > 2 * _ASK_AGAIN_S[0]):
+            gateway.ask_s, gateway.patience_s = 0, _ASK_AGAIN_S[0]
+        return None
+
+    def _store(self, lines: list[bytes]) -> None:
+        entries = []
+        for line in lines:
+            try:
+                entries.append(entry_from_json(line))
+            except MotewiseError as error:
+                self._skip(str(error))
+        if self._add(entries):  # one bad record must not hold up the others
+            for entry in entries:
+                if problem := self._add([entry]):
+                    self._skip(problem)
+
+    def _add(self, entries: list[Entry]) -> str:
+        """All of them, or none and the reason. A fault of the disk is raised."""
+        db = self._log.db
+        db.execute("SAVEPOINT batch")
+        try:
+            self._collected.records += self._log.take(entries)
+        except (MotewiseError, sqlite3.IntegrityError, OverflowError, UnicodeEncodeError) as error:
+            db.execute("ROLLBACK TO batch")
+            db.execute("RELEASE batch")
+            return f"a record was refused: {str(error)[:200]}"
+        db.execute("RELEASE batch")
+        return ""
+
+    def _skip(self, problem: str) -> None:
+        self._collected.skipped += 1
+        if self._collected.skipped <= 5:
+            self._say(f"skipped: {problem}")
