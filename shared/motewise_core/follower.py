@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 MOST_USUAL = const(8)  # vehicles that the usual level and width rest on
 _DOUBT_MS = const(600_000)  # each such time with no vehicle halves that number
 _SURE_Q4 = const(3 << 4)  # odds from which a sighting teaches the node what this road's vehicles are like
+_LIKELY_Q4 = const(1 << 4)
+_LORRY_Q4 = const(6 << 4)
 _BETTER_Q4 = const(1 << 4)  # a weak sighting is sent again if its odds rise by this
 _MASKED_Q4 = const(4 << 4)  # a floor this close to the usual vehicle hides passes
 _QUEUE_Q4 = const(10 << 4)  # idling engines: a floor within this of the usual vehicle, and this much over its own past
@@ -119,6 +121,12 @@ class Follower:
             self._classifier.run_costs(self._class_costs_q8)
             for index in range(len(sighting.class_costs_q4)):
                 sighting.class_costs_q4[index] = min(self._class_costs_q8[index] >> 4, 255)
+        # A lorry heard through a downpour says nothing of the cars.
+        if self._masked_ms and self._trends[USUAL_COUNT] > 3 and peaks.top_q4 - self._trends[USUAL_Q4] > _LORRY_Q4:
+            return True
+        if odds_q4 >= _LIKELY_Q4:
+            self._masked_ms = 0
+            self.sustained = False
         if odds_q4 >= _SURE_Q4:
             self._learn()
         return True
@@ -127,11 +135,6 @@ class Follower:
         """Move the usual vehicle towards the one just sighted."""
         trends = self._trends
         louder_q4 = self._peaks.top_q4 - trends[USUAL_Q4]
-        if trends[USUAL_COUNT] < MOST_USUAL >> 1 or louder_q4 < _MASKED_Q4:
-            self._masked_ms = 0
-            self.sustained = False
-        elif self._masked_ms:
-            return  # a lorry heard through a downpour says nothing of the cars
         self._unseen_ms = 0
         trends[USUAL_COUNT] = count = min(trends[USUAL_COUNT] + 1, MOST_USUAL)
         wider_q4 = min((self.sighting.width_ms << 4) // self._slice_ms, WIDEST_Q4) - trends[USUAL_WIDTH_Q4]

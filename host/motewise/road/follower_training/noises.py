@@ -74,6 +74,8 @@ class Noises:
             if not recorded or rng.random() < 0.6:
                 power *= self.grain(length)
             typical = np.partition(power.sum(axis=1), 2 * length // 3)[2 * length // 3]
+            if rng.random() < 0.1:
+                power *= self._surges(length)
             spells.append(power * np.float32(10 ** rng.normal(0, 0.3) / typical))
             left -= length
         return np.concatenate(spells)
@@ -90,6 +92,8 @@ class Noises:
             envelope[0] = 1
         envelope = _ring(envelope.reshape(-1, 1), rng.choice([0.02, 0.1, 0.3, 0.6, 0.85]))
         shape_db = self._hump_db(rng.uniform(0.1, 0.9), rng.uniform(0.1, 0.5), 35) + self.colour_db(1, 5, 0.3)
+        if rng.random() < 0.3:  # a few tones
+            shape_db += np.float32(rng.uniform(10, 25)) * (rng.random(self.bands) < 0.2)
         wobble_db = self.shimmer_db(slices, rng.uniform(1, 5), 1) + rng.uniform(0.5, 4) * self.drift(slices, 1, 1)
         power = envelope * to_power(shape_db + wobble_db) * self.speckle(slices)
         return power / power.sum(axis=1).max()
@@ -109,10 +113,16 @@ class Noises:
             call_db = self._hump_db(rng.uniform(0.4, 1), rng.uniform(0.05, 0.3), rng.uniform(15, 50))
             call_db = call_db + np.float32(rng.uniform(0, 25)) + self.shimmer_db(slices, rng.uniform(1, 6), 0)
             power += self._pulses(slices)[:, None] * to_power(call_db + 3 * self.drift(slices, 1, 1))
-        if rng.random() < 0.18:  # everything surges together, as behind a recorder's gain control
-            swell = np.tanh(rng.uniform(0.5, 2) * (self.drift(slices, 1, rng.integers(1, 4)) + rng.uniform(-0.5, 1)))
-            power *= to_power(_ring(np.ascontiguousarray(swell), 0.5) * rng.uniform(1.5, 6))
         return power * self.speckle(slices)
+
+    def _surges(self, slices: int) -> np.ndarray:
+        """[slices, 1]: everything swells and fades together, as in gusts or behind a recorder's gain control.
+
+        They stay under the plain level, as surges that are as loud as vehicles cannot be told from a platoon.
+        """
+        rng = self._rng
+        swell = np.tanh(rng.uniform(0.5, 2) * (self.drift(slices, 1, rng.integers(1, 4)) + rng.uniform(-0.5, 1)))
+        return to_power((_ring(np.ascontiguousarray(swell), 0.5) - 2) * rng.uniform(1.5, 6) - 3)
 
     def _pulses(self, slices: int) -> np.ndarray:
         rng = self._rng

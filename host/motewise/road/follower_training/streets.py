@@ -57,8 +57,8 @@ class Streets:
         rng = self._rng
         usual_m_s = np.exp(rng.normal(np.log(12), 0.2) if rng.random() < 0.5 else rng.uniform(np.log(2.7), np.log(36)))
         setback_m = rng.uniform(4.5, 10)
-        headway_s = np.exp(rng.uniform(np.log(4), np.log(40))) * max(1, 8 / usual_m_s)
-        platoon = rng.choice([0, 0.4, 0.7], p=(0.5, 0.4, 0.1))
+        headway_s = np.exp(rng.uniform(np.log(3), np.log(40))) * max(1, 8 / usual_m_s)
+        platoon = rng.choice([0, 0.4, 0.8], p=(0.5, 0.35, 0.15))
         spread = rng.triangular(0.1, 0.2, 0.6)
         vehicles = []
         time_s = rng.exponential(headway_s)
