@@ -1,0 +1,174 @@
+"""Learns an activity model from labelled logs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from motewise.activity.cues import PAUSE_S, TRACES, Memory, Vocabulary, places_in, summarise
+from motewise.activity.knowledge import episode_pattern, learn_patterns, stream_patterns
+from motewise.activity.lessons import Stretch, Variations, session, visits
+from motewise.activity.logs import UNKNOWN, UNLABELLED, Log, Names
+from motewise.activity.ontology import Ontology, draft_turtle, reason_over
+from motewise.activity.order import learn_order
+from motewise.activity.recognising import Recogniser
+from motewise.activity.scores import Scores, score
+from motewise.activity.weighing import fit_weights
+from motewise.errors import MotewiseError
+from motewise.modelfile import put_table
+from motewise.names import fold
+from motewise_core.model import Model
+
+MOST_ACTIVITIES = 50
+_COPIES = 8
+_FEWEST_ROWS = 30_000
+_MOST_CELLS = 60_000_000  # of the stream network's inputs, at 4 bytes each
+_MOST_ORDER_EVENTS = 100_000
+_EPISODES = 4000
+_CUE_DROPOUT = 0.3
+
+
+def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, seed: int = 0) -> Model:
+    """A model for streams and whole files. Without `ontology`, one is drafted; `turtle_of(model)` gives its text.
+
+    What was left out, or looks wrong, is in `model.meta["host"]["notes"]`.
+    """
+    logs, notes = _usable(logs)
+    groups = visits(logs)
+    vocabulary = Vocabulary.of(logs)
+    activities = Names(sorted({name for log in logs for name in _activities_heard(log)}, key=fold))
+    count = len(activities.names)
+    if not 2 <= count <= MOST_ACTIVITIES:
+        cure = "add logs of another" if count < 2 else "check the activity column, or merge some"
+        raise MotewiseError(f"{logs[0].name}: the logs name {count} activities, not 2 to {MOST_ACTIVITIES}; {cure}")
+    sessions = [stretch for group in groups if len(stretch := session(group, vocabulary, activities))]
+    if ontology is None:
+        ontology = reason_over(_draft(sessions, vocabulary, activities), "the drafted ontology")
+    on_object = np.append(ontology.on_object, False)[places_in(Names(ontology.sensors), vocabulary.sensors.names)]
+    meta = {**vocabulary.meta, "activities": activities.names, "on_object": on_object.tolist(), "notes": notes}
+    model = Model("activity", {"host": meta})
+    ontology.store(model)
+    rng = np.random.default_rng(seed)
+    variations = Variations(sessions, vocabulary.sensor_of, rng)
+    _learn_streams(model, variations, sum(map(len, sessions)), Memory(vocabulary.sensor_of, on_object), rng)
+    _learn_episodes(model, variations, rng)
+    _learn_order(model, sessions, rng)
+    _learn_patterns(model, sessions)
+    notes += Recogniser(model).notes
+    return model
+
+
+def held_out_scores(logs: Sequence[Log], *, ontology: Ontology | None = None, seed: int = 0) -> dict[str, Scores]:
+    """Train without every fourth session and score those, by "event" and by "episode". Empty if there are too few."""
+    groups = visits(_usable(logs)[0])
+    kept = [log for at, group in enumerate(groups) if at % 4 != 3 for log in group]
+    held = [log for group in groups[3::4] for log in group]
+    if not held or len({fold(name) for log in kept for name in _activities_heard(log)}) < 2:
+        return {}
+    recogniser = Recogniser(train_activities(kept, ontology=ontology, seed=seed))
+    episodes = [
+        log.take(events)
+        for log in held
+        for events in np.split(np.arange(len(log)), np.flatnonzero(np.diff(log.labels[:, 0])) + 1)
+    ]
+    return {
+        "event": score(
+            [name for log in held for name in log.truth()], [name for log in held for name in recogniser.live(log)]
+        ),
+        "episode": score([log.truth()[0] for log in episodes], [recogniser.whole(log).activity for log in episodes]),
+    }
+
+
+def _activities_heard(log: Log) -> list[str]:
+    return [log.activities[at] for at in np.unique(log.labels[log.states >= 0, 0]) if at != UNLABELLED]
+
+
+def _usable(logs: Sequence[Log]) -> tuple[list[Log], list[str]]:
+    """CASAS publishes the task files' events again as one log with other names, which must not be learnt twice."""
+    task_times_s = np.concatenate([np.empty(0), *(log.times_s for log in logs if log.is_task)])
+    usable, notes = [], []
+    for log in logs:
+        if not _activities_heard(log):
+            notes.append(f"{log.name} has no labels, and is left out")
+        elif not log.is_task and np.isin(log.times_s, task_times_s).mean() > 0.5 and log.times_s[0] > 1e8:
+            notes.append(f"{log.name} repeats the task files, and is left out")
+        else:
+            usable.append(log)
+            notes += log.notes
+    if not usable:
+        cure = "add a column named activity, or begin and end marks, or name the files like p01.t3"
+        raise MotewiseError(f"{logs[0].name if logs else 'the list of logs'} has no labelled events; {cure}")
+    return usable, notes
+
+
+def _draft(sessions: Sequence[Stretch], vocabulary: Vocabulary, activities: Names) -> str:
+    shape = (len(vocabulary.sensors.names), len(activities.names))
+    events, witnesses, performed = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
+    for stretch in sessions:
+        counts = np.zeros(shape)
+        np.add.at(counts, (vocabulary.sensor_of[stretch.cues], stretch.labels[:, 0]), 1)
+        events += counts
+        witnesses += counts > 0
+        performed += counts.any(axis=0)
+    rates = events / events.sum(axis=0)
+    involved = (witnesses >= 0.3 * performed) & (rates >= 0.25 * rates.max(axis=1, keepdims=True))
+    required = involved & (witnesses >= 0.9 * performed) & (performed >= 3)
+    named = [at for at, name in enumerate(activities.names) if fold(name) != UNKNOWN]
+    names = [activities.names[at] for at in named]
+    return draft_turtle(vocabulary.sensors.names, names, involved[:, named], required[:, named])
+
+
+def _sizes(model: Model) -> tuple[int, int]:
+    return len(model.meta["host"]["cues"]), len(model.meta["host"]["activities"])
+
+
+def _learn_streams(model: Model, variations: Variations, events: int, memory: Memory, rng: np.random.Generator) -> None:
+    cue_count, count = _sizes(model)
+    rows = min(max(_COPIES * events, _FEWEST_ROWS), _MOST_CELLS // (TRACES * cue_count))
+    inputs, targets = np.empty((rows, TRACES, cue_count), np.float32), np.zeros((rows, count), np.float32)
+    share = min(1.0, rows / events)  # of a long history, a few events from each session teach more than all from a few
+    filled = 0
+    while filled < rows:
+        stream = variations.stream().take(slice(20_000))
+        stream.waits_s[:1] = np.inf
+        chosen = np.flatnonzero(rng.random(len(stream)) < share)[: rows - filled]
+        places = filled + np.arange(len(chosen))
+        inputs[places] = memory.follow(stream.cues, stream.waits_s)[chosen]
+        first, second = stream.labels[chosen].T
+        targets[places, first] = 0.5
+        targets[places, np.where(second == UNLABELLED, first, second)] += 0.5
+        filled += len(chosen)
+
+    def drop_cues(batch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        kept = (rng.random((len(batch), 1, cue_count), np.float32) >= _CUE_DROPOUT) / np.float32(1 - _CUE_DROPOUT)
+        return (batch.reshape(len(batch), TRACES, cue_count) * kept).reshape(batch.shape)
+
+    fit_weights(model, "stream", inputs.reshape(rows, -1), targets, (64,), 4, rng, drop_cues)
+
+
+def _learn_episodes(model: Model, variations: Variations, rng: np.random.Generator) -> None:
+    cue_count, count = _sizes(model)
+    labels = np.arange(_EPISODES) % count
+    inputs = np.array([summarise(*variations.episode(activity), cue_count) for activity in labels.tolist()])
+    fit_weights(model, "whole", inputs, np.eye(count, dtype=np.float32)[labels], (), 30, rng)
+
+
+def _learn_order(model: Model, sessions: Sequence[Stretch], rng: np.random.Generator) -> None:
+    share = _MOST_ORDER_EVENTS / sum(map(len, sessions))
+    chosen = [sessions[at] for at in rng.permutation(len(sessions))[: int(share * len(sessions)) + 1]]
+    parts = [stretch.take(slice(_MOST_ORDER_EVENTS)) for stretch in chosen]
+    order = learn_order([(part.cues, part.labels[:, 0]) for part in parts], *_sizes(model))
+    put_table(model, "host.order.moves", order.moves.astype(np.float32))
+    put_table(model, "host.order.emissions", order.emissions.astype(np.float32))
+
+
+def _learn_patterns(model: Model, sessions: Sequence[Stretch]) -> None:
+    cue_count, _ = _sizes(model)
+    streams, episodes = [], []
+    for stretch in sessions:
+        # A pattern of two activities at once is no answer.
+        labels = np.where(stretch.labels[:, 1] == UNLABELLED, stretch.labels[:, 0], UNLABELLED)
+        streams.append((stream_patterns(stretch.cues, stretch.waits_s > PAUSE_S, cue_count), labels))
+        episodes += [(episode_pattern(run.cues, cue_count), run.labels[:1, 0]) for run in stretch.episodes()]
+    for name, sources in (("stream", streams), ("whole", episodes)):
+        table = learn_patterns(sources)
+        put_table(model, f"host.{name}.patterns", table[table[:, 2] != UNLABELLED])
