@@ -56,8 +56,8 @@ def _day(rng: np.random.Generator, day: int) -> Iterator[Record]:
     northbound = way < np.where(minutes < 720, 0.6, 0.43)
     columns = (times_ms.tolist(), (heavy < 0.1).tolist(), northbound.tolist(), speeds_kmh.tolist(), known.tolist())
     for serial, (time_ms, is_heavy, north, speed_kmh, luck) in enumerate(zip(*columns, strict=True)):
-        motion = (1 if north else -1, speed_kmh) if luck < 0.98 else (None, None)
-        yield Pass(day * 100_000 + serial, time_ms, SITE.classes[is_heavy], *motion, 90, 4)
+        direction, speed_kmh = (1 if north else -1, speed_kmh) if luck < 0.98 else (None, None)
+        yield Pass(day * 100_000 + serial, time_ms, SITE.classes[is_heavy], direction, speed_kmh, 90, 4)
     for minute in np.flatnonzero(up).tolist():
         since_ms = start_ms + minute * _MINUTE_MS
         nodes_up = _NODES[:3] if day % 53 in (6, 7) else _NODES

@@ -100,10 +100,13 @@ class _Sink:
     def unreliable(self, since_ms: int, unreliable: bool) -> None:
         self._news("unreliable", since_ms, unreliable)
 
+    def status(self, peer: "Any", now_ms: int) -> None:
+        self._news("status", {name: getattr(peer, name) for name in ("index", "flags", "floor_q4", "level_q4")}, now_ms)
+
     def _ignore(self, *_: "Any") -> None:
         """A replay has no use for these."""
 
-    sighted = status = record = _ignore
+    sighted = record = _ignore
 
 
 def _load(is_node: bool) -> "tuple[Model, dict[str, Any], _Host]":

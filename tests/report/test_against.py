@@ -54,6 +54,8 @@ def test_every_layout_gives_the_same_sums(log, tmp_path, text):
     ("text", "sums"),
     [
         ("start,end,direction,total\n08:00,08:15,North,14", (14, 15)),
+        ("start,end,light,heavy\n08:00,08:15,14,", (14, 15)),
+        ("start,end,light,heavy\n08:00,08:15,14,\n08:15,08:30,15,5", (34, 40)),
         ("start,end,heavy\n08:00,08:15,6", (6, 5)),
         ("start,end,car,van,bus\n08:00,08:15,12,4,5", (21, 20)),
         ("time,class\n08:00:30,light\n08:01:31,light\n08:02:29,light", (3, 4)),
@@ -88,6 +90,8 @@ def test_the_tally_that_record_writes(cli, log, tmp_path):
         ("start,end,direction,total\n08:00,08:15,nort,3", "did you mean 'north'"),
         ("start,end,light\n06/07/2027 08:00,06/07/2027 08:15,3", "--date-order"),
         ("08:00,08:15,3,4\n08:15,08:30,3,4", "no header"),
+        ("start,end,light\n0800,0815,3", "'0800' in start is a bare number"),
+        ("start,end,light,heavy\n08:00,08:15,n/a,3\n08:15,08:30,4,3", "'n/a' in light is not a count"),
         ("start,end\n08:00,08:15", "no column of counts"),
         ("site,start,light\nElm Road,08:00,3", "no site 'Elm Road'"),
     ],

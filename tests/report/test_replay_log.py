@@ -14,6 +14,7 @@ from motewise.replay.diagnostic import pass_confusion
 from motewise.replay.to_log import recording_id, write_log
 from motewise.report import build_report
 from motewise.road import load_road_model
+from motewise.synth import Road, street, synthesise
 from tests.report.logs import HOUR, ms, read_csv, write
 
 START = ms("2027-03-02T07:14Z")
@@ -66,6 +67,15 @@ def test_an_undated_replay_keeps_its_health_when_it_is_dated(result, tmp_path):
     with open_log(tmp_path / "count.db", write=True) as log:
         date_run(log, result.site.name, START)
         assert {each.start_ms for each in log.records(Health, result.site.name)} == {START}
+
+
+def test_the_firmware_runtime_logs_the_same_kinds_of_record(tmp_path):
+    synthesise(tmp_path / "lane", street(nodes=1), Road(minutes=0.3))
+    result = replay(load_road_model("starter"), open_recording(tmp_path / "lane"), runtime="micropython")
+    write_log(tmp_path / "count.db", result, "replay:a", START / 1000)
+    with open_log(tmp_path / "count.db") as log:
+        assert [each.node for each in log.records(Level, "lane")] == [1]
+        assert [each.node for each in log.records(Health, "lane")] == [0, 1]
 
 
 def test_time_that_the_head_has_counted_is_not_counted_again(result, tmp_path):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Record)
 END_OF_TIME_MS = 1 << 43
 _SEAM_MS = 2000  # setting the head's clock leaves seams between records, and no reboot is this short
+_SCAN_MS = 30 * 86_400_000
 _SITE = "(SELECT id FROM site_names WHERE name = ?)"
 
 
@@ -86,14 +87,20 @@ class Reader:
             own = next((info.classes for info in self.sites() if info.name == site), ())
             used = [name for (name,) in self.db.execute(f"SELECT name FROM class_names WHERE site = {_SITE}", (site,))]
             cases = "".join(f" WHEN ? THEN {number}" for number in range(1, len(used) + 1))
-            # One integer a row, from the index alone: making Python objects is most of a scan's cost.
-            rows = self.db.execute(
-                f"""SELECT (time_ms << 20) + ({f"CASE class_name {cases} ELSE 0 END" if used else 0} << 14)
-                    + ((ifnull(direction, 0) + 1) << 12) + ifnull(CAST(speed_kmh * 10 + 0.5 AS INTEGER), 0)
-                FROM passes WHERE site = {_SITE} AND time_ms >= ? AND time_ms < ? ORDER BY time_ms""",
-                (*used, site, start_ms, end_ms),
-            )
-            packed = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
+            # One integer a row, from the index alone and as one text a month: handing over rows is most of the cost.
+            period = f"FROM passes WHERE site = {_SITE} AND time_ms >= ? AND time_ms < ?"
+            query = f"""SELECT group_concat((time_ms << 20)
+                + ({f"CASE class_name {cases} ELSE 0 END" if used else 0} << 14) + ((ifnull(direction, 0) + 1) << 12)
+                + ifnull(CAST(speed_kmh * 10 + 0.5 AS INTEGER), 0)) {period}"""
+            parts = [np.empty(0, np.int64)]
+            while first := self.db.execute(
+                f"SELECT time_ms {period} ORDER BY time_ms LIMIT 1", (site, start_ms, end_ms)
+            ).fetchone():
+                start_ms = min(first[0] + _SCAN_MS, end_ms)
+                (text,) = self.db.execute(query, (*used, site, first[0], start_ms)).fetchone()
+                parts.append(np.sort(np.fromstring(text, np.int64, sep=","), kind="stable"))
+        packed = np.concatenate(parts)
+        parts.clear()
         classes = tuple(dict.fromkeys([*own, *sorted(used)]))
         indices = np.array([-1, *map(classes.index, used)], np.int8)
         speed_kmh = (packed & 4095) / 10

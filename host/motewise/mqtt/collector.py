@@ -112,7 +112,7 @@ class _Collector:
         else:
             with self._log.transaction("IMMEDIATE"):
                 for message in messages:
-                    self._take(message.topic, message.payload)
+                    self._take(message.topic, bytes(message.payload))
             session.done(messages)
         now_s = time.monotonic()
         for log_id, gateway in self._behind():

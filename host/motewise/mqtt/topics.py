@@ -38,7 +38,7 @@ def batch(after: int, upto: int, entries: Iterable[Entry]) -> str:
     return "\n".join([json.dumps({"after": after, "upto": upto}), *map(entry_to_json, entries)])
 
 
-def cursors(payload: bytes, *names: str) -> list[int] | None:
+def cursors(payload: bytes | bytearray, *names: str) -> list[int] | None:
     """Those numbers from a short JSON object, or None if it is anything else."""
     try:
         values = [json.loads(payload[:4000])[name] for name in names]

@@ -133,7 +133,7 @@ def _with_unknown(names: Sequence[str], indices: np.ndarray) -> tuple[tuple[str,
     return every, np.where(unknown, np.int8(every.index(UNKNOWN)), indices)
 
 
-def rank(count: "np.ndarray | int", percent: int) -> "np.ndarray | int":
+def rank(count: np.ndarray, percent: np.ndarray | int) -> np.ndarray:
     """The place, from 1, of the slowest speed that `percent` of `count` vehicles do not exceed."""
     return (count * percent + 99) // 100
 

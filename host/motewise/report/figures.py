@@ -77,7 +77,7 @@ def speeds(counts: np.ndarray) -> Speeds | None:
     if not measured[-1]:
         return None
     mean_kmh = float(counts @ np.arange(len(counts)) / measured[-1] / 10)
-    places = np.searchsorted(measured, [rank(measured[-1], percent) for percent in (15, 50, 85, 95)])
+    places = np.searchsorted(measured, rank(measured[-1], np.array([15, 50, 85, 95])))
     return Speeds(int(measured[-1]), mean_kmh, *((places + 1) / 10).tolist())
 
 

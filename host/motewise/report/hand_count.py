@@ -25,6 +25,7 @@ _TOTALS = ("count", "total", "vehicles", "volume", "all", "sum", "n")
 _CLASSES = ("class", "label", "type", "vehicle", "category", "annotation")
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?"
 _RANGE = re.compile(rf"(.*?)(?<![\d:T])({_CLOCK}) *(?:[-–—]|to) *({_CLOCK})", re.I)
+_IN_SECONDS = re.compile(r"([\s_(\[]s|sec(ond)?s?)[)\]]?$", re.I)
 _FIRST_DATED_S = 10**8  # smaller numbers are seconds from the start
 _TALLY_MARGIN_MS = 2000
 
@@ -91,8 +92,10 @@ class HandTable:
                 f"The table gives no ends, so each time is taken to start {step_ms / MINUTE_MS:g} minutes."
             )
         numbers = {column: _counts(table, column) for column in columns}
+        if blanks := sum(int(np.isnan(cells[rows]).sum()) for cells in numbers.values()):
+            hand.notes.append(f"Empty cells beside filled ones are taken as 0; {blanks} are empty.")
         met: set[tuple[int, str | None, int | None]] = set()
-        for row in rows:
+        for row in rows.tolist():
             period = int(starts_ms[row]), int(ends_ms[row])
             if period[1] <= period[0]:
                 raise table.error(row, "the interval does not end after it starts; correct it")
@@ -116,7 +119,7 @@ class HandTable:
             kinds[fold(heading)] = None, way
             for name in site.classes:
                 kinds[fold(heading + name)] = kinds[fold(name + heading)] = name, way
-        free = [at for at in range(len(table.names)) if at not in taken]
+        free = [at for at in range(len(table.names)) if at not in taken and table.kind(at) != "empty"]
         plain = {at: fold(re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", table.names[at].removeprefix("'"))) for at in free}
         named = {at: kind for at in free if (kind := kinds.get(fold(table.names[at])) or kinds.get(plain[at]))}
         total = table.find(*_TOTALS)
@@ -152,6 +155,9 @@ class HandTable:
         table = self.table
         if table.kind(start) == "number" and day is None:
             starts_s = table.times(start)
+            if starts_s.min() < _FIRST_DATED_S and not _IN_SECONDS.search(table.names[start]):
+                cure = "write it like 08:15 or 2027-03-02 08:15, or name the column start_s if it holds seconds"
+                raise table.error(0, f"is a bare number; {cure}", start)
             origin_ms = 0 if starts_s.min() >= _FIRST_DATED_S else self._origin_ms(survey)[0]
             ends_ms = None if end is None else origin_ms + np.rint(1000 * table.times(end)).astype(np.int64)
             return origin_ms + np.rint(1000 * starts_s).astype(np.int64), ends_ms
@@ -222,6 +228,9 @@ def _counts(table: Table, column: int) -> np.ndarray:
     wrong = (numbers < 0) | (numbers % 1 > 0) | (numbers > 1e9)
     if wrong.any():
         raise table.error(int(wrong.argmax()), "is not a count of vehicles; correct it", column)
+    unsaid = np.isnan(numbers) & ~np.isin(table.texts(column), ["", "-"])
+    if unsaid.any():
+        raise table.error(int(unsaid.argmax()), "is not a count; fill it in, or remove the row", column)
     return numbers
 
 
