@@ -1,5 +1,6 @@
 """The report's figures against SQL, numpy and sums done by hand."""
 
+import re
 import shutil
 import sqlite3
 from datetime import date, datetime, timedelta
@@ -7,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from motewise.errors import MotewiseError
@@ -172,6 +173,34 @@ def test_silence_and_flow_meters_are_not_zero_traffic(tmp_path):
     page, sheet, *_ = build_report(log).write(tmp_path / "out" / "r.html")
     assert {(row["site"], row["status"], row["total"]) for row in read_csv(sheet)} == {(SITE.name, "missing", "")}
     assert "no node was listening" in page.read_text("utf-8") and "<td>2.5" in page.read_text("utf-8")
+
+
+@settings(max_examples=30)
+@given(
+    scale=st.sampled_from([1, 1000, MINUTE, HOUR, DAY, 30 * DAY]),
+    spans=st.lists(
+        st.tuples(st.integers(0, 40), st.integers(0, 20), st.sampled_from([(), (1,), (1, 2, 9)])), max_size=4
+    ),
+    passes=st.lists(
+        st.tuples(
+            st.integers(0, 60),
+            st.sampled_from([None, "heavy", "unknown", "tram"]),
+            st.sampled_from([None, 1, -1]),
+            st.sampled_from([None, 0.01, 0.1, 50.0, 400.0]),
+        ),
+        min_size=1,
+        max_size=6,
+    ),
+)
+def test_any_log_gives_a_page_with_all_of_its_passes(tmp_path_factory, scale, spans, passes):
+    records = [
+        Coverage(n, START + a * scale, START + (a + b) * scale, up, n == 1) for n, (a, b, up) in enumerate(spans)
+    ]
+    records += [Pass(n, START + at * scale, *rest) for n, (at, *rest) in enumerate(passes)]
+    report = build_report(write(tmp_path_factory.mktemp("any") / "a.db", SITE, records), Options(speed_limit=50))
+    (survey,) = report.surveys
+    assert {bins.totals.sum() for bins in (survey.quarters, survey.hours, survey.days, survey.months)} == {len(passes)}
+    assert not re.search(r"[>\"( ]-?(nan|inf)\b", report.html())
 
 
 def test_bad_requests_are_refused_and_write_nothing(cli, folder, tmp_path):

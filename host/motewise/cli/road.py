@@ -41,11 +41,12 @@ def train(
     from motewise.modelfile import save_model
     from motewise.output import progress, refuse_overwrite
     from motewise.recording import open_recording
-    from motewise.road.describe import describe_training
-    from motewise.road.training import train as run
 
     opened = [open_recording(path) for path in recordings]
     refuse_overwrite(output, *(file for recording in opened for file in recording.files))
+    from motewise.road.describe import describe_training
+    from motewise.road.training import train as run  # slow to import, so after any refusal
+
     with progress("Training", 1) as advance:
         training = run(opened, emission=emission, seed=seed, advance=advance)
     save_model(training.model, output)

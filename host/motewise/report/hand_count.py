@@ -89,7 +89,7 @@ class HandTable:
             step_ms = int(steps_ms.min()) if len(steps_ms) else QUARTER_MS
             ends_ms = starts_ms + step_ms
             hand.notes.append(
-                f"The table gives no ends, so each time is taken to start {step_ms / MINUTE_MS:g} minutes."
+                f"The table gives no ends, so each interval is taken to last {step_ms / MINUTE_MS:g} minutes."
             )
         numbers = {column: _counts(table, column) for column in columns}
         if blanks := sum(int(np.isnan(cells[rows]).sum()) for cells in numbers.values()):
