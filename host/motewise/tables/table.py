@@ -189,6 +189,21 @@ class Table:
         at = int(np.searchsorted(self._starts, row, side="right")) - 1
         return self._text_cells(self._blocks[at], self._index(column))[row - self._starts[at]]
 
+    def cells(self, rows: np.ndarray, column: Column) -> np.ndarray:
+        """As `cell` for some rows in any order, splitting only their own lines of a large file."""
+        index = self._index(column)
+        wanted, places = np.unique(rows, return_inverse=True)
+        found = [np.empty(0, object)]
+        parts = np.split(wanted, np.searchsorted(wanted, self._starts[1:-1]))
+        for start, block, own in zip(self._starts, self._blocks, parts, strict=False):
+            if block.column(index).dtype == object:
+                found.append(block.column(index)[own - start])
+            elif len(own):  # pandas read this block, so each row is one line
+                lines = block.text.split("\n")
+                text = "\n".join(lines[at] for at in (block.lines[own - start] - block.first_line).tolist())
+                found.append(split_block(text, block.first_line, self._layout).column(index))
+        return np.concatenate(found)[places]
+
     def error(self, row: int, problem: str, column: Column | None = None) -> MotewiseError:
         """An error to raise about a row. With a column, `problem` continues a sentence that starts with the cell."""
         if column is None:
