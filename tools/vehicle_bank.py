@@ -26,7 +26,7 @@ from motewise_core.model import Model
 from motewise_core.timing import slice_ms
 
 SCENES = ("busy", "quiet", "noisy", "other", "level")
-_DESIGNS = ((16, 3), (48, 3), (48, 5))  # shapes, states
+_DESIGNS = ((8, 3), (16, 3), (16, 5), (48, 3))  # shapes, states
 
 
 class Passes(NamedTuple):

@@ -20,7 +20,7 @@ from motewise.events.baum_welch import Hmm, baum_welch, even_start
 from motewise.events.features import describe, scale_flows
 from motewise_core.flow import END, MOST_STEPS
 from motewise_core.model import Model
-from tools.water_node import node_answers, play, without_long_rests
+from tools.water_node import metered, node_answers, play, without_long_rests
 
 TAPS = ("Bidet", "Kitchenfaucet", "Washbasin")
 CLASSES = (*TAPS, "Shower", "Washingmachine")
@@ -118,18 +118,18 @@ def node(traces: Traces, trained: Trained) -> None:
     offsets_s = np.cumsum([0] + [part.times_s[-1] + 70 for part in parts])
     times_s = np.concatenate([part.times_s + offset_s for part, offset_s in zip(parts, offsets_s, strict=False)])
     trace = make_trace(times_s, np.concatenate([part.flows_ml_s for part in parts]))
-    uses = [event for event in classify(model, trace).events if event.name != LEAK]
-    hosts = np.array([CLASSES.index(use.name) for use in uses])
-    truth = np.searchsorted(offsets_s, [use.start_s for use in uses], side="right") - 1
     for pulses_per_litre, late_s in (1000, 0), (450, 0), (450, 0.5):
-        named, volumes_ml = node_answers(model, trace, uses, pulses_per_litre, late_s).T
-        found = named >= 0
-        print(
-            f"{pulses_per_litre} pulses a litre, read {late_s} s late: of {len(uses)} uses, found {found.mean():.4f}, "
-            f"the host's class {np.mean(named == hosts):.4f}, macro-F1 "
-            f"{Confusion.of(CLASSES, truth[found], named[found]).macro_f1:.3f}, "
-            f"volume {volumes_ml[found].sum() / 1000 / sum(use.volume_l for use in uses):.4f} of the host's"
-        )
+        readings = metered(trace, pulses_per_litre, late_s)
+        for source, given in ("the same pulses", readings), ("the published readings", trace):
+            uses = [event for event in classify(model, given).events if event.name != LEAK]
+            truth = np.searchsorted(offsets_s - 2, [use.start_s for use in uses]) - 1
+            named, volumes_ml = node_answers(model, readings, uses, pulses_per_litre).T
+            print(
+                f"{pulses_per_litre} pulses a litre, read {late_s} s late; host on {source}: {len(uses)} uses, "
+                f"same class {np.mean(named == [CLASSES.index(use.name) for use in uses]):.4f}, node's macro-F1 "
+                f"{Confusion.of(CLASSES, truth[named >= 0], named[named >= 0]).macro_f1:.3f}, "
+                f"volume {volumes_ml[named >= 0].sum() / 1000 / sum(use.volume_l for use in uses):.4f} of the host's"
+            )
     played = play(model, np.full(14 * 86_400, 20), 450)
     print(f"14 days of unbroken flow: {len(played.records)} reports; heap in use {played.heap_bytes} bytes")
 

@@ -71,18 +71,17 @@ def without_long_rests(trace: Trace) -> Trace:
     return make_trace(np.append(times_s, rests_s), np.append(trace.flows_ml_s[wet], 0 * rests_s))
 
 
-def node_answers(
-    model: Model, trace: Trace, uses: list[Event], pulses_per_litre: float, late_s: float = 0
-) -> np.ndarray:
-    """The node's (class, volume_ml) for each of the host's uses, or -1 where it has none that starts with it.
-
-    The node reads its counter `late_s` after each of the trace's seconds.
-    """
-    step_s = model.meta["events"]["step_ms"] / 1000
-    edges_s = np.arange(-step_s, trace.times_s[-1] - trace.times_s[0] + _REST_S, step_s) + late_s
+def metered(trace: Trace, pulses_per_litre: float, late_s: float = 0) -> Trace:
+    """What a pulse meter makes of the water, if it is read `late_s` after each of the trace's seconds."""
+    edges_s = np.arange(-1, trace.times_s[-1] - trace.times_s[0] + _REST_S) + late_s
     pulses = np.diff(Water(trace, pulses_per_litre).pulses(np.maximum(edges_s, 0)))
-    records = play(model, pulses, pulses_per_litre).records
+    return make_trace(trace.times_s[0] + edges_s[:-1], pulses * 1000 / pulses_per_litre)
+
+
+def node_answers(model: Model, readings: Trace, uses: list[Event], pulses_per_litre: float) -> np.ndarray:
+    """The node's (class, volume_ml) for each of `uses`, or -1 where it has none. `readings` are from `metered`."""
+    records = play(model, np.rint(readings.flows_ml_s * pulses_per_litre / 1000), pulses_per_litre).records
     records = records[records[:, 5] == 0]
-    starts_s, wanted_s = trace.times_s[0] + edges_s[records[:, 0]], np.array([use.start_s for use in uses])
-    nearest = np.minimum(np.searchsorted(starts_s, wanted_s - 2 * step_s), len(records) - 1)
-    return np.where(np.abs(starts_s[nearest] - wanted_s)[:, None] <= 2 * step_s, records[nearest][:, [3, 2]], -1)
+    starts_s, wanted_s = readings.times_s[records[:, 0]], np.array([use.start_s for use in uses])
+    nearest = np.minimum(np.searchsorted(starts_s, wanted_s - 2), len(records) - 1)
+    return np.where(np.abs(starts_s[nearest] - wanted_s)[:, None] <= 2, records[nearest][:, [3, 2]], -1)

@@ -2,13 +2,15 @@ import csv
 import io
 from datetime import datetime
 
+import numpy as np
 import pytest
 
 from motewise.errors import MotewiseError
-from motewise.events import classify
+from motewise.events import classify, from_class, train_events
 from motewise.flash import build_bundle
 from motewise.flash.bundle import board_for
 from motewise.log import FlowEvent, open_log
+from motewise.monitor import monitor
 from motewise.site import load_site, make_site
 from motewise.virtual import VirtualCluster
 from tests.events.house import SHAPES, every_second, flows, house, write
@@ -73,3 +75,19 @@ def test_init_flash_and_monitor_a_virtual_flow_meter(cli, trained, model_file, t
     assert [event.duration_ms / 1000 for event in logged] == pytest.approx(
         [e.end_s - e.start_s + 1 for e in expected], abs=1.1
     )
+
+
+def test_a_leak_reaches_the_log_with_its_start_while_it_goes_on(tmp_path):
+    examples = [from_class(house([name] * 4), name) for name in ("tap", "shower")]
+    model = train_events(examples, compare=False, leak_s=300).model
+    site = make_site({"key": "5e" * 16, "nodes": [{"id": 1, "sensor": "flow"}]})
+    water = write(tmp_path / "water.csv", every_second(np.repeat([0, 1], [20, 3000])))
+    with VirtualCluster(site, tmp_path / "boards", water, speed=1, reboot_on_open=False) as cluster:
+        cluster.install(model)
+        cluster.run_for(650)
+        monitor(site, tmp_path / "count.db", cluster.head.port, seconds=0)
+    with open_log(tmp_path / "count.db") as log:
+        first, second = log.records(FlowEvent, site.name)
+    assert first.leak and second.leak and first.class_name is None
+    assert second.start_ms - first.start_ms == pytest.approx(300_000, abs=1500)
+    assert (first.volume_l, second.volume_l) == pytest.approx((0.3, 0.3), abs=0.01)

@@ -6,7 +6,7 @@ from motewise.errors import MotewiseError
 from motewise.events import LEAK, Confusion, classify, daily_use, from_class, make_trace, read_trace, train_events
 from tests.events.house import SHAPES, START_S, every_second, flows, house
 from tools.water_benchmark import CLASSES, TEST_FROM_S, year
-from tools.water_node import node_answers, play, without_long_rests
+from tools.water_node import metered, node_answers, play, without_long_rests
 
 DAY = [*SHAPES] * 3
 
@@ -115,5 +115,5 @@ def test_the_published_data(shared):
 
     trace = without_long_rests(year(traces["Washbasin"], True))
     uses = classify(trained.model, trace).events
-    named = node_answers(trained.model, trace, uses, 1000)[:, 0]
+    named = node_answers(trained.model, metered(trace, 1000), uses, 1000)[:, 0]
     assert len(uses) > 1000 and np.mean(named == [CLASSES.index(use.name) for use in uses]) >= 0.99

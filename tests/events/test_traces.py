@@ -44,6 +44,7 @@ def test_exports_give_the_same_flow(read, text):
     ("text", "options", "message"),
     [
         ("time,hot,cold\n0,1,2\n", {}, "any of 'hot', 'cold'; choose with --column"),
+        ("time,flow\n23:59:59,1\n00:00:00,1\n", {}, "line 3: the time of day goes past midnight"),
         ("0,1,2\n1,1,2\n", {}, "add a header"),
         ("time,total\n0,1\n1,2\n", {}, "unit of 'total' is not clear"),
         ("time,flow (kg/s)\n0,1\n", {}, "give --unit"),
@@ -61,6 +62,13 @@ def test_impossible_readings_are_counted(read):
     trace = read("1600000000 5\n1600000001 -4\n0 7\n1600000002 3e8\n1600000003 nan\n1600000004 6\n")
     assert trace.flows_ml_s.tolist() == [5, 6] and trace.written([1, 0]) == ["1600000004", "1600000000"]
     assert trace.rejected == {"with no possible time": 1, "with no value": 1, "negative": 1, "over 5000 mL/s": 1}
+    assert "1 readings repeat a time" in read("1 5\n2 5\n1 7\n").notes[0]
+
+
+def test_times_come_back_as_a_large_file_writes_them(read):
+    trace = read("time,flow\n\n" + "".join(f"{1_600_000_000 + at}.50,{at % 7}\n" for at in range(200_000)))
+    assert trace.written([199_999, 0, 150_000, 0]) == [f"{1_600_000_000 + at}.50" for at in (199_999, 0, 150_000, 0)]
+    assert trace.written([]) == []
 
 
 @given(st.lists(st.tuples(st.sampled_from([1, 1, 2, 10, 11, 300]), st.sampled_from([0, 2, 50])), max_size=60))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -82,8 +82,8 @@ def from_labels(
 
 
 def _some_uses(trace: Trace, rule: Splitting) -> Uses:
-    uses = find_uses(trace, rule)
-    if trace.step_s > SLOWEST_STEP_S:
+    uses = find_uses(replace(trace, table=None), rule)  # so that the file's text is freed
+    if uses.trace.step_s > SLOWEST_STEP_S:
         raise MotewiseError(
             f"{trace.name} has a reading every {trace.step_s:g} s; telling uses apart needs one every "
             f"{SLOWEST_STEP_S:g} s or less, so log more often"

@@ -36,7 +36,8 @@ def scale_flows(flows_ml_s: np.ndarray, top_ml_s: float) -> np.ndarray:
 
 def describe(flows: np.ndarray, bounds: np.ndarray) -> Described:
     """`flows` are on the model's scale. Each use has 1 to MOST_STEPS of them."""
-    return Described(*_describe(flows, bounds), bounds + np.arange(len(bounds)))
+    tallies, symbols = _describe(flows, bounds)
+    return Described(tallies, symbols, bounds + np.arange(len(bounds)))
 
 
 def network_inputs(model: Model, described: Described) -> tuple[np.ndarray, np.ndarray]:

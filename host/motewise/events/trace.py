@@ -19,6 +19,7 @@ from motewise.tables.times import parse_stamps
 MOST_ML_S = 5000.0  # 300 L/min, several times what a house's pipe carries
 _DATED_S = (6e8, 4.2e9)  # 1989 to 2103
 _MOST_SPAN_S = 4e9
+_DAY_S = 86_400
 _HOLD_STEPS = 2.5  # a logger that misses a beat has not seen the water stop
 _FLOW_WORDS = re.compile(r"flow|rate|discharge|durchfluss|d[eé]bit|caudal|portata", re.I)
 _VOLUME_WORDS = re.compile(r"volum|total|cumul|consum|usage|index|register|pulses", re.I)
@@ -33,6 +34,7 @@ class Trace:
     flows_ml_s: np.ndarray
     rejected: dict[str, int]  # how many readings were left out, by reason
     rows: np.ndarray  # where each reading was in the input
+    repeated: int  # how many had the time of another, and were averaged with it
     table: Table | None = field(default=None, repr=False)
 
     @cached_property
@@ -58,19 +60,19 @@ class Trace:
 
     @property
     def notes(self) -> list[str]:
-        if not self.rejected:
-            return []
         reasons = ", ".join(f"{count} {reason}" for reason, count in self.rejected.items())
-        return [f"{self.name}: rejected {sum(self.rejected.values())} readings: {reasons}"]
+        notes = [f"{self.name}: rejected {sum(self.rejected.values())} readings: {reasons}"] if reasons else []
+        if self.repeated:
+            notes.append(f"{self.name}: {self.repeated} readings repeat a time, and were averaged with the first")
+        return notes
 
     def written(self, readings: Sequence[int]) -> list[str]:
         """The times of these readings, as the input writes them."""
         if self.table is None:
             return [f"{time_s:.15g}" for time_s in self.times_s[list(readings)]]
         columns = self.table.time_columns() or [0]
-        rows = self.rows[list(readings)].tolist()
-        cells = {row: " ".join(self.table.cell(row, column) for column in columns) for row in sorted(set(rows))}
-        return [cells[row] for row in rows]
+        cells = [self.table.cells(self.rows[list(readings)], column) for column in columns]
+        return list(map(" ".join, zip(*cells, strict=True)))
 
 
 def make_trace(
@@ -100,6 +102,9 @@ def read_trace(
     _check_zone(timezone)
     table = read_table(path, decimal=decimal, date_order=date_order)
     times_s = table.times(timezone=timezone, required=False)
+    wraps = np.flatnonzero(np.diff(times_s) < -_DAY_S / 2)
+    if len(wraps) and np.nanmax(times_s) <= _DAY_S and table.kind((table.time_columns() or [0])[0]) == "time":
+        raise table.error(wraps[0] + 1, "the time of day goes past midnight; add a column of dates")
     index = table.column(column) if column else _value_column(table)
     values = table.numbers(index)
     ml, per_s = _unit(table, index, unit)
@@ -206,4 +211,4 @@ def _clean(name: str, times_s: np.ndarray, flows_ml_s: np.ndarray, most_ml_s: fl
         rows, flows_ml_s = rows[first], np.bincount(which, flows_ml_s) / np.bincount(which)
     if times_s[-1] - times_s[0] > _MOST_SPAN_S:
         raise MotewiseError(f"{name} spans more than a century; write its times in seconds or as dates")
-    return Trace(name, times_s, flows_ml_s, rejected, rows, table)
+    return Trace(name, times_s, flows_ml_s, rejected, rows, int(good.sum()) - len(rows), table)

@@ -23,7 +23,7 @@ from motewise_core.flow import BANK, END, FEATURES, LEVELS, MOST_STEPS, NETWORK
 from motewise_core.model import Model
 
 HMM_ALONE = "hmm"
-# What the network is told, and whether it is the paper's: one hidden layer of sigmoids.
+# What the network is told, and whether its hidden units are the paper's sigmoids.
 _DESIGNS = {"network": (slice(FEATURES), True), "pair": (slice(FEATURES, None), True), "full": (slice(None), False)}
 METHODS = tuple(_DESIGNS)
 MOST_CLASSES = 16
@@ -34,9 +34,9 @@ _HELD_SHARE = 0.2  # as in the paper
 _USUAL_LEAK_S = 3600.0
 _SHORTEST_STEP_S = 0.1
 _BLUR_LEVELS = 0.7
-_COPIES = 3
-_MOST_COPIED_ROWS = 100_000
-_BATCH = 128
+_COPIES = 7
+_MOST_COPIED_STEPS = 4_000_000
+_BATCH = 256
 _UPDATES = 1500
 
 
@@ -170,11 +170,11 @@ def _fit(
         store_bank(bank, models[method], BANK)
 
     rng = np.random.default_rng(seed)
-    copies = min(_COPIES, _MOST_COPIED_ROWS // len(labels))
+    copies = min(_COPIES, _MOST_COPIED_STEPS // len(step_labels))
     versions = [described, *(_varied(lessons, top_ml_s, rng) for _ in range(copies))]
     inputs = np.concatenate([network_inputs(models[methods[0]], version)[0] for version in versions])
     # Rare classes count for somewhat more, and so do late uses: fixtures and habits drift.
-    weights = np.bincount(labels)[labels] ** -0.3 * np.exp(1.5 * lessons.lateness())
+    weights = np.bincount(labels)[labels] ** -0.2 * np.exp(1.5 * lessons.lateness())
     for method, model in models.items():
         columns, as_paper = _DESIGNS[method]
         told = np.zeros_like(inputs)  # a constant input is ignored
@@ -182,7 +182,7 @@ def _fit(
         network = train_network(
             told,
             np.tile(labels, len(versions)),
-            hidden=(32,) if as_paper else (32, 16),
+            hidden=(48,),
             activation="sigmoid" if as_paper else "relu",
             rate=0.03 if as_paper else 0.01,
             decay=3e-4 if as_paper else 7e-3,
@@ -208,7 +208,7 @@ def _varied(lessons: _Lessons, top_ml_s: float, rng: np.random.Generator) -> Des
     """Each use a little stronger or weaker, and longer or shorter between its first and last three steps."""
     lengths = np.diff(lessons.bounds)
     middles = lengths - 6
-    stretched = np.clip(middles * np.exp(0.15 * rng.standard_normal(len(lengths))), 1, MOST_STEPS - 6).astype(np.int64)
+    stretched = np.clip(middles * np.exp(0.25 * rng.standard_normal(len(lengths))), 1, MOST_STEPS - 6).astype(np.int64)
     extra = np.where(middles > 2, stretched - middles, 0)
     bounds = np.append(0, np.cumsum(lengths + extra))
     use = np.repeat(np.arange(len(lengths)), lengths + extra)
@@ -216,7 +216,13 @@ def _varied(lessons: _Lessons, top_ml_s: float, rng: np.random.Generator) -> Des
     within = np.clip(places - 3, 0, stretched[use])
     places -= np.where(extra[use] != 0, within - within * middles[use] // stretched[use], 0)
     gains = np.exp(0.05 * rng.standard_normal(len(lengths)))
-    return describe(scale_flows(lessons.flows_ml_s[lessons.bounds[use] + places] * gains[use], top_ml_s), bounds)
+    flows_ml_s = lessons.flows_ml_s[lessons.bounds[use] + places] * gains[use]
+    # A quarter also start a part of a step later, which spills each step's water into the next.
+    moved = rng.random(len(lengths)) < 0.25
+    spilt_ml_s = flows_ml_s * (moved * rng.random(len(lengths)))[use]
+    flows_ml_s = np.insert(flows_ml_s - spilt_ml_s, bounds[1:][moved], 0)
+    flows_ml_s[1:] += np.insert(spilt_ml_s, bounds[1:][moved], 0)[:-1]
+    return describe(scale_flows(flows_ml_s, top_ml_s), bounds + np.append(0, np.cumsum(moved)))
 
 
 def _compare(models: dict[str, Model], held: _Lessons) -> dict[str, Confusion]:

@@ -39,7 +39,8 @@ def _rows(site: Site, update: Update) -> Iterator[list[str]]:
             yield [_local(site, record.time_ms), record.class_name or "unknown", direction, str(record.speed_kmh or "")]
         elif isinstance(record, FlowEvent) and not site.is_road:
             leak = "yes" if record.leak else "no"
-            yield [_local(site, record.start_ms), record.class_name or "unknown", f"{record.volume_l:.2f}", leak]
+            name = record.class_name or ("leak" if record.leak else "unknown")
+            yield [_local(site, record.start_ms), name, f"{record.volume_l:.2f}", leak]
 
 
 class CsvView:
