@@ -8,7 +8,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-micropython = SimpleNamespace(viper=numba.njit(cache=True, nogil=True))
+
+def _viper(function: Any) -> Any:
+    """Left alone, numba would compile a kernel anew for each constant that a compiled caller passes to it."""
+    kernel = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)(function)
+    template = kernel.get_call_template
+    kernel.get_call_template = lambda kinds, keywords: template(tuple(map(types.unliteral, kinds)), keywords)
+    return kernel
+
+
+micropython = SimpleNamespace(viper=_viper)
 const = int
 
 

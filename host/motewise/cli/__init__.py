@@ -66,6 +66,8 @@ def build_app(command: str | None) -> typer.Typer:
 def main() -> None:
     # Importing numba or pandas makes objects that last, and the collector would go through them again and again.
     gc.set_threshold(100_000)
+    # Our matrices are small: BLAS's threads would only spin, on cores that the commands use themselves.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         build_app(next((word for word in sys.argv[1:] if word != "--"), None))(prog_name="motewise")
     except BrokenPipeError:  # the reader, such as `head`, has had enough

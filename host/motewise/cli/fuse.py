@@ -39,13 +39,14 @@ def train(
     date_order: DateOrder = None,
 ) -> None:
     """Learn one column from the others, and say which method won."""
-    from motewise.fuse import train_table
     from motewise.modelfile import save_model
     from motewise.output import progress, refuse_overwrite
     from motewise.tables import read_table
 
     refuse_overwrite(output, table)
     rows = read_table(table, decimal=decimal, date_order=date_order)
+    from motewise.fuse import train_table  # slow to import, so after any refusal
+
     with progress("Validating", 1) as advance:
         trained = train_table(
             rows,
@@ -79,13 +80,14 @@ def apply(
     import csv
     import math
 
-    from motewise.fuse import apply_table
     from motewise.modelfile import load_model
     from motewise.output import spreadsheet_text
     from motewise.tables import read_table
 
-    loaded = load_model(model, "fuse")
-    fused = apply_table(loaded, read_table(table, decimal=decimal, date_order=date_order))
+    loaded, rows = load_model(model, "fuse"), read_table(table, decimal=decimal, date_order=date_order)
+    from motewise.fuse import apply_table  # slow to import, so after any refusal
+
+    fused = apply_table(loaded, rows)
     _tell(fused.notes)
     meta = loaded.meta["fuse"]
     if meta["classes"]:

@@ -4,20 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from motewise.locate.field import Field, load_field, physical_field
-from motewise.locate.finder import Located, Source, find
 from motewise.locate.readings import Readings, Sensors, read_readings, read_sensors
 
 if TYPE_CHECKING:
     from motewise.locate.calibration import calibrate
     from motewise.locate.drawing import draw_map
+    from motewise.locate.finder import Located, Source, find
     from motewise.locate.sound import read_sound
     from motewise.locate.sparse import Prior, Solution, solve_sparse
 
-# These need scipy or matplotlib, which would double the time that `find` takes to start.
+# These need numba, scipy or matplotlib, each of which doubles the time that a command takes to start.
 _ON_DEMAND = {
     "calibrate": "calibration",
     "draw_map": "drawing",
     "read_sound": "sound",
+    **dict.fromkeys(["Located", "Source", "find"], "finder"),
     **dict.fromkeys(["Prior", "Solution", "solve_sparse"], "sparse"),
 }
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.locate.field import Field
-from motewise.locate.finder import Source
 from motewise.output import whole_file
+
+if TYPE_CHECKING:
+    from motewise.locate.finder import Source
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_ELLIPSES = 40
@@ -21,7 +24,7 @@ def check_map_path(path: str | Path) -> None:
         raise MotewiseError(f"{path}: a map's name ends in {', '.join(_SUFFIXES)}; rename it")
 
 
-def draw_map(field: Field, sources: Sequence[Source], path: str | Path) -> None:
+def draw_map(field: Field, sources: Sequence["Source"], path: str | Path) -> None:
     """Draw every source, coloured by its row, and the 95% region of an even selection of them."""
     check_map_path(path)
     from matplotlib.figure import Figure

@@ -13,6 +13,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from motewise.jit import copy_into
+
 SAMPLES = 192
 _CHAINS, _BURN, _KEPT = 6, 1, 4
 _EACH = SAMPLES // (_CHAINS * _KEPT)
@@ -134,7 +136,7 @@ def _add_source(cells: Any, row: Any, spread_db: Any, knee_db: Any, fewer: Any, 
     up, down, fit = np.empty(_CHAINS), np.zeros(_CHAINS), np.full(_CHAINS, -1e300)
     state = np.zeros((sources, 2), np.float32)
     for chain in range(_CHAINS):
-        state[:-1] = fewer[(2 * chain + 1) * SAMPLES // (2 * _CHAINS)]
+        copy_into(state[:-1].reshape(-1), fewer[(2 * chain + 1) * SAMPLES // (2 * _CHAINS)].reshape(-1))
         for step in range(-1 - _BURN, _KEPT):
             moved = (step + _BURN) % sources
             without = _gather(cells, row, state, moved, knee_db, rest)
@@ -147,13 +149,14 @@ def _add_source(cells: Any, row: Any, spread_db: Any, knee_db: Any, fewer: Any, 
                 fit[chain] = max(fit[chain], joint)
                 for each in range(_EACH):
                     sample = drawn[chain, step * _EACH + each]
-                    sample[:] = state
+                    copy_into(sample.reshape(-1), state.reshape(-1))
                     _draw(weight, count, work, (each + np.random.random()) / _EACH, sample[moved])
             _draw(weight, count, work, np.random.random(), state[moved])
     best = fit.argmax()
     for chain in range(_CHAINS):
         if fit[chain] < fit[best] - 4:  # stuck in a poor mode
-            drawn[chain], down[chain] = drawn[best], down[best]
+            copy_into(drawn[chain].reshape(-1), drawn[best].reshape(-1))
+            down[chain] = down[best]
     return drawn.reshape(SAMPLES, sources, 2), np.log(up.sum() / down.sum())
 
 

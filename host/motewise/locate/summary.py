@@ -5,6 +5,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from motewise.jit import copy_into
+
 _JUMP = 0.05  # the chance that a row has nothing to do with the one before
 _OWN_DOUBT = 0.3  # neighbouring rows share their errors, so this much of a row's own spread stays
 
@@ -104,8 +106,9 @@ def summarise(drawn: Any, weights: Any, cell_m: float) -> np.ndarray:
                 mass += pull
                 for axis in range(3):
                     total[axis] += pull * samples[sample, source, axis]
-            centres[source] = total / mass
-    result[:, :3] = centres
+            copy_into(centres[source], total / mass)
+    for source in range(sources):
+        copy_into(result[source, :3], centres[source])
     result[:, 3] = result[:, 5] = cell_m**2 / 12
     for sample in range(count):
         weight = (1 - _OWN_DOUBT) * weights[sample] + _OWN_DOUBT / count

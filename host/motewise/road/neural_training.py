@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from motewise.jit import compiled
+from motewise.jit import compiled, copy_into
 from motewise.modelfile import get_table
 from motewise.network import quantise, train_network
 from motewise.road.examples import Example
@@ -34,7 +34,7 @@ def _path_costs(costs_q8: np.ndarray, arcs: np.ndarray) -> np.ndarray:
     rows = np.empty_like(costs_q8)
     for step in range(len(costs_q8)):
         viterbi_step(scores_q8, arcs, costs_q8[step], back, states)
-        rows[step] = scores_q8[:states]
+        copy_into(rows[step], scores_q8[:states])
     return rows
 
 
@@ -55,9 +55,9 @@ def fuser_inputs(reports: np.ndarray, near: np.ndarray, count: int) -> np.ndarra
     for epoch in range(epochs):
         for node in range(nodes):
             if reports[epoch, node, 0]:
-                heard[node * stride : (node + 1) * stride] = reports[epoch, node]
+                copy_into(heard[node * stride : (node + 1) * stride], reports[epoch, node])
         blend_reports(heard, near, inputs, nodes, stride - 2)
-        rows[epoch] = inputs
+        copy_into(rows[epoch], inputs)
     return rows
 
 

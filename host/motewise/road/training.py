@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from motewise.errors import MotewiseError
 from motewise.names import fold
 from motewise.output import Advance
+from motewise.parallel import meanwhile
 from motewise.recording import Label, Recording
 from motewise.replay import replay_levels
 from motewise.road.cluster import choose_methods
@@ -58,10 +60,11 @@ def train(
             raise MotewiseError(f"{recording.path} holds only silence; check the microphones and record it again")
         examples.append(Example(_geometry(recording.site, classes), some, levels))
 
-    model = fit(examples, emission, seed)[0]
-    advance(0.3)
-    held_out = _evaluate(examples, emission, seed)
-    advance(0.3)
+    with meanwhile(_evaluate, examples, emission, seed) as evaluation:
+        model = fit(examples, emission, seed)[0]
+        advance(0.5)
+        held_out = evaluation()
+    advance(0.1)
     model.meta["host"] = {"trained_on": {"seconds": round(total_s), "vehicles": vehicles}, "held_out": held_out}
     return Training(model, vehicles, held_out)
 
@@ -69,9 +72,10 @@ def train(
 def fit(examples: Sequence[Example], emission: str = "network", seed: int = 0) -> tuple[Model, FloatZone]:
     """Every part of a road model, from band levels in memory."""
     model = Model("road", {"signal": default_signal(), "classes": list(examples[0].site.classes)})
-    floats = train_zone(model, examples, emission, seed)
-    train_neural(model, examples, seed)
-    train_follower(model, examples, seed)
+    with threadpool_limits(1):  # on matrices this small, more threads only spin
+        floats = train_zone(model, examples, emission, seed)
+        train_neural(model, examples, seed)
+        train_follower(model, examples, seed)
     train_tracker(model, examples)
     return model, floats
 

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from motewise.errors import MotewiseError
 from motewise.hmm import Q8, decode, quantise_arcs, quantise_costs
-from motewise.jit import compiled
+from motewise.jit import compiled, copy_into
 from motewise.modelfile import get_table, put_table
 from motewise.network import FloatNetwork, quantise, run_quantised, train_network
 from motewise.road.examples import Example, zone_counts
@@ -86,7 +86,7 @@ def epoch_features(levels_q4: np.ndarray, epoch_slices: int) -> tuple[np.ndarray
             zone_add(levels_q4[at], sums_q4, bands_per_group)
         else:
             zone_features(sums_q4, floors_q8, features_q4, epoch_slices * bands_per_group)
-            rows[epoch] = features_q4
+            copy_into(rows[epoch], features_q4)
             heard[epoch] = True
     return rows, heard
 
