@@ -2,9 +2,8 @@
 
 from array import array
 
-from motewise_core.follower_kernels import BANDS, USUAL_COUNT, USUAL_Q4, USUAL_WIDTH_Q4, WIDEST_Q4
-from motewise_core.follower_peaks import LONGEST_BRIDGE, PREFIX, PeakFinder
-from motewise_core.network import Network
+from motewise_core.follower_kernels import BANDS, JUDGE_INPUTS, USUAL_COUNT, USUAL_Q4, USUAL_WIDTH_Q4, WIDEST_Q4
+from motewise_core.follower_peaks import LONGEST_BRIDGE, PeakFinder, network
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.timing import slice_ms
@@ -23,6 +22,7 @@ _BETTER_Q4 = const(1 << 4)  # a weak sighting is sent again if its odds rise by 
 _MASKED_Q4 = const(4 << 4)  # a floor this close to the usual vehicle hides passes
 _QUEUE_Q4 = const(10 << 4)  # idling engines: a floor within this of the usual vehicle, and this much over its own past
 _SUSTAINED_MS = const(15_000)
+_CALM_PER_SLICE_Q8 = const(100)
 _SHORTEST_NAP = const(4)  # slices; any less is all settling
 
 
@@ -44,10 +44,10 @@ class Follower:
         self._trends[USUAL_Q4] = settings["usual_q4"]
         self._trends[USUAL_WIDTH_Q4] = settings["usual_width_q4"]
         self._unseen_ms = 0
-        self._judge = Network(model, PREFIX + "judge.")
-        self._timer = Network(model, PREFIX + "timer.")
+        self._judge = network(model, "judge.", JUDGE_INPUTS)
+        self._timer = network(model, "timer.", JUDGE_INPUTS)
         self._judge.inputs = self._timer.inputs = self._peaks.shape
-        self._classifier = Network(model, PREFIX + "class.") if classes > 1 else None
+        self._classifier = network(model, "class.", BANDS) if classes > 1 else None
         self._spectrum = self._classifier.inputs if self._classifier else array("h", bytes(2 * BANDS))
         self._class_costs_q8 = array("i", bytes(4 * classes))
         self._steps = LONGEST_BRIDGE + 1
@@ -84,12 +84,14 @@ class Follower:
 
     def nap_ms(self) -> int:
         """How long the node may now be deaf, settling included, and still hear the next vehicle come."""
-        if self._peaks.calm_q8() < self._calm_q8:
+        spare_q8 = self._peaks.calm_q8() - self._calm_q8
+        if spare_q8 < 0:
             return 0
         # Sound falls 6 dB as distance doubles, so each 6 dB between vehicle and floor doubles the warning.
         margin_q4 = min(max(self._trends[USUAL_Q4] - self.floor_q4, 0), 24 << 4)
         warning = (self._trends[USUAL_WIDTH_Q4] << (margin_q4 // 96)) * (96 + margin_q4 % 96) // (96 << 4)
-        nap = min((5 * warning) >> 3, self._longest_nap)
+        # Short naps when in doubt catch more vehicles for the charge than full naps or none.
+        nap = min(warning >> 1, _SHORTEST_NAP + spare_q8 // _CALM_PER_SLICE_Q8, self._longest_nap)
         return nap * self._slice_ms if nap >= _SHORTEST_NAP else 0
 
     def _sight(self, now_ms: int) -> bool:

@@ -5,12 +5,9 @@ from array import array
 from motewise_core import follower_kernels as kernels
 from motewise_core.decoder import Decoder
 from motewise_core.follower_kernels import SLOTS, absorb
+from motewise_core.model import Model, ModelError
 from motewise_core.network import Network
 from motewise_core.viper import const
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from motewise_core.model import Model
 
 PREFIX = "node.follower."
 CLEAR = const(0)
@@ -23,10 +20,18 @@ _OLDEST = const(40)  # a peak is given by this age, or never
 _LOOK_EVERY = const(4)
 
 
+def network(model: Model, name: str, inputs: int) -> Network:
+    """One of the follower's networks. Kernels check no bounds, so one made for other features must not get by."""
+    found = Network(model, PREFIX + name)
+    if len(found.inputs) != inputs:
+        raise ModelError("the model's follower is from another release")
+    return found
+
+
 class PeakFinder:
     """When `hear` returns True, a peak lies `age_q4` slices back, about `width_q4` wide, and `shape` describes it."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self.trends = array("i", bytes(4 * kernels.TRENDS))
         self.floor_q4 = 0
         self.shape = array("h", bytes(2 * kernels.JUDGE_INPUTS))
@@ -42,7 +47,7 @@ class PeakFinder:
         self._taps = model.tables[PREFIX + "taps"]
         self._trust = model.tables[PREFIX + "trust"]
         self._gains_q4 = model.tables[PREFIX + "gains"]
-        self._watch = Network(model, PREFIX + "watch.")
+        self._watch = network(model, "watch.", kernels.WATCH_INPUTS)
         self._decoder = Decoder(model.tables[PREFIX + "arcs"], STATES)
         self._slot = 0
         self._state = CLEAR

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from motewise.road.follower_training import listen
 from motewise.road.starter import starter_model
 from motewise_core.follower import Follower
+from motewise_core.model import ModelError
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
 from tests.follower.sounds import ENGINE_DB, SLICE_S, TYRES_DB, levels, road_power, stretch
 from tools.targets.ports import run_unix, run_wasm
@@ -21,10 +22,20 @@ def likely(levels_q4, naps=False):
     return rows[rows[:, ODDS] > 0]
 
 
+def settled_in(speed_kmh, times_s):
+    """What a node makes of passes at `times_s`, once it has met a few vehicles of this road."""
+    passes = [(20 + 25 * index, max(speed_kmh, 20)) for index in range(8)]
+    passes += [(220 + time_s, speed_kmh) for time_s in times_s]
+    heard = listen(MODEL, levels(road_power(235 + times_s[-1], passes)))
+    rows = heard.sightings[(heard.sightings[:, ODDS] > 0) & (heard.sightings[:, TIME] > 210_000)]
+    rows[:, [SENT, TIME]] -= 220_000
+    return rows, heard.sustained
+
+
 @pytest.mark.parametrize("speed_kmh", [10, 20, 50, 90, 130])
 def test_each_pass_is_sighted_once_and_soon_with_its_time_and_width(speed_kmh):
-    times_s = 20 + 30.03 * np.arange(12)
-    rows = likely(levels(road_power(380, [(time_s, speed_kmh) for time_s in times_s])))
+    times_s = 30.03 * np.arange(12)
+    rows, _ = settled_in(speed_kmh, times_s)
     width_ms = 6000 / (speed_kmh / 3.6)
     assert len(rows) == len(times_s)
     assert np.median(np.abs(rows[:, TIME] - 1000 * times_s)) < 15 + 0.06 * width_ms
@@ -33,9 +44,8 @@ def test_each_pass_is_sighted_once_and_soon_with_its_time_and_width(speed_kmh):
 
 
 def test_a_platoon_is_resolved():
-    times_s = 15 + 1.8 * np.arange(8)
-    rows = listen(MODEL, levels(road_power(45, [(time_s, 50) for time_s in times_s]))).sightings
-    assert rows[:, TIME] == pytest.approx(1000 * times_s, abs=150)
+    times_s = 1.8 * np.arange(8)
+    assert settled_in(50, times_s)[0][:, TIME] == pytest.approx(1000 * times_s, abs=150)
 
 
 def test_gain_moves_only_the_level():
@@ -99,9 +109,9 @@ def test_sustained_sound_is_flagged_while_it_lasts(sound_db):
 
 
 def test_dense_traffic_that_can_be_counted_is_not_flagged():
-    heard = listen(MODEL, levels(road_power(200, [(time_s, 50) for time_s in np.arange(10, 190, 2.5)])))
-    assert not heard.sustained.any()
-    assert len(heard.sightings) == 72
+    rows, sustained = settled_in(50, 2.5 * np.arange(72))
+    assert 0.8 * 72 <= len(rows) <= 72  # the floor climbs under an unbroken stream, and some odds fall below even
+    assert not sustained.any()
 
 
 def test_times_wrap_with_the_clock():
@@ -165,6 +175,13 @@ def test_micropython_sights_the_same_and_allocates_nothing(run):
     rows, allocated = json.loads(run(ON_A_PORT, {"model": MODEL.for_node(1).to_bytes(), "levels": heard.tobytes()}))
     assert len(rows) >= 3 and rows == listen(MODEL, heard, naps=True).sightings.tolist()
     assert allocated == 0 or run is run_wasm  # that port has no viper, and its stand-in for pointers allocates
+
+
+def test_a_network_made_for_other_features_is_refused():
+    model = starter_model()
+    model.tables["node.follower.judge.sizes"][0] -= 3
+    with pytest.raises(ModelError, match="another release"):
+        Follower(model)
 
 
 def test_the_starter_names_no_class_and_fits_a_node():

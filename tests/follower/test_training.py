@@ -71,6 +71,13 @@ def test_alignment_finds_each_closest_approach_without_being_told_the_direction(
         assert track.classes.tolist() == [0, 1] * 12
 
 
+def test_the_part_that_nobody_labelled_is_left_out():
+    example, _ = street(1, count=40)
+    for track in align(replace(example, labels=example.labels[:12]), example.site.classes, SLICE_S):
+        assert (track.levels_q4[stretch(0, 190)] >= 0).all() and (track.levels_q4[stretch(205, 655)] == -1).all()
+    assert example.levels[1].min() >= 0
+
+
 def test_point_labels_at_one_node_train_three_classes_for_another_gain():
     names = ("moped", "car", "bus")
     model = trained(lone(by_hand(street(2, names)[0])))

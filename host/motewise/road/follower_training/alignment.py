@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 _WIDTHS = 2 ** np.arange(0, 5.1, 0.5)  # slices
 _SPEEDS_M_S = np.geomspace(8, 150, 90) / 3.6
 _SLIPS_S = np.linspace(-1.5, 1.5, 25)
+_LONGEST_LULL_S = 180  # with no label, unless the traffic is so thin that longer ones are usual
+_LABEL_REACH_S = 8
 _PLAIN_DB = 3.0  # no one peak counts for more, so a loud neighbour cannot attract a label
 
 
 def align(example: "Example", classes: list[str], slice_s: float) -> list[Track]:
     """A track for each node that heard anything."""
-    heard = {node_id: levels for node_id, levels in example.levels.items() if (levels[:, 0] >= 0).any()}
+    labelled = {node_id: _labelled_part(levels, example.labels, slice_s) for node_id, levels in example.levels.items()}
+    heard = {node_id: levels for node_id, levels in labelled.items() if (levels[:, 0] >= 0).any()}
     if not heard:
         return []
     site = example.site
@@ -43,6 +46,20 @@ def align(example: "Example", classes: list[str], slice_s: float) -> list[Track]
             times[row, column], widths[row, column] = _snap(node_peaks, guessed[row, best], spans[row, best])
     numbers = np.array([classes.index(label.name) if label.name in classes else -1 for label in labels], int)
     return [_track(*row, numbers) for row in zip(heard.values(), times, widths, strict=True)]
+
+
+def _labelled_part(levels_q4: np.ndarray, labels: "list[Label]", slice_s: float) -> np.ndarray:
+    """People often label only part of a recording. The vehicles in the rest must not be learned as noise."""
+    if len(labels) < 2:
+        return levels_q4
+    middles_s = np.sort([label.middle_s for label in labels])
+    longest_s = max(_LONGEST_LULL_S, 15 * np.median(np.diff(middles_s)))
+    edges_s = np.concatenate([[-_LABEL_REACH_S], middles_s, [len(levels_q4) * slice_s + _LABEL_REACH_S]])
+    lulls = np.flatnonzero(np.diff(edges_s) > longest_s)
+    part = levels_q4.copy() if len(lulls) else levels_q4
+    for at in lulls:
+        part[round((edges_s[at] + _LABEL_REACH_S) / slice_s) : round((edges_s[at + 1] - _LABEL_REACH_S) / slice_s)] = -1
+    return part
 
 
 def _track(levels_q4: np.ndarray, times: np.ndarray, widths: np.ndarray, classes: np.ndarray) -> Track:

@@ -1,11 +1,13 @@
 """Plays band levels to the core's own objects, with the gaps of a node that naps."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from motewise.jit import compiled
+from motewise.errors import MotewiseError
+from motewise.jit import compiled, copy_into
 from motewise_core.follower import Follower
 from motewise_core.follower_kernels import (
     BANDS,
@@ -22,6 +24,24 @@ from motewise_core.follower_peaks import LONGEST_BRIDGE, PeakFinder
 from motewise_core.model import Model
 from motewise_core.timing import slice_ms
 
+_CALM_Q8 = 256  # from which a simulated node naps
+
+
+class _Player:
+    """Yields the number of each slice heard from `wake` on, with its levels in `row`, the type that a node passes."""
+
+    def __init__(self, levels_q4: np.ndarray) -> None:
+        self._levels_q4 = np.ascontiguousarray(levels_q4, np.int16)
+        self.row = array("h", bytes(2 * BANDS))
+        self.wake = 0
+
+    def __iter__(self) -> Iterator[int]:
+        source, target = self._levels_q4.reshape(-1).data, memoryview(self.row)
+        for index in np.flatnonzero(self._levels_q4[:, 0] >= 0).tolist():
+            if index >= self.wake:
+                target[:] = source[index * BANDS : (index + 1) * BANDS]
+                yield index
+
 
 @dataclass
 class Listening:
@@ -34,26 +54,27 @@ class Listening:
 
 def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> Listening:
     """Run one follower, with no radio and no head, over int16[slices, bands]. Rows of -1 are gaps."""
+    if levels_q4.shape[1:] != (BANDS,):
+        raise MotewiseError(f"listen needs levels of shape (slices, {BANDS}), not {levels_q4.shape}")
     follower = Follower(model.for_node(0))
     step_ms = slice_ms(model.meta["signal"])
     sighting = follower.sighting
     rows, napped = [], []
     sustained = np.zeros(len(levels_q4), bool)
-    heard = wake = 0
-    for index in np.flatnonzero(levels_q4[:, 0] >= 0).tolist():
-        if index < wake:
-            continue
+    player = _Player(levels_q4)
+    heard = 0
+    for index in player:
         if index > heard:
             follower.gap((index - heard) * step_ms)
         heard = index + 1
         now_ms = heard * step_ms
-        if follower.hear(levels_q4[index], now_ms):
+        if follower.hear(player.row, now_ms):
             fields = (sighting.time_ms, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
             rows.append((now_ms, *fields, *sighting.class_costs_q4))
         sustained[index] = follower.sustained
         if naps and (deaf_ms := follower.nap_ms()):
             napped.append((now_ms, deaf_ms))
-            wake = heard + deaf_ms // step_ms
+            player.wake = heard + deaf_ms // step_ms
     columns = 5 + len(sighting.class_costs_q4)
     return Listening(
         np.array(rows, np.int32).reshape(-1, columns), np.array(napped, np.int32).reshape(-1, 2), sustained
@@ -74,21 +95,19 @@ def find_peaks(model: Model, levels_q4: np.ndarray, usual: np.ndarray, nap: int)
     """Needs only the model's watch network. The node is deaf for `nap` slices whenever the road seems clear."""
     finder = PeakFinder(model)
     np.asarray(finder.trends)[USUAL_Q4:] = usual
-    calm_q8 = model.meta["follower"]["calm_q8"]
     spectrum = array("h", bytes(2 * BANDS))
     places, shapes, spectra = [], array("h"), array("h")
-    last = wake = -SLOTS
-    for index in np.flatnonzero(levels_q4[:, 0] >= 0).tolist():
-        if index < wake:
-            continue
-        if finder.hear(levels_q4[index], index - last):
+    player = _Player(levels_q4)
+    last = -SLOTS
+    for index in player:
+        if finder.hear(player.row, index - last):
             finder.spectrum(spectrum)
             places.append((index - finder.age_q4 / 16, finder.width_q4 / 16))
             shapes += finder.shape
             spectra += spectrum
         last = index
-        if nap and finder.calm_q8() >= calm_q8:
-            wake = index + 1 + nap
+        if nap and finder.calm_q8() >= _CALM_Q8:
+            player.wake = index + 1 + nap
     times, widths = np.array(places).reshape(-1, 2).T
     return Peaks(times, widths, np.array(shapes).reshape(-1, JUDGE_INPUTS), np.array(spectra).reshape(-1, BANDS))
 
@@ -97,7 +116,7 @@ def find_peaks(model: Model, levels_q4: np.ndarray, usual: np.ndarray, nap: int)
 def watch_inputs(levels_q4: np.ndarray, usual: np.ndarray, heard: np.ndarray) -> np.ndarray:
     """What the watch network is told at each of the slices numbered in `heard`, if the others go unheard."""
     history, trends = np.zeros(SLOTS * COLUMNS, np.int16), np.zeros(TRENDS, np.int32)
-    trends[USUAL_Q4:] = usual
+    copy_into(trends[USUAL_Q4:], usual)
     inputs = np.empty((len(heard), WATCH_INPUTS), np.int16)
     slot = 0
     for row, index in enumerate(heard):
