@@ -142,4 +142,4 @@ def summarise(cues: np.ndarray, lasted_s: float, count: int) -> np.ndarray:
     place = (np.arange(len(cues)) + 0.5) / max(len(cues), 1)
     np.maximum.at(summary[2], cues, (1 - place) ** 2)
     np.maximum.at(summary[3], cues, place**2)
-    return np.append(summary, np.float32([np.log1p(lasted_s) - 5, np.log1p(len(cues)) - 4]))
+    return np.append(summary, np.array([np.log1p(lasted_s) - 5, np.log1p(len(cues)) - 4], np.float32))

@@ -52,6 +52,18 @@ def joined(parts: Sequence[Stretch]) -> Stretch:
     return Stretch(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("cues", "waits_s", "labels")))
 
 
+def _side_by_side(one: Stretch, other: Stretch) -> Stretch:
+    """Two episodes side by side, as two people would make them, from the start of both to the end of both."""
+    both = joined([one, other])
+    both.labels = np.tile(
+        np.array([one.activity, other.activity if other.activity != one.activity else UNLABELLED]), (len(both), 1)
+    )
+    shares = np.concatenate([np.linspace(0, 1, len(part)) for part in (one, other)])
+    both = both.take(np.argsort(shares, kind="stable"))
+    both.waits_s = both.waits_s / 2
+    return both
+
+
 def visits(logs: Sequence[Log]) -> list[list[Log]]:
     """Groups that stand alone: task files that follow each other closely, or a part of a longer log."""
     groups: list[list[Log]] = []
@@ -92,10 +104,13 @@ class Variations:
                 self._performances.setdefault(activity, []).append(own)
 
     def _any(self, options: Sequence[_Item]) -> _Item:
-        return options[self._rng.integers(len(options))]
+        return options[int(self._rng.integers(len(options)))]
 
-    def stream(self) -> Stretch:
-        """A session, or activities of different sessions interleaved anew; with events lost, and at another pace."""
+    def stream(self, at_once: float = 0) -> Stretch:
+        """A session, or activities of different sessions interleaved anew; with events lost, and at another pace.
+
+        `at_once` is the chance that two episodes run side by side.
+        """
         rng = self._rng
         stretch = self._any(self._sessions)
         if rng.random() < 0.7:
@@ -103,7 +118,11 @@ class Variations:
             present = np.unique(stretch.labels[:, 0]).tolist()
             queues = {activity: list(self._any(self._performances[activity])) for activity in present}
             turns = rng.permutation([activity for activity, queue in queues.items() for _ in queue])
-            stretch = joined([queues[activity].pop(0) for activity in turns])
+            episodes = [queues[activity].pop(0) for activity in turns]
+            for at in reversed(range(0, len(episodes) - 1, 2)):
+                if at_once and rng.random() < at_once:
+                    episodes[at : at + 2] = [_side_by_side(*episodes[at : at + 2])]
+            stretch = joined(episodes)
         stretch = stretch.thinned(rng.random(len(stretch)) >= rng.uniform(0, 0.3))
         stretch.waits_s = stretch.waits_s * rng.lognormal(0, 0.3)
         return stretch

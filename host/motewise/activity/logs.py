@@ -188,7 +188,9 @@ def _assemble(
     notes: list[str] = []
     label_codes = np.full((len(rows), 2), UNLABELLED, np.int32)
     if labels is not None:
-        label_codes[rows] = _labels([labels[row] for row in rows], activities, lambda at: place(rows[at]), notes)
+        label_codes[rows] = _labels(
+            [labels[row] for row in rows.tolist()], activities, lambda at: place(rows[at]), notes
+        )
     log = Log(
         name,
         times_s,
@@ -214,7 +216,7 @@ def _reading(cell: str) -> float:
 
 
 def _labels(cells: list[str], activities: Names, place: Callable[[int], str], notes: list[str]) -> np.ndarray:
-    """Between labels nothing of interest goes on, which is UNKNOWN. Before the first and after the last, nobody said."""
+    """A gap between labels is UNKNOWN. Before the first label and after the last, nobody was watching."""
     labels = np.full((len(cells), 2), UNLABELLED, np.int32)
     codes, spellings = _numbered(cells)
     marks = [_MARK.fullmatch(cell) for cell in spellings]

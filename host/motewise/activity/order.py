@@ -68,7 +68,7 @@ class Filter:
     def __init__(self, order: Order, activity_count: int) -> None:
         self._moves, self._count = order.moves, activity_count
         self._emissions = np.vstack([order.emissions, np.ones(len(order.moves))])  # cue -1 says nothing
-        self._chances = np.zeros(len(order.moves))
+        self._chances = np.full(len(order.moves), 1 / len(order.moves))
 
     def follow(self, cues: np.ndarray, fresh: np.ndarray) -> np.ndarray:
         chances = _forward(self._moves, self._emissions[cues], fresh, self._chances)

@@ -11,7 +11,6 @@ from motewise.activity.cues import (
     PAUSE_S,
     RECENT,
     SUMMARIES,
-    TRACES,
     Memory,
     Vocabulary,
     places_in,
@@ -21,20 +20,17 @@ from motewise.activity.cues import (
 from motewise.activity.knowledge import episode_pattern, match, stream_patterns
 from motewise.activity.logs import Log, Names
 from motewise.activity.ontology import Ontology
-from motewise.activity.order import Filter, Order
+from motewise.activity.streams import StreamEvidence
 from motewise.activity.weighing import Learnt, Stated
 from motewise.errors import MotewiseError
 from motewise.modelfile import get_table
 from motewise.names import quoted, suggestion
+from motewise.network.floating import sigmoid
 from motewise_core.model import Model
 
 METHODS = ("both", "evidence", "ontology")
 _WEIGHTS = (0.7, 0.3)  # of evidence and ontology, as in the paper
-_ONTOLOGY_TRUST = 0.4  # it hears the same sensors as the evidence does, so it is no independent witness
-_NETWORK_SHARE, _ORDER_SHARE = 0.8, 0.4  # likewise, so that beliefs are about as often right as they say
-_ORDER_FLOOR = 0.02
 _STALE_S = 60.0
-_BLOCK_CELLS = 500_000
 
 
 class Weighed(NamedTuple):
@@ -60,15 +56,14 @@ class Reasoner:
         self.trained = len(meta["activities"])
         self.offline = places_in(self.sensors, offline)
         if (self.offline < 0).any():
-            name = offline[self.offline.argmin()]
+            name = offline[int(self.offline.argmin())]
             raise MotewiseError(f"the model has no sensor {quoted(name)}; {suggestion(name, self.sensors.names)}")
         self._method = method
-        self._on_object = np.array(meta["on_object"], bool)
+        self._done_nats = meta["done_nats"]
         sensor_of = self.vocabulary.sensor_of
-        self._stream = Learnt(model, "stream", np.tile(sensor_of, TRACES), self.offline)
+        self._stream = StreamEvidence(model, self.vocabulary, self.offline)
         self._whole = Learnt(model, "whole", np.append(np.tile(sensor_of, SUMMARIES), [-1, -1]), self.offline)
         self._stated = Stated(self.ontology, self.sensors, self.activities, self.offline)
-        self._order = Order(*(get_table(model, f"host.order.{name}").astype(np.float64) for name in Order._fields))
         self._patterns = {name: get_table(model, f"host.{name}.patterns") for name in ("stream", "whole")}
 
     def understood(self, log: Log) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +77,6 @@ class Reasoner:
         """A row for each event, in blocks. No row depends on a later event."""
         cues, sensors = self.understood(log)
         waits_s = waits(log.times_s)
-        fresh = waits_s > PAUSE_S
         patterns = np.zeros(len(log), np.int64)
         known = cues >= 0
         patterns[known] = stream_patterns(cues[known], waits(log.times_s[known]) > PAUSE_S, len(self.vocabulary))
@@ -91,15 +85,9 @@ class Reasoner:
             log.times_s - np.maximum.accumulate(np.where(said >= 0, log.times_s, -np.inf)) <= _STALE_S
             for said in (cues, sensors)
         )
-        cue_memory = Memory(self.vocabulary.sensor_of, self._on_object)
         sensor_memory = Memory(np.arange(len(self.sensors.names), dtype=np.int32), self._stated.on_object)
-        order = Filter(self._order, self.trained)
-        step = max(1, _BLOCK_CELLS // (TRACES * max(len(self.vocabulary), len(self.sensors.names))))
-        for start in range(0, len(log), step):
-            part = slice(start, start + step)
-            inputs = cue_memory.follow(cues[part], waits_s[part]).reshape(len(cues[part]), -1)
-            chances = order.follow(cues[part], fresh[part])
-            learnt = _NETWORK_SHARE * self._stream.weights(inputs) + _ORDER_SHARE * np.log(chances + _ORDER_FLOOR)
+        for part, inputs, weights, done in self._stream.follow(cues, waits_s):
+            learnt = weights - self._done_nats * done
             traces = sensor_memory.follow(sensors[part], waits_s[part])
             heard = np.where(self._stated.on_object, traces[:, HANDLED], traces[:, RECENT]) * sensed[part, None]
             stated = self._stated.weights(heard, finished=False)
@@ -109,35 +97,44 @@ class Reasoner:
         cues, sensors = self.understood(log)
         times_s = log.times_s[cues >= 0]
         inputs = summarise(cues, np.ptp(times_s) if len(times_s) else 0, len(self.vocabulary))[None]
-        heard = np.float32(np.isin(np.arange(len(self.sensors.names)), sensors))[None]
+        heard = np.isin(np.arange(len(self.sensors.names)), sensors)[None].astype(np.float32)
         stated = self._stated.weights(heard, finished=bool(heard.any()))
-        trust = np.array([len(times_s) / (len(times_s) + 1.5)])  # an event or two make no activity
         pattern = episode_pattern(cues, len(self.vocabulary))
-        return Weighed(*self._join(self._whole.weights(inputs), trust, stated, "whole", pattern), inputs, heard)
+        masses, matched = self._join(
+            self._whole.weights(inputs), np.array([len(times_s) > 0]), stated, "whole", pattern
+        )
+        trust = 1.0 if matched[0] else 1 - 0.5 ** (sensors >= 0).sum()  # one event makes no activity
+        return Weighed(ds.discount(masses, trust), matched, inputs, heard)
 
     def _join(
-        self, learnt: np.ndarray, trust: np.ndarray, stated: np.ndarray, kind: str, patterns: np.ndarray
+        self, learnt: np.ndarray, cued: np.ndarray, stated: np.ndarray, kind: str, patterns: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         count = len(self.activities.names)
         ontology = ds.from_weights(stated)
         evidence = np.insert(ds.from_weights(learnt), [self.trained] * (count - self.trained), 0, axis=1)
-        evidence = ds.discount(evidence, trust.astype(np.float64))
+        evidence = ds.discount(evidence, cued.astype(np.float64))
         if self._method != "both":
             return evidence if self._method == "evidence" else ontology, np.zeros(len(learnt), bool)
         # Labels say nothing of an activity that only the ontology has, so they must not outvote it.
         untaught = ontology[:, self.trained : -1].sum(axis=1)
-        ontology_trust = 1 - (1 - _ONTOLOGY_TRUST) * (1 - untaught) * trust
-        masses = ds.combine(ds.discount(evidence, 1 - untaught), ds.discount(ontology, ontology_trust), _WEIGHTS)
+        masses = ds.combine(ds.discount(evidence, 1 - untaught), ontology, _WEIGHTS)
         patterns = np.where(untaught < 0.5, patterns, 0)
         matched, activities, beliefs = match(self._patterns[kind], patterns)
         masses[matched] = ds.certain(activities, beliefs, count)
         return masses, matched
+
+    def together(self, weighed: Weighed) -> np.ndarray:
+        """[event, activity]: the support for its being one of two that are under way. These need not add up to one."""
+        support = np.zeros((len(weighed.masses), len(self.activities.names)), np.float32)
+        if self._method != "ontology":
+            support[:, : self.trained] = sigmoid(self._stream.together.weights(weighed.learnt_inputs))
+        return support
 
     def credit(self, weighed: Weighed, activities: np.ndarray, whole: bool) -> np.ndarray:
         """[row, sensor]: how much each sensor, by speaking or by silence, adds to the row's activity."""
         credit = _WEIGHTS[1] * self._stated.credit(weighed.heard, activities) * (self._method != "evidence")
         if self._method != "ontology":
             taught = activities < self.trained
-            learnt = (self._whole if whole else self._stream).credit(weighed.learnt_inputs, activities * taught)
+            learnt = (self._whole if whole else self._stream.network).credit(weighed.learnt_inputs, activities * taught)
             credit[:, : learnt.shape[1]] += _WEIGHTS[0] * learnt * taught[:, None]
         return credit

@@ -9,12 +9,11 @@ from motewise.activity.cues import PAUSE_S, places_in, waits
 from motewise.activity.knowledge import Conclusions
 from motewise.activity.logs import UNKNOWN, Log, Names
 from motewise.activity.ontology import Ontology
-from motewise.activity.reasoning import Reasoner
+from motewise.activity.reasoning import Reasoner, Weighed
 from motewise.errors import MotewiseError
 from motewise.names import fold, quoted
 from motewise_core.model import Model
 
-_SECOND_BELIEF = 0.3
 _NAMED = 4  # sensors in an explanation
 _LEAST_CREDIT_NATS = 0.05
 
@@ -89,7 +88,10 @@ class Recogniser:
 
     def masses(self, log: Log) -> np.ndarray:
         """[event, activities + 1]: each activity's belief at each event, and then the mass left uncommitted."""
-        return self._weigh(log)[0]
+        masses = np.empty((len(log), len(self.activities) + 1), np.float32)
+        for part, block in self._blocks(log):
+            masses[part] = block.masses
+        return masses
 
     def live(self, log: Log) -> list[str]:
         """The leading activity at each event, from that event and earlier ones alone."""
@@ -112,39 +114,66 @@ class Recogniser:
         """The runs of `live`, with mean beliefs. A second activity follows the first with the same start and end."""
         if not len(log):
             return []
-        masses, matched = self._weigh(log)
+        masses, together = (np.empty((len(log), len(self.activities) + extra), np.float32) for extra in (1, 0))
+        matched = np.empty(len(log), bool)
+        for part, block in self._blocks(log):
+            masses[part], matched[part], together[part] = block.masses, block.matched, self._reasoner.together(block)
         leaders = self._leaders(masses)
         starts = np.flatnonzero((np.diff(leaders, prepend=-2) != 0) | (waits(log.times_s) > PAUSE_S))
         lengths = np.diff(starts, append=len(log))
-        means = np.add.reduceat(masses, starts, dtype=np.float64) / lengths[:, None]
-        matched = np.logical_and.reduceat(matched, starts)
-        best, second = np.argsort(-means[:, :-1], axis=1, kind="stable")[:, :2].T
-        rows = np.arange(len(starts))
-        paired = (means[rows, best] < self._least) | (means[rows, second] >= _SECOND_BELIEF)
-        paired &= (leaders[starts] >= 0) & (self._names[second] != UNKNOWN) & (self._names[best] != UNKNOWN)
+        masses, together = (
+            np.add.reduceat(each, starts) / lengths[:, None].astype(np.float32) for each in (masses, together)
+        )
+        best, second, seconds = self._pairs(masses, together, leaders[starts] >= 0)
         reasons = self._reasons(log, starts, (best, second)) if explain else None
         cues = self._reasoner.understood(log)[0]
+        leads = zip(
+            leaders[starts].tolist(),
+            masses[np.arange(len(best)), best],
+            masses[:, -1],
+            np.logical_and.reduceat(matched, starts),
+            strict=True,
+        )
         answers = []
-        for row, (first, length) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
-            last = first + length - 1
-            beliefs = means[row, best[row]], means[row, -1]
-            found = [self._answer(log, first, last, leaders[first], *beliefs, matched[row])]
-            if paired[row]:
-                belief, spare = float(means[row, second[row]]), float(means[row, -1])
-                found.append(replace(found[0], activity=self._names[second[row]], belief=belief))
-                found[1].plausibility = belief + spare
+        for first, length, lead, other, (belief, plausibility) in zip(
+            starts.tolist(), lengths.tolist(), leads, second, seconds.tolist(), strict=True
+        ):
+            found = [self._answer(log, first, first + length - 1, *lead)]
+            if belief:
+                found.append(
+                    replace(
+                        found[0],
+                        activity=self._names[other],
+                        belief=belief,
+                        plausibility=plausibility,
+                        basis="reasoned",
+                    )
+                )
             for answer, (credit, spoke) in zip(found, next(reasons), strict=False) if reasons else ():
                 self._explain(answer, credit / length, spoke)
             answers += self._consult(found, cues)
         return answers
 
-    def _weigh(self, log: Log) -> tuple[np.ndarray, np.ndarray]:
-        masses, matched = np.empty((len(log), len(self.activities) + 1), np.float32), np.empty(len(log), bool)
+    def _blocks(self, log: Log) -> Iterator[tuple[slice, Weighed]]:
         done = 0
         for block in self._reasoner.stream(log):
-            part = slice(done, done + len(block.masses))
-            masses[part], matched[part], done = block.masses, block.matched, part.stop
-        return masses, matched
+            yield slice(done, done := done + len(block.masses)), block
+
+    def _pairs(self, masses: np.ndarray, together: np.ndarray, named: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each segment's best and second activity, and the second's belief and plausibility: zeros if there is none.
+
+        The second is under way beside the best; or it is the runner-up, without which the best has too little belief.
+        """
+        rows = np.arange(len(masses))
+        best, runner_up = np.argsort(-masses[:, :-1], axis=1, kind="stable")[:, :2].T
+        beside = np.where(np.arange(together.shape[1]) == best[:, None], 0, together).argmax(axis=1)
+        support = np.minimum(together[rows, beside], together[rows, best])
+        at_once = support >= max(self._least, 0.5)
+        second = np.where(at_once, beside, runner_up)
+        rival = masses[rows, runner_up]
+        bounds = np.where(at_once, [support, np.ones(len(rows))], [rival, rival + masses[:, -1]])
+        wanted = named & (at_once | (masses[rows, best] < self._least)) & (self._names[second] != UNKNOWN)
+        return best, second, (bounds * wanted).T
 
     def _leaders(self, masses: np.ndarray) -> np.ndarray:
         """Two activities at once share the belief, so it is the pair that must have enough."""
@@ -163,19 +192,17 @@ class Recogniser:
         self, log: Log, starts: np.ndarray, choices: Sequence[np.ndarray]
     ) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
         """For each segment in turn and each choice of activity: the sensors' summed credit, and which of them spoke."""
-        done = 0
         credit, heard = 0, 0
         ends = np.append(starts[1:], len(log))
-        for block in self._reasoner.stream(log):
-            events = done + np.arange(len(block.masses))
+        for part, block in self._blocks(log):
+            events = np.arange(part.start, part.stop)
             segment = np.searchsorted(starts, events, side="right") - 1
             credits = np.stack([self._reasoner.credit(block, choice[segment], False) for choice in choices], axis=1)
             edges = np.flatnonzero(np.diff(segment, prepend=-1))
             parts = zip(np.add.reduceat(credits, edges), np.maximum.reduceat(block.heard, edges), strict=True)
-            done += len(events)
             for index, (more_credit, more_heard) in zip(segment[edges], parts, strict=True):
                 credit, heard = credit + more_credit, np.maximum(heard, more_heard)
-                if ends[index] <= done:
+                if ends[index] <= part.stop:
                     yield [(own, np.asarray(heard > 0.02)) for own in np.asarray(credit)]
                     credit, heard = 0, 0
 

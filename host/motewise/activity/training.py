@@ -12,19 +12,24 @@ from motewise.activity.ontology import Ontology, draft_turtle, reason_over
 from motewise.activity.order import learn_order
 from motewise.activity.recognising import Recogniser
 from motewise.activity.scores import Scores, score
+from motewise.activity.streams import StreamEvidence
 from motewise.activity.weighing import fit_weights
 from motewise.errors import MotewiseError
 from motewise.modelfile import put_table
 from motewise.names import fold
+from motewise.network.floating import row_losses
 from motewise_core.model import Model
 
 MOST_ACTIVITIES = 50
 _COPIES = 8
 _FEWEST_ROWS = 30_000
 _MOST_CELLS = 60_000_000  # of the stream network's inputs, at 4 bytes each
-_MOST_ORDER_EVENTS = 100_000
+_MOST_SAMPLE_EVENTS = 100_000
 _EPISODES = 4000
 _CUE_DROPOUT = 0.3
+_AT_ONCE = 0.5
+_DONE_NATS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25)
+_NEW_PEOPLE = 2.5  # the other evidence is surer of the sessions that it learnt from than it will be of new ones
 
 
 def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, seed: int = 0) -> Model:
@@ -51,7 +56,9 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
     variations = Variations(sessions, vocabulary.sensor_of, rng)
     _learn_streams(model, variations, sum(map(len, sessions)), Memory(vocabulary.sensor_of, on_object), rng)
     _learn_episodes(model, variations, rng)
-    _learn_order(model, sessions, rng)
+    sample = _sample(sessions, rng)
+    _learn_order(model, sample)
+    _learn_progress(model, sessions, sample)
     _learn_patterns(model, sessions)
     notes += Recogniser(model).notes
     return model
@@ -122,27 +129,35 @@ def _sizes(model: Model) -> tuple[int, int]:
 
 
 def _learn_streams(model: Model, variations: Variations, events: int, memory: Memory, rng: np.random.Generator) -> None:
+    """One network says which activity leads. Another says which are under way together, if two are."""
     cue_count, count = _sizes(model)
-    rows = min(max(_COPIES * events, _FEWEST_ROWS), _MOST_CELLS // (TRACES * cue_count))
-    inputs, targets = np.empty((rows, TRACES, cue_count), np.float32), np.zeros((rows, count), np.float32)
-    share = min(1.0, rows / events)  # of a long history, a few events from each session teach more than all from a few
-    filled = 0
-    while filled < rows:
-        stream = variations.stream().take(slice(20_000))
-        stream.waits_s[:1] = np.inf
-        chosen = np.flatnonzero(rng.random(len(stream)) < share)[: rows - filled]
-        places = filled + np.arange(len(chosen))
-        inputs[places] = memory.follow(stream.cues, stream.waits_s)[chosen]
-        first, second = stream.labels[chosen].T
-        targets[places, first] = 0.5
-        targets[places, np.where(second == UNLABELLED, first, second)] += 0.5
-        filled += len(chosen)
+    inputs = np.empty(
+        (min(max(_COPIES * events, _FEWEST_ROWS), _MOST_CELLS // (TRACES * cue_count)), TRACES, cue_count), np.float32
+    )
+    rows = inputs.reshape(len(inputs), -1)
+    labels = np.empty((len(inputs), 2), np.int32)
+    one_hot = np.eye(count + 1, count, dtype=np.float32)  # UNLABELLED picks the last row, of zeros
+
+    def fill(at_once: float) -> None:
+        share = len(inputs) / events  # of a long history, a little from each session teaches more than all of a few
+        filled = 0
+        while filled < len(inputs):
+            stream = variations.stream(at_once).take(slice(20_000))
+            stream.waits_s[:1] = np.inf
+            chosen = np.flatnonzero(rng.random(len(stream)) < share)[: len(inputs) - filled]
+            part = slice(filled, filled + len(chosen))
+            inputs[part], labels[part] = memory.follow(stream.cues, stream.waits_s)[chosen], stream.labels[chosen]
+            filled = part.stop
 
     def drop_cues(batch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         kept = (rng.random((len(batch), 1, cue_count), np.float32) >= _CUE_DROPOUT) / np.float32(1 - _CUE_DROPOUT)
         return (batch.reshape(len(batch), TRACES, cue_count) * kept).reshape(batch.shape)
 
-    fit_weights(model, "stream", inputs.reshape(rows, -1), targets, (64,), 4, rng, drop_cues)
+    fill(0)
+    fit_weights(model, "stream", rows, one_hot[labels[:, 0]], (64,), 4, rng, drop_cues)
+    fill(_AT_ONCE)
+    together = one_hot[labels].sum(axis=1) * (labels[:, 1:] != UNLABELLED)
+    fit_weights(model, "together", rows, together, (32,), 4, rng, loss="logistic")
 
 
 def _learn_episodes(model: Model, variations: Variations, rng: np.random.Generator) -> None:
@@ -152,13 +167,30 @@ def _learn_episodes(model: Model, variations: Variations, rng: np.random.Generat
     fit_weights(model, "whole", inputs, np.eye(count, dtype=np.float32)[labels], (), 30, rng)
 
 
-def _learn_order(model: Model, sessions: Sequence[Stretch], rng: np.random.Generator) -> None:
-    share = _MOST_ORDER_EVENTS / sum(map(len, sessions))
+def _sample(sessions: Sequence[Stretch], rng: np.random.Generator) -> list[Stretch]:
+    share = _MOST_SAMPLE_EVENTS / sum(map(len, sessions))
     chosen = [sessions[at] for at in rng.permutation(len(sessions))[: int(share * len(sessions)) + 1]]
-    parts = [stretch.take(slice(_MOST_ORDER_EVENTS)) for stretch in chosen]
+    return [stretch.take(slice(_MOST_SAMPLE_EVENTS)) for stretch in chosen]
+
+
+def _learn_order(model: Model, parts: Sequence[Stretch]) -> None:
     order = learn_order([(part.cues, part.labels[:, 0]) for part in parts], *_sizes(model))
     put_table(model, "host.order.moves", order.moves.astype(np.float32))
     put_table(model, "host.order.emissions", order.emissions.astype(np.float32))
+
+
+def _learn_progress(model: Model, sessions: Sequence[Stretch], sample: Sequence[Stretch]) -> None:
+    """How much it speaks against an activity that it is done already. Where activities come round again, nothing."""
+    meta, count = model.meta["host"], _sizes(model)[1]
+    events = np.array([np.bincount(stretch.labels[:, 0], minlength=count) for stretch in sessions])
+    put_table(model, "host.usual_events", events.sum(axis=0) / (events > 0).sum(axis=0))
+    evidence = StreamEvidence(model, Vocabulary(meta), np.empty(0, np.int32))
+    losses = np.zeros(len(_DONE_NATS))
+    for stretch in sample:
+        for block in evidence.follow(stretch.cues, stretch.waits_s):
+            targets = np.eye(count)[stretch.labels[block.events, 0]]
+            losses += [row_losses("softmax", block.weights - nats * block.done, targets).sum() for nats in _DONE_NATS]
+    meta["done_nats"] = _NEW_PEOPLE * _DONE_NATS[losses.argmin()]
 
 
 def _learn_patterns(model: Model, sessions: Sequence[Stretch]) -> None:

@@ -9,7 +9,7 @@ from motewise.activity.logs import Names
 from motewise.activity.ontology import Ontology
 from motewise.modelfile import get_table, put_table
 from motewise.network import FloatNetwork, train_network
-from motewise.network.floating import propagate
+from motewise.network.floating import Loss, propagate
 from motewise_core.model import Model
 
 _PLACE_SHARE = 0.5  # being somewhere says less than handling something
@@ -25,6 +25,7 @@ def fit_weights(
     epochs: int,
     rng: np.random.Generator,
     augment: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None,
+    loss: Loss = "softmax",
 ) -> None:
     """Train a network and store it under `name`."""
     start = FloatNetwork.untrained(inputs[:1], hidden, targets.shape[1], "relu", rng)
@@ -33,7 +34,9 @@ def fit_weights(
     if not hidden:
         start.parameters[:] = 0
     seed = int(rng.integers(1 << 30))
-    network = train_network(inputs, targets, start=start, epochs=epochs, decay=1e-3, seed=seed, augment=augment)
+    network = train_network(
+        inputs, targets, start=start, loss=loss, epochs=epochs, decay=1e-3, seed=seed, augment=augment
+    )
     put_table(model, f"host.{name}.sizes", np.array(network.sizes, np.int32))
     put_table(model, f"host.{name}.parameters", network.parameters)
     put_table(model, f"host.{name}.usual", inputs.mean(axis=0, dtype=np.float64).astype(np.float32))
