@@ -2,6 +2,8 @@
 
 from motewise_core import wire
 
+FLAT_MV, LOW_MV = 3200, 3600  # for a 3.3 V regulator, whatever the cells
+
 _ADVICE = {
     wire.FLAG_DEAD_INPUT: "dead input: connect the microphone's L/R pin to ground, then check its power and SD wire",
     wire.FLAG_CLIPPING: "clipping: move the microphone back from the road, fit a windscreen, or check the SD wire",

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from motewise_core.model import Model
 
 _OUTBOX_SLOTS = const(60)  # the head knows a repeat among the last 64
-_FLOW_BODY = "<IIbBB"  # the journal's, which a node has no other need to load
 _FLOW_BYTES = const(11)
 _MOST_LATE_STEPS = const(600)
 
@@ -157,4 +156,4 @@ class FlowNode:
 
     def _post(self, start_ms: int, duration_ms: int, volume_ml: int, index: int, confidence: int, leak: int) -> None:
         at = self._outbox.post(wire.RECORD_FLOW, start_ms, _FLOW_BYTES)
-        struct.pack_into(_FLOW_BODY, self._outbox.payloads, at, duration_ms, volume_ml, index, confidence, leak)
+        struct.pack_into(wire.FLOW, self._outbox.payloads, at, duration_ms, volume_ml, index, confidence, leak)

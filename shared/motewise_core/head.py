@@ -120,12 +120,15 @@ class Head:
                 continue
             peer.serial = serial
             time_ms = ticks_add(now_ms, -age_ms)
+            payload = packet[at - size : at]
             if kind > wire.RECORD_SIGHTING:
-                self._sink.record(peer.node_id, kind, time_ms, packet[at - size : at])
+                if kind == wire.RECORD_FLOW and not trusted:  # its class number means something else here
+                    payload = payload[:8] + b"\xff\0" + payload[10:]
+                self._sink.record(peer.node_id, kind, time_ms, payload)
             elif kind == wire.RECORD_SIGHTING and age_ms > _LATE_MS:
                 cut_off = True
             elif trusted and self._counter:
-                self._counter.take(peer, kind, time_ms, packet[at - size : at], now_ms)
+                self._counter.take(peer, kind, time_ms, payload, now_ms)
         if cut_off:
             self._change(peer, DOWN, peer.heard_ms, now_ms)
         self._change(peer, LISTENING if trusted else DEAF, now_ms, now_ms)

@@ -41,7 +41,7 @@ HOST_TIME = 131  # UPTIME, ANCHOR
 CHIP_TIME = 132  # UPTIME, the DS3231's seven registers
 HEALTH = 133  # seconds covered u16, then a BOARD_HEALTH per board
 LEVELS = 134  # (node id u8, level_q4 u16)...
-FLOW = 135  # node id u8, FLOW_BODY
+FLOW = 135  # node id u8, wire.FLOW
 STOP = 136  # Ctrl-C: the next boot may be much later, whatever its cause
 
 MAGIC = b"MWJ1"
@@ -50,7 +50,6 @@ RUN = "<8sIB"  # random id, boot count, power has stayed on since the boot befor
 ANCHOR = "<IHB"  # Unix second, ms, the host saw the boot before this one end
 PASS_BODY = "<HB"  # speed_dkmh * 27 + (class + 1) * 3 + direction + 1, nodes that heard it
 BOARD_HEALTH = "<B7H"  # node id, flags, battery_mv, floor_q4, frames up, unanswered, asleep_s, frames down
-FLOW_BODY = "<IIbBB"  # duration_ms, volume_ml, class, confidence, leak
 
 SYNC_MS = 60_000  # littlefs erases a block for each append, so this sets the wear as well as the loss
 SEGMENT_BYTES = 16_320  # four blocks, less littlefs's pointers

@@ -29,9 +29,10 @@ MOST_AGE_MS = 0x0FFFFFFF  # three days
 RECORD_REPORT = 1  # state u8, level u8, then a cost u8 per state
 RECORD_SIGHTING = 2  # SIGHTING, then a cost u8 per class
 RECORD_LEVELS = 3  # levels_q4 i16 per band
-RECORD_FLOW = 4
+RECORD_FLOW = 4  # FLOW
 SIGHTING = "<bHH"  # odds_q4, width_ms, level_q4
 SIGHTING_BYTES = 5
+FLOW = "<IIbBB"  # duration_ms, volume_ml, class (-1 if unknown), confidence, leak
 
 MODE_COUNT = 0
 MODE_CHECK = 1  # nodes stay awake and report their health often

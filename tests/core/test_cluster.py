@@ -1,3 +1,4 @@
+import struct
 from binascii import hexlify
 
 from motewise_core import wire
@@ -88,6 +89,15 @@ def test_a_node_with_another_model_is_not_believed():
     rig.head.identity ^= 1
     rig.run(10, 2)
     assert rig.head.peers[0].condition == DEAF and not rig.news.states
+
+
+def test_a_flow_record_from_another_model_keeps_its_volume_and_loses_its_class():
+    rig = Rig(1)
+    rig.head.identity ^= 1
+    outbox = rig.nodes[0]._outbox
+    struct.pack_into(wire.FLOW, outbox.payloads, outbox.post(wire.RECORD_FLOW, 0, 11), 9000, 1500, 2, 80, 1)
+    rig.run(2, 0)
+    assert [struct.unpack(wire.FLOW, record[3]) for record in rig.news.records] == [(9000, 1500, -1, 0, 1)]
 
 
 def test_nodes_find_a_rebooted_head_again():

@@ -4,7 +4,7 @@ import struct
 import sys
 from array import array
 
-from motewise_core import flow, journal, wire
+from motewise_core import flow, wire
 from motewise_core.bank import Bank
 from motewise_core.flow_node import FlowNode, Meter
 from motewise_core.head import Head
@@ -110,7 +110,7 @@ def test_uses_reach_the_head_once_each_after_an_outage_and_across_the_wrap():
     rig.pour([0] * 60)
     assert [record[:2] for record in rig.news.records] == [(1, wire.RECORD_FLOW)] * 20
     assert [ticks_diff(record[2], first_ms) for record in rig.news.records] == list(range(5000, 405_000, 20_000))
-    facts = [struct.unpack(journal.FLOW_BODY, record[3]) for record in rig.news.records]
+    facts = [struct.unpack(wire.FLOW, record[3]) for record in rig.news.records]
     assert [fact[:3] for fact in facts] == [(4000, 90, 0), (8000, 1080, 1)] * 10
 
 
@@ -119,4 +119,4 @@ def test_a_late_reading_is_spread_and_an_impossible_one_is_dropped():
     rig.pour([60], 6000)  # six weak steps, not one strong one
     assert not rig.node.count(2001, rig.now_ms)
     rig.pour([0] * 15)
-    assert [struct.unpack(journal.FLOW_BODY, record[3])[:3] for record in rig.news.records] == [(6000, 135, 0)]
+    assert [struct.unpack(wire.FLOW, record[3])[:3] for record in rig.news.records] == [(6000, 135, 0)]

@@ -269,7 +269,7 @@ def test_a_flow_event_is_in_flash_at_once(log):
     rig = Rig()
     rig.connect()
     rig.sleep(20)
-    rig.gateway.record(2, wire.RECORD_FLOW, rig.ticks_ms(9), struct.pack(journal.FLOW_BODY, 8000, 1500, 1, 80, 0))
+    rig.gateway.record(2, wire.RECORD_FLOW, rig.ticks_ms(9), struct.pack(wire.FLOW, 8000, 1500, 1, 80, 0))
     started_s = rig.now_s - 9
     rig.fetch(log, reboots=True)
     (event,) = log.records(FlowEvent, SITE.name)

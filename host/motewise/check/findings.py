@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise.check.order import ENOUGH_PASSES, OrderEvidence
-from motewise.health import describe
+from motewise.health import FLAT_MV, LOW_MV, describe
 from motewise.link import Link, NodeStatus
 from motewise.link.messages import dbfs
 from motewise.site import Site
@@ -16,7 +16,6 @@ from motewise_core import telemetry, wire
 OK, UNKNOWN, WARN, FAIL = "ok", "unknown", "warn", "FAIL"
 ENOUGH_SLICES = 60
 
-_FLAT_MV, _LOW_MV = 3200, 3600  # for a 3.3 V regulator, whatever the cells
 _WEAK_DBM = -85
 _SOME_LOSS, _HEAVY_LOSS = 0.25, 0.5
 _MUFFLED_DB = 15
@@ -86,7 +85,7 @@ def _head_clock(site: Site, link: Link) -> tuple[str, str]:
 def _voltage(battery_mv: int) -> tuple[str, str]:
     if not battery_mv:
         return UNKNOWN, "no battery divider is wired"
-    verdict = FAIL if battery_mv < _FLAT_MV else WARN if battery_mv < _LOW_MV else OK
+    verdict = FAIL if battery_mv < FLAT_MV else WARN if battery_mv < LOW_MV else OK
     return verdict, f"{battery_mv / 1000:.2f} V" + ("" if verdict == OK else "; charge or replace the battery")
 
 

@@ -60,7 +60,9 @@ def _ask(question: str) -> bool:
 
 
 def virtual(
-    recording: Annotated[Path | None, typer.Argument(help="What the nodes hear, or a flow trace.  [default: a synthetic road]")] = None,
+    recording: Annotated[
+        Path | None, typer.Argument(help="What the nodes hear, or a flow trace.  [default: a synthetic road]")
+    ] = None,
     site_file: SiteFile = Path("site.toml"),
     folder: Annotated[Path, Option(help="Holds each board's flash and port.")] = Path("virtual"),
     model: Annotated[str | None, Option("--flash", metavar="MODEL", help="Flash every board at the start.")] = None,
@@ -93,8 +95,10 @@ def virtual(
         with VirtualCluster(
             site, folder, recording, speed=speed, loss=loss, site_folder=_folder_of(site_file)
         ) as boards:
+            boards.speed = 1  # any faster, and a board would tire of waiting for this computer
             for flashed in boards.flash(tables) if tables else ():
                 print(flashed, file=sys.stderr)
+            boards.speed = speed
             for board in boards.boards.values():
                 print(f"{board.name}\t{folder / Path(board.port).name}", flush=True)
             print("Give these as --port in another terminal. Ctrl-C switches the boards off.", file=sys.stderr)

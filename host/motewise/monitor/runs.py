@@ -11,7 +11,7 @@ from motewise.log import Coverage, FlowEvent, Health, Level, Pass, Record, Sourc
 from motewise.log.timeline import Stretch, Timeline
 from motewise.monitor.dating import Dated, RunTimes, Window
 from motewise.monitor.entries import UPTIME_BYTES, JournalEntry, read_uptime_ms
-from motewise_core import journal
+from motewise_core import journal, wire
 
 OPEN_PASS_MS = 20_000  # a vehicle this recent may still be undecided, and so lost with the power
 _RUN_AT = len(journal.MAGIC) + UPTIME_BYTES
@@ -106,8 +106,8 @@ class Run:
             facts, heard_by = struct.unpack(journal.PASS_BODY, body)
             name, direction, speed_kmh = self._class_name(facts % 27 // 3 - 1), facts % 3 - 1, facts // 27 / 10
             yield Pass(place, time_ms, name, direction or None, speed_kmh or None, tag, heard_by, None, elapsed_ms)
-        elif tag == journal.FLOW and len(body) > struct.calcsize(journal.FLOW_BODY):
-            duration_ms, volume_ml, index, confidence, leak = struct.unpack_from(journal.FLOW_BODY, body, 1)
+        elif tag == journal.FLOW and len(body) > struct.calcsize(wire.FLOW):
+            duration_ms, volume_ml, index, confidence, leak = struct.unpack_from(wire.FLOW, body, 1)
             name = self._class_name(index)
             yield FlowEvent(
                 place, time_ms, duration_ms, body[0], name, volume_ml / 1000, confidence, bool(leak), elapsed_ms

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from motewise.health import LOW_MV
 from motewise.link import HeadStatus
 from motewise.link.messages import dbfs, head_faults, node_faults
 from motewise.log import Entry, FlowEvent, Health, Log, Pass, SiteInfo
 from motewise.report.bins import Traffic
-from motewise.report.boards import LOW_MV
 from motewise.report.clock import DAY_MS, HOUR_MS, QUARTER_MS, Clock
 
 _SETTLING_MS = 5 * 60_000  # coverage reaches the log up to this late

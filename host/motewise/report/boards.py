@@ -10,11 +10,11 @@ import numpy as np
 from motewise.boards import load_board
 from motewise.energy import REPLY_MS, Usage, battery_days
 from motewise.errors import MotewiseError
+from motewise.health import FLAT_MV
 from motewise.log import Health, NodeInfo
 from motewise.log.timeline import Stretch
 from motewise.report.clock import DAY_MS, HOUR_MS
 
-FLAT_MV, LOW_MV = 3200, 3600  # for a 3.3 V regulator, whatever the cells
 _FRESH_MV = 150  # a rise this large is a new battery, or the sun
 _TREND_MS = 3 * DAY_MS
 _SHORTEST_TREND_MS = 12 * HOUR_MS

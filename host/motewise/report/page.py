@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from motewise.health import LOW_MV
 from motewise.report import charts, words
 from motewise.report.bins import UNKNOWN, Bins
-from motewise.report.boards import LOW_MV
 from motewise.report.clock import MINUTE_MS, Clock
 from motewise.report.figures import Peak, Speeds, average_day, speeds
 from motewise.report.html import render
