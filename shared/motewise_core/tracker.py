@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 _HOLD_MS = const(8000)  # from a vehicle's last node until its pass is final: time for retries and for rivals
 _USUAL_DKMH = const(450)  # until vehicles have been timed
-_FADE_MS = const(30000)
-_RARE_Q4 = const(8)
+_SIX_METRES_Q6 = const(93)  # minus the reach of a node 6 m from the lane
+_FADE_MS = const(30_000)
+_RARE_Q4 = const(6)  # weight of the rate of traffic in the cost of a track
 _MOST_WORK = const(192)  # tracks tried in one `advance`, times nodes; further sightings wait for the next
 
 
@@ -57,11 +58,11 @@ class Tracker:
         self._ends_dm = (min(nodes.x_dm), max(nodes.x_dm))
         self._keep_ms = min((self._ends_dm[1] - self._ends_dm[0]) * SLOWEST >> 8, 600_000) + 2 * _HOLD_MS
         self._bids = array("h", bytes(4 * nodes.slots))
-        self._fresh: list[int] = []
-        self._leaving: list[tuple[int, int, int]] = []
+        self._fresh: list[int] = []  # slots that no track has been tried through yet
+        self._leaving: list[tuple[int, int, int]] = []  # final passes that may still be in the zone
         self._origin_ms = -1
         self._fade_ms = 0
-        self._stale = False
+        self._stale = False  # every track needs a review
         self._passes_q4 = 64  # in `_periods_q4` periods of _FADE_MS; both fade, over about 8 minutes
         self._periods_q4 = 32
 
@@ -89,7 +90,7 @@ class Tracker:
         if not -_HOLD_MS < age_ms < self._keep_ms:
             return
         time_ms = self._clock(now_ms) - age_ms
-        odds_q4 = nodes.weigh(index, time_ms, sighting)
+        odds_q4 = nodes.weigh(index, sighting)
         slot = nodes.place_for(index, time_ms, odds_q4)
         if slot:
             if slot in list(nodes.held[index]):
@@ -181,7 +182,7 @@ class Tracker:
         self._fade_ms = now_ms + _FADE_MS
         self._passes_q4 -= self._passes_q4 + 15 >> 4
         self._periods_q4 += 16 - (self._periods_q4 >> 4)
-        self._lines.rarity_q4 = (351 - log_q6(min(self.per_hour(), 600) + 8)) * _RARE_Q4 >> 6
+        self._lines.rarity_q4 = (log_q6(240) - log_q6(min(self.per_hour(), 600) + 8)) * _RARE_Q4 >> 6
         self._leaving = [stay for stay in self._leaving if stay[1] > now_ms - _HOLD_MS]
         for node in range(nodes.count):
             nodes.stray_q8[node] -= nodes.stray_q8[node] + 7 >> 3
@@ -192,6 +193,7 @@ class Tracker:
     def _forget(self, node: int, slot: int) -> None:
         self._nodes.release(node, slot)
         self._lines.withdraw(node, slot, True)
+        self._stale = True
         if slot in self._fresh:
             self._fresh.remove(slot)
 
@@ -210,7 +212,7 @@ class Tracker:
         for node in range(nodes.count):
             slot, lane = self._own(track, node), 2 * node + back
             # Width over pace is distance, which tells the near lane from the far one when all nodes share a side.
-            distance_q4 += nodes.gain_q4[lane] + ((nodes.reach_q6[lane] + 93) * 139 >> 6)
+            distance_q4 += nodes.gain_q4[lane] + ((nodes.reach_q6[lane] + _SIX_METRES_Q6) * 139 >> 6)
             if slot:
                 weight = 4096 // nodes.blur_q8[slot]
                 total += weight

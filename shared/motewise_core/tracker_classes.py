@@ -12,14 +12,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SHAPE_Q4 = const(26)
-_LEARN_SHAPE_Q4 = const(18)
-_PRIOR_Q4 = const(14)
-_COMMON_Q4 = const(26)
-_FLOOR_Q8 = const(64)
+# Chosen on validation scenes.
+_SHAPE_Q4 = const(26)  # weight of the spectrum in a decision
+_LEARN_SHAPE_Q4 = const(18)  # and in learning
+_COMMON_Q4 = const(26)  # a class is not held back until it is five times rarer than the commonest
+_PRIOR_Q4 = const(14)  # weight of its rarity beyond that
 _BELIEF_Q4 = const(16)
-_SPREAD_Q4 = const(36)
 _MOST_BELIEF_Q4 = const(96)
+_SPREAD_Q4 = const(36)  # of loudness within a class, at first
+_FLOOR_Q8 = const(64)
 
 
 def _likelihood(cost_q4: int) -> int:
@@ -61,6 +62,7 @@ class Classifier:
         return totals.index(min(totals))
 
     def learn(self, costs_q4: "list[int]", level_q4: int) -> None:
+        """Score both theories on how well they foretold this vehicle's loudness, and then fit them to it."""
         priors_q4 = [
             (cost_q4 * _LEARN_SHAPE_Q4 >> 4) + rarity_q4 for cost_q4, rarity_q4 in zip(costs_q4, self._rarity_q4)
         ]

@@ -16,23 +16,24 @@ _FASTEST = const(576)  # 160 km/h
 _APART_DM = const(25)  # nodes closer than this along the road cannot time a vehicle
 _MOST_SEEDS = const(12)
 _ESTABLISHED = const(4)  # sightings from which a track takes the next on its line with no search
-_ODD_WIDTH_Q6 = const(80)
-
-_HIT_Q4 = const(64)
-_LONE_Q4 = const(6)
-_LONE_MISS_Q4 = const(16)
-_PAIR_Q4 = const(32)
-_PACE_Q6 = const(32)
-_MASKED_Q4 = const(6)
-_SHARED_Q4 = const(8)
-_MISS_Q4 = const(12)
-_MERIT_Q4 = const(12)
-_WIDTH_Q4 = const(7)
-_LEVEL_Q4 = const(32)
-_SPREAD_Q4 = const(8)
-_REPORT_MS = const(1200)
-_GATE_MS = const(250)
+_ODD_WIDTH_Q6 = const(80)  # a pace this far from what the width suggests is not tried
+_GATE_MS = const(200)  # how far from a line a sighting is looked for, plus the time to go 3 m
+_REPORT_MS = const(1200)  # how long a node takes to report a pass, plus the time to go 6 m
 _HOPELESS_Q4 = const(24)
+
+# Chosen on validation scenes.
+_HIT_Q4 = const(66)  # for a sighting right on the line; a track's first earns nothing
+_MERIT_Q4 = const(11)  # weight of its odds, since the nodes' mistakes go together
+_PAIR_Q4 = const(30)  # the cost of a free choice of pace
+_USUAL_PAIR_Q6 = const(628)  # that cost is for sightings 40 m apart at 45 km/h
+_LONE_Q4 = const(4)  # of a track heard at one place
+_MISS_Q4 = const(12)  # weight of a node's silence
+_LONE_MISS_Q4 = const(34)  # more against a track heard at one place, which has no line to speak for it
+_MASKED_Q4 = const(8)  # the least that silence costs
+_SHARED_Q4 = const(11)  # the cost of a sighting that a rival wins: the two vehicles made one peak
+_PACE_Q6 = const(48)  # spread of paces about the usual one
+_WIDTH_Q4 = const(8)  # spread of widths, by blur
+_LEVEL_Q4 = const(32)  # spread of one vehicle's levels
 
 
 class Lines:
@@ -205,7 +206,7 @@ class Lines:
         base_q4 = _HIT_Q4 + self.rarity_q4
         if span_dm:
             # Any two sightings lie on a line: the further apart they are, the less that says.
-            base_q4 += _PAIR_Q4 + (log_q6(span_dm) - 384 + (pace_q6 - 488) * _SPREAD_Q4 // 16 >> 2)
+            base_q4 += _PAIR_Q4 + (log_q6(span_dm) + (pace_q6 >> 1) - _USUAL_PAIR_Q6 >> 2)
             base_q4 += misfit_q4(pace_q6 - log_q6(self.usual_pace), _PACE_Q6)
         else:
             base_q4 += _LONE_Q4
@@ -241,6 +242,7 @@ class Lines:
             at = row + OFFERS + 2 * node
             if table[at]:
                 offers_q4 += table[at + 1]
+                cost_q4 += nodes.clutter_q4(node, table[at])
                 continue
             due_ms = self.at(track, nodes.x_dm[node])
             if now_ms < due_ms + wait_ms:

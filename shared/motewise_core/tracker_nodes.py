@@ -17,17 +17,21 @@ NEVER_MS = const(1 << 28)
 _NEAREST_CM = const(300)  # no microphone is nearer than this to the traffic, whatever the layout says
 _SAME_MS = const(60)  # two sightings this close are one, sent twice
 SURE_Q4 = const(104)  # odds from which a sighting shows how loud vehicles are here
-_ODDS_Q4 = const(12)
-_LOUD_Q4 = const(36)
-_QUIET_Q4 = const(8)
-_QUIET_DB = const(14)
-_BURST_Q4 = const(8)
-_JITTER_MS = const(20)
-_BLUR_Q8 = const(20)
-_BLURRING_Q8 = const(80)
-_MASK_Q4 = const(64)
-_UNMASK_Q4 = const(176)
-_TAIL = const(10)
+
+# Chosen on validation scenes.
+_ODDS_Q4 = const(13)  # weight of the node's own odds
+_LOUD_Q4 = const(39)  # added for being as loud as a vehicle
+_EVEN_Q4 = const(48)  # how far below the usual level that still holds, as the far lane is quieter
+_QUIET_Q4 = const(6)  # taken off for each further decibel
+_QUIET_DB = const(12)  # up to this many
+_WEAK_Q8 = const(52)  # the blur of a sighting with odds under 2 nat
+_BURST_Q4 = const(20)  # taken off a weak sighting for each other one
+_BURST_MS = const(10_000)
+_JITTER_MS = const(28)  # a sighting's error in time is this, plus its blur times its width
+_BLUR_Q8 = const(22)  # at the best odds
+_BLURRING_Q8 = const(80)  # more for each 16 nat below them
+_MASK_Q4 = const(40)  # a peak no more than this over another vehicle's sound is hidden
+_UNMASK_Q4 = const(176)  # and with this much more it is plain
 # 64 ln(1 + i / 32)
 _LOG_Q6 = b"\x01\x03\x05\x06\x08\x0a\x0c\x0d\x0f\x10\x12\x14\x15\x16\x18\x19\x1a\x1c\x1d\x1e !\x22#$%'()*+,"
 
@@ -46,9 +50,9 @@ def log_q6(value: int) -> int:
 
 
 def misfit_q4(error: int, spread: int) -> int:
-    """The cost of an error under Student's t with 4 degrees of freedom, whose tails forgive a merged peak."""
+    """The cost of an error under Student's t with 3 degrees of freedom, whose tails forgive a merged peak."""
     ratio_q3 = min(abs(error) * 8 // spread, 255)
-    return (log_q6(256 + ratio_q3 * ratio_q3) - 356) * _TAIL >> 4
+    return (log_q6(256 + ratio_q3 * ratio_q3) - 356) >> 1
 
 
 class Nodes:
@@ -85,20 +89,17 @@ class Nodes:
                 self.reach_q6.append(distance_q6 - log_q6(2560))
                 self.gain_q4.append((log_q6(600) - distance_q6) * 139 >> 6)
 
-    def weigh(self, node: int, time_ms: int, sighting: "Sighting") -> int:
-        """The sighting's odds, given what the node's judge does not know: how loud vehicles are, and the clutter."""
+    def weigh(self, node: int, sighting: "Sighting") -> int:
+        """The sighting's odds, given what the node's judge does not know: how loud vehicles are."""
         odds_q4 = sighting.odds_q4 * _ODDS_Q4 >> 4
         below_q4 = self.usual_q4[node] - sighting.level_q4
         known = self.known[node]
-        odds_q4 += (_LOUD_Q4 - (min(max(below_q4, 0), _QUIET_DB << 4) * _QUIET_Q4 >> 4)) * (
+        odds_q4 += (_LOUD_Q4 - (min(max(below_q4 - _EVEN_Q4, 0), _QUIET_DB << 4) * _QUIET_Q4 >> 4)) * (
             min(known + 2, 4) if known else 0
         ) >> 2
         if sighting.odds_q4 >= SURE_Q4:
             self.known[node] = known = min(known + 1, 16)
             self.usual_q4[node] -= below_q4 // known
-        for slot in self.held[node]:
-            if self.odds_q4[slot] < 0 and abs(self.time_ms[slot] - time_ms) < 12000:
-                odds_q4 -= _BURST_Q4
         return min(max(odds_q4 - self.doubt_q4(node), -128), 127)
 
     def place_for(self, node: int, time_ms: int, odds_q4: int) -> int:
@@ -163,6 +164,16 @@ class Nodes:
         widths_q3 = abs(self.time_ms[slot] - time_ms) * 8 // self.width_ms[slot]
         over_q4 = level_q4 - self.level_q4[slot] + ((log_q6(64 + widths_q3 * widths_q3) - 266) * 278 >> 8)
         return min(max((over_q4 - _MASK_Q4) * 16 // _UNMASK_Q4, 0), 16)
+
+    def clutter_q4(self, node: int, slot: int) -> int:
+        """How much less a weak sighting counts for coming among others: in a gusting wind, some always line up."""
+        if self.blur_q8[slot] < _WEAK_Q8:
+            return 0
+        weak = -1
+        for other in self.held[node]:
+            if self.blur_q8[other] >= _WEAK_Q8 and abs(self.time_ms[other] - self.time_ms[slot]) < _BURST_MS:
+                weak += 1
+        return _BURST_Q4 * min(weak, 4)
 
     def miss_q4(self, node: int) -> int:
         """How much this node's silence counts against a track."""

@@ -9,7 +9,7 @@ START_MS = TICKS_MASK - 11_000
 
 
 def new_tracker():
-    return Tracker(Model("road", {"classes": ["car", "bus"], "tracker": {"usual_dkmh": 450}}), LAYOUT)
+    return Tracker(Model("road", {"classes": ["car", "bus"], "tracker": {}}), LAYOUT)
 
 
 def test_two_vehicles_cross_while_the_clock_wraps():

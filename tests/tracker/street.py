@@ -7,7 +7,6 @@ from math import hypot, log10
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from motewise.road.tracker_training import default_tracker
 from motewise_core.model import Model
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import TICKS_MASK, ticks_diff
@@ -53,7 +52,7 @@ class Street:
         self.layout = {"zone_cm": [round(end * 100) for end in self.zone_m], "nodes": places}
 
     def tracker(self):
-        meta = {"classes": [f"class{index}" for index in range(self.classes)], "tracker": default_tracker()}
+        meta = {"classes": [f"class{index}" for index in range(self.classes)], "tracker": {}}
         return Tracker(Model("road", meta), self.layout)
 
     def traffic(self, count, gap_s=15.0, kmh=(30, 60), platoon=0.0):

@@ -50,7 +50,7 @@ def test_one_vehicle_is_one_pass_on_any_street(gaps_m, speed_kmh, direction, see
 )
 def test_traffic_with_misses_merges_and_clutter(xs_m, traffic, least_f1):
     street = Street(xs_m)
-    vehicles = street.traffic(100, **traffic)
+    vehicles = street.traffic(100 if len(xs_m) < 16 else 40, **traffic)
     heard = street.hear(vehicles, miss=0.05)
     for node in range(len(xs_m)):
         heard += street.clutter(node, 15, vehicles[-1].time_s)

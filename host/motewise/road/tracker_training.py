@@ -19,15 +19,11 @@ _DOUBT = 3  # vehicles' worth of belief that a class is no louder than the rest
 _LEAST_SHARE = 0.05  # so that a class that was rare in training can still be named
 
 
-def default_tracker() -> dict[str, Any]:
-    """Settings for a street of which nothing is known."""
-    return {"usual_dkmh": 450}
-
-
 def train_tracker(model: Model, examples: Sequence[Example]) -> None:
     """Set `meta["tracker"]`: how common and how loud each class is. Needs the model's follower."""
     classes = model.meta["classes"]
-    model.meta["tracker"] = settings = default_tracker()
+    settings: dict[str, Any] = {}
+    model.meta["tracker"] = settings
     sure_q4: list[int] = []
     louder_q4: list[list[float]] = [[] for _ in classes]
     for example in examples:
