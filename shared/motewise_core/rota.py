@@ -25,7 +25,7 @@ class Rota:
 
     def __init__(self, layout: "dict[str, Any]") -> None:
         self._x_cm = [place[1] for place in layout["nodes"]]
-        self._order = sorted(range(len(self._x_cm)), key=lambda node: self._x_cm[node])
+        self._order = sorted(range(len(self._x_cm)), key=lambda node: (self._x_cm[node], node))
         self._trials = bytearray(len(self._x_cm))
 
     def idle_ms(self, index: int, now_ms: int, peers: "Sequence[Peer]", tracker: "Tracker") -> int:

@@ -170,7 +170,7 @@ class Tracker:
                 passes.append(self._finish(track))
             elif end_ms < now_ms - 2 * _HOLD_MS:
                 lines.drop(track)
-        passes.sort(key=lambda each: ticks_diff(each.time_ms, self._origin_ms))
+        passes.sort(key=lambda each: (ticks_diff(each.time_ms, self._origin_ms), each.nodes, each.speed_dkmh))
         return passes
 
     def _stay_ms(self, track: int) -> int:

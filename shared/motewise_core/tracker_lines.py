@@ -71,7 +71,8 @@ class Lines:
         """Add the tracks that a new sighting suggests, and return how many were tried."""
         nodes = self.nodes
         x_dm, times_ms = nodes.x_dm, nodes.time_ms
-        order = sorted(range(nodes.count), key=lambda other: abs(x_dm[other] - x_dm[node]))
+        # MicroPython's sort is not stable, so no key here may tie.
+        order = sorted(range(nodes.count), key=lambda other: abs(x_dm[other] - x_dm[node]) << 4 | other)
         for track in range(self.count if nodes.count > _ESTABLISHED else 0):
             if self.chosen(track) and abs(self.at(track, x_dm[node]) - times_ms[slot]) < _GATE_MS:
                 others = [other for other in order if other != node and self.member(track, other)]
