@@ -17,7 +17,7 @@ MOST_EVENTS = 5_000_000  # in one file
 UNLABELLED = -1
 
 _TASK = re.compile(r"\.(t\d+)(?:\.(?:txt|csv|tsv))?$", re.I)
-_MARK = re.compile(r'(.+?)[\s=]+"?(begin|end)"?', re.I)
+_MARK = re.compile(r'(.*[^\s=])[\s=]+"?(begin|end)"?', re.I)
 _SUFFIXES = ("", ".csv", ".tsv", ".txt", ".log", ".dat")
 _NO_STATE = (set(MISSING) | {"", "unavailable", UNKNOWN}) - {"none"}
 _SENSOR_COLUMNS = ("sensor", "sensor id", "sensor name", "entity id", "device")
@@ -52,7 +52,8 @@ class Log:
 
     def stamp(self, event: int) -> str:
         """The event's time as the file writes it."""
-        return " ".join(column[self.rows[event]] for column in self.stamps) or repr(float(self.times_s[event]))
+        row = self.rows.item(event)
+        return " ".join([column[row] for column in self.stamps]) or repr(self.times_s.item(event))
 
     def truth(self) -> list[str]:
         """Each event's activity, or "" where it has no label."""

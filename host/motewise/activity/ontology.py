@@ -20,7 +20,7 @@ from motewise_core.model import Model
 
 MOST_MB = 2
 MOST_TRIPLES = 20_000
-_MOST_STEPS = 1_000_000  # a long chain of partOf or sameAs takes cubic time
+_MOST_STEPS = 400_000  # a long chain of partOf or sameAs takes cubic time
 _MW = "urn:motewise:activity#"
 _HOME = "# ---- The home."
 _WATCHES_A_PLACE = re.compile(r"^(m|ma|t|ls)\d+$|motion|pir(?![a-z])|occupan|presence|temp|humid|lux|illumin", re.I)

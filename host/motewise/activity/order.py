@@ -67,18 +67,18 @@ class Filter:
 
     def __init__(self, order: Order, activity_count: int) -> None:
         self._moves, self._count = order.moves, activity_count
-        self._emissions = np.vstack([order.emissions, np.ones(len(order.moves))])  # cue -1 says nothing
-        self._chances = np.full(len(order.moves), 1 / len(order.moves))
+        self._emissions = np.vstack([order.emissions, np.ones_like(order.moves[0])])  # cue -1 says nothing
+        self._chances = np.full_like(order.moves[0], 1 / len(order.moves))
 
     def follow(self, cues: np.ndarray, fresh: np.ndarray) -> np.ndarray:
         chances = _forward(self._moves, self._emissions[cues], fresh, self._chances)
-        return chances.reshape(len(cues), self._count, -1) @ np.ones(len(self._moves) // self._count)
+        return chances.reshape(len(cues), self._count, -1) @ np.ones(len(self._moves) // self._count, np.float32)
 
 
 @compiled
 def _forward(moves: np.ndarray, fits: np.ndarray, fresh: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """`chances` carries the state from call to call. Where `fresh`, every state is as likely as any."""
-    found = np.zeros(fits.shape)
+    found = np.zeros_like(fits)
     states = len(chances)
     for event in range(len(fits)):
         row = found[event]

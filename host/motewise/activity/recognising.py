@@ -121,16 +121,14 @@ class Recogniser:
         leaders = self._leaders(masses)
         starts = np.flatnonzero((np.diff(leaders, prepend=-2) != 0) | (waits(log.times_s) > PAUSE_S))
         lengths = np.diff(starts, append=len(log))
-        masses, together = (
-            np.add.reduceat(each, starts) / lengths[:, None].astype(np.float32) for each in (masses, together)
-        )
-        best, second, seconds = self._pairs(masses, together, leaders[starts] >= 0)
+        means, beside = (np.add.reduceat(each, starts) / lengths[:, None] for each in (masses, together))
+        best, second, seconds = self._pairs(means, beside, leaders[starts] >= 0)
         reasons = self._reasons(log, starts, (best, second)) if explain else None
         cues = self._reasoner.understood(log)[0]
         leads = zip(
             leaders[starts].tolist(),
-            masses[np.arange(len(best)), best],
-            masses[:, -1],
+            means[np.arange(len(best)), best],
+            means[:, -1],
             np.logical_and.reduceat(matched, starts),
             strict=True,
         )

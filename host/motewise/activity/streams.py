@@ -34,7 +34,7 @@ class StreamEvidence:
         self._sensor_of, self._on_object = vocabulary.sensor_of, np.array(vocabulary.meta["on_object"], bool)
         self.network = Learnt(model, "stream", np.tile(self._sensor_of, TRACES), offline)
         self.together = Learnt(model, "together", np.tile(self._sensor_of, TRACES), offline)
-        self._order = Order(*(get_table(model, f"host.order.{name}").astype(np.float64) for name in Order._fields))
+        self._order = Order(*(get_table(model, f"host.order.{name}") for name in Order._fields))
         self._usual_events = get_table(model, "host.usual_events")
 
     def follow(self, cues: np.ndarray, waits_s: np.ndarray) -> Iterator[Block]:
