@@ -3,9 +3,10 @@ import time
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from motewise.errors import MotewiseError
-from motewise.parallel import meanwhile
+from motewise.parallel import meanwhile, one_blas_thread
 from motewise.site import load_site
 
 
@@ -41,3 +42,15 @@ def test_a_worker_that_dies_is_a_message():
 def test_an_error_in_the_caller_does_not_wait_for_the_work():
     with pytest.raises(KeyError), meanwhile(time.sleep, 100_000):
         raise KeyError
+
+
+def test_blas_has_one_thread_until_the_last_user_leaves():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        before = threads()
+        with one_blas_thread:
+            assert one_blas_thread(threads)() <= {1}
+            assert threads() <= {1}
+        assert threads() == before

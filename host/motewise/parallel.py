@@ -1,20 +1,21 @@
-"""A second core for work that holds the GIL.
-
-multiprocessing would run the caller's script again on Windows and macOS, so this starts a bare interpreter.
-"""
+"""The use of cores: a second one for work that holds the GIL, and no more than one for small matrices."""
 
 import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ContextDecorator, contextmanager, suppress
 from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from motewise.errors import MotewiseError
 
 Result = TypeVar("Result")
 
+# multiprocessing would run the caller's script again on Windows and macOS, so the worker is a bare interpreter.
 # Ctrl-C reaches both processes. The caller reports it, and ends this one.
 _WORKER = """
 import gc, os, pickle, signal, sys
@@ -66,3 +67,29 @@ def meanwhile(function: Callable[..., Result], *arguments: Any) -> Iterator[Call
         worker.kill()
         worker.wait()
         worker.stdout.close()
+
+
+class _OneBlasThread(ContextDecorator):
+    """On matrices as small as ours BLAS's threads gain nothing, and on a busy machine they cost tenfold.
+
+    The limit is the whole process's, so it lasts until the last thread that asked for it has left.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limits = threadpool_limits(1, "blas")
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()

@@ -19,6 +19,7 @@ from motewise.events.trace import MOST_ML_S
 from motewise.names import fold, quoted, suggestion
 from motewise.network import quantise, train_network
 from motewise.output import Advance
+from motewise.parallel import one_blas_thread
 from motewise_core.flow import BANK, END, FEATURES, LEVELS, MOST_STEPS, NETWORK
 from motewise_core.model import Model
 
@@ -66,6 +67,7 @@ class _Lessons(NamedTuple):
         return places
 
 
+@one_blas_thread
 def train_events(
     examples: Sequence[Examples],
     *,

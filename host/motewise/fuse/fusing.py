@@ -13,6 +13,7 @@ from motewise.names import quoted, suggestion
 from motewise.network import FloatNetwork, quantise, run_quantised
 from motewise.network.floating import Activation
 from motewise.output import Advance
+from motewise.parallel import one_blas_thread
 from motewise_core.model import Model
 
 KIND = "fuse"
@@ -50,6 +51,7 @@ class Fused:
     notes: list[str]
 
 
+@one_blas_thread
 def train_readings(
     readings: np.ndarray,
     targets: np.ndarray,

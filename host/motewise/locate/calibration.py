@@ -9,6 +9,7 @@ from motewise.errors import MotewiseError
 from motewise.locate.field import DEFAULT_SIDE, SESSION_GAP_S, Area, Field, Grid, make_grid
 from motewise.locate.pathloss import fit_path_loss, surprise
 from motewise.locate.readings import FEWEST_SENSORS, Readings, Sensors
+from motewise.parallel import one_blas_thread
 
 FEWEST_PLACES = 5
 _MOST_SESSIONS = 12
@@ -20,6 +21,7 @@ _SHRINK = 2.0  # readings' worth of belief in no residual
 _LEAST_UNIFORM = 0.2  # a source may be where calibration never went
 
 
+@one_blas_thread
 def calibrate(sensors: Sensors, readings: Readings, *, area: Area | None = None, side: int = DEFAULT_SIDE) -> Field:
     """Fit path loss, floors and maps of what is left. A sensor heard at too few places gets an infinite scatter."""
     places_m = readings.places_m

@@ -12,6 +12,7 @@ from motewise.errors import MotewiseError
 from motewise.locate.field import Field, mirror_ambiguity
 from motewise.locate.readings import FEWEST_SENSORS, Readings
 from motewise.locate.search import Batch, Search
+from motewise.parallel import one_blas_thread
 
 Method = Literal["db", "exact", "block", "plain"]
 MOST_SOURCES = 8
@@ -42,6 +43,7 @@ class Located:
     remarks: dict[str, list[int]]  # the rows that TOO_FEW, QUIET or MIRROR apply to; the first two have no source
 
 
+@one_blas_thread
 def find(
     field: Field,
     readings: Readings,

@@ -8,6 +8,7 @@ import numpy as np
 
 from motewise.network.floating import Activation, FloatNetwork, Loss, back_propagate, row_losses, split_layers
 from motewise.network.search import Search, search_weights
+from motewise.parallel import one_blas_thread
 
 _SEARCH_ROWS = 256
 
@@ -19,6 +20,7 @@ def target_rows(targets: np.ndarray, loss: Loss, classes: int | None = None) -> 
     return targets.astype(np.float32).reshape(len(targets), -1)
 
 
+@one_blas_thread
 def train_network(
     inputs: np.ndarray,
     targets: np.ndarray,

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from motewise.errors import MotewiseError
 from motewise.names import fold
 from motewise.output import Advance
-from motewise.parallel import meanwhile
+from motewise.parallel import meanwhile, one_blas_thread
 from motewise.recording import Label, Recording
 from motewise.replay import replay_levels
 from motewise.road.cluster import choose_methods
@@ -69,13 +68,13 @@ def train(
     return Training(model, vehicles, held_out)
 
 
+@one_blas_thread
 def fit(examples: Sequence[Example], emission: str = "network", seed: int = 0) -> tuple[Model, FloatZone]:
     """Every part of a road model, from band levels in memory."""
     model = Model("road", {"signal": default_signal(), "classes": list(examples[0].site.classes)})
-    with threadpool_limits(1):  # on matrices this small, more threads only spin
-        floats = train_zone(model, examples, emission, seed)
-        train_neural(model, examples, seed)
-        train_follower(model, examples, seed)
+    floats = train_zone(model, examples, emission, seed)
+    train_neural(model, examples, seed)
+    train_follower(model, examples, seed)
     train_tracker(model, examples)
     return model, floats
 
