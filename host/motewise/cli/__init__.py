@@ -68,6 +68,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     # Our matrices are small: BLAS's threads would only spin, on cores that the commands use themselves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # Windows would pipe names in a code page
     try:
         build_app(next((word for word in sys.argv[1:] if word != "--"), None))(prog_name="motewise")
     except BrokenPipeError:  # the reader, such as `head`, has had enough
