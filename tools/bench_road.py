@@ -1,6 +1,6 @@
 """The road benchmark: one model, trained on `train` alone, against every target. Semi-synthetic.
 
-    python -m tools.bench_road ../shared [--validation FOLD] [--plot docs/img/accuracy-charge.png]
+    python -m tools.bench_road ../shared [--validation FOLD] [--plot docs/img/accuracy-charge.png] [--streets]
 
 Real clips are placed on a simulated road by make_scene.py and the results scored by score.py, both from
 SHARED/tools. Scenes are rendered once, into the user's cache folder. Exits 1 if a must is missed.
@@ -31,6 +31,14 @@ from motewise_core.timing import slice_ms
 from tools.validation_scenes import FOLDS, SCENES
 
 TEST_SEEDS = {"train": 1, "busy": 2, "quiet": 3, "noisy": 4, "rush": 5, "other": 6, "level": 7, "empty": 8}
+STREETS = {
+    "1-node": "--minutes 20 --nodes 1 --seed 11",
+    "2-nodes": "--minutes 20 --nodes 2 --spacing-m 30 --seed 12",
+    "8-nodes": "--minutes 10 --nodes 8 --most 8 --seed 13",
+    "16-nodes": "--minutes 8 --nodes 16 --spacing-m 15 --most 8 --seed 14",
+    "10-20-kmh": "--minutes 20 --per-hour 120 --speed-kmh 10 20 --seed 15",
+    "90-130-kmh": "--minutes 12 --speed-kmh 90 130 --seed 16",
+}
 LOSS = 0.2
 LOSS_SEEDS = (0, 1, 2)
 
@@ -60,7 +68,7 @@ class Bench:
             if self._fold is None:
                 draft = path.with_name("." + name)
                 clips = self._shared / "data/road" / ("train" if name == "train" else "test")
-                options = [*SCENES[name].split(), f"--seed={TEST_SEEDS[name]}"]
+                options = (STREETS.get(name) or f"{SCENES[name]} --seed {TEST_SEEDS[name]}").split()
                 _python(self._shared / "tools/make_scene.py", clips, draft, *options)
                 draft.rename(path)
             else:
@@ -83,7 +91,7 @@ class Bench:
             if model.meta["classes"]:
                 result.write_states(table)
                 figures |= self._scorer["score_states"](vehicles, read(table), figures["duration_s"])
-        return figures
+        return figures | {"vehicles": len(vehicles)}
 
 
 def _python(*arguments: object) -> None:
@@ -134,6 +142,20 @@ def print_table(rows: list[Row]) -> None:
         print(f"| {row.name} | {row.value:{row.form}} | {row.must:{row.form}} | {row.goal:{row.form}} | {verdict} |")
 
 
+def print_streets(bench: Bench, model: Model) -> None:
+    """The same model on other layouts and speeds."""
+    print(
+        "| Street | Vehicles | Pass F1 | Direction right | Median speed error | Modelled node mA |\n" + "|---" * 6 + "|"
+    )
+    for name in STREETS:
+        figures = bench.run(model, name)
+        timing = f"{figures['direction_accuracy']:.1%} | {figures['speed_median_error']:.1%}"
+        timing = timing if len(figures["nodes"]) > 1 else "not given | not given"
+        print(
+            f"| {name} | {figures['vehicles']} | {figures['pass_f1']:.3f} | {timing} | {figures['node_mean_ma']:.1f} |"
+        )
+
+
 def plot(bench: Bench, model: Model, path: Path) -> None:
     """Accuracy against charge, for each policy and for `thrifty` with shorter naps."""
     from matplotlib.figure import Figure
@@ -173,14 +195,20 @@ def main() -> None:
     parser.add_argument("--scenes", type=Path, help="where this set of scenes is kept")
     parser.add_argument("--model", type=Path, help="a model already trained on this set's `train`")
     parser.add_argument("--plot", type=Path, help="also draw accuracy against charge")
+    parser.add_argument("--streets", action="store_true", help="instead try 1 to 16 nodes and 10 to 130 km/h")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     if not (args.shared / "tools/score.py").is_file():
         parser.error(f"{args.shared} has no tools/score.py")
+    if args.streets and args.validation is not None:
+        parser.error("--streets has no validation twins")
 
     kept = cache_folder() / "scenes" / ("test" if args.validation is None else f"fold{args.validation}")
     bench = Bench(args.shared, args.scenes or kept, args.validation)
     model = load_model(args.model, "road") if args.model else train([open_recording(bench.scene("train"))]).model
+    if args.streets:
+        print_streets(bench, model)
+        return
     rows = measure(bench, model)
     if args.json:
         print(json.dumps({row.name: round(float(row.value), 4) for row in rows}))

@@ -21,7 +21,7 @@ _HOLD_MS = const(8000)  # from a vehicle's last node until its pass is final: ti
 _USUAL_DKMH = const(450)  # until vehicles have been timed
 _SIX_METRES_Q6 = const(93)  # minus the reach of a node 6 m from the lane
 _FADE_MS = const(30_000)
-_RARE_Q4 = const(6)  # weight of the rate of traffic in the cost of a track
+_RARE_Q4 = const(10)  # weight of the rate of traffic in the cost of a track
 _MOST_WORK = const(192)  # tracks tried in one `advance`, times nodes; further sightings wait for the next
 
 
