@@ -188,3 +188,9 @@ def test_a_recording_plays_in_a_loop_from_any_place(tmp_path):
     player = Player(recording, 1)
     for first in (5, 150_000, len(words) - 100, 7 * len(words) + 9, 0):
         np.testing.assert_array_equal(player(first, 2048, 16000), looped(words)(first, 2048, 16000))
+
+
+def test_virtual_flashes_its_boards_at_any_speed(tmp_path, cli):
+    cli("init", "--nodes", 1, cwd=tmp_path)
+    cli("virtual", "--flash", "starter", "--speed", 1000, "--minutes", 0.1, cwd=tmp_path)
+    assert (tmp_path / "virtual/node1/main.py").is_file()

@@ -26,8 +26,8 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(
         help="Recognise uses of water in a flow meter's readings, and find leaks.", no_args_is_help=True
     )
-    group.command()(train)
-    group.command()(classify)
+    group.command(short_help="Learn the classes, and test on held-out uses.")(train)
+    group.command(short_help="Print each use and each leak as CSV.")(classify)
     app.add_typer(group, name="events")
 
 

@@ -34,8 +34,9 @@ Floor = Annotated[float | None, _physical("what a sensor reads with no source.")
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Locate sources from signal levels.", no_args_is_help=True, rich_markup_mode=None)
-    for command in (calibrate, find, noise):
-        group.command()(command)
+    group.command(short_help="Learn the sensors, or take a physical model of them.")(calibrate)
+    group.command()(find)
+    group.command(short_help="Say where the noise that a cluster hears comes from.")(noise)
     app.add_typer(group, name="locate")
 
 
