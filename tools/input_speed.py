@@ -6,15 +6,13 @@ Every case runs in its own process on generated files. Times are CPU seconds wit
 """
 
 import argparse
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
+from tools.measuring import measure_code
 
 ROWS = 3_000_000
 TABLES = {"numbers": {}, "decimal-commas": {"sep": ";", "decimal": ","}, "iso-dates": {}, "day-first": {}}
@@ -82,28 +80,20 @@ def job(path: Path, peer: bool) -> Callable[[], object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cases whose names hold this")
-    parser.add_argument("--case", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--mode", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.mode == "write":  # in a child, because a process inherits its parent's peak memory
-        return write_files(options.case)
-    if options.case:
-        run, start_s = job(options.case, options.mode == "peer"), time.process_time()
-        run()
-        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        return print(f"{time.process_time() - start_s:.2f} s, {peak_mb:.0f} MB", end="")
     with tempfile.TemporaryDirectory() as folder:
 
-        def child(name: str, mode: str) -> str:
-            command = [sys.executable, "-m", "tools.input_speed", "--case", str(Path(folder, name)), "--mode", mode]
-            return subprocess.check_output(command, text=True)
+        def cost(name: str, peer: bool) -> str:
+            setup = f"from tools.input_speed import Path, job; run = job(Path({folder!r}, {name!r}), {peer})"
+            measured = measure_code(setup, "run()")
+            return f"{measured.cpu_s:.2f} s, {measured.peak_mb:.0f} MB"
 
-        child("", "write")
+        write_files(Path(folder))
         print("| Case | Motewise | Peer |\n|---|---|---|")
         for name in [*TABLES, *AUDIO, "synth-10min", "synth-100min"]:
             if options.only in name:
-                peer = "" if name.startswith("synth") else child(name, "peer")
-                print(f"| {name} | {child(name, 'ours')} | {peer} |", flush=True)
+                peer = "" if name.startswith("synth") else cost(name, True)
+                print(f"| {name} | {cost(name, False)} | {peer} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,6 @@ The logs are kept in FOLDER, since making them takes far longer than reporting t
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from motewise.log import Coverage, Health, NodeInfo, Pass, Record, SiteInfo, Source, open_log
+from tools.measuring import measure_command
 
 PER_DAY = 5900  # 2 million a year after the outages
 _MINUTE_MS, _HOUR_MS, _DAY_MS = 60_000, 3_600_000, 86_400_000
@@ -29,7 +26,7 @@ SITE = SiteInfo(
     (-10, 90),
 )
 # The plainest other way to the same 15-minute counts, with no coverage, speeds or page.
-_PANDAS = """
+PANDAS = """
 import sqlite3, sys, pandas as pd
 passes = pd.read_sql("SELECT time_ms, class_name, direction, speed_kmh FROM passes", sqlite3.connect(sys.argv[1]))
 passes["time"] = pd.to_datetime(passes.time_ms, unit="ms", utc=True).dt.tz_convert("Europe/London")
@@ -76,32 +73,23 @@ def make_log(path: Path, days: int) -> None:
         log.add(Source("generated", SITE.name), (record for day in range(days) for record in _day(rng, day)))
 
 
-def _measure(*arguments: object) -> str:
-    began_s = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    cpu_s, wall_s = usage.ru_utime + usage.ru_stime, time.perf_counter() - began_s
-    return f"{cpu_s:.2f} s CPU, {wall_s:.2f} s wall, {usage.ru_maxrss / 1024:.0f} MB"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--days", type=int, nargs="+", default=[2, 36, 365])
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()
+    print("wall s / CPU s / peak MB")
     for days in arguments.days:
         path, page = arguments.folder / f"{days}.db", arguments.folder / f"{days}.html"
         if not path.exists():
             make_log(path, days)
         with open_log(path) as log:
             (passes,) = log.db.execute("SELECT count(*) FROM passes").fetchone()
-        ours = _measure("-m", "motewise", "report", path, "-o", page)
+        ours = measure_command("-m", "motewise", "report", path, "-o", page)
         print(f"{days} days, {passes:,} passes: {ours}, page {page.stat().st_size / 1000:.0f} kB", flush=True)
         if not arguments.no_peer:
-            print("  pandas:", _measure("-c", _PANDAS, path, arguments.folder / "pandas.csv"), flush=True)
+            print("  pandas:", measure_command("-c", PANDAS, path, arguments.folder / "pandas.csv"), flush=True)
 
 
 if __name__ == "__main__":

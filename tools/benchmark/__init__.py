@@ -1,0 +1,1 @@
+"""The one speed benchmark: `python -m tools.benchmark --help`."""

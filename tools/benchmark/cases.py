@@ -1,0 +1,258 @@
+"""What is timed: each command, the same job through the Python API, and a peer's nearest job.
+
+In the texts, {0} is the input's name, {n} its size and {port} the virtual head's. `out` starts empty for every run.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from tools.benchmark.inputs import BOARD_SPEED, Inputs
+from tools.report_speed import PANDAS
+
+
+class Code(NamedTuple):
+    setup: str
+    statement: str
+
+
+class Case(NamedTuple):
+    name: str
+    sizes: dict[str, str]  # by title: an input's name, or a bare number
+    command: str
+    api: Code | None = None
+    peer: tuple[str, ...] = ()  # its name, then the arguments of `python`
+    model_from: tuple[str, str] | None = None  # the case and title that leave the model which this one reads
+    boards: Callable[[Inputs, int], AbstractContextManager[str]] | None = None
+    needs: str = ""  # an input, where the sizes are bare numbers
+    cold: bool = False  # start with no compiled kernels
+
+    @property
+    def command_name(self) -> str:
+        return self.name.split()[0].strip("-")
+
+
+_ROAD = "from motewise.recording import open_recording; from motewise.road import load_road_model; "
+_SITE = "from motewise.site import load_site; site = load_site('street-2/keyed.toml'); "
+_ROAD_MODEL = ("train", "1 h, FLAC")
+_REPLAY = Code(
+    _ROAD + "from motewise.replay import replay", "replay(load_road_model('flac-60.mote'), open_recording('{0}'))"
+)
+_FLOWS = {"30,000 readings": "flows-30000", "1 million": "flows-1000000"}
+_TABLES = {"1,000 rows": "table-1000", "100,000": "table-100000"}
+_HOMES = {"2,400 events": "home-8", "30,000": "home-100"}
+
+_SKLEARN = """
+import pandas as pd
+from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import scale
+table = pd.read_csv('{0}')
+MLPRegressor(hidden_layer_sizes=(24,), random_state=0).fit(scale(table.drop(columns='field')), table['field'])
+"""
+_FOREST = """
+from motewise.activity import read_logs
+from tools.activity_figures import forest_peer
+forest_peer(read_logs(['{0}']))
+"""
+_NEIGHBOURS = """
+import pandas as pd
+from sklearn.neighbors import KNeighborsRegressor
+known, asked = pd.read_csv('survey-300/readings.csv'), pd.read_csv('{0}/readings.csv')
+peer = KNeighborsRegressor(5).fit(known.filter(like='rx'), known[['x', 'y']])
+print(pd.DataFrame(peer.predict(asked.filter(like='rx'))).to_csv())
+"""
+
+CASES = [
+    Case("--help", {"": ""}, "--help"),
+    Case("demo", {"first run": ""}, "demo --out out", cold=True),
+    Case("demo", {"again": ""}, "demo --out out"),
+    Case(
+        "init",
+        {"16 nodes": "16"},
+        "init out --nodes {n}",
+        Code(
+            "from motewise.site_template import create_site_file; from motewise.synth import street",
+            "create_site_file(street({n}), 'out/site.toml')",
+        ),
+    ),
+    Case(
+        "synth",
+        {"1 min": "1", "40 min": "40"},
+        "synth out/road --minutes {n}",
+        Code("from motewise.synth import Road, synthesise", "synthesise('out/road', road=Road(minutes={n}))"),
+    ),
+    Case(
+        "label",
+        {"4 min": "wav-4", "40 min": "wav-40"},
+        "label {0} -o out/labels.txt",
+        Code(
+            _ROAD + "from motewise.road.drafting import draft_labels",
+            "draft_labels(load_road_model('starter'), open_recording('{0}'))",
+        ),
+    ),
+    Case(
+        "inspect",
+        {"4 min": "wav-4", "400 min": "wav-400"},
+        "inspect {0}",
+        Code("from motewise.inspection import describe", "describe('{0}')"),
+    ),
+    Case(
+        "train",
+        {"4 min": "wav-4", "1 h, FLAC": "flac-60"},
+        "train {0} -o {0}.mote",
+        Code(_ROAD + "from motewise.road.training import train", "train([open_recording('{0}')])"),
+    ),
+    Case("train", {"400 min": "wav-400"}, "train {0} -o out/road.mote"),
+    Case(
+        "replay",
+        {"4 min": "wav-4", "40 min": "wav-40", "40 min, FLAC": "flac-40", "400 min": "wav-400"},
+        "replay flac-60.mote {0}",
+        _REPLAY,
+        model_from=_ROAD_MODEL,
+    ),
+    Case(
+        "replay --runtime micropython",
+        {"4 min": "wav-4"},
+        "replay flac-60.mote {0} --runtime micropython",
+        model_from=_ROAD_MODEL,
+    ),
+    Case(
+        "flash",
+        {"a blank head": "street-2"},
+        "flash starter --head --site {0}/keyed.toml --port {port}",
+        Code(
+            _SITE + "from motewise.flash import flash_board, load_site_model",
+            "flash_board(site, load_site_model(site, 'starter'), 'head', '{port}')",
+        ),
+        ("mpremote cp", "-m", "mpremote", "connect", "{port}", "cp", "-r", "out/bundle", ":"),
+        boards=lambda inputs, nodes: inputs.boards(nodes, flashed=False),
+    ),
+    Case(
+        "virtual",
+        {"2 nodes, 1 min": "1", "10 min": "10"},
+        "virtual street-2 --site street-2/keyed.toml --folder out --flash starter --speed 1000 --minutes {n}",
+        needs="street-2",
+    ),
+    Case(
+        "check",
+        {"2 nodes": "street-2", "8 nodes": "street-8"},
+        "check {0}/keyed.toml --port {port} --wait 0",
+        Code(
+            "from motewise.check import check; from motewise.site import load_site",
+            "check(load_site('{0}/keyed.toml'), '{port}', wait_s=0)",
+        ),
+        boards=lambda inputs, nodes: inputs.boards(nodes, speed=BOARD_SPEED),
+    ),
+    Case(
+        "record",
+        {"2 nodes, 3 min": "3"},
+        "record out/road --site street-2/keyed.toml --port {port} --minutes {n}",
+        Code(_SITE + "from motewise.record import record", "record(site, 'out/road', '{port}', minutes={n})"),
+        boards=lambda inputs, _: inputs.boards(2, speed=BOARD_SPEED),
+    ),
+    Case(
+        "monitor",
+        {"1 min kept": "1", "10 min kept": "10"},
+        "monitor street-2/keyed.toml --port {port} --log out/count.db --once",
+        Code(_SITE + "from motewise.monitor import monitor", "monitor(site, 'out/count.db', '{port}', seconds=0)"),
+        boards=lambda inputs, minutes: inputs.boards(2, backlog_s=60 * minutes),
+    ),
+    Case(
+        "report",
+        {"1 day": "log-1", "70 days": "log-70"},
+        "report {0} -o out/report.html",
+        Code(
+            "from pathlib import Path; from motewise.report import Options, build_report",
+            "build_report(Path('{0}'), Options()).write(Path('out/report.html'))",
+        ),
+        ("pandas, counts only", "-c", PANDAS, "{0}", "out/counts.csv"),
+    ),
+    Case(
+        "events train",
+        _FLOWS,
+        "events train {0}/tap.csv {0}/shower.csv {0}/cistern.csv -o {0}.mote",
+        Code(
+            "from motewise.events import from_class, read_trace, train_events",
+            "train_events([from_class(read_trace('{0}/%s.csv' % use), use) for use in ('tap', 'shower', 'cistern')])",
+        ),
+    ),
+    Case(
+        "events classify",
+        _FLOWS,
+        "events classify flows-30000.mote {0}/house.csv",
+        Code(
+            "from motewise.events import classify, read_trace; from motewise.modelfile import load_model",
+            "classify(load_model('flows-30000.mote', 'events'), read_trace('{0}/house.csv'))",
+        ),
+        model_from=("events train", "30,000 readings"),
+    ),
+    Case(
+        "fuse train",
+        _TABLES,
+        "fuse train {0} --target field -o {0}.mote",
+        Code(
+            "from motewise.fuse import train_table; from motewise.tables import read_table",
+            "train_table(read_table('{0}'), 'field')",
+        ),
+        ("scikit-learn, one network", "-c", _SKLEARN),
+    ),
+    Case(
+        "fuse apply",
+        _TABLES,
+        "fuse apply table-1000.mote {0}",
+        Code(
+            "from motewise import fuse, modelfile, tables",
+            "fuse.apply_table(modelfile.load_model('table-1000.mote', 'fuse'), tables.read_table('{0}'))",
+        ),
+        model_from=("fuse train", "1,000 rows"),
+    ),
+    Case(
+        "activity train",
+        _HOMES,
+        "activity train {0} -o {0}.mote",
+        Code(
+            "from motewise.activity import held_out_scores, read_logs, train_activities",
+            "logs = read_logs(['{0}']); train_activities(logs); held_out_scores(logs)",
+        ),
+        ("a random forest, fitted once", "-c", _FOREST),
+    ),
+    Case(
+        "activity recognise",
+        _HOMES,
+        "activity recognise home-8.mote {0}",
+        Code(
+            "from motewise.activity import Recogniser, read_logs; from motewise.modelfile import load_model",
+            "judge = Recogniser(load_model('home-8.mote', 'activity')); [*map(judge.segments, read_logs(['{0}']))]",
+        ),
+        model_from=("activity train", "2,400 events"),
+    ),
+    Case(
+        "locate calibrate",
+        {"300 rows": "survey-300", "30,000": "survey-30000"},
+        "locate calibrate {0}/sensors.csv {0}/readings.csv -o {0}.mote",
+        Code(
+            "from motewise.locate import calibrate, read_readings, read_sensors",
+            "rx = read_sensors('{0}/sensors.csv'); calibrate(rx, read_readings('{0}/readings.csv', rx, places=True))",
+        ),
+    ),
+    Case(
+        "locate find",
+        {"50 rows": "survey-50", "2,000": "survey-2000"},
+        "locate find survey-300.mote {0}/readings.csv",
+        Code(
+            "from motewise.locate import find, load_field, read_readings",
+            "field = load_field('survey-300.mote'); find(field, read_readings('{0}/readings.csv', field.sensors))",
+        ),
+        ("5 nearest fingerprints", "-c", _NEIGHBOURS),
+        model_from=("locate calibrate", "300 rows"),
+    ),
+    Case(
+        "locate noise",
+        {"4 min": "wav-4", "40 min": "wav-40"},
+        "locate noise {0}",
+        Code(
+            "from motewise.locate import find, physical_field, read_sound",
+            "got = read_sound('{0}'); find(physical_field(got.sensors), got.readings, any_power=True, track=False)",
+        ),
+    ),
+]
