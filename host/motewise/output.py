@@ -27,14 +27,24 @@ def whole_file(path: str | Path) -> Iterator[Path]:
     try:
         yield draft
         os.replace(draft, path)
+    except OSError as error:
+        if error.filename is not None and Path(error.filename) == draft:
+            error.filename = str(path)  # the user never named the draft
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
 
 def refuse_overwrite(output: str | Path | None, *inputs: str | Path) -> None:
-    """Stop before a result replaces one of the files that it is made from."""
-    if output is not None and any(Path(output).resolve() == Path(source).resolve() for source in inputs):
+    """Stop, before the work is done, if a result would replace a file that it is made from or has nowhere to go."""
+    if output is None:
+        return
+    target = Path(output).resolve()
+    if any(target == Path(source).resolve() for source in inputs):
         raise MotewiseError(f"{output} is also an input; name another file to write")
+    folder = next(parent for parent in (*target.parents, target) if parent.exists())
+    if not Path(output).exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise MotewiseError(f"{output} cannot be written, as {folder} is not a writable folder; name another file")
 
 
 def spreadsheet_text(text: str) -> str:

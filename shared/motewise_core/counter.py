@@ -48,6 +48,7 @@ class Counter:
 
             self._zone = ZoneFusion(model, config)
             self._lag_epochs = self._zone.fuser.lag_epochs
+        self._by_tracks = self.idle_means_asleep or config["fusion"] == "tracks"
         self._unborn_epochs = self._lag_epochs  # the first decisions are about time before the start
 
     def take(self, peer: Peer, kind: int, time_ms: int, payload: bytes, now_ms: int) -> None:
@@ -98,8 +99,9 @@ class Counter:
         if self._zone:
             heard = self._zone.decide(self._counts)
             self.state = self._zone.state
-        elif self._tracker:
+        if self._tracker and self._by_tracks:
             self._tracker.occupancy(ticks_add(end_ms, -(self._epoch_ms >> 1)), self._counts)
+        if not self._zone:
             self.state = min(255, sum(self._counts))
             for peer in self._peers:
                 heard = heard or peer.condition == LISTENING

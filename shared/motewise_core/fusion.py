@@ -42,7 +42,7 @@ class ZoneFusion:
     """`config` may hold `idle_nodes` (the paper's y) and `idle_epochs` (the range of its t_idle)."""
 
     def __init__(self, model: Model, config: "dict[str, Any]") -> None:
-        module, name = FUSERS[config["fusion"]]
+        module, name = FUSERS.get(config["fusion"], FUSERS["vote"])  # beside `tracks`, the vote gives st and rsv
         self.fuser: Fuser = getattr(__import__(module, None, None, (name,)), name)(model, config["layout"])
         self.state = 0
         self._states = model.meta["zone"]["states"]

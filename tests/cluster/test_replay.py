@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -126,6 +127,27 @@ def test_a_truncated_model_is_refused_and_nothing_is_written(cli, model_file, sc
     said = cli("replay", tmp_path / "cut.model", scene, "--states", tmp_path / "s.csv", status=2).stderr
     assert "cut.model" in said and "cut short" in said and len(said.splitlines()) == 1
     assert not (tmp_path / "s.csv").exists()
+
+
+def test_a_lone_node_at_the_end_of_the_zone_is_scored_fairly(model, scene):
+    recording = open_recording(scene / "node1.wav")
+    result = replay(model, recording)
+    assert score(result, recording.labels)["pass_f1"] > 0.75 and {p.direction for p in result.passes} == {None}
+
+
+def test_zone_tables_from_another_zone_give_way_to_the_tracker(model, heard):
+    recording, levels = heard
+    elsewhere = copy.deepcopy(model)
+    elsewhere.meta["zone"]["length_m"] = 20
+    assert choose_methods(model, recording.site, "paper").fusion == "neural"
+    result = replay_levels(elsewhere, recording.site, levels, choose_methods(elsewhere, recording.site, "paper"))
+    assert result.methods.fusion == "tracks" and score(result, recording.labels)["occupied_accuracy"] > 0.5
+
+
+def test_an_output_with_nowhere_to_go_is_refused_first(cli, model_file, scene):
+    assert (
+        "not a writable folder" in cli("replay", model_file, scene, "--passes", model_file / "p.csv", status=2).stderr
+    )
 
 
 def test_results_never_replace_the_labels(cli, model_file, scene):

@@ -78,7 +78,7 @@ def replay(
     model: Annotated[str, typer.Argument(help="A model file, or the word starter.")],
     recording: Annotated[Path, typer.Argument(help="A recording's folder, or one audio file.")],
     policy: Annotated[str | None, typer.Option(help="always, paper or thrifty (the default).")] = None,
-    fusion: Annotated[str | None, typer.Option(help="For always and paper: vote, neural or evidence.")] = None,
+    fusion: Annotated[str | None, typer.Option(help="For always and paper: vote, neural, evidence or tracks.")] = None,
     runtime: Annotated[str, typer.Option(help="host, or micropython to run the firmware itself.")] = "host",
     loss: Annotated[float, typer.Option(help="The chance of losing each radio frame, 0 to 1.")] = 0.0,
     seed: int = 0,

@@ -15,7 +15,7 @@ from motewise.replay.results import Replay
 from motewise.report.charts import class_colours, runs
 from motewise.report.html import picture, ramp, render
 from motewise.road.examples import zone_counts
-from motewise.road.scores import MATCH_S, matched_passes, score
+from motewise.road.scores import match_window_s, matched_passes, score
 from motewise_core.timing import slice_ms
 
 STRIP_MS = 120_000
@@ -147,7 +147,7 @@ def write_diagnostic(path: str | Path, result: Replay, recording: Recording, sig
         colours=colours,
         states=_STATES,
         heard_by=heard_by,
-        match_s=MATCH_S,
+        match_s=round(match_window_s(result), 1),
         strip_ms=STRIP_MS,
         sound_height=_SOUND_HEIGHT,
     )

@@ -13,8 +13,7 @@ from motewise_core.model import Model
 
 STARTER = "starter"
 POLICIES = ("always", "paper", "thrifty")
-TRACKS = "tracks"  # the thrifty policy's fusion: the state follows from the vehicles being tracked
-DEFAULT_ZONE_FUSION = "neural"
+TRACKS = "tracks"  # the state follows from the vehicles being tracked
 
 
 @dataclass(frozen=True)
@@ -50,17 +49,21 @@ def choose_methods(model: Model, site: Site, policy: str | None = None, fusion: 
     policy = policy.lower()
     if policy not in POLICIES:
         raise MotewiseError(f"unknown policy {quoted(policy)}; {suggestion(policy, POLICIES)}")
-    fusion = fusion or (TRACKS if policy == "thrifty" else DEFAULT_ZONE_FUSION)
-    if (policy == "thrifty") != (fusion == TRACKS):
-        raise MotewiseError(
-            f"policy {policy} does not work with fusion {fusion}: thrifty goes with {TRACKS}, "
-            f"and always and paper with {', '.join(FUSERS)}"
-        )
-    if policy != "thrifty" and "zone" not in model.meta:
+    if policy == "thrifty":
+        if fusion in FUSERS:
+            raise MotewiseError(f"policy thrifty does not work with fusion {fusion}; use policy always or paper")
+        return Methods(policy, TRACKS)
+    if "zone" not in model.meta:
         raise MotewiseError(
             f"this model has no zone tables, which policy {policy} needs; use thrifty, or train a model"
         )
-    return Methods(policy, fusion)
+    return Methods(policy, fusion or _best_zone_fusion(model, site))
+
+
+def _best_zone_fusion(model: Model, site: Site) -> str:
+    """Zone tables know how long a vehicle stays in a zone like their own; the tracker suits any."""
+    stretch = model.meta["zone"]["length_m"] / (site.zone_m[1] - site.zone_m[0])
+    return "neural" if 0.5 <= stretch <= 2 else TRACKS
 
 
 def node_config(node_id: int, key: bytes, methods: Methods, settle_ms: int) -> dict[str, Any]:

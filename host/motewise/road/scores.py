@@ -9,25 +9,34 @@ from motewise.road.examples import zone_counts
 
 MATCH_S = 2.0
 _GRID_S = 0.25
+_SLOW_M_S = 8
 
 
-def match_times(true_s: list[float], said_s: list[float]) -> list[tuple[int, int]]:
-    """Pair two sorted lists within MATCH_S, as many pairs as can be. Returns their indices."""
+def match_times(true_s: list[float], said_s: list[float], within_s: float = MATCH_S) -> list[tuple[int, int]]:
+    """Pair two sorted lists within `within_s`, as many pairs as can be. Returns their indices."""
     pairs = []
     said = 0
     for true, time_s in enumerate(true_s):
-        while said < len(said_s) and said_s[said] < time_s - MATCH_S:
+        while said < len(said_s) and said_s[said] < time_s - within_s:
             said += 1
-        if said < len(said_s) and said_s[said] <= time_s + MATCH_S:
+        if said < len(said_s) and said_s[said] <= time_s + within_s:
             pairs.append((true, said))
             said += 1
     return pairs
 
 
+def match_window_s(result: Replay) -> float:
+    """A lone node knows neither direction nor speed, so its times are out by its distance from the middle."""
+    heard = [node.id for node in result.nodes if node.usage.total_ms]
+    off_m = abs(result.site.node(heard[0]).x_m - sum(result.site.zone_m) / 2) if len(heard) == 1 else 0
+    return MATCH_S + off_m / _SLOW_M_S
+
+
 def matched_passes(result: Replay, labels: list[Label]) -> tuple[list[Label], list[tuple[int, int]]]:
     """The labels whose middle was replayed, in order of time, and which of `result.passes` each one matches."""
     vehicles = sorted((v for v in labels if 0 <= v.middle_s <= result.now_ms / 1000), key=lambda v: v.middle_s)
-    return vehicles, match_times([v.middle_s for v in vehicles], [p.time_s for p in result.passes])
+    said_s = [a_pass.time_s for a_pass in result.passes]
+    return vehicles, match_times([v.middle_s for v in vehicles], said_s, match_window_s(result))
 
 
 def score(result: Replay, labels: list[Label]) -> dict[str, float]:

@@ -153,6 +153,7 @@ def train_zone(model: Model, examples: Sequence[Example], emission: str = "netwo
     # A node is right more often about a moment ago, so it speaks of as far back as stays live.
     lag_epochs = most_lag_epochs(model.meta["signal"])
     model.meta["zone"] = {"states": states, "emission": emission, "lag_epochs": lag_epochs}
+    model.meta["zone"]["length_m"] = round(np.median([np.ptp(example.site.zone_m) for example in examples]))
     paths = [reported_states(model, example) for example in examples]
     floats = FloatZone(count_transitions(states, paths), {})
     put_table(model, "all.zone.arcs", quantise_arcs(floats.transitions))
