@@ -20,10 +20,10 @@ def compiled(function: Callable[..., Any]) -> Any:
     _gather(function.__globals__, files)
     checksum = zlib.crc32(b"".join(Path(name).read_bytes() for name in sorted(files)))
     function.__qualname__ += f"_{checksum:08x}"  # names the cache's files
-    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)(function)
+    return numba.njit(cache=True, nogil=True)(function)
 
 
-@numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)
+@numba.njit(cache=True, nogil=True)
 def copy_into(target: Any, source: Any) -> None:
     """`target[:] = source` for rows of one length. numba takes seconds to compile that statement's error message."""
     for at in range(len(target)):
