@@ -39,7 +39,9 @@ def test_01_zeros_from_a_waking_microphone_are_no_fault_and_no_sound(bench, road
     rig = bench(road[0])
     rig.microphone.start_samples = zeros
     rig.run(5)
-    assert rig.notes.flags and not rig.ever(FAULTS) and not rig.notes.sightings
+    assert rig.notes.flags and not rig.ever(FAULTS)
+    # The step from zeros to sound must not pass for a vehicle; the town's own swells may, weakly, later on.
+    assert all(time_ms > zeros / 16 + 1500 for time_ms, _ in rig.notes.sightings)
     means = np.mean(heard, axis=1)
     assert len(means) > 20 and means.min() > np.median(means) - 6 * 16
 

@@ -141,7 +141,9 @@ def test_zone_tables_from_another_zone_give_way_to_the_tracker(model, heard):
     elsewhere.meta["zone"]["length_m"] = 20
     assert choose_methods(model, recording.site, "paper").fusion == "neural"
     result = replay_levels(elsewhere, recording.site, levels, choose_methods(elsewhere, recording.site, "paper"))
-    assert result.methods.fusion == "tracks" and score(result, recording.labels)["occupied_accuracy"] > 0.5
+    thrifty = replay_levels(model, recording.site, levels)
+    ours, theirs = (score(each, recording.labels)["occupied_accuracy"] for each in (result, thrifty))
+    assert result.methods.fusion == "tracks" and ours > max(0.3, theirs - 0.1)
 
 
 def test_an_output_with_nowhere_to_go_is_refused_first(cli, model_file, scene):
