@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 def _viper(function: Any) -> Any:
     """Left alone, numba would compile a kernel anew for each constant that a compiled caller passes to it."""
-    kernel = numba.njit(cache=True, nogil=True)(function)
+    kernel: Any = numba.njit(cache=True, nogil=True)(function)
     template = kernel.get_call_template
     kernel.get_call_template = lambda kinds, keywords: template(tuple(map(types.unliteral, kinds)), keywords)
     return kernel
