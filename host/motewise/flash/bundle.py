@@ -96,10 +96,10 @@ def build_bundle(site: Site, model: Model, role: Role, board: Board, arch: str |
 
 
 def _share(model: Model, role: Role, settings: dict[str, Any]) -> Model:
-    """A board loads every table that it is given, so leave out those of the policies that it will not run."""
+    """A board loads every table that it is given, so leave out what it will not run."""
     share = model.for_head() if role == HEAD else model.for_node(role)
     if settings.get("policy") == "thrifty":
         share.tables = {name: table for name, table in share.tables.items() if name.split(".")[1] not in _ZONE_PARTS}
-        if role != HEAD:
-            share.meta.pop("zone", None)
+        share.meta.pop("zone", None)
+    share.meta.pop("follower" if role == HEAD else "tracker", None)
     return share
