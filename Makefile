@@ -18,6 +18,9 @@ lint: .venv/.tools
 	$(BIN)/mypy
 	$(BIN)/python -m tools.check_device_types
 
+bench: .venv/.tools
+	$(BIN)/python -m tools.benchmark
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
