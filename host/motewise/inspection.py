@@ -1,8 +1,11 @@
 """Describes a model, a recording or a site file, as plain data and as text."""
 
 import json
+import os
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -66,15 +69,15 @@ def describe_recording(recording: Recording, *, listen: bool = True) -> Facts:
         labels = None
         notes.append(str(error))
     nodes = []
-    with progress("Listening", sum(source.duration_s for source in recording.sources.values())) as advance:
-        for node_id, source in recording.sources.items():
-            node = {"id": node_id, "x_m": site.node(node_id).x_m, "y_m": site.node(node_id).y_m}
-            node |= _file_facts(source) | (_sound_facts(source, recording.duration_s, advance) if listen else {})
-            nodes.append(node)
-            if node.get("clipped_share", 0) > 1e-4:
-                notes.append(f"{source.path} clips; lower the gain or move the microphone back")
-            if node.get("silent_share", 0) > 0.01:
-                notes.append(f"{source.path} has stretches of exact silence; check the microphone's wiring")
+    heard = _listen(recording) if listen else {}
+    for node_id, source in recording.sources.items():
+        node = {"id": node_id, "x_m": site.node(node_id).x_m, "y_m": site.node(node_id).y_m}
+        node |= _file_facts(source) | heard.get(node_id, {})
+        nodes.append(node)
+        if node.get("clipped_share", 0) > 1e-4:
+            notes.append(f"{source.path} clips; lower the gain or move the microphone back")
+        if node.get("silent_share", 0) > 0.01:
+            notes.append(f"{source.path} has stretches of exact silence; check the microphone's wiring")
     return {
         "type": "recording",
         "site": site.name,
@@ -109,6 +112,24 @@ def _file_facts(source: AudioFile | LevelsFile) -> Facts:
         "rate_hz": source.rate_hz,
         "channels": source.channels,
     }
+
+
+def _listen(recording: Recording) -> dict[int, Facts]:
+    """Each node's sound, on every core."""
+    sources, stop = recording.sources, threading.Event()
+    total_s = sum(source.duration_s for source in sources.values())
+    with progress("Listening", total_s) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+
+        def go_on(seconds: float) -> None:
+            if stop.is_set():
+                raise CancelledError
+            advance(seconds)
+
+        try:
+            facts = pool.map(lambda source: _sound_facts(source, recording.duration_s, go_on), sources.values())
+            return dict(zip(sources, facts, strict=True))
+        finally:
+            stop.set()  # after an error or Ctrl-C, do not wait for hours of audio
 
 
 def _sound_facts(source: AudioFile | LevelsFile, duration_s: float, advance: Advance) -> Facts:
