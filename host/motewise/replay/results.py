@@ -123,7 +123,7 @@ class Replay:
     @property
     def states(self) -> np.ndarray:
         """Rows of start_ms, end_ms and a count per class. Time that no node heard has no row."""
-        return np.array(self._state_rows).reshape(-1, 2 + len(self.classes))
+        return np.asarray(self._state_rows).reshape(-1, 2 + len(self.classes))
 
     def coverage(self) -> list[tuple[int, int, tuple[int, ...]]]:
         """(start_ms, end_ms, the nodes that were up), end to end over the whole replay."""

@@ -1,5 +1,7 @@
 """A replay against the labels of its recording."""
 
+import math
+
 import numpy as np
 
 from motewise.names import fold
@@ -10,6 +12,7 @@ from motewise.road.examples import zone_counts
 MATCH_S = 2.0
 _GRID_S = 0.25
 _SLOW_M_S = 8
+_HOUR_S = 3600
 
 
 def match_times(true_s: list[float], said_s: list[float], within_s: float = MATCH_S) -> list[tuple[int, int]]:
@@ -61,15 +64,18 @@ def score(result: Replay, labels: list[Label]) -> dict[str, float]:
 
 
 def _score_states(result: Replay, labels: list[Label]) -> dict[str, float]:
-    """Time with no decision counts as wrong."""
-    times_s = np.arange(_GRID_S / 2, result.now_ms / 1000, _GRID_S)
-    rows = result.states
+    """Time with no decision counts as wrong. Taken an hour at a time, so that memory stays flat."""
+    rows, length_s = result.states, result.now_ms / 1000
     if not len(rows):
         return {}
-    truth = zone_counts(result.site, labels, result.classes, times_s)
-    row = rows[np.minimum(np.searchsorted(rows[:, 1], times_s * 1000, side="right"), len(rows) - 1)]
-    right = (row[:, 0] <= times_s * 1000) & (times_s * 1000 < row[:, 1]) & (row[:, 2:] == truth).all(axis=1)
-    occupied = right[truth.any(axis=1)]
-    return {"state_accuracy": float(right.mean())} | (
-        {"occupied_accuracy": float(occupied.mean())} if len(occupied) else {}
-    )
+    tally = np.zeros((2, 2), int)  # [occupied, right]
+    for start_s in range(0, math.ceil(length_s), _HOUR_S):
+        times_s = np.arange(start_s + _GRID_S / 2, min(start_s + _HOUR_S, length_s), _GRID_S)
+        near = [v for v in labels if v.end_s >= start_s and v.start_s <= start_s + _HOUR_S]
+        truth = zone_counts(result.site, near, result.classes, times_s)
+        times_ms = (times_s * 1000).astype(rows.dtype)
+        row = rows[np.minimum(np.searchsorted(rows[:, 1], times_ms, side="right"), len(rows) - 1)]
+        right = (row[:, 0] <= times_ms) & (times_ms < row[:, 1]) & (row[:, 2:] == truth).all(axis=1)
+        np.add.at(tally, (truth.any(axis=1).astype(int), right.astype(int)), 1)
+    figures = {"state_accuracy": float(tally[:, 1].sum() / tally.sum())}
+    return figures | ({"occupied_accuracy": float(tally[1, 1] / tally[1].sum())} if tally[1].any() else {})
