@@ -22,7 +22,7 @@ class HeadRadio(Radio):
         super().__init__(channel, _RING_BYTES)
         self.deaf = False
         self.rssi_dbm = 0  # of the last packet
-        self.arrived_ms = self._trusted_ms = time.ticks_ms()
+        self._trusted_ms = time.ticks_ms()
         self._clock = clock
 
     def receive(self, wait_ms: int) -> "bytes | None":
@@ -44,5 +44,5 @@ class HeadRadio(Radio):
         if packet:
             self.deaf = False
             self.rssi_dbm = self._frame[2]
-            self.arrived_ms = self._trusted_ms = self._frame[3] & 0x3FFFFFFF
+            self._trusted_ms = self._frame[3] & 0x3FFFFFFF
         return packet

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 FRAME = 512
-FULL_SCALE_Q4 = 2240
-LOUDEST_Q4 = 2400
 
 
 def check_signal(signal: "dict[str, Any]") -> None:

@@ -129,11 +129,11 @@ def replay(
         check_log(log, source, opened.site.name, start_utc_s, opened.duration_s)
     _tell(*opened.notes)
     with progress("Replaying", opened.duration_s) as advance:
-        options = {"policy": policy, "fusion": fusion}
         result = run(
             loaded,
             opened,
-            **options,
+            policy=policy,
+            fusion=fusion,
             runtime=runtime,
             loss=loss,
             seed=seed,

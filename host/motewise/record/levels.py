@@ -18,9 +18,10 @@ from motewise.link.stream import JOIN_S, Stream, streaming
 from motewise.output import spreadsheet_text, whole_file
 from motewise.record.keys import END, QUIT, UNDO, Keys, class_keys
 from motewise.recording import LABELS_FILE, Label, LevelsWriter, write_labels
-from motewise.recording.levels import LEVELS_SUFFIX, band_count, slice_samples
+from motewise.recording.levels import LEVELS_SUFFIX, band_count
 from motewise.site import SITE_FILE, Site, save_site
 from motewise_core import wire
+from motewise_core.timing import slice_samples
 
 HAND_COUNT_FILE = "hand_count.csv"
 DEFAULT_MINUTES = 60

@@ -11,7 +11,8 @@ import numpy as np
 import soundfile
 
 from motewise.errors import MotewiseError
-from motewise.recording.levels import BLOCK_SLICES, MOST_DAYS, Signal, slice_samples
+from motewise.recording.levels import BLOCK_SLICES, MOST_DAYS, Signal
+from motewise_core.timing import slice_samples
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".w64", ".rf64", ".caf", ".au")
 RATES_HZ = (4000, 768_000)

@@ -18,6 +18,7 @@ import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.output import whole_file
+from motewise_core.timing import slice_samples
 
 LEVELS_SUFFIX = ".levels"
 NOT_HEARD = -1
@@ -30,10 +31,6 @@ _MOST_Q4 = 2400
 _SETTINGS = ("rate_hz", "frame", "slice_frames", "band_edges")
 
 Signal = dict[str, Any]
-
-
-def slice_samples(signal: Signal) -> int:
-    return signal["frame"] * signal["slice_frames"]
 
 
 def band_count(signal: Signal) -> int:

@@ -39,7 +39,12 @@ def class_names(model: Model) -> list[str]:
 
 def choose_methods(model: Model, site: Site, policy: str | None = None, fusion: str | None = None) -> Methods:
     """Settle the policy and fusion from the caller's wishes, then the site's, then the defaults."""
-    fusion = fusion.lower() if fusion else None if policy and policy.lower() == "thrifty" else site.fusion
+    if fusion:
+        fusion = fusion.lower()
+    elif policy and policy.lower() == "thrifty":
+        fusion = None  # asking for thrifty sets the site's zone fuser aside
+    else:
+        fusion = site.fusion
     fusions = [TRACKS, *FUSERS]
     if fusion is not None and fusion not in fusions:
         raise MotewiseError(f"unknown fusion {quoted(fusion)}; {suggestion(fusion, fusions)}")
