@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _BLOCK_SAMPLES = const(256)
 _BLOCK_BYTES = const(2048)
-_BLOCKS = const(20)  # 40 kB outside the Python heap; at 16 kHz a reader may fall 304 ms behind
+BLOCKS = const(14)  # 28 kB outside the Python heap; all but three may wait unread, which is 176 ms at 16 kHz
 _BLOCKED_MS = const(12)  # no read of waiting audio takes this long
 _LONGEST_STALL_MS = const(600_000)  # keeps the sums below 2^30
 
@@ -27,22 +27,29 @@ class Microphone:
         self._unsettled = 0
         self._waiting = 0  # samples that were in the driver's buffer at `_read_ms`
         self._read_ms = 0
-        self._open()
+        self.open(BLOCKS)
 
-    def _open(self) -> None:
+    def open(self, blocks: int) -> None:
+        """Take this many DMA blocks, in place of any held. `start` goes back to BLOCKS."""
         sck, ws, sd = self._pins
-        ibuf = _BLOCKS * _BLOCK_BYTES
+        sck.init(hold=False)  # a hold outlasts even a reset
+        ws.init(hold=False)
+        ibuf = blocks * _BLOCK_BYTES
         self._i2s = I2S(0, sck=sck, ws=ws, sd=sd, mode=I2S.RX, bits=32, format=I2S.MONO, rate=self._rate_hz, ibuf=ibuf)
 
     def start(self) -> None:
         """Start the clocks afresh. The next `read` first discards what the microphone sends while it wakes."""
-        self._open()
+        self.open(BLOCKS)
         self._unsettled = self._settle_samples
         self._waiting = 0
         self._read_ms = time.ticks_ms()
 
     def stop(self) -> None:
+        """Holds the clocks low: an S3, C3 or C6 floats its pins in light sleep, and noise would keep the part awake."""
         self._i2s.deinit()
+        sck, ws, _ = self._pins
+        sck.init(Pin.OUT, value=0, hold=True)
+        ws.init(Pin.OUT, value=0, hold=True)
 
     def read(self, words: "array") -> int:
         """Fill `words`, and return the milliseconds of audio lost just before them."""
@@ -54,7 +61,8 @@ class Microphone:
     def _fill(self, words: "Any") -> int:
         began_ms = time.ticks_ms()
         waiting = self._waiting + self._samples_in(time.ticks_diff(began_ms, self._read_ms))
-        lost = max(0, waiting // _BLOCK_SAMPLES - (_BLOCKS - 1)) * _BLOCK_SAMPLES
+        # One block is being filled, and the driver skips the oldest of a full queue.
+        lost = max(0, waiting // _BLOCK_SAMPLES - (BLOCKS - 2)) * _BLOCK_SAMPLES
         self._i2s.readinto(words)
         self._read_ms = time.ticks_ms()
         took_ms = time.ticks_diff(self._read_ms, began_ms)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from motewise_core.node import Node
 
 _MOST_QUIET_SLICES = 8
+_MAX_BACKLOG_MS = 8  # the rest of the microphone's slack is for a slice's work and one exchange
 
 
 class Ear:
@@ -50,7 +51,7 @@ class NodeLoop:
         now_ms = self._clock.now_ms()
         self.work_ms = ticks_diff(now_ms, read_ms)
         # Catch up before using the radio, or its stalls would add up to an overrun.
-        if ticks_diff(now_ms, self._end_ms) >= node.slice_ms and self._quiet_slices < _MOST_QUIET_SLICES:
+        if ticks_diff(read_ms, self._end_ms) >= _MAX_BACKLOG_MS and self._quiet_slices < _MOST_QUIET_SLICES:
             self._quiet_slices += 1
             return
         self._quiet_slices = 0

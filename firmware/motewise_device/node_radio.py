@@ -7,26 +7,25 @@ from micropython import const
 from motewise_device.radio import BROADCAST, FAULTS, Radio
 
 _RING_BYTES = const(1024)
-_MOST_LISTEN_MS = const(120)  # after a send, however many stray frames come: the microphone is waiting
+_MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames come: the microphone is waiting
 
 
 class NodeRadio(Radio):
     def __init__(self, channel: int) -> None:
         super().__init__(channel, _RING_BYTES)
-        self._sent_ms = 0
+        self._began_ms = 0
         self.off()
 
     def send(self, packet: bytes) -> bool:
+        self._began_ms = time.ticks_ms()
         while self._on and self._take(0):  # replies to other nodes would crowd ours out of the ring
             pass
-        acknowledged = super().send(packet)
-        self._sent_ms = time.ticks_ms()
-        return acknowledged
+        return super().send(packet)
 
     def receive(self, wait_ms: int) -> "bytes | None":
         if not self._on:
             return None
-        left_ms = _MOST_LISTEN_MS - time.ticks_diff(time.ticks_ms(), self._sent_ms)
+        left_ms = _MAX_EXCHANGE_MS - time.ticks_diff(time.ticks_ms(), self._began_ms)
         return self._take(max(0, min(wait_ms, left_ms)))
 
     def off(self) -> None:

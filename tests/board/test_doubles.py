@@ -34,7 +34,7 @@ def open_i2s(unit, **changes):
     return I2S(0, **settings | {"ibuf": 20000} | changes)
 
 
-@pytest.mark.parametrize("stall_ms, lost", [(128, 0), (145, 256), (1000, 13824)])
+@pytest.mark.parametrize("stall_ms, lost", [(127, 0), (128, 226), (145, 482), (1000, 14050)])
 def test_i2s_starts_with_zeros_blocks_and_silently_drops_the_oldest(stall_ms, lost):
     unit, start, after = board(), np.ones(4352, np.int32), np.zeros(256, np.int32)
     i2s = open_i2s(unit)
@@ -42,7 +42,7 @@ def test_i2s_starts_with_zeros_blocks_and_silently_drops_the_oldest(stall_ms, lo
     assert not start[:4096].any() and start[4096:].all()
     unit.time.sleep_ms(stall_ms)
     i2s.readinto(after)
-    assert (after[0] >> 8) - (start[-1] >> 8) - 1 == lost
+    assert (after[-1] >> 8) - (start[-1] >> 8) - len(after) == lost
 
 
 def test_i2s_checks_its_arguments_and_hears_nothing_on_the_wrong_pin():

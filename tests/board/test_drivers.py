@@ -33,10 +33,10 @@ def test_lost_audio_is_measured_to_one_dma_block_even_across_the_tick_wrap(stall
     microphone.read(words)
     assert words[0] >> 8 >= 4096
     for stall_ms in stalls_ms:
-        expected = (words[-1] >> 8) + 1
+        expected = (words[-1] >> 8) + len(words)
         firmware.hardware.spend(1000 * stall_ms)
         lost_ms = microphone.read(words)
-        assert abs(lost_ms - ((words[0] >> 8) - expected) / 16) <= 16
+        assert abs(lost_ms - ((words[-1] >> 8) - expected) / 16) <= 16
 
 
 @pytest.mark.parametrize("settle_ms, discarded", [(0, 0), (100, 1792), (256, 4096), (300, 4864)])
@@ -59,7 +59,7 @@ def test_a_drifting_sample_clock_is_not_an_overrun(error):
         assert microphone.read(words) == 0
 
 
-@pytest.mark.parametrize("work_ms", [20, 60])
+@pytest.mark.parametrize("work_ms", [10, 25])
 def test_radio_stalls_at_20_percent_loss_cause_no_overrun(bench, road, work_ms):
     """With a pause for the garbage collector now and then, and one send in ten that never gets its status."""
     rig = bench(road[0], loss=0.2)

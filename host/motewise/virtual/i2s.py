@@ -12,6 +12,7 @@ Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, sam
 
 _BLOCK_SAMPLES = 256
 _BLOCK_BYTES = 2048
+_CHUNK_SAMPLES = 30  # MicroPython asks ESP-IDF for this many at a time
 _COPY_US_PER_SAMPLE = 1  # assumed: the driver picks the bytes out one at a time
 _SELF_NOISE = 2**31 * 10 ** (-87 / 20) / 2**0.5
 _EINVAL = 22
@@ -30,6 +31,8 @@ class Microphone:
         self.clock_error = 0.0
         self.lost_samples = 0  # to overruns, of which firmware is told nothing
         self.restarts = 0
+        self.held_levels: dict[int, int] = {}  # by GPIO: pad holds, which no peripheral can override
+        self.floating_us = 0  # of light sleep with a clock line undriven, when it may not stand by
         self._random = np.random.default_rng(seed)
         self._junk = self._random.integers(0, 1 << 16, 1 << 12, dtype=np.int32)
 
@@ -71,11 +74,11 @@ def i2s_class(hardware: "Hardware") -> type:
                 if not valid:
                     raise ValueError(f"invalid {name}")
             wiring = [hardware.board.pins.get(name) for name in ("sck", "ws", "sd")]
-            self._wired = [int(sck), int(ws), int(sd)] == wiring
+            self._wired = [int(sck), int(ws), int(sd)] == wiring and not microphone.held_levels.keys() & set(wiring)
             self._type = np.int32 if bits == 32 else np.int16
             self._slots = ("left", "right") if format == self.STEREO else ("left",)
             self._rate_hz = rate
-            self._queued_blocks = max(2, ibuf // _BLOCK_BYTES) - 1
+            self._queue_slots = max(2, ibuf // _BLOCK_BYTES) - 1
             self._open = True
             hardware.spend(1000)
             self._start_clock()
@@ -88,6 +91,23 @@ def i2s_class(hardware: "Hardware") -> type:
         def deinit(self) -> None:
             self._open = False
 
+        def _take(self, samples: int, filled_blocks: int) -> list[tuple[int, int]]:
+            """The start and length of each unbroken run that a read gets.
+
+            A full queue loses its oldest block. And while at most one slot is free, each request
+            abandons the rest of the block that it was reading.
+            """
+            block = max(-(-self._taken // _BLOCK_SAMPLES), filled_blocks - self._queue_slots)
+            runs = []
+            while samples:
+                crowded = filled_blocks - block >= max(1, self._queue_slots - 1)
+                first = block * _BLOCK_SAMPLES if crowded else self._taken
+                size = min(samples, _CHUNK_SAMPLES) if crowded else samples
+                runs.append((first, size))
+                microphone.lost_samples += first - self._taken
+                self._taken, samples, block = first + size, samples - size, block + 1
+            return runs
+
         def readinto(self, buffer: Any) -> int:
             out = np.frombuffer(buffer, np.uint8)
             samples, odd_bytes = divmod(len(out), len(self._slots) * np.dtype(self._type).itemsize)
@@ -99,10 +119,7 @@ def i2s_class(hardware: "Hardware") -> type:
                 self._start_clock()
             hardware.spend(0)  # for what it printed
             per_us = self._rate_hz * (1 + microphone.clock_error) / 1e6
-            filled_blocks = int((hardware.timeline.now_us - self._start_us) * per_us) // _BLOCK_SAMPLES
-            first = max(self._taken, (filled_blocks - self._queued_blocks) * _BLOCK_SAMPLES)
-            microphone.lost_samples += first - self._taken
-            self._taken = first + samples
+            runs = self._take(samples, int((hardware.timeline.now_us - self._start_us) * per_us) // _BLOCK_SAMPLES)
             last_block_end = -(-self._taken // _BLOCK_SAMPLES) * _BLOCK_SAMPLES
             filled_in_us = self._start_us + round(last_block_end / per_us) - hardware.timeline.now_us
             hardware.spend(max(filled_in_us + 100, samples * _COPY_US_PER_SAMPLE))
@@ -110,8 +127,8 @@ def i2s_class(hardware: "Hardware") -> type:
             frames = out.view(self._type).reshape(samples, len(self._slots))
             frames[:] = 0
             if self._wired and microphone.slot in self._slots:
-                at = self._start_us * self._rate_hz // 1_000_000 + first
-                words = microphone.words(at, samples, self._rate_hz, first)
+                at = self._start_us * self._rate_hz // 1_000_000
+                words = np.concatenate([microphone.words(at + first, n, self._rate_hz, first) for first, n in runs])
                 frames[:, self._slots.index(microphone.slot)] = words if self._type is np.int32 else words >> 16
             return len(out)
 

@@ -31,14 +31,22 @@ class Pin(_Part):
     IN, OUT, OPEN_DRAIN = 1, 3, 7
     PULL_DOWN, PULL_UP = 1, 2
 
-    def __init__(self, number: int, mode: int = -1, pull: int | None = -1, *, value: int | None = None) -> None:
-        chip = self.hardware.board.chip
-        if number not in chip.gpio:
+    def __init__(self, number: int, mode: int = -1, pull: int | None = -1, **settings: Any) -> None:
+        if number not in self.hardware.board.chip.gpio:
             raise ValueError("invalid pin")
-        if mode in (self.OUT, self.OPEN_DRAIN) and number in chip.input_only:
-            raise ValueError("pin can only be input")
         self.number = number
+        self.init(mode, pull, **settings)
+
+    def init(
+        self, mode: int = -1, pull: int | None = -1, *, value: int | None = None, hold: bool | None = None
+    ) -> None:
+        if mode in (self.OUT, self.OPEN_DRAIN) and self.number in self.hardware.board.chip.input_only:
+            raise ValueError("pin can only be input")
         self._level = int(pull == self.PULL_UP) if value is None else value
+        if hold:
+            self.hardware.microphone.held_levels[self.number] = self._level
+        elif hold is not None:
+            self.hardware.microphone.held_levels.pop(self.number, None)
 
     def __index__(self) -> int:
         return self.number
@@ -128,6 +136,9 @@ def machine_module(hardware: "Hardware") -> SimpleNamespace:
         true_us = round(duration_ms * 1000 * (1 + hardware.sleep_error))
         hardware.clock_offset_us += duration_ms * 1000 - true_us
         hardware.slept_us += true_us
+        clocks = {hardware.board.pins.get(name) for name in ("sck", "ws")}
+        if hardware.board.chip.name != "esp32" and not clocks <= hardware.microphone.held_levels.keys():
+            hardware.microphone.floating_us += true_us  # ESP-IDF isolates the newer chips' pins
         hardware.asleep = True
         hardware.meter.miss(hardware.timeline.now_us, true_us)
         try:
