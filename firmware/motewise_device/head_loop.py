@@ -3,7 +3,6 @@
 from motewise_core import telemetry
 from motewise_core.ticks import ticks_diff
 from motewise_core.viper import const
-from motewise_device.head_pump import pump_head
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from motewise_core.gateway import Gateway
+    from motewise_core.head import Head
 
 _IDLE_WAIT_MS = const(250)
 _BUSY_WAIT_MS = const(5)  # a host that is emptying the journal asks again at once
@@ -18,6 +18,25 @@ _BUSY_MS = const(100)
 _STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
 _MOST_LINE_BYTES = const(80)
 _MOST_BYTES_A_TURN = const(260)
+
+
+def pump_head(head: "Head", radio: "Any", clock: "Any", max_wait_ms: int) -> None:
+    """Wait for a frame or the next epoch, and send the replies."""
+    packet = radio.receive(min(max_wait_ms, head.wait_ms(clock.now_ms())))
+    if packet:
+        now_ms = clock.now_ms()
+        queued_ms = ticks_diff(now_ms, radio.arrived_ms)
+        head.receive(packet, now_ms, queued_ms)
+        _send_replies(head, radio)  # before the epoch's work: the node is waiting with its radio on
+        if queued_ms and head.wait_ms(radio.arrived_ms):
+            return  # more that came before the epoch's end may be queued behind it
+    head.tick(clock.now_ms())
+    _send_replies(head, radio)
+
+
+def _send_replies(head: "Head", radio: "Any") -> None:
+    while head.replies:
+        radio.send(head.replies.pop(0))
 
 
 class HeadLoop:
@@ -31,7 +50,7 @@ class HeadLoop:
         self._battery = battery
         self._line = b""
         self._busy = False
-        self._answered_ms = 0
+        self.arrived_ms = self._answered_ms = 0
         gateway.battery_mv = battery.millivolts()
 
     def receive(self, wait_ms: int) -> "bytes | None":
@@ -39,7 +58,8 @@ class HeadLoop:
         if not packet:
             return None
         self.gateway.rssi_dbm = self._radio.rssi_dbm
-        return bytes(packet)  # the radio reuses its buffer
+        self.arrived_ms = self._radio.arrived_ms
+        return packet
 
     def send(self, packet: bytes) -> None:
         self._radio.send(packet)

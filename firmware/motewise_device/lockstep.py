@@ -32,7 +32,7 @@ class _Host:
     def __init__(self, port: int, is_node: bool) -> None:
         self.ended = False
         self._is_node = is_node
-        self._now_ms = 0
+        self._now_ms = self.arrived_ms = 0
         self._audio = sys.stdin.buffer
         self._link = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._link.connect(socket.getaddrinfo("127.0.0.1", port)[0][-1])
@@ -60,7 +60,9 @@ class _Host:
     def stop(self) -> None:
         """The host skips the audio of the sleep and of the settling."""
 
-    start = stop
+    def start(self, now_ms: int = 0) -> int:
+        """Neither microphone nor radio takes time to start."""
+        return now_ms
 
     def send(self, packet: bytes) -> bool:
         return bool((self._ask if self._is_node else self.tell)(b"S" + packet))
@@ -68,6 +70,7 @@ class _Host:
     def receive(self, wait_ms: int) -> "bytes | None":
         packet = self._ask(b"R%d" % wait_ms)
         self.ended = packet == b"!"
+        self.arrived_ms = self._now_ms
         return packet or None
 
     def off(self) -> None:
@@ -134,7 +137,7 @@ def run_node() -> None:
 def run_head() -> None:
     model, config, host = _load(False)
     from motewise_core.head import Head
-    from motewise_device.head_pump import pump_head
+    from motewise_device.head_loop import pump_head
 
     head = Head(model, config, unhexlify(config["entropy"]), _Sink(host), 0)
     gc.threshold(-1)

@@ -7,20 +7,22 @@ from micropython import const
 from motewise_device.radio import BROADCAST, FAULTS, Radio
 
 _RING_BYTES = const(1024)
+_MAX_FAULTS = const(12)  # about a minute of retries
 _MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames come: the microphone is waiting
 
 
 class NodeRadio(Radio):
     def __init__(self, channel: int) -> None:
-        super().__init__(channel, _RING_BYTES)
+        super().__init__(channel, _RING_BYTES, _MAX_FAULTS)
         self._began_ms = 0
         self.off()
 
-    def send(self, packet: bytes) -> bool:
+    def start(self, now_ms: int) -> int:
         self._began_ms = time.ticks_ms()
         while self._on and self._take(0):  # replies to other nodes would crowd ours out of the ring
             pass
-        return super().send(packet)
+        self._ready()
+        return time.ticks_ms()
 
     def receive(self, wait_ms: int) -> "bytes | None":
         if not self._on:

@@ -65,7 +65,10 @@ class Battery:
         total = highest = 0
         lowest = 1 << 16
         for _ in range(_READINGS):
-            pin_mv = self._adc.read_uv() // 1000
+            try:
+                pin_mv = self._adc.read_uv() // 1000
+            except OSError:  # a chip with no ADC calibration in its eFuses
+                return 0
             total += pin_mv
             lowest = min(lowest, pin_mv)
             highest = max(highest, pin_mv)

@@ -1,4 +1,4 @@
-"""ESP-NOW, as far as node and head use it alike. Errors are counted, and cured by a restart."""
+"""ESP-NOW, as far as node and head use it alike. Errors are counted, and most are cured by restarting Wi-Fi."""
 
 import espnow
 import network
@@ -14,8 +14,12 @@ FAULTS = (OSError, ValueError, RuntimeError)  # from the driver, a damaged ring,
 
 
 class Radio:
-    def __init__(self, channel: int, ring_bytes: int) -> None:
+    """Raises OSError at `max_faults` errors with no send between: only a reset frees leaked transmit buffers."""
+
+    def __init__(self, channel: int, ring_bytes: int, max_faults: int) -> None:
         self.errors = 0
+        self._faults = 0
+        self._max_faults = max_faults
         self._channel = channel
         self._peer = BROADCAST
         self._on = False
@@ -33,7 +37,12 @@ class Radio:
     def _start(self) -> None:
         self._wlan.active(True)
         self._on = True
-        self._wlan.config(channel=self._channel)  # forgotten at every stop
+        for _ in range(3):  # forgotten at every stop, and a C6 does not always take it
+            self._wlan.config(channel=self._channel)
+            if self._wlan.config("channel") == self._channel:
+                break
+        else:
+            raise OSError("channel not set")
         self._wlan.config(pm=self._wlan.PM_NONE)
         if not self._espnow.active():
             self._espnow.active(True)
@@ -53,17 +62,30 @@ class Radio:
 
     def _fail(self) -> None:
         self.errors += 1
+        self._faults += 1
         self._stop(True)
+        if 0 < self._max_faults <= self._faults:
+            raise OSError("the radio keeps failing")
 
-    def send(self, packet: bytes) -> bool:
-        """True if the peer's radio acknowledged, and for any broadcast that went out."""
+    def _ready(self) -> bool:
         try:
             if not self._on:
                 self._start()
-            return bool(self._espnow.send(self._peer, packet, True))
+        except FAULTS:
+            self._fail()
+        return self._on
+
+    def send(self, packet: bytes) -> bool:
+        """True if the peer's radio acknowledged, and for any broadcast that went out."""
+        if not self._ready():
+            return False
+        try:
+            acknowledged = self._espnow.send(self._peer, packet, True)
         except FAULTS:
             self._fail()
             return False
+        self._faults = 0
+        return bool(acknowledged)
 
     def _take(self, wait_ms: int) -> "bytes | None":
         try:

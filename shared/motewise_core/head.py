@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 _GRACE_MS = 20_000  # for a heartbeat's retries
 _LATE_MS = 15_000  # a sighting this old has missed its pass
+_MAX_RSV_DELAY_MS = wire.QUICK_REPLY_MS // 2  # any later, and the node may have stopped listening
 _REPEATS = 64  # further back than any outbox reaches
 _SWEEP_MS = 1000
 _MOST_REPLIES = 24
@@ -72,7 +73,8 @@ class Head:
         self.mode = mode
         self._mode_until_ms = ticks_add(now_ms, for_ms)
 
-    def receive(self, packet: bytes, now_ms: int) -> None:
+    def receive(self, packet: bytes, now_ms: int, queued_ms: int = 0) -> None:
+        """The frame arrived `queued_ms` ago. That dates its records; all else happens now, so time never runs back."""
         peer = None
         if wire.UP_HEADER_BYTES + wire.TAG_BYTES <= len(packet) <= wire.MOST_PACKET_BYTES:
             kind, node_id, claimed, sequence = struct.unpack_from(wire.UP_HEADER, packet)
@@ -91,13 +93,13 @@ class Head:
         if verdict == session.FIRST:
             peer.serial = -1
             self._change(peer, DOWN, peer.heard_ms, now_ms)  # it restarted at some time since
-        self._take(peer, packet, now_ms)
+        self._take(peer, packet, now_ms, queued_ms)
         if kind & wire.WANTS_REPLY:
             peer.question = question
             if not (self._counter and self._counter.holds_reply(peer)):
-                self._reply(peer, now_ms)
+                self._reply(peer, now_ms, queued_ms > _MAX_RSV_DELAY_MS)
 
-    def _take(self, peer: Peer, packet: bytes, now_ms: int) -> None:
+    def _take(self, peer: Peer, packet: bytes, now_ms: int, queued_ms: int) -> None:
         at = wire.UP_HEADER_BYTES
         end = len(packet) - wire.TAG_BYTES
         has_status = packet[0] & wire.HAS_STATUS and at + wire.STATUS_BYTES <= end
@@ -119,6 +121,7 @@ class Head:
             if peer.serial >= 0 and (peer.serial - serial) & 0xFFFF < _REPEATS:
                 continue
             peer.serial = serial
+            age_ms += queued_ms
             time_ms = ticks_add(now_ms, -age_ms)
             payload = packet[at - size : at]
             if kind > wire.RECORD_SIGHTING:
@@ -138,12 +141,12 @@ class Head:
             self._sink.status(peer, now_ms)
             self._judge_reliability(now_ms)
 
-    def _reply(self, peer: Peer, now_ms: int) -> None:
+    def _reply(self, peer: Peer, now_ms: int, late: bool = False) -> None:
         idle_ms = state = 0
         counter = self._counter
         if counter:
             state = counter.state
-            if not self.mode and peer.condition == LISTENING:
+            if not self.mode and peer.condition == LISTENING and not (late and counter.idle_means_asleep):
                 idle_ms = counter.idle_ms(peer, now_ms)
             if idle_ms and counter.idle_means_asleep:
                 peer.idle_total_s += idle_ms // 1000

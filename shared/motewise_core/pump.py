@@ -1,15 +1,18 @@
 """Moves a node's packets through whichever radio it is given: ESP-NOW, loopback or the simulator's."""
 
 from motewise_core import wire
-from motewise_core.uplink import QUICK_REPLY_MS, Uplink
+from motewise_core.uplink import Uplink
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Protocol
 
     class NodeRadio(Protocol):
+        def start(self, now_ms: int) -> int:
+            """Switch on if off, which takes a real radio tens of milliseconds. Returns the time afterwards."""
+
         def send(self, packet: bytes) -> bool:
-            """Start the radio if it is off. True if the peer's radio acknowledged, and for any broadcast."""
+            """True if the peer's radio acknowledged, and for any broadcast."""
 
         def receive(self, wait_ms: int) -> bytes | None: ...
 
@@ -28,13 +31,12 @@ _MOST_STRAY_FRAMES = 32
 def pump(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
     """Send at most one packet, so that the microphone never waits long. True if a reply came."""
     replied = uplink.awaiting and _listen(uplink, radio, 0, now_ms)
-    packet = None if replied and uplink.idle_ms else uplink.packet(now_ms)
-    if packet:
+    if not (replied and uplink.idle_ms) and uplink.due(now_ms):
         if not uplink.linked:
             radio.unpin()
-        uplink.sent(radio.send(packet), now_ms)
+        uplink.sent(radio.send(uplink.packet(radio.start(now_ms))), now_ms)
         if uplink.awaiting:
-            replied = _listen(uplink, radio, 0 if uplink.every_reply_ms else QUICK_REPLY_MS, now_ms) or replied
+            replied = _listen(uplink, radio, 0 if uplink.every_reply_ms else wire.QUICK_REPLY_MS, now_ms) or replied
         else:
             radio.off()
     return replied

@@ -7,7 +7,6 @@ from motewise_core.outbox import Outbox
 from motewise_core.session import NodeSession
 from motewise_core.ticks import ticks_add, ticks_diff
 
-QUICK_REPLY_MS = 80  # the head answers at once, unless it is busy closing an epoch
 _ATTENTIVE_HEARTBEAT_MS = 2000
 _FIRST_RETRY_MS = 100
 _PROMPT_RETRIES = 4
@@ -60,15 +59,17 @@ class Uplink:
     def _has_news(self) -> bool:
         return self._hail or self.flags != self._told_flags or self._outbox.due()
 
-    def packet(self, now_ms: int) -> "bytes | None":
-        """The packet to send now, if any. Report the outcome to `sent`."""
+    def due(self, now_ms: int) -> bool:
+        """Whether to send a `packet` now."""
         if self.awaiting or self._failures and ticks_diff(self._retry_ms, now_ms) > 0:
-            return None
-        unheard_ms = ticks_diff(now_ms, self._replied_ms)
-        if unheard_ms >= (_ATTENTIVE_HEARTBEAT_MS if self.mode else wire.HEARTBEAT_MS):
+            return False
+        if ticks_diff(now_ms, self._replied_ms) >= (_ATTENTIVE_HEARTBEAT_MS if self.mode else wire.HEARTBEAT_MS):
             self._hail = True
-        if not self._has_news():
-            return None
+        return self._has_news()
+
+    def packet(self, now_ms: int) -> bytes:
+        """Its records' ages count up to `now_ms`, so send it at once. Report the outcome to `sent`."""
+        unheard_ms = ticks_diff(now_ms, self._replied_ms)
         self._session.renew_if_spent(False)
         ask = self._hail or unheard_ms >= wire.REPLY_AFTER_MS or not (self.linked and self._session.granted)
         kind = wire.KIND_UP

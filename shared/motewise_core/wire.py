@@ -53,3 +53,4 @@ FLAGS_DEAF = FLAG_DEAD_INPUT | FLAG_TOO_SLOW | FLAG_SELFTEST_FAILED
 # A node asks for a reply along with its news after the first time, and speaks up unprompted after the second.
 REPLY_AFTER_MS = 40_000
 HEARTBEAT_MS = 60_000
+QUICK_REPLY_MS = 80  # how long a node waits for a reply that the head does not hold for the epoch's end

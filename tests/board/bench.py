@@ -107,7 +107,7 @@ class Bench:
         head = Head(self.model.for_head(), config, bytes(16), self.notes, clock.now_ms())
         self.peer = head.peers[0]
         while True:
-            self.head.head_pump.pump_head(head, self.head_radio, clock, 1000)
+            self.head.head_loop.pump_head(head, self.head_radio, clock, 1000)
 
     def run(self, seconds):
         errors = []

@@ -147,6 +147,7 @@ def test_a_pinned_node_learns_of_lost_frames_and_keeps_its_head_through_an_error
     air = Air()
     head, node = Firmware(Hardware(air=air)), Firmware(Hardware(air=air))
     listener, radio = head.head_radio.HeadRadio(3, head.power.Clock(False)), node.node_radio.NodeRadio(3)
+    radio.start(0)
     radio.send(b"hello")
     listener.send(b"reply")
     assert radio.receive(50) == b"reply"

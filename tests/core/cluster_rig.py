@@ -58,6 +58,9 @@ class Radio:
         self.on = self.pinned = False
         self.reaches = self.acknowledges = True
 
+    def start(self, now_ms):
+        return now_ms
+
     def send(self, packet):
         self.on = True
         self.sent.append(packet)

@@ -75,6 +75,7 @@ class Devices:
 
     def receive(self, wait_ms):
         packet, self.packet = self.packet, None
+        self.arrived_ms = self.ticks_ms
         return packet
 
     def send(self, packet):

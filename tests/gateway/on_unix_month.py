@@ -75,6 +75,9 @@ class Mote:
             return road.now_ms + SLICE_MS
         return self.due[0][0] + 1500 if self.due else road.now_ms + IDLE_STEP_MS
 
+    def start(self, now_ms):
+        return now_ms
+
     def send(self, packet):
         luck = random.randrange(100)
         if luck < 15 or not road.loop:

@@ -42,6 +42,9 @@ class Radio:
         self._on_since_ms: int | None = None
         self._pinned = False
 
+    def start(self, now_ms: int) -> int:
+        return now_ms
+
     def send(self, packet: bytes) -> bool:
         air, result, usage = self._air, self._air.result, self.node.usage
         result.frames_up += 1

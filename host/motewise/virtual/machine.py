@@ -61,6 +61,7 @@ class Pin(_Part):
 class ADC(_Part):
     ATTN_0DB, ATTN_2_5DB, ATTN_6DB, ATTN_11DB = range(4)
     _FULL_SCALE_MV = (950, 1250, 1750, 3100)
+    calibrated = True  # in the eFuses; clear it on one board's class to stage a chip without
 
     def __init__(self, pin: Pin | int, *, atten: int = ATTN_0DB) -> None:
         self._number = int(pin)
@@ -70,6 +71,8 @@ class ADC(_Part):
         hardware = self.hardware
         if self._number not in hardware.board.chip.adc1 and hardware.radio.on:
             raise OSError(116)  # Wi-Fi has ADC2
+        if not self.calibrated:
+            raise OSError(-258, "ESP_ERR_INVALID_ARG")
         hardware.spend(50)
         if hardware.battery_mv is None or self._number != hardware.board.pins.get("battery"):
             pin_mv = hardware.random.uniform(140, 3100)

@@ -62,6 +62,8 @@ class Radio:
         self.rssi_dbm = -60  # as others hear this one
         self.version = 2  # of ESP-NOW; MicroPython up to 1.28 has 1
         self.send_faults: deque[str] = deque()  # how the next sends end: "ETIMEDOUT", or a name such as "NO_MEM"
+        self.ignored_channel_sets = 0  # how many of the next have no effect; assumed of a C6
+        self.start_us = _START_US
         self.starts = 0
         hardware.air.radios.append(self)
 
@@ -71,6 +73,7 @@ class Radio:
             self.interfaces = [False, False]
             self.channel = 1
             self.wedged = False  # silently deaf and mute until Wi-Fi restarts
+            self.out_of_buffers = False  # every send ends in NO_MEM, and restarting Wi-Fi does not help
 
     @property
     def on(self) -> bool:
@@ -104,7 +107,7 @@ class WLAN:
             was_on = radio.on
             if wanted and not was_on:
                 radio.starts += 1
-                radio.hardware.spend(_START_US)
+                radio.hardware.spend(radio.start_us)
             radio.interfaces[self._interface] = bool(wanted)
             if was_on and not radio.on:
                 radio.channel, radio.wedged = 1, False
@@ -118,7 +121,10 @@ class WLAN:
             self._need_started()
             if settings["channel"] not in range(1, 14):
                 raise RuntimeError("Wifi Unknown Error 0x0102")
-            self.radio.channel = settings["channel"]
+            if self.radio.ignored_channel_sets:
+                self.radio.ignored_channel_sets -= 1
+            else:
+                self.radio.channel = settings["channel"]
         return {"channel": self.radio.channel, "mac": self.radio.mac}.get(name or "")
 
     def isconnected(self) -> bool:
@@ -183,6 +189,7 @@ class ESPNow:
             return False not in [self.send(peer, payload, sync) for peer in self._peers if peer != BROADCAST]
         radio, hardware, mac = self._radio, self._radio.hardware, _address(mac)
         fault = radio.send_faults.popleft() if radio.send_faults else ""
+        fault = "NO_MEM" if radio.out_of_buffers else fault
         if fault == "ETIMEDOUT":
             hardware.wait(_NO_STATUS_US)
             raise OSError(_ETIMEDOUT)
