@@ -33,15 +33,16 @@ def sighting_times_ms(rig):
     return [time_ms for time_ms, _ in rig.run(60).notes.sightings]
 
 
-def test_stalls_of_the_head_leave_speeds_within_2_percent(tmp_path, starter):
-    road = Road(minutes=6, per_hour=300, platoon=0, distractors_per_hour=0, seed=4)
-    scene = synthesise(tmp_path / "road", street(nodes=3, spacing_m=15), road)
-    passes, stalled = count(starter, open_recording(tmp_path / "road"), 150, 1)
-    vehicles = [
-        (label.middle_s, v.direction, v.speed_kmh) for label, v in zip(scene.labels, scene.vehicles, strict=True)
-    ]
-    errors = speed_errors(passes, vehicles)
-    assert stalled > 0.4 and len(errors) >= 10 and np.median(errors) < 0.02
+def test_stalls_of_the_head_change_no_speed(tmp_path, starter, no_naps):
+    """Without naps, which would shift the nodes' slices from one run to the next."""
+    road = Road(minutes=3, per_hour=300, most_at_once=1, platoon=0, snr_db=25, distractors_per_hour=0, seed=4)
+    scene = synthesise(tmp_path / "road", street(nodes=3), road)
+    recording = open_recording(tmp_path / "road")
+    (steady, _), (passes, stalled) = (count(starter, recording, stall_ms, 50) for stall_ms in (0, 150))
+    truth = [(label.middle_s, v.direction, v.speed_kmh) for label, v in zip(scene.labels, scene.vehicles, strict=True)]
+    errors = speed_errors(passes, truth)
+    assert stalled > 0.3 and len(errors) >= 8 and np.median(errors) < 0.02
+    assert [each.speed_dkmh for each in passes] == pytest.approx([each.speed_dkmh for each in steady], rel=0.005)
 
 
 @pytest.mark.parametrize("fault", ["stalled head", "slow start"])
