@@ -28,13 +28,27 @@ class Chip:
     image_offset: int  # where esptool writes MicroPython
     oldest_micropython: tuple[int, int]  # has I2S for this chip, and sound viper branches
     has_fpu: bool
-    gpio: frozenset[int]  # those that flash memory, the console and USB leave free
+    gpio: frozenset[int]  # those that flash memory and the usual serial link leave free
     input_only: frozenset[int]
     adc1: frozenset[int]  # ADC2 is unusable while Wi-Fi is on
 
     @property
     def counts_pulses(self) -> bool:
         return self.name != "esp32c3"
+
+    @property
+    def boot_pin(self) -> int:
+        """The strapping pin that starts the bootloader if it is low at a reset."""
+        return 9 if self.arch == "rv32imc" else 0
+
+    @property
+    def flash_voltage_pin(self) -> int | None:
+        """The strapping pin that gives the flash memory 1.8 V if it is high at a reset."""
+        return {"esp32": 12, "esp32s3": 45}.get(self.name)
+
+    def doubts_channel(self, channel: int) -> bool:
+        """MicroPython's own test of changing channel fails on a C6. Every radio starts on 1."""
+        return self.name == "esp32c6" and channel != 1
 
 
 def _span(*ranges: tuple[int, int]) -> frozenset[int]:
@@ -103,6 +117,12 @@ class Board:
         for name, number in pins.items():
             if users.setdefault(number, name) != name:
                 raise MotewiseError(f"board {self.name}: {users[number]} and {name} are both GPIO {number}; move one")
+            low_at_boot = number == self.chip.boot_pin and name in _IDLE_LOW
+            if low_at_boot or (number == self.chip.flash_voltage_pin and name in _IDLE_HIGH):
+                raise MotewiseError(
+                    f"board {self.name}: {name} = {number} is a strapping pin of {self.chip.name}, and this wire "
+                    "could stop it from booting; move it to another pin"
+                )
         return pins
 
 
@@ -111,6 +131,8 @@ _JOB_PINS = {
     "pulse": (("pulse",), ("battery",)),
     "head": ((), ("sda", "scl", "battery")),
 }
+_IDLE_LOW = ("sck", "ws", "sd", "pulse")  # a meter stops at either level
+_IDLE_HIGH = ("sda", "scl", "pulse")
 _PINS = ("sck", "ws", "sd", "battery", "sda", "scl", "pulse")
 _CURRENTS = tuple(field.name for field in fields(Currents))
 _KEYS = ("title", "extends", "chip", "microphone", "settle_ms", "battery_divider", "pins", "currents")

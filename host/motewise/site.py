@@ -29,6 +29,7 @@ SITE_FILE = "site.toml"
 MOST_NODES = 16
 MOST_CLASSES = 8
 MOST_M = 5000
+MAX_CHANNEL = 11  # MicroPython leaves the radio in ESP-IDF's worldwide mode, and cannot set a country
 
 
 def _one_line(text: str) -> str:
@@ -90,7 +91,7 @@ class Site(_Section):
     directions: tuple[Name, Name] = ("forward", "backward")  # towards +x, towards -x
     most_at_once: Annotated[int, Field(ge=1, le=8), _Number] = 2
     key: SecretStr | None = Field(default=None, repr=False, exclude=True)
-    channel: Annotated[int, Field(ge=1, le=13), _Number] = 1
+    channel: Annotated[int, Field(ge=1, le=13), _Number] = 1  # a recording may have 12 or 13; see `radio_channel`
     policy: Annotated[Literal["always", "paper", "thrifty"], _Keyword] = "thrifty"
     fusion: Annotated[Name, _Keyword] | None = None  # None: the product's default
     board: Name = "esp32"
@@ -176,6 +177,15 @@ class Site(_Section):
         if self.key is None:
             raise MotewiseError("the site file has no key; copy the key line from a file that `motewise init` writes")
         return bytes.fromhex(self.key.get_secret_value())
+
+    def radio_channel(self) -> int:
+        """The channel, if boards may use it."""
+        if self.channel > MAX_CHANNEL:
+            raise MotewiseError(
+                f"channel = {self.channel} is outside the radio's country setting, and is not legal everywhere; "
+                f"put 1 to {MAX_CHANNEL} in the site file, and flash every board"
+            )
+        return self.channel
 
     def layout(self) -> dict[str, Any]:
         """The geometry in centimetres, as the tracker takes it, with nodes in the file's order."""

@@ -29,7 +29,7 @@ name = {name}  # tells this site from others in logs and reports
 timezone = {timezone}  # for reports; a name such as Europe/Helsinki
 {road}
 key = "{key}"  # every board of this cluster gets it from `motewise flash`
-channel = {channel}  # Wi-Fi channel, 1 to 13
+channel = {channel}  # Wi-Fi channel, 1 to 11
 
 # For every board, unless [head] or a [[node]] has its own line.
 board = {board}  # {boards}, or your own .toml profile
@@ -55,6 +55,7 @@ def create_site_file(site: Site, path: str | Path) -> None:
     """Write the site's main settings with a fresh key, readable by the owner only. Never replaces a file."""
     path = Path(path)
     load_board(site.board, path.parent)
+    site.radio_channel()
     settings = site.model_dump(mode="json") | {"ds3231": site.head.ds3231}
     values = {name: json.dumps(value, ensure_ascii=False) for name, value in settings.items()}
     road = _ROAD.format(**values) if site.is_road else ""

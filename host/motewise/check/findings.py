@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise.check.order import ENOUGH_PASSES, OrderEvidence
+from motewise.errors import MotewiseError
 from motewise.health import FLAT_MV, LOW_MV, describe
 from motewise.link import Link, NodeStatus
 from motewise.link.messages import dbfs
@@ -15,10 +16,14 @@ from motewise_core import telemetry, wire
 
 OK, UNKNOWN, WARN, FAIL = "ok", "unknown", "warn", "FAIL"
 ENOUGH_SLICES = 60
+ROAR_SLICES = 470  # a minute: dense traffic can be as steady as a fault for many seconds
 
 _WEAK_DBM = -85
 _SOME_LOSS, _HEAVY_LOSS = 0.25, 0.5
 _MUFFLED_DB = 15
+_ROAR_DBFS = -30  # 90 dB SPL
+_STEADY_DB = 5
+_CONSTANT_DB = 3  # white noise spans 1 dB and pink 2; the densest simulated street spans 5
 _CLOCK_ERROR = 0.015
 _RUN_SLICES = 24
 _TOPIC_FLAGS = {
@@ -45,6 +50,14 @@ class Heard:
     levels_dbfs: list[float] = field(default_factory=list)
     sightings_s: list[float] = field(default_factory=list)
 
+    @property
+    def roars(self) -> bool:
+        """Whether it has been both loud and steady throughout."""
+        if not self.levels_dbfs:
+            return False
+        quiet, loud = np.percentile(self.levels_dbfs, [10, 99])
+        return bool(quiet > _ROAR_DBFS and loud - quiet < _STEADY_DB)
+
 
 def board_name(node_id: int) -> str:
     return f"node {node_id}" if node_id else "head"
@@ -58,6 +71,10 @@ def head_findings(site: Site, link: Link, identity: int | None) -> Iterator[Find
         yield Finding("head", "site", WARN, f"it logs as {flashed.site!r}, not {site.name!r}; flash the head again")
     else:
         yield Finding("head", "site", OK, f"{len(site.nodes)} nodes, policy {flashed.policy}")
+    try:
+        site.radio_channel()
+    except MotewiseError as error:
+        yield Finding("head", "channel", FAIL, str(error))
     if identity in (None, flashed.identity):
         yield Finding("head", "model", OK, f"{flashed.identity:04x}")
     else:
@@ -131,6 +148,9 @@ def _microphone(own: Heard, heard: dict[int, Heard]) -> tuple[str, str]:
         return UNKNOWN, "no sound arrived; run check again"
     quiet, loud = np.percentile(own.levels_dbfs, [10, 99])
     text = f"{quiet:.0f} to {loud:.0f} dBFS"
+    if own.roars:
+        cure = "check the SD wire and its resistor, or move it away from wind or a machine"
+        return FAIL if loud - quiet < _CONSTANT_DB else WARN, f"a steady roar, {text}; {cure}"
     others = [
         np.percentile(other.levels_dbfs, 10) for other in heard.values() if other is not own and other.levels_dbfs
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from motewise.check.batteries import VEHICLES_PER_DAY, battery_findings
 from motewise.check.findings import (
     ENOUGH_SLICES,
+    ROAR_SLICES,
     Finding,
     Heard,
     broadband_dbfs,
@@ -68,7 +69,8 @@ def check(
 def _known(node: NodeStatus, heard: Heard, listens: bool) -> bool:
     if node.silent_s is None or node.condition == "silent":
         return False
-    return not listens or bool(node.flags & wire.FLAG_DEAD_INPUT) or len(heard.slice_ends_ms) >= ENOUGH_SLICES
+    enough = ROAR_SLICES if heard.roars else ENOUGH_SLICES
+    return not listens or bool(node.flags & wire.FLAG_DEAD_INPUT) or len(heard.slice_ends_ms) >= enough
 
 
 def _listen(stream: Stream, heard: dict[int, Heard]) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from motewise.boards import CHIPS, Board
 from motewise.errors import MotewiseError
 from motewise.flash.bundle import HEAD, Role, board_for, board_settings, build_bundle, role_name
-from motewise.flash.link import Link, connect
+from motewise.flash.link import BOOT_WAIT_S, Link, connect
 from motewise.flash.ports import find_port
 from motewise.flash.transfer import Transfer, install, load_agent
 from motewise.site import Site
@@ -26,12 +26,14 @@ class Flashed:
     chip: str
     micropython: str
     transfer: Transfer
+    warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         done = self.transfer
         what = f"sent {len(done.sent)} files ({done.sent_bytes / 1024:.1f} kB), {done.unchanged} unchanged"
         kept = f"; your main.py is kept as {done.backup}" if done.backup else ""
-        return f"{role_name(self.role)} on {self.port} ({self.chip}, MicroPython {self.micropython}): {what}{kept}"
+        summary = f"{role_name(self.role)} on {self.port} ({self.chip}, MicroPython {self.micropython}): {what}{kept}"
+        return "\nWarning: ".join([summary, *self.warnings])
 
 
 def flash_board(
@@ -45,6 +47,7 @@ def flash_board(
 ) -> Flashed:
     """With no `role`, a board that was flashed for this site keeps its own. `folder` is the site file's."""
     site.key_bytes()
+    site.radio_channel()
     if role is not None:  # refuse before the board is disturbed
         board_settings(site, model, role, board_for(site, role, folder))
     port = find_port(port)
@@ -58,7 +61,15 @@ def flash_board(
         except MotewiseError as error:
             raise MotewiseError(f"{port}, to be {role_name(role)}: {error}") from None
         transfer = install(link, build_bundle(site, model, role, board, arch), advance)
-    return Flashed(role, port, board.chip.name, ".".join(map(str, version)), transfer)
+    warnings = []
+    if link.boot_hangs:
+        warnings.append(
+            f"this board's boot.py never ends (it was stopped after {BOOT_WAIT_S} s), and Motewise starts only after "
+            f"it; mend it, or delete it with `mpremote connect {port} resume rm :boot.py + reset`"
+        )
+    if board.chip.doubts_channel(site.channel):
+        warnings.append(f"a C6 may not keep to channel {site.channel}; if `check` finds a poor link, use channel = 1")
+    return Flashed(role, port, board.chip.name, ".".join(map(str, version)), transfer, tuple(warnings))
 
 
 def check_firmware(board: Board, machine: str, version: tuple[int, ...], mpy: int, file_system: str | None) -> str:

@@ -66,7 +66,7 @@ def board_for(site: Site, role: Role, folder: str | Path = ".") -> Board:
 
 def board_settings(site: Site, model: Model, role: Role, board: Board) -> dict[str, Any]:
     """What the board will read from `config.json`. Raises for anything that cannot work."""
-    settings = {"site": site.name, "board": board.name, "channel": site.channel}
+    settings = {"site": site.name, "board": board.name, "channel": site.radio_channel()}
     common = settings | {"battery_divider_q8": round(256 * board.battery_divider)}
     if role == HEAD:
         pins = board.pins_for("head")

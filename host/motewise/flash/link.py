@@ -3,23 +3,24 @@
 import ast
 import contextlib
 import io
-import os
 import struct
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from mpremote.transport import TransportError, TransportExecError
-from mpremote.transport_serial import SerialTransport
 
 from motewise.errors import MotewiseError
 from motewise.flash.slots import slot_of
+from motewise.link.serial_port import open_transport
 
+BOOT_WAIT_S = 10
 _ATTEMPTS = 3
 _PROMPT_WAIT_S = 6.0  # longer than a node's longest sleep
 _SAVING_S = 1.0  # a second Ctrl-C would cut short a head that is saving its passes
 _SILENCE_S = 10.0
 _QUIET_S = 0.1
+_RAW_PROMPT = b"raw REPL; CTRL-B to exit\r\n"
 _BROKEN = (TransportError, OSError, struct.error)
 # A watchdog cannot be stopped, only lengthened. It also brings a forgotten board back to work.
 _LENGTHEN_WATCHDOG = "import os\nif os.uname()[0]=='esp32':__import__('machine').WDT(timeout=600000)"
@@ -28,8 +29,9 @@ _LENGTHEN_WATCHDOG = "import os\nif os.uname()[0]=='esp32':__import__('machine')
 class Link:
     """A freshly reset interpreter, with `main.py` not running."""
 
-    def __init__(self, port: str, transport: Any) -> None:
+    def __init__(self, port: str, transport: Any, boot_hangs: bool = False) -> None:
         self.port = port
+        self.boot_hangs = boot_hangs  # `boot.py` had to be interrupted
         self.lost = False
         self._transport = transport
 
@@ -66,10 +68,9 @@ class Link:
 @contextlib.contextmanager
 def connect(port: str) -> Iterator[Link]:
     """Stop the board's program, and restart the board afterwards."""
-    transport = _open(port)
+    transport = open_transport(port, _SILENCE_S, _SILENCE_S)
     try:
-        _enter(transport, port)
-        link = Link(port, transport)
+        link = _enter(transport, port)
         try:
             yield link
         finally:
@@ -84,23 +85,7 @@ def connect(port: str) -> Iterator[Link]:
         transport.serial.close()
 
 
-def _open(port: str) -> Any:
-    try:
-        transport = SerialTransport(port, timeout=_SILENCE_S)
-    except (TransportError, ValueError) as error:
-        cure = "close any other program that has it open, such as `motewise monitor` or Thonny"
-        if os.name != "nt" and not os.path.exists(port):
-            cure = "there is no such port; plug the board in, or leave --port out"
-        elif os.name != "nt" and not os.access(port, os.R_OK | os.W_OK):
-            cure = "permission denied; on Linux, join the group dialout and log in again"
-        elif os.path.isfile(port) or os.path.isdir(port):
-            cure = "it is not a serial port"
-        raise MotewiseError(f"cannot open {port}: {cure}") from error
-    transport.serial.write_timeout = _SILENCE_S
-    return transport
-
-
-def _enter(transport: Any, port: str) -> None:
+def _enter(transport: Any, port: str) -> Link:
     for attempt in range(_ATTEMPTS):
         with contextlib.suppress(*_BROKEN), contextlib.redirect_stdout(io.StringIO()):
             if attempt:
@@ -108,12 +93,23 @@ def _enter(transport: Any, port: str) -> None:
             if _reach_prompt(transport.serial):
                 transport.enter_raw_repl(soft_reset=False)
                 transport.exec_raw(_LENGTHEN_WATCHDOG)
-                transport.enter_raw_repl()
-                return
+                return Link(port, transport, _soft_reset(transport))
     raise MotewiseError(
         f"{port}: no MicroPython prompt. Press the board's reset button and try again within a minute; "
         "on a new board, install MicroPython with --firmware IMAGE.bin"
     )
+
+
+def _soft_reset(transport: Any) -> bool:
+    """True if `boot.py`, which runs even in the raw REPL, had to be interrupted."""
+    try:
+        transport.enter_raw_repl(timeout_overall=BOOT_WAIT_S)
+    except TransportError:
+        transport.serial.write(b"\x03")
+        if not transport.read_until(1, _RAW_PROMPT, timeout_overall=_PROMPT_WAIT_S).endswith(_RAW_PROMPT):
+            raise
+        return True
+    return False
 
 
 def _reach_prompt(serial: Any) -> bool:

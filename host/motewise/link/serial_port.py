@@ -1,18 +1,37 @@
-"""A head's serial port."""
+"""A board's serial port."""
 
-import errno
 import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-
-import serial
+from typing import Any
 
 from motewise.link.conversation import Clock, Link, LinkLost
 
-_BAUD = 115_200
 _BOOT_S = 3  # by then a board that the cable has just powered has counted its boot
+
+
+def open_transport(port: str, read_timeout_s: float, write_timeout_s: float) -> Any:
+    """Through mpremote, which avoids the reset that a CP210x on Windows causes when it is opened plainly."""
+    from mpremote.transport import TransportError
+    from mpremote.transport_serial import SerialTransport
+
+    try:
+        transport = SerialTransport(port, timeout=read_timeout_s)
+    except (TransportError, ValueError) as error:
+        cure = "close any other program that has it open, such as `motewise monitor` or Thonny"
+        if os.name == "nt":
+            cure += ", or check the cable and the port's name"
+        elif not os.path.exists(port):
+            cure = "there is no such port; plug the board in, or leave --port out"
+        elif not os.access(port, os.R_OK | os.W_OK):
+            cure = "permission denied; on Linux, join the group dialout and log in again"
+        elif os.path.isfile(port) or os.path.isdir(port):
+            cure = "it is not a serial port"
+        raise LinkLost(f"cannot open {port}: {cure}") from error
+    transport.serial.write_timeout = write_timeout_s
+    return transport
 
 
 class SerialPort:
@@ -20,16 +39,7 @@ class SerialPort:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        try:
-            self._serial = serial.Serial(name, _BAUD, timeout=0.05, write_timeout=2, exclusive=True)
-        except (OSError, ValueError) as error:
-            cures = {
-                errno.ENOENT: "no such port; check the cable, or leave out --port",
-                errno.EACCES: "permission denied; close other programs that use it, or on Linux join the group dialout",
-                errno.EAGAIN: "another program is using it; stop that one first",
-            }
-            cure = cures.get(getattr(error, "errno", 0), f"cannot be opened as a serial port ({error})")
-            raise LinkLost(f"{name}: {cure}") from error
+        self._serial = open_transport(name, 0.05, 2).serial
 
     def read(self) -> bytes:
         return self._serial.read(max(1, self._serial.in_waiting))
