@@ -73,7 +73,8 @@ def _live(hardware: Hardware, program: Callable[[], None]) -> None:
 
 def count(model: Model, recording: Recording, stall_ms: int, gap_ms: int) -> tuple[list[Any], float]:
     """The head's passes in order, timed from the recording's start, and the share of the time that it stalled."""
-    site, air, passes = recording.site, Air(), []
+    site, air = recording.site, Air()
+    passes: list[Any] = []
     methods = choose_methods(model, site)
     head = Firmware(Hardware(air=air))
     console = _StallingConsole(head.hardware, stall_ms, gap_ms)

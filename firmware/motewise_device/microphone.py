@@ -21,7 +21,7 @@ class Microphone:
     """Takes its buffers at once; call `start` before the first `read`."""
 
     def __init__(self, pins: "dict[str, int]", rate_hz: int, settle_ms: int) -> None:
-        self._pins = (Pin(pins["sck"]), Pin(pins["ws"]), Pin(pins["sd"]))
+        self._pins: Any = (Pin(pins["sck"]), Pin(pins["ws"]), Pin(pins["sd"]))  # the stubs lack `hold`
         self._rate_hz = rate_hz
         self._settle_samples = -(-settle_ms * rate_hz // (1000 * _BLOCK_SAMPLES)) * _BLOCK_SAMPLES
         self._unsettled = 0

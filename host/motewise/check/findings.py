@@ -120,7 +120,7 @@ def node_findings(link: Link, node: NodeStatus, heard: dict[int, Heard], listens
         topics["model"] = FAIL, f"has {node.identity:04x}, the head {link.description.identity:04x}; flash both again"
     if listens:
         signal = link.description.signal or {}
-        topics["microphone"] = _microphone(own, heard)
+        topics["microphone"] = _microphone(own, heard, bool(node.flags & wire.FLAG_CLIPPING))
         topics["clipping"] = (OK, "none") if own.levels_dbfs else (UNKNOWN, "no sound arrived")
         topics["clock"] = _sample_clock(own, 1000 * signal["frame"] * signal["slice_frames"] / signal["rate_hz"])
         topics["processor"] = OK, "keeps up, with " + ("ulab" if node.flags & wire.FLAG_ULAB else "the integer FFT")
@@ -143,12 +143,12 @@ def _link(node: NodeStatus, heard: Heard) -> tuple[str, str]:
     return verdict, f"{node.rssi_dbm} dBm, {lost} of {frames} frames lost{cure}"
 
 
-def _microphone(own: Heard, heard: dict[int, Heard]) -> tuple[str, str]:
+def _microphone(own: Heard, heard: dict[int, Heard], clips: bool) -> tuple[str, str]:
     if not own.levels_dbfs:
         return UNKNOWN, "no sound arrived; run check again"
     quiet, loud = np.percentile(own.levels_dbfs, [10, 99])
     text = f"{quiet:.0f} to {loud:.0f} dBFS"
-    if own.roars:
+    if own.roars and not clips:  # which fails by itself
         cure = "check the SD wire and its resistor, or move it away from wind or a machine"
         return FAIL if loud - quiet < _CONSTANT_DB else WARN, f"a steady roar, {text}; {cure}"
     others = [
