@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+FIRST_RELEASE = "bd53a99"
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -28,6 +30,18 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the reference data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The released tree's `folder`, and the `env` in which a new Python process imports it."""
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs the commit {FIRST_RELEASE} in the git history")
+    folder = tmp_path_factory.mktemp("release")
+    subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
+    path = os.pathsep.join(str(folder / part) for part in ("host", "shared", "firmware"))
+    return SimpleNamespace(folder=folder, env=os.environ | {"PYTHONPATH": path})
 
 
 @pytest.fixture(scope="session")

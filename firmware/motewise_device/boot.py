@@ -13,6 +13,7 @@ from motewise_device.power import Battery, Clock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from array import array
     from typing import Any
 
     from motewise_core.model import Model
@@ -35,7 +36,22 @@ class Board:
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
         self.entropy = os.urandom(16)
         self.boots = 0 if "id" in config else _count_boot()  # only the head's journal needs it
-        self.model: Any = _read_model(folder + "/model.bin")
+        self._folder = folder
+        if "second_area_bytes" in config:
+            from motewise_device.heap import grow
+
+            unload("motewise_device.heap")
+            self._anchor = grow(config["second_area_bytes"])
+
+    def read_model(self, scratch: "array | None" = None) -> "Model":
+        from motewise_core.model import read_model
+
+        path = self._folder + "/model.bin"
+        stream = open(path, "rb")  # noqa: SIM115
+        model = read_model(stream, os.stat(path)[6], scratch)
+        if not model.pages:
+            stream.close()
+        return model
 
     def i2c(self) -> "Any":
         pins = self.config["pins"]
@@ -66,11 +82,11 @@ def _count_boot() -> int:
     return boots
 
 
-def _read_model(path: str) -> "Model":
-    from motewise_core.model import read_model
-
-    with open(path, "rb") as stream:
-        return read_model(stream, os.stat(path)[6])
+def unload(name: str) -> None:
+    """Forget a module that only start-up needs, so that its heap is free once its functions have returned."""
+    package, _, leaf = name.rpartition(".")
+    del sys.modules[name]
+    delattr(sys.modules[package], leaf)
 
 
 def read_config(folder: str) -> "dict[str, Any]":

@@ -24,8 +24,7 @@ def run(board: Board) -> None:
     pin = machine.Pin(board.config["pins"]["pulse"], machine.Pin.IN, machine.Pin.PULL_UP)
     counter = machine.Counter(0, pin, filter_ns=_FILTER_NS)
     due_ms = clock.now_ms()
-    node = FlowNode(board.model, board.config, board.entropy, due_ms)
-    board.model = None  # its tables are in use; its settings need no room
+    node = FlowNode(board.read_model(), board.config, board.entropy, due_ms)
     step_ms = node.slice_ms
     health = Health(node, board, 0)
     gc.threshold(-1)

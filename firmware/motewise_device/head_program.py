@@ -38,7 +38,7 @@ def run(board: "Board") -> None:
     store = Segments(board.data_folder + "/journal")
     power_kept = board.reset_cause in _POWER_KEPT
     now_ms = board.clock.now_ms()
-    gateway = Gateway(board.model, board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms)
+    gateway = Gateway(board.read_model(), board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms)
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
     gc.threshold(-1)  # all that lasts is built
     loop.run()

@@ -27,19 +27,18 @@ class Microphone:
         self._unsettled = 0
         self._waiting = 0  # samples that were in the driver's buffer at `_read_ms`
         self._read_ms = 0
-        self.open(BLOCKS)
+        self._open()
 
-    def open(self, blocks: int) -> None:
-        """Take this many DMA blocks, in place of any held. `start` goes back to BLOCKS."""
+    def _open(self) -> None:
         sck, ws, sd = self._pins
         sck.init(hold=False)  # a hold outlasts even a reset
         ws.init(hold=False)
-        ibuf = blocks * _BLOCK_BYTES
+        ibuf = BLOCKS * _BLOCK_BYTES
         self._i2s = I2S(0, sck=sck, ws=ws, sd=sd, mode=I2S.RX, bits=32, format=I2S.MONO, rate=self._rate_hz, ibuf=ibuf)
 
     def start(self) -> None:
         """Start the clocks afresh. The next `read` first discards what the microphone sends while it wakes."""
-        self.open(BLOCKS)
+        self._open()
         self._unsettled = self._settle_samples
         self._waiting = 0
         self._read_ms = time.ticks_ms()

@@ -20,10 +20,10 @@ _MAX_BACKLOG_MS = 8  # the rest of the microphone's slack is for a slice's work 
 class Ear:
     """The front end and its buffers: a node's largest blocks of heap, so a board makes them early."""
 
-    def __init__(self, signal: "dict[str, Any]") -> None:
-        self.words = array("i", range(slice_samples(signal)))  # from a range, so that no second copy is needed
+    def __init__(self, signal: "dict[str, Any]", words: "array | None" = None) -> None:
+        self.words = words or array("i", range(slice_samples(signal)))  # from a range, which needs no second copy
         self.levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
-        self.front_end = front_end(signal)
+        self.front_end = front_end(signal, scratch=self.words)
 
 
 class NodeLoop:

@@ -1,10 +1,10 @@
 """The program of a microphone node."""
 
 import gc
-import sys
+from array import array
 
 from motewise_core import wire
-from motewise_device.boot import Board, read_config
+from motewise_device.boot import Board, read_config, unload
 from motewise_device.microphone import Microphone
 from motewise_device.node_loop import Ear, NodeLoop
 
@@ -27,7 +27,9 @@ def _microphone(config: "dict[str, Any]") -> Microphone:
 def run(board: Board) -> None:
     """The order matters: large blocks are taken before the heap is in pieces, and the self-test while there is room."""
     microphone = _microphone(board.config)
-    ear = Ear(board.model.meta["signal"])
+    words = array("i", range(board.config["slice_samples"]))
+    model = board.read_model(words)  # between slices, the audio buffer is free for the networks that run seldom
+    ear = Ear(model.meta["signal"], words)
     lasting = 0 if _self_test(ear) else wire.FLAG_SELFTEST_FAILED
     if ear.front_end.engine == "ulab":
         lasting |= wire.FLAG_ULAB
@@ -36,9 +38,9 @@ def run(board: Board) -> None:
     from motewise_core.node import Node
 
     clock = board.clock
-    node = Node(board.model, board.config, board.entropy)
-    loop = NodeLoop(board.model, node, microphone, board.radio, clock, ear)
-    board.model = None  # its tables are in use; its settings need no room
+    node = Node(model, board.config, board.entropy)
+    loop = NodeLoop(model, node, microphone, board.radio, clock, ear)
+    del model  # its tables are in use; its settings need no room
 
     from motewise_device.health import Health
 
@@ -56,6 +58,5 @@ def _self_test(ear: Ear) -> bool:
     __import__("motewise_core.network")  # the test covers the kernels that are loaded
     from motewise_core.selftest import self_test
 
-    del sys.modules["motewise_core.selftest"]  # its heap is free again on return
-    delattr(sys.modules["motewise_core"], "selftest")
+    unload("motewise_core.selftest")
     return self_test(ear.front_end, ear.words, ear.levels_q4)

@@ -8,6 +8,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from array import array
     from typing import Any
 
 FRAME = 512
@@ -28,10 +29,11 @@ def has_fpu(machine: str) -> bool:
     return not (chip.startswith("ESP32S2") or chip.startswith("ESP32C") or chip.startswith("ESP32H"))
 
 
-def front_end(signal: "dict[str, Any]", allow_ulab: bool = True) -> "Any":
+def front_end(signal: "dict[str, Any]", allow_ulab: bool = True, scratch: "array | None" = None) -> "Any":
     """An object with `analyse(words, levels_q4)`, `peak` (half the samples' range, in 0..32768) and `engine`.
 
     The engine is "ulab" where that is built in, has an FPU and gets a known tone right. Otherwise it is "integer".
+    To save 4 kB, give `words` itself as `scratch`; `analyse` may then overwrite it.
     """
     check_signal(signal)
     if allow_ulab and has_fpu(getattr(sys.implementation, "_machine", "")):
@@ -44,4 +46,4 @@ def front_end(signal: "dict[str, Any]", allow_ulab: bool = True) -> "Any":
             pass  # no ulab, or a build that is too old or lacks complex numbers
     from motewise_core.fft import IntegerEngine
 
-    return IntegerEngine(signal["slice_frames"], signal["band_edges"])
+    return IntegerEngine(signal["slice_frames"], signal["band_edges"], scratch)

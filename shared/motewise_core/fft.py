@@ -239,9 +239,10 @@ def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, 
 class IntegerEngine(Engine):
     engine = "integer"
 
-    def __init__(self, frames: int, band_edges: "list[int]") -> None:
+    def __init__(self, frames: int, band_edges: "list[int]", scratch: "array | None" = None) -> None:
         super().__init__(frames, band_edges)
-        self.tables = (self.span, self.hann_q15, twiddles(), self.edges, self.sums, self.points, self.points[:])
+        pong = scratch or self.points[:]  # may be the slice itself, whose first two frames are windowed by then
+        self.tables = (self.span, self.hann_q15, twiddles(), self.edges, self.sums, self.points, pong)
 
     def analyse(self, words: array, levels_q4: array) -> None:
         self.check_sizes(words, levels_q4)

@@ -35,6 +35,7 @@ class Model:
         self.meta = meta
         self.tables: dict[str, array] = {}
         self.shapes: dict[str, list[int]] = {}
+        self.pages: dict[str, tuple[Any, int]] = {}  # the stream and offset of each table that is not in memory
         self._typecodes: dict[str, str] = {}  # MicroPython's arrays do not tell theirs
 
     def add(self, name: str, typecode: str, shape: "list[int]", values: array) -> None:
@@ -74,8 +75,11 @@ class Model:
         return share
 
 
-def read_model(stream: "Any", size_bytes: int) -> Model:
-    """Read a model of `size_bytes` from a binary stream, holding no second copy of it."""
+def read_model(stream: "Any", size_bytes: int, scratch: "array | None" = None) -> Model:
+    """Read a model of `size_bytes` from a binary stream, holding no second copy of it.
+
+    Given `scratch`, the tables that `meta["paged"]` names stay in the stream, and are read into `scratch` at each use.
+    """
     prefix = stream.read(struct.calcsize(_PREFIX))
     if prefix[:4] != _MAGIC or size_bytes > _MOST_BYTES:
         raise ModelError("not a Motewise model")
@@ -87,11 +91,24 @@ def read_model(stream: "Any", size_bytes: int) -> Model:
     header = json.loads(stream.read(header_bytes))
     model = Model(header["kind"], header["meta"])
     for name, typecode, shape in header["tables"]:
-        table_bytes = _ITEM_BYTES[typecode]
+        items = 1
         for side in shape:
-            table_bytes *= side
-        model.add(name, typecode, shape, array(typecode, stream.read(table_bytes)))
+            items *= side
+        if scratch and name in model.meta.get("paged", ()):
+            model.add(name, typecode, shape, scratch)
+            model.pages[name] = stream, stream.tell()
+            stream.seek(items * _ITEM_BYTES[typecode], 1)
+        else:
+            model.add(name, typecode, shape, _read_table(stream, typecode, items))
     return model
+
+
+def _read_table(stream: "Any", typecode: str, items: int) -> array:
+    if typecode != "h" or items >> 15:
+        return array(typecode, stream.read(items * _ITEM_BYTES[typecode]))
+    table = array("h", range(items))  # a board's large tables are of this type, and it has no room for a copy
+    stream.readinto(table)
+    return table
 
 
 def _verify(stream: "Any", size_bytes: int) -> None:

@@ -153,6 +153,7 @@ class Network:
 
     def __init__(self, model: "Model", prefix: str) -> None:
         self.table = model.tables[prefix + "layers"]
+        self._page = model.pages.get(prefix + "layers")
         self.sizes = model.tables[prefix + "sizes"]
         self.inputs = array("h", bytes(2 * self.sizes[0]))
         self.outputs_q8 = array("i", bytes(4 * self.sizes[-1]))
@@ -160,6 +161,10 @@ class Network:
 
     def run(self) -> int:
         """Compute `outputs_q8` and return the index of the largest, the first of equals."""
+        if self._page:
+            stream, offset = self._page
+            stream.seek(offset)
+            stream.readinto(self.table)
         return forward(self.table, 0, self.work, self.inputs, self.outputs_q8)
 
     def run_costs(self, costs_q8: array) -> int:

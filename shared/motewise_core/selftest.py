@@ -53,7 +53,9 @@ def _tone(engine: "Any", words: array, levels_q4: array) -> bool:
             return False
         if not sixths and levels_q4[band] > _level_q4(1e-6 / 512**2):
             return False
-    return engine.peak == 64 and (engine.engine != "integer" or crc32(engine.tables[-1]) == _SPECTRUM_CRC)
+    if engine.engine == "integer" and crc32(memoryview(engine.tables[-1])[: len(engine.points)]) != _SPECTRUM_CRC:
+        return False
+    return engine.peak == 64
 
 
 def _decoder() -> bool:

@@ -141,11 +141,11 @@ def test_09_frames_hold_1_to_250_bytes_and_every_send_error_is_counted_and_survi
     assert rig.board.radio.send(b"") is False and rig.board.radio.errors == len(faults) + 1
 
 
-def test_10_the_radio_starts_first_and_a_head_that_hears_nothing_reports_it_and_recovers(bench, road, monkeypatch):
+def test_10_the_radio_starts_first_and_a_head_that_hears_nothing_reports_it_and_recovers(bench, road):
     """test_virtual.py has the flat heap."""
     rig = bench(road[0])
-    starts, read_model = [], rig.node.boot._read_model
-    monkeypatch.setattr(rig.node.boot, "_read_model", lambda path: starts.append(rig.radio.starts) or read_model(path))
+    starts, read_model = [], rig.node.boot.Board.read_model
+    rig.node.boot.Board.read_model = lambda *given: starts.append(rig.radio.starts) or read_model(*given)
     rig.run(1)
     assert starts == [1]
 
@@ -214,8 +214,8 @@ def test_14_a_miscompiled_kernel_fails_the_known_answer_test_at_boot(bench, road
     rig = bench(road[0])
     real = rig.node.node_loop.front_end
 
-    def forgets_signs(signal):
-        engine = real(signal)
+    def forgets_signs(signal, **options):
+        engine = real(signal, **options)
         analyse = engine.analyse
 
         def wrongly(words, levels_q4):

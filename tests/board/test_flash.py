@@ -1,7 +1,8 @@
+import copy
+import io
 import json
 import struct
-import sys
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 
 import pytest
 import serial
@@ -11,8 +12,7 @@ from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Link, build_bundle, find_port, flash_board, install_micropython
 from motewise.flash.board import check_firmware
 from motewise.flash.image import check_image
-from motewise.flash.modules import shorten_names
-from motewise_core.model import Model
+from motewise_core.model import read_model
 from tests.board.bench import KEY, road_site
 from tests.board.probes import channel_of, is_counting
 
@@ -79,13 +79,17 @@ def test_a_silent_board_is_given_up_with_advice(cluster, starter, monkeypatch):
 
 
 @pytest.mark.parametrize("board, arch", [("esp32s3", 10), ("esp32c6", 11)])
-def test_a_bundle_is_compiled_for_its_chip_and_holds_only_its_own_part(board, arch):
-    model = Model("road", {"signal": {"rate_hz": 16000}, "classes": [], "host": {"secret": 1}})
+def test_a_bundle_is_compiled_for_its_chip_and_holds_only_its_own_part(starter, board, arch):
+    model = copy.deepcopy(starter)
+    model.meta["host"] = {"secret": 1}
     for name in ("node.x", "node1.x", "node2.x", "head.x", "node2.zone.y", "head.vote.y"):
         model.add(name, "B", [len(name)], name.encode())
     node, head = (build_bundle(road_site(2), model, role, load_board(board)) for role in (2, HEAD))
     assert node["motewise_core/fft.mpy"][2] >> 2 == arch
-    assert node["model.bin"][:-4].endswith(b"}node2.x") and head["model.bin"][:-4].endswith(b"}head.x")
+    for files, expected in ((node, {"node.x": b"node2.x"}), (head, {"head.x": b"head.x"})):
+        share = read_model(io.BytesIO(files["model.bin"]), len(files["model.bin"]))
+        assert {name: bytes(table) for name, table in share.tables.items() if ".follower." not in name} == expected
+        assert "host" not in share.meta
     assert "motewise_core/fft.mpy" not in head and "motewise_core/tracker.mpy" not in node
     assert json.loads(node["config.json"])["pins"] == load_board(board).pins_for("microphone")
     assert [name for name, content in node.items() if KEY.encode() in content] == ["config.json"]
@@ -134,20 +138,6 @@ def test_the_only_board_is_found_and_several_are_listed(monkeypatch):
     plug(None, 0x1234)
     with pytest.raises(MotewiseError, match="no board found.*COM1"):
         find_port()
-
-
-def test_shortened_names_mean_what_they_meant(monkeypatch):
-    texts = {
-        "base": "_SHARED, _OWN = 1, 2\nclass A:\n def __init__(self): self._a,self._b,self._c,self._d = 3,4,5,_OWN",
-        "child": "from base import A\nclass B(A):\n def f(self):\n  self._e = 6\n  return self._a, self._e",
-        "user": "from base import _SHARED\nfrom child import B\n_x = B()\nout = _SHARED,_x.f(),_x._b,getattr(_x,'_c')",
-    }
-    short = shorten_names(texts)
-    for name, text in short.items():
-        monkeypatch.setitem(sys.modules, name, ModuleType(name))
-        exec(text, vars(sys.modules[name]))
-    assert sys.modules["user"].out == (1, (3, 6), 4, 5)
-    assert not any(name in "".join(short.values()) for name in ("_OWN", "._d", "_x"))
 
 
 def image_file(folder, chip_id=0, offset=0x1000):

@@ -25,16 +25,6 @@ def test_176_ms_may_wait_and_no_loss_of_over_2_ms_goes_unseen(earlier_stall_ms):
     assert part.lost_samples
 
 
-def test_a_start_after_opening_with_more_blocks_has_the_usual_slack():
-    firmware, words = Firmware(), array("i", bytes(8192))
-    microphone = counting_microphone(firmware)
-    microphone.open(30)
-    microphone.start()
-    microphone.read(words)
-    firmware.hardware.spend(300_000)
-    assert microphone.read(words) > 0 and firmware.hardware.microphone.lost_samples > 0
-
-
 @pytest.mark.parametrize("ack_ms", [0, 26])
 def test_exchanges_with_a_head_that_acknowledges_but_never_answers_lose_no_audio(bench, road, monkeypatch, ack_ms):
     """The longest exchange: a start, the radio's own retries, and the whole wait, slice after slice."""

@@ -67,7 +67,7 @@ def test_a_node_and_a_16_node_head_each_run_in_128_kb(tmp_path, starter):
     """That includes the doubles' own 7 kB."""
     site = road_site(16)
     synthesise(tmp_path / "road", site, Road(minutes=0.7, per_hour=900, speed_kmh=(60, 80), distractors_per_hour=0))
-    with VirtualCluster(site, tmp_path, tmp_path / "road", speed=0, loss=0.1, heap_kb=128) as cluster:
+    with VirtualCluster(site, tmp_path, tmp_path / "road", speed=0, loss=0.1) as cluster:
         cluster.install(starter)
         cluster.run_for(42)
         for board in cluster.boards.values():

@@ -59,10 +59,10 @@ def test_init_flash_and_monitor_a_virtual_flow_meter(cli, trained, model_file, t
     cli("init", "--flow", cwd=tmp_path)
     site, trace = load_site(tmp_path), house(SHAPES, seed=7, rest_s=20)
     water = write(tmp_path / "water.csv", trace)
-    with VirtualCluster(site, tmp_path / "boards", speed=1, loss=0.1, heap_kb=128) as cluster:
+    with VirtualCluster(site, tmp_path / "boards", speed=1, loss=0.1) as cluster:
         cli("flash", model_file, "--head", "--port", cluster.head.port, cwd=tmp_path)
         cli("flash", model_file, "--node", 1, "--port", cluster.nodes[1].port, cwd=tmp_path)
-    with VirtualCluster(site, tmp_path / "boards", water, speed=1, loss=0.1, heap_kb=128) as cluster:
+    with VirtualCluster(site, tmp_path / "boards", water, speed=1, loss=0.1) as cluster:
         cluster.run_for(len(trace.times_s) + 40)
         done = cli("monitor", "--port", cluster.head.port, "--once", cwd=tmp_path)
     assert not list(tmp_path.rglob("crash.txt"))

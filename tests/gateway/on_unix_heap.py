@@ -1,4 +1,4 @@
-"""MicroPython: a 16-node head in heavy traffic, while a host records and empties its journal. Prints its heap."""
+"""MicroPython: a 16-node head in heavy traffic, while a host records and empties its journal. Prints its growth."""
 
 # ruff: noqa: E402
 
@@ -16,7 +16,6 @@ from motewise_core.model import read_model
 from motewise_core.peer import LISTENING
 from motewise_device import ds3231, head_program
 
-BALLAST = bytearray(8000)  # for boot.py, the radio and the watchdog, which need a board
 LINE = [b""]
 
 
@@ -52,6 +51,8 @@ def main():
         head._change(peer, LISTENING, 0, 0)
     sighting = struct.pack(wire.SIGHTING, 120, 450, 1600) + bytes(len(model.meta["classes"]))
     commands = (telemetry.ASK, b""), (telemetry.READ, bytes(8)), (telemetry.SET_MODE, b"\2"), (telemetry.DESCRIBE, b"")
+    gc.collect()
+    start_bytes = gc.mem_alloc()
     for step in range(1, 1600):
         now_ms = devices.ticks_ms
         for peer in head.peers:  # one way every 5 s, and the other way every 7 s
@@ -65,7 +66,7 @@ def main():
             gc.collect()
             most_bytes = max(most_bytes, gc.mem_alloc())
         loop.step()
-    print(most_bytes, devices.printed, os.stat("journal/0")[6], bool(ds3231))
+    print(most_bytes - start_bytes, devices.printed, os.stat("journal/0")[6], bool(ds3231))
 
 
 main()

@@ -21,7 +21,7 @@ from motewise.runtimes import cross_compile, micropython_path
 from motewise_core.model import Model
 from motewise_core.ticks import ticks_add, ticks_diff
 
-HEAP = "128k"
+_HEAP = "1m"  # whether a program fits a chip is for motewise.flash.budget to say
 _PATIENCE_S = 120
 
 
@@ -47,7 +47,7 @@ class MicroPythonRuntime(ExitStack):
         (folder / "config").write_text(json.dumps(config | {"entropy": entropy.hex(), "port": link.getsockname()[1]}))
         code = f"from motewise_device.lockstep import {function}; {function}()"
         process = subprocess.Popen(
-            [self._program, "-X", f"heapsize={HEAP}", "-c", code],
+            [self._program, "-X", f"heapsize={_HEAP}", "-c", code],
             cwd=folder,
             env=os.environ | {"MICROPYPATH": str(self._compiled)},
             stdin=subprocess.PIPE,

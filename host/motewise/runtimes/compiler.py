@@ -37,13 +37,14 @@ def host_arch() -> str:
     return "x64"
 
 
-def cross_compile(arch: str | None = None, sources: Mapping[str, Path] | None = None) -> Path:
+def cross_compile(arch: str | None = None, sources: Mapping[str, Path | bytes] | None = None) -> Path:
     """A cached folder of .mpy files, laid out as on a board and fit for MICROPYPATH. Do not change it.
 
     `arch` is "xtensawin", "rv32imc" or, by default, the unix port's. `sources` defaults to `device_sources()`.
     """
     arch = arch or host_arch()
-    texts = {name: path.read_bytes() for name, path in (device_sources() if sources is None else sources).items()}
+    files = device_sources() if sources is None else sources
+    texts = {name: file if isinstance(file, bytes) else file.read_bytes() for name, file in files.items()}
     keys = {name: _digest(_compiler_version(), arch, name, text) for name, text in texts.items()}
 
     def gather(folder: Path) -> None:

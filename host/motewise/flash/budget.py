@@ -1,0 +1,93 @@
+"""Whether a program fits a chip's memory, and how large a second area its Python heap should take.
+
+The system heap holds Wi-Fi, the microphone's DMA blocks, machine code, and each area of the Python heap.
+docs/memory.md has the figures' sources, and `python -m tools.chip` checks them against an emulated ESP32.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from motewise.flash.heap_sizes import machine_code_bytes, module_bytes, names_bytes, object_bytes, reachable
+from motewise.flash.mpy import Compiled
+
+KB = 1024
+MIN_SYSTEM_FREE_BYTES = 16 * KB
+MIN_PYTHON_FREE_BYTES = 12 * KB
+_WANTED_SYSTEM_FREE_BYTES = 32 * KB  # the Python heap gets whatever is spare beyond this
+_ERROR_BYTES = 2 * KB  # kept on top of each minimum, since the budget is a calculation
+_USABLE = 0.976  # of an area; the rest is the collector's tables
+_DMA_BLOCK_BYTES = 2112  # with its descriptor
+_FIRMWARE_BYTES = 3500  # the file system's caches and the drivers' own objects
+
+
+@dataclass(frozen=True)
+class ChipMemory:
+    """With stock MicroPython and no PSRAM."""
+
+    first_area_bytes: int  # of the Python heap; a second is at most as large
+    system_free_bytes: int  # while ESP-NOW sends
+    code_only_bytes: int = 0  # memory that only machine code can use
+
+
+CHIP_MEMORY = {
+    "esp32": ChipMemory(56 * KB, 97_500, 10_392),
+    "esp32c3": ChipMemory(64 * KB, 94_500),
+    "esp32c6": ChipMemory(64 * KB, 94_500),
+    "esp32s3": ChipMemory(64 * KB, 151_400),
+}
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a running program holds, in bytes."""
+
+    python: int
+    machine_code: int
+    audio: int
+
+
+def demand_of(
+    loaded: Sequence[Compiled],
+    unloaded: Sequence[Compiled],
+    objects: Iterable[object],
+    buffer_bytes: int,
+    dma_blocks: int,
+) -> Demand:
+    """`unloaded` modules served start-up alone. `buffer_bytes` is for what `objects` does not lead to."""
+    code = names_bytes([*loaded, *unloaded]) + sum(map(module_bytes, loaded))
+    return Demand(
+        python=_FIRMWARE_BYTES + code + buffer_bytes + sum(map(object_bytes, reachable(objects))),
+        machine_code=sum(size for module in loaded for size in machine_code_bytes(module)),
+        audio=dma_blocks * _DMA_BLOCK_BYTES,
+    )
+
+
+@dataclass(frozen=True)
+class Budget:
+    demand: Demand
+    chip: ChipMemory
+
+    @property
+    def second_area_bytes(self) -> int:
+        needed = (self.demand.python + MIN_PYTHON_FREE_BYTES + _ERROR_BYTES) / _USABLE - self.chip.first_area_bytes
+        spare = self._unclaimed_bytes - _WANTED_SYSTEM_FREE_BYTES - _ERROR_BYTES
+        return round(min(max(needed, spare, 8 * KB), self.chip.first_area_bytes))
+
+    @property
+    def python_free_bytes(self) -> int:
+        return round((self.chip.first_area_bytes + self.second_area_bytes) * _USABLE) - self.demand.python
+
+    @property
+    def system_free_bytes(self) -> int:
+        return self._unclaimed_bytes - self.second_area_bytes
+
+    @property
+    def short_bytes(self) -> int:
+        """0 if the program fits."""
+        python = MIN_PYTHON_FREE_BYTES + _ERROR_BYTES - self.python_free_bytes - 1  # 1 for the rounding
+        return max(0, python) + max(0, MIN_SYSTEM_FREE_BYTES + _ERROR_BYTES - self.system_free_bytes)
+
+    @property
+    def _unclaimed_bytes(self) -> int:
+        chip, demand = self.chip, self.demand
+        return chip.system_free_bytes - demand.audio - max(0, demand.machine_code - chip.code_only_bytes)

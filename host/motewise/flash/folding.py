@@ -1,0 +1,98 @@
+"""Rewrites a module's syntax tree without what only the host needs, and with its constants written out."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+Constants = dict[str, int | str]
+
+# MicroPython knows `const`, `micropython.viper` and the pointer types by their spelling, and needs no import.
+_KNOWN_BY_SPELLING = "motewise_core.viper"
+_CONSTANT_EXPRESSION = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
+
+
+def fold_module(tree: ast.Module, constants_of: Callable[[str], Constants]) -> Constants:
+    """Change `tree` in place, and return its constants: the upper-case names that it binds once, to an int or a str.
+
+    `constants_of` gives those of another module, or none if there is no such module.
+    """
+    _DropTyping().visit(tree)
+    bindings = Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and not _is_load(node))
+    folder = _Folder(dict(_imported_constants(tree, constants_of)))
+    for statement in tree.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)]) if name.isupper() and bindings[name] == 1:
+                value = _evaluate(folder.visit(statement).value)
+                if type(value) in (int, str):
+                    folder.values[name] = value  # type: ignore[assignment]
+    folder.visit(tree)
+    return {name: value for name, value in folder.values.items() if "." not in name}
+
+
+def _is_load(node: ast.Name | ast.Attribute) -> bool:
+    return isinstance(node.ctx, ast.Load)
+
+
+def _imported_constants(tree: ast.Module, constants_of: Callable[[str], Constants]) -> Iterator[tuple[str, int | str]]:
+    """By the spelling that this module uses: `NAME`, or `module.NAME`."""
+    for statement in tree.body:
+        if isinstance(statement, ast.ImportFrom) and statement.module:
+            for alias in statement.names:
+                local = alias.asname or alias.name
+                if not alias.name.isupper():
+                    for name, value in constants_of(f"{statement.module}.{alias.name}").items():
+                        yield f"{local}.{name}", value
+                elif alias.name in (found := constants_of(statement.module)):
+                    yield local, found[alias.name]
+
+
+def _evaluate(expression: ast.expr) -> object:
+    match expression:
+        case ast.Call(func=ast.Name(id="const"), args=[inner]):
+            expression = inner
+    if not all(isinstance(node, _CONSTANT_EXPRESSION) for node in ast.walk(expression)):
+        return None
+    return eval(ast.unparse(expression), {})
+
+
+class _Folder(ast.NodeTransformer):
+    def __init__(self, values: Constants) -> None:
+        self.values = values
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return self._folded(node, node.id)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.value, ast.Name):
+            return self._folded(node, f"{node.value.id}.{node.attr}")
+        return self.generic_visit(node)
+
+    def _folded(self, node: ast.Name | ast.Attribute, spelling: str) -> ast.AST:
+        if spelling not in self.values or not _is_load(node):
+            return self.generic_visit(node)
+        return ast.parse(repr(self.values[spelling]), mode="eval").body  # so that a minus sign keeps its brackets
+
+
+class _DropTyping(ast.NodeTransformer):
+    """Annotations and docstrings cost a board nothing, but they would keep the imports that they name."""
+
+    def visit_If(self, node: ast.If) -> object:
+        self.generic_visit(node)
+        return node.orelse if isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING" else node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> object:
+        return None if node.module == _KNOWN_BY_SPELLING else node
+
+    def visit_Expr(self, node: ast.Expr) -> object:
+        return None if isinstance(node.value, ast.Constant) else node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> object:
+        return node.value and ast.copy_location(ast.Assign([node.target], node.value), node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> object:
+        if "micropython.viper" not in map(ast.unparse, node.decorator_list):
+            node.returns = None
+            for argument in ast.walk(node.args):
+                if isinstance(argument, ast.arg):
+                    argument.annotation = None
+        return self.generic_visit(node)
