@@ -1,0 +1,89 @@
+"""Checks the firmware on an emulated ESP32: python -m tools.chip QEMU IMAGE. Exits with 1 if a check fails."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from motewise.recording import open_recording
+from motewise.road import load_road_model
+from motewise.road.training import train
+from motewise.site import Site, make_site
+from motewise.synth import Road, street, synthesise
+from tools.chip import counting, head_ticks, memory
+from tools.chip.emulator import Emulator
+
+Outcome = tuple[bool, str]
+_MAX_TICK_INSTRUCTIONS = 4_000_000
+
+
+def _keyed(site: Site, **settings: str) -> Site:
+    return make_site(site.model_dump(exclude_unset=True, by_alias=True) | {"key": "5a" * 16} | settings)
+
+
+def _street_sound(folder: Path) -> Path:
+    synthesise(folder / "street", street(), Road(minutes=1, per_hour=900))
+    return folder / "street"
+
+
+def check_memory(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    starter = load_road_model("starter")
+    counting.write_sound(folder / "sound", open_recording(_street_sound(folder)), starter, lead_s=0)
+    if options.model:
+        trained = load_road_model(options.model)
+    else:
+        synthesise(folder / "training", street(), Road(minutes=10))
+        trained = train([open_recording(folder / "training")]).model
+    cases = [("starter", _keyed(street()), starter)]
+    for policy in ("thrifty", "always", "paper"):
+        site = _keyed(street(), policy=policy)
+        cases.append((f"{policy}, largest model", site, memory.largest_model(site, trained)))
+    for title, site, model in cases:
+        for measured in memory.measure(emulator, folder, site, model, folder / "sound"):
+            yield measured.passed, f"{title}, {measured}"
+
+
+def check_ticks(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    cost = head_ticks.measure_ticks(
+        emulator, folder, head_ticks.record_traffic(load_road_model(options.model or "starter"))
+    )
+    yield cost.worst <= _MAX_TICK_INSTRUCTIONS, f"instructions in a head's tick: {cost}"
+
+
+def check_count(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    recording = open_recording(options.recording or _street_sound(folder) / "node1.wav")
+    site = _keyed(recording.site)
+    logged, replayed, same = counting.count(emulator, folder, site, load_road_model("starter"), recording)
+    passed = replayed > 0 and max(logged, replayed) - same <= counting.MAX_DIFFERENT
+    yield passed, f"{logged} passes logged, {replayed} replayed, {same} of them at the same time"
+
+
+CHECKS = {"memory": check_memory, "ticks": check_ticks, "count": check_count}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("qemu", type=Path, help="a qemu-system-xtensa with an esp32 machine; see docs/memory.md")
+    parser.add_argument("image", type=Path, help="a stock MicroPython image, ESP32_GENERIC")
+    parser.add_argument("--roms", type=Path, help="the chip's ROM files; by default in roms/ beside the emulator")
+    parser.add_argument("--model", help="a trained model; by default one is trained on a synthetic street")
+    parser.add_argument("--recording", type=Path, help="an audio file to count; by default a synthetic one")
+    parser.add_argument("--only", choices=CHECKS, action="append")
+    options = parser.parse_args()
+    roms = options.roms or options.qemu.parent / "roms"
+    for path in options.qemu, options.image, roms:
+        if not path.exists():
+            parser.error(f"{path} does not exist")
+    emulator = Emulator(options.qemu.absolute(), roms.absolute(), options.image)
+    failures = 0
+    for name in options.only or CHECKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for passed, text in CHECKS[name](emulator, Path(scratch), options):
+                print("ok  " if passed else "FAIL", text, flush=True)
+                failures += not passed
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,87 @@
+"""Boots a node and a head together, and compares the memory that they leave free with the budget."""
+
+import copy
+import re
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from motewise.boards import load_board
+from motewise.flash import HEAD, build_bundle
+from motewise.flash.budget import KB, MIN_PYTHON_FREE_BYTES, MIN_SYSTEM_FREE_BYTES, Budget
+from motewise.flash.bundle import Role, memory_budget, role_name
+from motewise.flash.slots import DATA_FOLDER, SLOTS, main_script
+from motewise.site import Site
+from motewise_core.model import Model
+from tools.chip.emulator import Board, Emulator, powered
+
+MAX_ERROR_BYTES = 5 * KB
+_PROBE = r"PROBE (\d+) (\d+)\n(?:.*\n)*?GC: total: \d+, used: (\d+), free: (\d+)"
+_SENDS = 5
+# A kernel ignores what follows its table.
+_GROWN_TABLES: dict[Role, str] = {1: "node.follower.watch.layers", HEAD: "head.spare"}
+
+
+class Measured(NamedTuple):
+    """The worst over several sends, in bytes."""
+
+    role: Role
+    budget: Budget
+    python_used: int
+    python_free: int
+    system_free: int
+
+    @property
+    def passed(self) -> bool:
+        errors = self.python_free - self.budget.python_free_bytes, self.system_free - self.budget.system_free_bytes
+        has_room = self.python_free >= MIN_PYTHON_FREE_BYTES and self.system_free >= MIN_SYSTEM_FREE_BYTES
+        return has_room and max(map(abs, errors)) <= MAX_ERROR_BYTES
+
+    def __str__(self) -> str:
+        budget = self.budget
+        figures = {
+            "Python used": (self.python_used, budget.demand.python),
+            "Python free": (self.python_free, budget.python_free_bytes),
+            "system free": (self.system_free, budget.system_free_bytes),
+        }
+        listed = (f"{name} {found / KB:.1f} kB (budget {due / KB:.1f})" for name, (found, due) in figures.items())
+        return f"{role_name(self.role)}: {', '.join(listed)}"
+
+
+def measure(emulator: Emulator, folder: Path, site: Site, model: Model, sound: Path) -> Iterator[Measured]:
+    roles: tuple[Role, Role] = 1, HEAD
+    boards = [_installed(emulator, folder, site, model, role) for role in roles]
+    with powered(boards, fast=True, sound=sound):
+        for board in boards:
+            board.wait_for(_PROBE, _SENDS)
+    for role, board in zip(roles, boards, strict=True):
+        _, system_free, used, free = zip(*(map(int, row) for row in re.findall(_PROBE, board.console)), strict=True)
+        yield Measured(role, memory_budget(site, model, role, load_board()), max(used), min(free), min(system_free))
+
+
+def largest_model(site: Site, model: Model) -> Model:
+    """`model`, with the shares of node 1 and the head each padded until `flash` would refuse any more."""
+
+    def padded(role: Role, items: int) -> Model:
+        name, grown = _GROWN_TABLES[role], copy.deepcopy(model)
+        table = model.tables.get(name, array("h")) + array("h", bytes(2 * items))
+        grown.add(name, "h", [len(table)], table)
+        return grown
+
+    def short_bytes(role: Role, items: int) -> int:
+        return memory_budget(site, padded(role, items), role, load_board()).short_bytes
+
+    for role in _GROWN_TABLES:
+        sizes = range(0, 1 << 15, 64)
+        model = padded(role, sizes[max(bisect_left(sizes, 1, key=partial(short_bytes, role)) - 1, 0)])
+    return model
+
+
+def _installed(emulator: Emulator, folder: Path, site: Site, model: Model, role: Role) -> Board:
+    files = {f"{SLOTS[0]}/{path}": content for path, content in build_bundle(site, model, role, load_board()).items()}
+    files |= {"/main.py": main_script(SLOTS[0]), f"{DATA_FOLDER}/boots": b"0"}
+    files["/boot.py"] = Path(__file__).with_name("probe.py").read_bytes()
+    return emulator.new_board(folder / role_name(role).replace(" ", ""), 1 + (role == HEAD), files)
