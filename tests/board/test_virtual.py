@@ -63,8 +63,7 @@ def test_mpremote_flashes_a_head_and_nodes_that_then_count_a_scene(tmp_path, sta
         assert direction == nearest.direction
 
 
-def test_a_node_and_a_16_node_head_each_run_in_128_kb(tmp_path, starter):
-    """That includes the doubles' own 7 kB."""
+def test_a_cluster_of_16_nodes_runs_in_heavy_traffic(tmp_path, starter):
     site = road_site(16)
     synthesise(tmp_path / "road", site, Road(minutes=0.7, per_hour=900, speed_kmh=(60, 80), distractors_per_hour=0))
     with VirtualCluster(site, tmp_path, tmp_path / "road", speed=0, loss=0.1) as cluster:

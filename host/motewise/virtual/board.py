@@ -11,10 +11,11 @@ from types import SimpleNamespace
 from motewise.runtimes import MICROPYTHON_VERSION, cross_compile, micropython_path
 from motewise.virtual.bridge import Bridge
 from motewise.virtual.console import Console
+from motewise.virtual.costs import BLOCK_BYTES, commit_us
 from motewise.virtual.hardware import Hardware
 from motewise.virtual.machine import HARD_RESET, PWRON_RESET, SOFT_RESET, WDT_RESET, Reset
 
-_FLASH_BLOCKS, _BLOCK_BYTES = 512, 4096  # the 2 MB file system of a 4 MB module
+_FLASH_BLOCKS = 512  # the 2 MB file system of a 4 MB module
 _BOOT_STEP_US = 300_000
 _PATIENCE_S = 10.0
 _ROM_LINES = (
@@ -170,15 +171,18 @@ class VirtualBoard:
             self._console.reach_repl()
             self.hardware.actor.hold(False)
 
+        def commit(size_bytes: int, written_bytes: int) -> None:
+            self.hardware.spend(commit_us(size_bytes, written_bytes))
+
         def statvfs(path: str) -> tuple[int, ...]:
-            used = sum(-(-entry.stat().st_size // _BLOCK_BYTES) for entry in self.folder.rglob("*"))
+            used = sum(-(-entry.stat().st_size // BLOCK_BYTES) for entry in self.folder.rglob("*"))
             free = max(0, _FLASH_BLOCKS - 2 - used)
-            return _BLOCK_BYTES, _BLOCK_BYTES, _FLASH_BLOCKS, free, free, 0, 0, 0, 0, 255
+            return BLOCK_BYTES, BLOCK_BYTES, _FLASH_BLOCKS, free, free, 0, 0, 0, 0, 255
 
         machine = f"Virtual board with {self.hardware.board.chip.name.upper()}"
         uname = ("esp32", "esp32", MICROPYTHON_VERSION, f"v{MICROPYTHON_VERSION}", machine)
         scripts = ["boot.py"] if self._console.raw else ["boot.py", "main.py"]
         return {
-            "board": SimpleNamespace(scripts=lambda: scripts, reach_repl=reach_repl),
+            "board": SimpleNamespace(scripts=lambda: scripts, reach_repl=reach_repl, commit=commit),
             "os": SimpleNamespace(statvfs=statvfs, sync=lambda: None, uname=lambda: uname),
         }

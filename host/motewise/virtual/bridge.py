@@ -7,10 +7,11 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from motewise.virtual.costs import computing_us
 from motewise.virtual.hardware import Hardware
 
-_HEADER = struct.Struct("4i")
-_READ = 1
+_REQUEST, _REPLY = struct.Struct("5i"), struct.Struct("4i")
+_CALL, _READ, _SYNC = 0, 1, 2
 _SPECIAL_IN_GUEST = ("I2S", "WDT", "ESPNow", "SoftI2C", "I2C")
 _RAISED = (OSError, ValueError, TypeError, AttributeError, LookupError, RuntimeError, KeyboardInterrupt)
 
@@ -29,28 +30,32 @@ class Bridge:
         """Return when the interpreter ends. A reset is raised. `on_call` is told as each call starts and ends."""
         time = self._objects["time"]
         with self._requests:
-            while len(header := self._requests.read(_HEADER.size)) == _HEADER.size:
-                kind, handle, size_bytes, fed = _HEADER.unpack(header)
+            while len(header := self._requests.read(_REQUEST.size)) == _REQUEST.size:
+                kind, handle, size_bytes, fed, jumps = _REQUEST.unpack(header)
+                text = self._requests.read(size_bytes) if kind == _CALL else b""
                 on_call()
                 if fed:
                     self._hardware.feed_watchdog()
-                raised = False
+                raised, answer = False, b""
                 try:
-                    answer = self._read(handle, size_bytes) if kind == _READ else self._call(size_bytes)
+                    if jumps or kind == _SYNC:
+                        self._hardware.wait(computing_us(jumps))
+                    if kind != _SYNC:
+                        answer = self._read(handle, size_bytes) if kind == _READ else self._call(text)
                 except _RAISED as error:
                     name = next(known.__name__ for known in _RAISED if isinstance(error, known))
                     raised, answer = True, json.dumps([name, error.args], default=str).encode()
                 on_call()
-                self._link.sendall(_HEADER.pack(raised, len(answer), time.ticks_ms(), time.ticks_us()) + answer)
+                self._link.sendall(_REPLY.pack(raised, len(answer), time.ticks_ms(), time.ticks_us()) + answer)
 
     def _read(self, handle: int, size_bytes: int) -> bytes:
         buffer = bytearray(size_bytes)
         self._objects[str(handle)].readinto(buffer)
         return bytes(buffer)
 
-    def _call(self, size_bytes: int) -> bytes:
+    def _call(self, text: bytes) -> bytes:
         """Call what the path names, or fetch it if there are no arguments."""
-        path, arguments, keywords = json.loads(self._requests.read(size_bytes), object_hook=self._decoded)
+        path, arguments, keywords = json.loads(text, object_hook=self._decoded)
         found = self._find(path)
         if arguments is not None:
             found = found(*arguments, **keywords or {})

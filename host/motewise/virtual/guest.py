@@ -2,45 +2,77 @@
 
 The hardware's state lives in the host, as a chip's lives in C, so it weighs little on the Python heap.
 Reading the microphone, reading the clock and feeding the watchdog allocate nothing. See bridge.py.
+
+Computing is measured in jumps of the bytecode, at each of which the interpreter runs one scheduled callback. Unlike
+a CPU clock, that count is the same on every host and under any load. See costs.py.
 """
 
 import builtins
+import io
 import json
 import os
 import sys
 from array import array
 
+import micropython
 import vfs
+from micropython import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_CALL, _READ = 0, 1
-_MOST_CACHED_TICKS = 50
+    from motewise_core.viper import ptr32
+
+_CALL, _READ, _SYNC = 0, 1, 2
+_MIN_JUMPS = const(150)  # about 1 ms; fewer wait for a later call, which saves the host a wake-up
+_MAX_JUMPS = const(3_000_000)  # then counting stops, because a callback would swallow the host's SIGINT
 
 _link = open(int(os.getenv("MOTEWISE_LINK") or 0), "r+b")  # noqa: SIM115
-_request = array("i", (0, 0, 0, 0))  # kind, I2S handle, bytes, watchdog fed
+_request = array("i", (0, 0, 0, 0, 0))  # kind, I2S handle, bytes, watchdog fed, jumps
 _reply = array("i", (0, 0, 0, 0))  # raised, bytes, ticks_ms, ticks_us
-_cached_ticks = 0
+_jumps = array("i", (0,))  # not yet charged
+_schedule = micropython.schedule
+_open = open
 _at_repl = False
 
 
+@micropython.viper
+def _count_jump(counter: object) -> int:
+    jumps = ptr32(counter)
+    jumps[0] += 1
+    if jumps[0] < _MAX_JUMPS:
+        _schedule(_count_jump, counter)
+    return 0
+
+
 def _exchange(kind: int, text: "Any", into: "Any" = None) -> "Any":
-    global _cached_ticks
+    jumps, _jumps[0] = _jumps[0], 0
+    if jumps >= _MAX_JUMPS:
+        _count_jump(_jumps)
     _request[0] = kind
-    _link.write(_request)
-    if text:
-        _link.write(text)
-    _request[3] = _cached_ticks = 0
-    if not _link.readinto(_reply):
-        sys.exit()
-    if into and not _reply[0]:
-        return _link.readinto(into)
-    answer = _decoded(json.loads(_link.read(_reply[1]))) if _reply[1] else None
-    if answer and _reply[0]:
-        raise getattr(builtins, answer[0])(*answer[1])
-    return answer
+    _request[4] = jumps if jumps >= _MIN_JUMPS else 0
+    try:
+        _link.write(_request)
+        if text:
+            _link.write(text)
+        _request[3] = 0
+        if not _link.readinto(_reply):
+            sys.exit()
+        if into and not _reply[0]:
+            return _link.readinto(into)
+        answer = _decoded(json.loads(_link.read(_reply[1]))) if _reply[1] else None
+        if answer and _reply[0]:
+            raise getattr(builtins, answer[0])(*answer[1])
+        return answer
+    finally:
+        _jumps[0] = jumps - _request[4]  # the bridge's own jumps are free
+
+
+def _sync() -> None:
+    """Bring the time up to date. At the REPL it runs on by itself."""
+    if _at_repl or _jumps[0] >= _MIN_JUMPS:
+        _exchange(_SYNC, None)
 
 
 def _decoded(value: "Any") -> "Any":
@@ -89,9 +121,10 @@ class I2S(Remote):
 
 class WDT(Remote):
     def feed(self) -> None:
-        _request[3] = 1  # rides on the next call, before which no time passes
+        _sync()  # it may be too late
+        _request[3] = 1  # rides on the next call
         if _at_repl:
-            _call("time.sleep_us", (0,))
+            _sync()
 
 
 class SoftI2C(Remote):
@@ -120,18 +153,13 @@ class ESPNow(Remote):
 
 
 class _Time(Remote):
-    def _ticks(self, field: int) -> int:
-        global _cached_ticks
-        _cached_ticks += 1
-        if _at_repl or _cached_ticks > _MOST_CACHED_TICKS:  # a loop that watches the clock must see it move
-            _call("time.sleep_us", (1000,))
-        return _reply[field]
-
     def ticks_ms(self) -> int:
-        return self._ticks(2)
+        _sync()
+        return _reply[2]
 
     def ticks_us(self) -> int:
-        return self._ticks(3)
+        _sync()
+        return _reply[3]
 
     def ticks_add(self, ticks: int, delta: int) -> int:
         return ticks + delta & 0x3FFFFFFF
@@ -149,6 +177,44 @@ class _Os(Remote):
         return getattr(os, name)
 
 
+class _WrittenFile(io.IOBase):
+    """Charges for what was written when it is flushed or closed, which is when littlefs commits."""
+
+    def __init__(self, file: "Any") -> None:
+        self._file = file
+        self._written_bytes = 0
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._file, name)
+
+    def __enter__(self) -> "Any":
+        return self
+
+    def __exit__(self, *_: "Any") -> None:
+        self.close()
+
+    def write(self, data: "Any") -> int:
+        size_bytes = self._file.write(data)
+        self._written_bytes += size_bytes
+        return size_bytes
+
+    def flush(self) -> None:
+        written_bytes, self._written_bytes = self._written_bytes, 0
+        if written_bytes:
+            _call("board.commit", (self._file.tell(), written_bytes))
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            self._file.close()
+
+
+def _open_on_flash(file: "Any", mode: str = "r", *arguments: "Any", **keywords: "Any") -> "Any":
+    opened = _open(file, mode, *arguments, **keywords)
+    return opened if mode[0] == "r" and "+" not in mode else _WrittenFile(opened)
+
+
 def start() -> None:
     global _at_repl
     flash = vfs.VfsPosix(os.getenv("MOTEWISE_FLASH"))
@@ -160,6 +226,8 @@ def start() -> None:
     for name in ("machine", "network", "espnow"):
         doubles[name] = Remote(name)
     doubles["time"], doubles["os"] = _Time("time"), _Os("os")
+    builtins.open = _open_on_flash
+    _count_jump(_jumps)
     for script in _call("board.scripts", ()):
         try:
             if script in os.listdir():
@@ -167,4 +235,8 @@ def start() -> None:
         except (Exception, KeyboardInterrupt) as error:
             sys.print_exception(error)  # type: ignore[attr-defined]
     _at_repl = True
-    _call("board.reach_repl", ())
+    while True:
+        try:
+            return _call("board.reach_repl", ())
+        except KeyboardInterrupt:  # while it paid for the script's last computing
+            pass

@@ -1,7 +1,7 @@
 """Virtual time, shared by the threads that stand for boards.
 
 Time moves only while every actor that holds it is waiting, and then jumps to the earliest wake-up.
-Computing therefore takes no time, and a busy host slows a cluster down without changing what it does.
+A board pays for computing by waiting too, so a busy host slows a cluster down without changing what it does.
 """
 
 import threading
