@@ -72,11 +72,12 @@ def replay_levels(
     seed: int = 0,
     fail_s: Mapping[int, float] | None = None,
     folder: Path = Path(),
+    runtime: HostRuntime | None = None,
 ) -> Replay:
     """The same from band levels in memory, int16[slices, bands] by node. The site's board files are in `folder`."""
     feeds = {node: [np.ascontiguousarray(rows)] for node, rows in levels.items()}
     methods = methods or choose_methods(model, site)
-    cluster = _Cluster(model, site, methods, HostRuntime(), feeds, loss, seed, fail_s or {}, folder)
+    cluster = _Cluster(model, site, methods, runtime or HostRuntime(), feeds, loss, seed, fail_s or {}, folder)
     return cluster.run(min(map(len, levels.values())), None)
 
 
