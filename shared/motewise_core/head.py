@@ -179,6 +179,8 @@ class Head:
 
     def wait_ms(self, now_ms: int) -> int:
         """How long `tick` can wait."""
+        if self._counter and self._counter.jobs:
+            return 0
         return max(0, ticks_diff(self._counter.due_ms if self._counter else self._sweep_ms, now_ms))
 
     def tick(self, now_ms: int) -> None:

@@ -30,7 +30,8 @@ class Rota:
 
     def idle_ms(self, index: int, now_ms: int, peers: "Sequence[Peer]", tracker: "Tracker") -> int:
         """How long this node is to sleep; 0 to keep listening."""
-        up = [node for node in self._order if peers[node].up and tracker.reliability_q8(node) >= _POOR_Q8]
+        reliability_q8 = [tracker.reliability_q8(node) if peer.up else 0 for node, peer in enumerate(peers)]
+        up = [node for node in self._order if reliability_q8[node] >= _POOR_Q8]
         awake = [node for node in up if not peers[node].idle]
         if index not in awake:
             self._trials[index] = (self._trials[index] + 1) % _TRIAL_REPLIES
@@ -40,8 +41,10 @@ class Rota:
         per_hour = tracker.per_hour()
         quiet = per_hour < _QUIET_PER_HOUR
         needed = max(3 if quiet else 4 if per_hour < _DENSE_PER_HOUR else 6, (len(up) + 1) // 2)
-        spare = sum(min(tracker.reliability_q8(node), _SOUND_Q8) for node in awake) + _SOUND_Q8 // 4
+        spare = sum(min(reliability_q8[node], _SOUND_Q8) for node in awake) + _SOUND_Q8 // 4
         spare = spare // _SOUND_Q8 - needed
+        if spare <= 0:
+            return 0
 
         known_mv = [peers[node].battery_mv for node in up if peers[node].battery_mv]
         low_mv = sum(known_mv) // max(len(known_mv), 1) - _LOW_MV
@@ -50,7 +53,7 @@ class Rota:
             low = 0 < peers[node].battery_mv < low_mv
             if quiet or low or not self._guards_an_end(node, awake):
                 queue.append((not low, peers[node].idle_total_s, node))
-        if index not in [turn[2] for turn in sorted(queue)[: max(spare, 0)]]:
+        if index not in [turn[2] for turn in sorted(queue)[:spare]]:
             return 0
         # Two sleepers side by side would leave a long deaf stretch. The turn keeps until the neighbour wakes.
         place = up.index(index)

@@ -1,9 +1,13 @@
-"""The head's half of counting: lines the nodes' sightings up into passes."""
+"""The head's half of counting: lines the nodes' sightings up into passes.
+
+Its long jobs are generators, so that a head can serve its radio between their steps. Each step yields its work: an
+estimate, in thousands of an ESP32's instructions, that is the same on every runtime.
+"""
 
 from array import array
 
 from motewise_core.ticks import ticks_add, ticks_diff
-from motewise_core.tracker_choice import OFFERS, WORTH, choose
+from motewise_core.tracker_choice import NEXT, OFFERS, WORTH, choose
 from motewise_core.tracker_classes import Classifier
 from motewise_core.tracker_lines import PACE_DKMH, SLOWEST, Lines
 from motewise_core.tracker_nodes import NEVER_MS, Nodes, log_q6
@@ -11,7 +15,7 @@ from motewise_core.viper import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import MutableSequence, Sequence
+    from collections.abc import Iterator, MutableSequence, Sequence
     from typing import Any
 
     from motewise_core.model import Model
@@ -22,7 +26,14 @@ _USUAL_DKMH = const(450)  # until vehicles have been timed
 _SIX_METRES_Q6 = const(93)  # minus the reach of a node 6 m from the lane
 _FADE_MS = const(30_000)
 _RARE_Q4 = const(10)  # weight of the rate of traffic in the cost of a track
-_MOST_WORK = const(192)  # tracks tried in one `advance`, times nodes; further sightings wait for the next
+_MAX_TRIES = const(192)  # tracks tried in one `advance`, times nodes; further sightings wait for the next
+_CHOICE_WORDS = const(4096)  # in one step
+_WORDS_PER_WORK = const(27)
+_REVIEW_WORK = const(10)  # for each node and two more, as are the next two
+_CLASSIFY_WORK = const(10)
+_FINISH_WORK = const(70)
+_SCAN_WORK = const(3)  # for each track
+_FORGET_WORK = const(40)
 
 
 class Pass:
@@ -48,7 +59,11 @@ class Pass:
 
 
 class Tracker:
-    """Give it every sighting; each epoch call `advance` and then `occupancy`."""
+    """Give it every sighting; each epoch call `advance` and then `occupancy`.
+
+    `advance_steps` and `occupancy_steps` do the same piecemeal. Until one has ended, call nothing else but
+    `reliability_q8` and `per_hour`.
+    """
 
     def __init__(self, model: "Model", layout: "dict[str, Any]") -> None:
         self._nodes = nodes = Nodes(layout, len(model.meta["classes"]), model.meta["tracker"].get("level_q4", 0))
@@ -58,7 +73,8 @@ class Tracker:
         self._ends_dm = (min(nodes.x_dm), max(nodes.x_dm))
         self._keep_ms = min((self._ends_dm[1] - self._ends_dm[0]) * SLOWEST >> 8, 600_000) + 2 * _HOLD_MS
         self._bids = array("h", bytes(4 * nodes.slots))
-        self._fresh: list[int] = []  # slots that no track has been tried through yet
+        self._search = array("i", (0, 0))
+        self._fresh = bytearray()  # slots that no track has been tried through yet
         self._leaving: list[tuple[int, int, int]] = []  # final passes that may still be in the zone
         self._origin_ms = -1
         self._fade_ms = 0
@@ -110,19 +126,32 @@ class Tracker:
 
     def advance(self, now_ms: int) -> "Sequence[Pass]":
         """Bring the tracks up to date, and return the passes that are now final."""
+        passes: list[Pass] = []
+        for _ in self.advance_steps(now_ms, passes):
+            pass
+        return passes
+
+    def advance_steps(self, now_ms: int, passes: "list[Pass]") -> "Iterator[int]":
+        """Fills `passes`, which must be empty."""
         now_ms = self._clock(now_ms)
-        return self._work(now_ms, now_ms - _HOLD_MS)
+        return self._update(now_ms, now_ms - _HOLD_MS, passes)
 
     def flush(self, now_ms: int) -> "Sequence[Pass]":
         """Make every pending pass final, at the end of a recording."""
-        now_ms = self._clock(now_ms)
         passes: list[Pass] = []
         while self._fresh:
-            passes += self._work(now_ms, now_ms - _HOLD_MS)
-        return passes + list(self._work(now_ms, NEVER_MS))
+            passes += self.advance(now_ms)
+        last: list[Pass] = []
+        for _ in self._update(self._clock(now_ms), NEVER_MS, last):
+            pass
+        return passes + last
 
     def occupancy(self, time_ms: int, counts: "MutableSequence[int]") -> None:
         """Fill `counts` with the vehicles of each class in the zone, by the tracks as they stand."""
+        for _ in self.occupancy_steps(time_ms, counts):
+            pass
+
+    def occupancy_steps(self, time_ms: int, counts: "MutableSequence[int]") -> "Iterator[int]":
         for index in range(len(counts)):
             counts[index] = 0
         lines = self._lines
@@ -130,9 +159,11 @@ class Tracker:
         for track in range(lines.count):
             if lines.chosen(track) and abs(time_ms - lines.time_ms[track]) <= self._stay_ms(track):
                 counts[max(self._classify(track), 0)] += 1
+                yield _CLASSIFY_WORK * (self._nodes.count + 2)
         for start_ms, end_ms, class_index in self._leaving:
             if start_ms <= time_ms <= end_ms:
                 counts[max(class_index, 0)] += 1
+        yield _SCAN_WORK * lines.count
 
     def reliability_q8(self, index: int) -> int:
         """256 for a node that reports every pass and little else, down to 0."""
@@ -143,16 +174,19 @@ class Tracker:
         """The recent rate of passes."""
         return self._passes_q4 * 120 // self._periods_q4
 
-    def _work(self, now_ms: int, final_ms: int) -> "Sequence[Pass]":
+    def _update(self, now_ms: int, final_ms: int, passes: "list[Pass]") -> "Iterator[int]":
         nodes, lines = self._nodes, self._lines
         if now_ms >= self._fade_ms:
-            self._tidy(now_ms)
+            yield from self._tidy(now_ms)
         if not (self._fresh or lines.count):
-            return ()
-        work = 0
-        while self._fresh and work < _MOST_WORK:
-            slot = self._fresh.pop(0)
-            work += lines.propose((slot - 1) // nodes.share, slot, now_ms) * max(nodes.count, 4)
+            return
+        tries = 0
+        while self._fresh and tries < _MAX_TRIES:
+            slot = self._fresh[0]
+            self._fresh[:1] = b""
+            for work in lines.propose((slot - 1) // nodes.share, slot, now_ms):
+                tries += max(nodes.count, 4)
+                yield work
             self._stale = True
         stale, self._stale = self._stale, False
         changed = stale
@@ -161,23 +195,31 @@ class Tracker:
                 changed |= lines.review(track, now_ms)
                 if lines.hopeless(track):
                     lines.drop(track)
-        if changed and lines.count:
-            choose(lines.table, lines.count * lines.stride, lines.stride, self._bids, nodes.slots)
-        passes = []
+                yield _REVIEW_WORK * (nodes.count + 2)
+        end = lines.count * lines.stride
+        while changed and end:
+            words = choose(lines.table, self._bids, self._search, end, lines.stride, nodes.slots, _CHOICE_WORDS)
+            changed = self._search[NEXT] > 0
+            yield words // _WORDS_PER_WORK
+        yield _SCAN_WORK * lines.count
         for track in range(lines.count - 1, -1, -1):
             end_ms = lines.at(track, self._ends_dm[lines.pace[track] > 0])
             if end_ms < final_ms and lines.chosen(track):
                 passes.append(self._finish(track))
+                yield _FINISH_WORK * (nodes.count + 2)
             elif end_ms < now_ms - 2 * _HOLD_MS:
                 lines.drop(track)
-        passes.sort(key=lambda each: (ticks_diff(each.time_ms, self._origin_ms), each.nodes, each.speed_dkmh))
-        return passes
+                yield _FORGET_WORK
+        passes.sort(key=self._order)
+
+    def _order(self, a_pass: Pass) -> "tuple[int, int, int]":
+        return ticks_diff(a_pass.time_ms, self._origin_ms), a_pass.nodes, a_pass.speed_dkmh
 
     def _stay_ms(self, track: int) -> int:
         """From the middle of the zone to its edge."""
         return abs(self._lines.pace[track]) * self._half_dm >> 8
 
-    def _tidy(self, now_ms: int) -> None:
+    def _tidy(self, now_ms: int) -> "Iterator[int]":
         nodes = self._nodes
         self._fade_ms = now_ms + _FADE_MS
         self._passes_q4 -= self._passes_q4 + 15 >> 4
@@ -189,13 +231,14 @@ class Tracker:
             for slot in nodes.held[node]:
                 if nodes.time_ms[slot] < now_ms - self._keep_ms:
                     self._forget(node, slot)
+                    yield _FORGET_WORK
 
     def _forget(self, node: int, slot: int) -> None:
         self._nodes.release(node, slot)
         self._lines.withdraw(node, slot, True)
         self._stale = True
-        if slot in self._fresh:
-            self._fresh.remove(slot)
+        if self._fresh:
+            self._fresh = bytearray([other for other in self._fresh if other != slot])
 
     def _own(self, track: int, node: int) -> int:
         """The slot of the track's sighting at this node, unless a rival has the better claim."""

@@ -4,7 +4,7 @@ A chosen track pays its cost once, and each sighting pays out once, to the chose
 most for it. That is facility location, solved here by local search from the last choice.
 """
 
-from motewise_core.viper import const, micropython, ptr16
+from motewise_core.viper import const, micropython, ptr16, ptr32
 
 # A track's row in the table. None of its words is negative.
 CHOSEN = const(0)
@@ -13,17 +13,27 @@ WORTH = const(2)  # what the best choice would lose without this track, once cho
 COST = const(3)
 OFFERS = const(4)  # then (slot of a sighting, offer for it) for each node; slot 0 is no sighting
 
+# The state of a search, which is all zeros before and after one.
+NEXT = const(0)  # one stride past the row that the next round forces
+_RECORD = const(1)  # the best total gain so far, plus one
+
 
 @micropython.viper
-def choose(table: ptr16, end: int, stride: int, bids: ptr16, slots: int) -> int:
-    """Improve the CHOSEN flags of the rows before `end`, and return the total gain.
+def choose(table: ptr16, bids: ptr16, search: ptr32, end: int, stride: int, slots: int, max_words: int) -> int:
+    """Improve the CHOSEN flags of the rows before `end`. Call it until `search[NEXT]` is 0 again.
 
-    Forces each track in or out in turn, lets the others settle round it and keeps what is better.
+    Each round forces one track in or out, lets the others settle round it and keeps what is better.
+    Returns how many words it went through, after the round in which that reaches `max_words`.
     `bids` has two words a slot, and is left holding the best and second best offers of the chosen.
     """
-    record = -1
-    forced = 0 - stride  # the first and the last round force nothing
+    record = search[_RECORD] - 1
+    forced = search[NEXT] - stride  # the first and the last round force nothing
+    words = 0
     while forced <= end:
+        if words >= max_words:
+            search[NEXT] = forced + stride
+            search[_RECORD] = record + 1
+            return words
         row = 0
         while row < end:
             table[row + TRIAL] = table[row]
@@ -33,6 +43,7 @@ def choose(table: ptr16, end: int, stride: int, bids: ptr16, slots: int) -> int:
         total = 0
         flip = 0
         while flip >= 0:
+            words += end + slots
             at = 0
             while at < slots:
                 bids[at << 1] = 0
@@ -83,4 +94,6 @@ def choose(table: ptr16, end: int, stride: int, bids: ptr16, slots: int) -> int:
                 table[row] = table[row + TRIAL]
                 row += stride
         forced += stride
-    return record
+    search[NEXT] = 0
+    search[_RECORD] = 0
+    return words

@@ -10,6 +10,10 @@ from motewise_core.tracker_choice import CHOSEN, COST, OFFERS
 from motewise_core.tracker_nodes import NEVER_MS, Nodes, log_q6, misfit_q4
 from motewise_core.viper import const
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 PACE_DKMH = const(921600)  # pace times speed in 0.1 km/h
 SLOWEST = const(10240)  # 9 km/h
 _FASTEST = const(576)  # 160 km/h
@@ -20,6 +24,11 @@ _ODD_WIDTH_Q6 = const(80)  # a pace this far from what the width suggests is not
 _GATE_MS = const(200)  # how far from a line a sighting is looked for, plus the time to go 3 m
 _REPORT_MS = const(1200)  # how long a node takes to report a pass, plus the time to go 6 m
 _HOPELESS_Q4 = const(24)
+
+# Work, as in tracker.py.
+_GATHER_WORK = const(10)  # for each node and two more, as is the next
+_SCORE_WORK = const(32)
+_COMPARE_WORK = const(2)  # for each track
 
 # Chosen on validation scenes.
 _HIT_Q4 = const(66)  # for a sighting right on the line; a track's first earns nothing
@@ -67,8 +76,8 @@ class Lines:
     def chosen(self, track: int) -> int:
         return self.table[track * self.stride + CHOSEN]
 
-    def propose(self, node: int, slot: int, now_ms: int) -> int:
-        """Add the tracks that a new sighting suggests, and return how many were tried."""
+    def propose(self, node: int, slot: int, now_ms: int) -> "Iterator[int]":
+        """Add the tracks that a new sighting suggests. Yields the work of each one tried."""
         nodes = self.nodes
         x_dm, times_ms = nodes.x_dm, nodes.time_ms
         # MicroPython's sort is not stable, so no key here may tie.
@@ -78,8 +87,8 @@ class Lines:
                 others = [other for other in order if other != node and self.member(track, other)]
                 if len(others) >= _ESTABLISHED and abs(x_dm[others[-1]] - x_dm[node]) >= _APART_DM:
                     partner = self.member(track, others[-1])
-                    self._grow(node, slot, others[-1], partner, self.pace[track], order, now_ms)
-                    return 1
+                    yield self._grow(node, slot, others[-1], partner, self.pace[track], order, now_ms)
+                    return
 
         # Alone, its width suggests a pace, and more so the sharper the peak. Each step here is 1/64 nat.
         width_q6 = log_q6(nodes.width_ms[slot])
@@ -88,7 +97,7 @@ class Lines:
             steps = width_q6 - nodes.reach_q6[2 * node + (way < 0)] - log_q6(pace)
             for _ in range(abs(steps) * (128 - nodes.blur_q8[slot]) // 120):
                 pace += pace // (63 if steps > 0 else -65)
-            self._grow(node, slot, node, slot, way * min(max(pace, _FASTEST), SLOWEST), order, now_ms)
+            yield self._grow(node, slot, node, slot, way * min(max(pace, _FASTEST), SLOWEST), order, now_ms)
 
         tried = 2
         for other in order:
@@ -100,14 +109,13 @@ class Lines:
                 if nodes.spent[partner] or not _FASTEST <= abs(pace) <= SLOWEST:
                     continue
                 if abs(width_q6 - nodes.reach_q6[2 * node + (pace < 0)] - log_q6(abs(pace))) < _ODD_WIDTH_Q6:
-                    self._grow(node, slot, other, partner, pace, order, now_ms)
+                    yield self._grow(node, slot, other, partner, pace, order, now_ms)
                     tried += 1
                     if tried == _MOST_SEEDS:
-                        return tried
-        return tried
+                        return
 
-    def _grow(self, node: int, slot: int, other: int, partner: int, pace: int, order: "list[int]", now_ms: int) -> None:
-        """Gather the sightings along the line through two, working outwards, and offer the track."""
+    def _grow(self, node: int, slot: int, other: int, partner: int, pace: int, order: "list[int]", now_ms: int) -> int:
+        """Gather the sightings along the line through two, outwards, and offer the track. Returns the work."""
         nodes, members = self.nodes, self._members
         x_dm, times_ms = nodes.x_dm, nodes.time_ms
         low_dm, high_dm = x_dm[node], x_dm[other]
@@ -135,19 +143,24 @@ class Lines:
         self.time_ms[new] = low_ms - (pace * low_dm >> 8)
         self.pace[new] = pace
         self.span_dm[new] = high_dm - low_dm
-        if self._is_new():
-            if node != other:
-                self.fit(new, members)
-            if _FASTEST <= abs(self.pace[new]) <= SLOWEST:
-                self._score(new)
-                self.review(new, now_ms)
-                self._admit(new)
+        work = _GATHER_WORK * (nodes.count + 2) + _COMPARE_WORK * self.count
+        if not self._is_new(node):
+            return work
+        if node != other:
+            self.fit(new, members)
+        if _FASTEST <= abs(self.pace[new]) <= SLOWEST:
+            self._score(new)
+            self.review(new, now_ms)
+            self._admit(new)
+        return work + _SCORE_WORK * (nodes.count + 2)
 
-    def _is_new(self) -> bool:
-        members, table = self._members, self.table
+    def _is_new(self, node: int) -> bool:
+        """`node` has the new sighting, which few tracks share."""
+        members, table, stride = self._members, self.table, self.stride
+        column, fresh = OFFERS + 2 * node, members[node]
         for track in range(self.count):
-            if (self.pace[track] > 0) == (self.pace[self.most] > 0):
-                at = track * self.stride + OFFERS
+            if table[track * stride + column] == fresh and (self.pace[track] > 0) == (self.pace[self.most] > 0):
+                at = track * stride + OFFERS
                 for slot in members:
                     if table[at] != slot:
                         break
@@ -159,7 +172,7 @@ class Lines:
     def _spread_ms(self, track: int, slot: int) -> int:
         # Speeds drift, so that a long track strays further from its line.
         drift_ms = abs(self.pace[track]) * (self.span_dm[track] >> 4) >> 12
-        return self.nodes.spread_ms(slot) + min(drift_ms, 1000)
+        return self.nodes.spread_ms(slot) + (drift_ms if drift_ms < 1000 else 1000)
 
     def fit(self, track: int, members: bytearray) -> None:
         """Reweighted least squares, on residuals and on x in 1/128 of the span, so that the sums stay small."""
@@ -238,19 +251,24 @@ class Lines:
         cost_q4 = self.base_q4[track]
         offers_q4 = 0
         review_ms = NEVER_MS
-        wait_ms = _REPORT_MS + (abs(self.pace[track]) >> 2)
+        time_ms, pace, x_dm = self.time_ms[track], self.pace[track], nodes.x_dm
+        wait_ms = _REPORT_MS + (abs(pace) >> 2)
+        at = row + OFFERS - 2
         for node in range(nodes.count):
-            at = row + OFFERS + 2 * node
+            at += 2
             if table[at]:
                 offers_q4 += table[at + 1]
                 cost_q4 += nodes.clutter_q4(node, table[at])
                 continue
-            due_ms = self.at(track, nodes.x_dm[node])
+            due_ms = time_ms + (pace * x_dm[node] >> 8)
             if now_ms < due_ms + wait_ms:
-                review_ms = min(review_ms, due_ms + wait_ms)
+                if due_ms + wait_ms < review_ms:
+                    review_ms = due_ms + wait_ms
             elif not nodes.deaf_from_ms[node] <= due_ms <= nodes.deaf_to_ms[node]:
                 miss_q4 = nodes.miss_q4(node) * _MISS_Q4 >> 4
-                cost_q4 += max(miss_q4 * self.exposure_q4(track, node) >> 4, min(miss_q4, _MASKED_Q4))
+                exposed_q4 = miss_q4 * self.exposure_q4(track, node) >> 4
+                masked_q4 = miss_q4 if miss_q4 < _MASKED_Q4 else _MASKED_Q4
+                cost_q4 += exposed_q4 if exposed_q4 > masked_q4 else masked_q4
                 if not self.span_dm[track]:
                     cost_q4 += _LONE_MISS_Q4 * miss_q4 >> 5
         self.review_ms[track] = review_ms

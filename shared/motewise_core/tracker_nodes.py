@@ -1,6 +1,7 @@
 """What the tracker knows of each node: where it stands, what it heard lately, and how well it does.
 
 Times are the tracker's own plain milliseconds. Scores are log-likelihood ratios in 1/16 nat (`_q4`).
+The hottest code here and in tracker_lines.py avoids `min`, `max` and `abs`: on a chip, each call is a search by name.
 """
 
 from array import array
@@ -38,20 +39,24 @@ _LOG_Q6 = b"\x01\x03\x05\x06\x08\x0a\x0c\x0d\x0f\x10\x12\x14\x15\x16\x18\x19\x1a
 
 def log_q6(value: int) -> int:
     """64 ln(value), within 2; about 0 below 2."""
-    value = max(value, 1)
     halvings = 5
+    while value >= 256:
+        value >>= 3
+        halvings += 3
     while value >= 64:
         value >>= 1
         halvings += 1
     while value < 32:
-        value <<= 1
+        value = value << 1 if value > 0 else 2
         halvings -= 1
     return (halvings * 355 >> 3) + _LOG_Q6[value - 32]
 
 
 def misfit_q4(error: int, spread: int) -> int:
     """The cost of an error under Student's t with 3 degrees of freedom, whose tails forgive a merged peak."""
-    ratio_q3 = min(abs(error) * 8 // spread, 255)
+    ratio_q3 = (error if error > 0 else -error) * 8 // spread
+    if ratio_q3 > 255:
+        ratio_q3 = 255
     return (log_q6(256 + ratio_q3 * ratio_q3) - 356) >> 1
 
 
@@ -145,9 +150,12 @@ class Nodes:
         found = 0
         times_ms = self.time_ms
         for slot in self.held[node]:
-            apart_ms = abs(times_ms[slot] - time_ms)
+            apart_ms = times_ms[slot] - time_ms
+            if apart_ms < 0:
+                apart_ms = -apart_ms
             if apart_ms < within_ms:
-                found, within_ms = slot, apart_ms
+                found = slot
+                within_ms = apart_ms
         return found
 
     def spread_ms(self, slot: int) -> int:
@@ -163,21 +171,24 @@ class Nodes:
         # A pass's power falls as 1 / (1 + (time / width)^2).
         widths_q3 = abs(self.time_ms[slot] - time_ms) * 8 // self.width_ms[slot]
         over_q4 = level_q4 - self.level_q4[slot] + ((log_q6(64 + widths_q3 * widths_q3) - 266) * 278 >> 8)
-        return min(max((over_q4 - _MASK_Q4) * 16 // _UNMASK_Q4, 0), 16)
+        exposure_q4 = (over_q4 - _MASK_Q4) * 16 // _UNMASK_Q4
+        return 0 if exposure_q4 < 0 else exposure_q4 if exposure_q4 < 16 else 16
 
     def clutter_q4(self, node: int, slot: int) -> int:
         """How much less a weak sighting counts for coming among others: in a gusting wind, some always line up."""
         if self.blur_q8[slot] < _WEAK_Q8:
             return 0
         weak = -1
+        blurs_q8, times_ms = self.blur_q8, self.time_ms
         for other in self.held[node]:
-            if self.blur_q8[other] >= _WEAK_Q8 and abs(self.time_ms[other] - self.time_ms[slot]) < _BURST_MS:
+            if blurs_q8[other] >= _WEAK_Q8 and -_BURST_MS < times_ms[other] - times_ms[slot] < _BURST_MS:
                 weak += 1
         return _BURST_Q4 * min(weak, 4)
 
     def miss_q4(self, node: int) -> int:
         """How much this node's silence counts against a track."""
-        return 355 - log_q6(max(self.missed_q8[node], 12)) >> 2
+        missed_q8 = self.missed_q8[node]
+        return 355 - log_q6(missed_q8 if missed_q8 > 12 else 12) >> 2
 
     def doubt_q4(self, node: int) -> int:
         """How much less its sightings count, for making more strays than the others do."""

@@ -30,7 +30,7 @@ class Devices:
         self.printed += line.endswith(b"\n")
 
     def receive(self, wait_ms):
-        self.ticks_ms += 128
+        self.ticks_ms += 128 if wait_ms else 0
 
     def now_ms(self):
         return self.ticks_ms
@@ -66,6 +66,8 @@ def main():
             gc.collect()
             most_bytes = max(most_bytes, gc.mem_alloc())
         loop.step()
+        while not head.wait_ms(devices.ticks_ms):
+            loop.step()
     print(most_bytes - start_bytes, devices.printed, os.stat("journal/0")[6], bool(ds3231))
 
 

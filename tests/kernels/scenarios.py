@@ -105,7 +105,11 @@ def drive_track_choice(rng):
         rows[:, tracker_choice.OFFERS :: 2] = 1 + 3 * np.arange(nodes) + rng.integers(0, 3, (tracks, nodes))
         rows[:, tracker_choice.OFFERS + 1 :: 2] = rng.integers(0, top, (tracks, nodes))
         slots = 1 + 3 * nodes
-        tracker_choice.choose(halves([*rows.ravel(), 0]), rows.size, rows.shape[1], halves([0] * 2 * slots), slots)
+        table, bids, search = halves([*rows.ravel(), 0]), halves([0] * 2 * slots), words([0, 0])
+        while True:
+            tracker_choice.choose(table, bids, search, rows.size, rows.shape[1], slots, 1000)
+            if not search[tracker_choice.NEXT]:
+                break
 
 
 def drive_readings(rng):

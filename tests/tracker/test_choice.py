@@ -4,7 +4,7 @@ import random
 from array import array
 from itertools import product
 
-from motewise_core.tracker_choice import COST, OFFERS, choose
+from motewise_core.tracker_choice import COST, NEXT, OFFERS, choose
 
 NODES = 4
 STRIDE = OFFERS + 2 * NODES
@@ -20,10 +20,22 @@ def gain(rows, flags):
     return sum(best) - sum(row[COST] for row in chosen)
 
 
+def search(rows, max_words):
+    """The table and the bids at the end, and how many calls that took."""
+    table, bids = array("h", [word for row in rows for word in row]), array("h", bytes(4 * SLOTS))
+    state, calls = array("i", (0, 0)), 0
+    while not calls or state[NEXT]:
+        choose(table, bids, state, len(table), STRIDE, SLOTS, max_words)
+        calls += 1
+    assert not any(state)
+    return table, bids, calls
+
+
 def solve(rows):
-    table = array("h", [word for row in rows for word in row])
-    total = choose(table, len(table), STRIDE, array("h", bytes(4 * SLOTS)), SLOTS)
-    return total, list(table[::STRIDE])
+    table, bids, calls = search(rows, 1 << 20)
+    assert calls == 1 and search(rows, 1) == (table, bids, len(rows) + 2)
+    flags = list(table[::STRIDE])
+    return sum(bids[::2]) - sum(row[COST] * flag for row, flag in zip(rows, flags, strict=True)), flags
 
 
 def track(cost, slots, offers, chosen=0):

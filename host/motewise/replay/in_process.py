@@ -39,11 +39,14 @@ class HostHead:
         self.wait_ms = head.wait_ms
 
     def step(self, packet: bytes, now_ms: int) -> list[bytes]:
-        """Take a frame, or none, and the time; return the replies."""
+        """Take a frame, or none, and the time; return the replies. Computing takes no time here."""
         head = self._head
         if packet:
             head.receive(packet, now_ms)
-        head.tick(now_ms)
+        while True:
+            head.tick(now_ms)
+            if head.wait_ms(now_ms):
+                break
         replies, head.replies = head.replies, []
         return replies
 

@@ -123,8 +123,14 @@ class ProcessHead:
         return max(0, ticks_diff(self._due_ms, now_ms))
 
     def step(self, packet: bytes, now_ms: int) -> list[bytes]:
-        self._board.answer(now_ms, packet)
-        return self._serve(now_ms)
+        """Computing takes no time here, so the clock stands still until the head has no work left."""
+        replies = []
+        while True:
+            self._board.answer(now_ms, packet)
+            replies += self._serve(now_ms)
+            if self.wait_ms(now_ms):
+                return replies
+            packet = b""
 
     def flush(self, now_ms: int) -> None:
         self.step(b"!", now_ms)
