@@ -16,7 +16,7 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	$(BIN)/python -m tools.check_device_types
+	$(BIN)/python -m tools.targets.check_device_types
 
 bench: .venv/.tools
 	$(BIN)/python -m tools.benchmark

@@ -9,7 +9,7 @@ import time
 import machine
 from micropython import const
 
-from motewise_device.power import Battery, Clock
+from motewise_device.drivers.power import Battery, Clock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,9 +38,9 @@ class Board:
         self.boots = 0 if "id" in config else _count_boot()  # only the head's journal needs it
         self._folder = folder
         if "second_area_bytes" in config:
-            from motewise_device.heap import grow
+            from motewise_device.drivers.heap import grow
 
-            unload("motewise_device.heap")
+            unload("motewise_device.drivers.heap")
             self._anchor = grow(config["second_area_bytes"])
 
     def read_model(self, scratch: "array | None" = None) -> "Model":
@@ -62,10 +62,10 @@ class Board:
 
 def _radio(config: "dict[str, Any]", clock: Clock) -> "Any":
     if "id" in config:
-        from motewise_device.node_radio import NodeRadio
+        from motewise_device.drivers.node_radio import NodeRadio
 
         return NodeRadio(config["channel"])
-    from motewise_device.head_radio import HeadRadio
+    from motewise_device.drivers.head_radio import HeadRadio
 
     return HeadRadio(config["channel"], clock)
 

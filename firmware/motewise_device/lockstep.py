@@ -123,10 +123,10 @@ def _load(is_node: bool) -> "tuple[Model, dict[str, Any], _Host]":
 
 def run_node() -> None:
     model, config, host = _load(True)
-    from motewise_device.node_loop import Ear, NodeLoop
+    from motewise_device.programs.audio_loop import AudioFrontEnd, NodeLoop
 
-    ear = Ear(model.meta["signal"])
-    from motewise_core.node import Node
+    ear = AudioFrontEnd(model.meta["signal"])
+    from motewise_core.road.node import Node
 
     loop = NodeLoop(model, Node(model, config, unhexlify(config["entropy"])), host, host, host, ear)
     gc.threshold(-1)
@@ -136,12 +136,12 @@ def run_node() -> None:
 
 def run_head() -> None:
     model, config, host = _load(False)
-    from motewise_core.head import Head
-    from motewise_device.head_loop import pump_head
+    from motewise_core.radio.head import Head
+    from motewise_device.programs.head_loop import service_head
 
     head = Head(model, config, unhexlify(config["entropy"]), _Sink(host), 0)
     gc.threshold(-1)
     while True:
-        pump_head(head, host, host, 60_000)
+        service_head(head, host, host, 60_000)
         if host.ended:
             head.flush(host.now_ms())

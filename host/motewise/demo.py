@@ -11,13 +11,13 @@ import numpy as np
 
 from motewise.modelfile import save_model
 from motewise.recording import open_recording
+from motewise.recording.examples import Example
 from motewise.replay import replay_levels
 from motewise.replay.diagnostic import write_diagnostic
+from motewise.replay.scores import score
 from motewise.replay.to_log import write_log
 from motewise.report import Options, build_report
 from motewise.road.cluster import POLICIES, choose_methods
-from motewise.road.examples import Example
-from motewise.road.scores import score
 from motewise.road.training import fit
 from motewise.site import Site
 from motewise.spectrum import band_levels, default_signal

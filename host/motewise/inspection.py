@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from motewise._common.output import Advance, progress
 from motewise.errors import MotewiseError
 from motewise.modelfile import get_table, load_model
-from motewise.output import Advance, progress
 from motewise.recording import AUDIO_SUFFIXES, LEVELS_SUFFIX, AudioFile, LevelsFile, Recording, open_recording
 from motewise.site import Site, load_site
 from motewise_core.model import VERSION, Model

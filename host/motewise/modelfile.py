@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
-from motewise.output import whole_file
 from motewise_core.model import Model, ModelError, read_model
 
 _TYPECODES = {"int8": "b", "uint8": "B", "int16": "h", "int32": "i", "float32": "f", "float64": "d"}

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from motewise.errors import MotewiseError
 from motewise.jit import compiled
 from motewise_core.features import check_signal
-from motewise_core.fft import IntegerEngine, analyse_slice
+from motewise_core.features.fft import IntegerEngine, analyse_slice
 
 # 62.5 Hz to 7 kHz: single bins at first, then a constant ratio.
 _BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 75, 90, 108, 129, 155, 187, 224)

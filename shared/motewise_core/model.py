@@ -20,7 +20,7 @@ VERSION = 1
 _MAGIC = b"MOTE"
 _PREFIX = "<4sHI"
 _ITEM_BYTES = {"b": 1, "B": 1, "h": 2, "i": 4, "f": 4, "d": 8}
-_MOST_BYTES = 1 << 28
+_MAX_BYTES = 1 << 28
 
 
 class ModelError(ValueError):
@@ -81,7 +81,7 @@ def read_model(stream: "Any", size_bytes: int, scratch: "array | None" = None) -
     Given `scratch`, the tables that `meta["paged"]` names stay in the stream, and are read into `scratch` at each use.
     """
     prefix = stream.read(struct.calcsize(_PREFIX))
-    if prefix[:4] != _MAGIC or size_bytes > _MOST_BYTES:
+    if prefix[:4] != _MAGIC or size_bytes > _MAX_BYTES:
         raise ModelError("not a Motewise model")
     _verify(stream, size_bytes)
     _, version, header_bytes = struct.unpack(_PREFIX, prefix)

@@ -1,6 +1,6 @@
 """What one node says about one passing vehicle."""
 
-MOST_CLASSES = 8
+MAX_CLASSES = 8
 
 
 class Sighting:

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from tools.benchmark.cases import CASES, Case
 from tools.benchmark.inputs import Inputs
+from tools.benchmark.kernels import measure as measure_kernels
+from tools.benchmark.measuring import Cost, measure_code, measure_command
 from tools.benchmark.targets import Costs, command_targets, kernel_targets, print_targets
-from tools.benchmark_kernels import measure as measure_kernels
-from tools.measuring import Cost, measure_code, measure_command
 
 _KERNELS = "kernels"
 _QUICK_S, _QUICK_RUNS = 0.5, 3

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from tools.benchmark.inputs import BOARD_SPEED, Inputs
-from tools.report_speed import PANDAS
+from tools.benchmark.report import PANDAS
 
 
 class Code(NamedTuple):
@@ -51,7 +51,7 @@ MLPRegressor(hidden_layer_sizes=(24,), random_state=0).fit(scale(table.drop(colu
 """
 _FOREST = """
 from motewise.activity import read_logs
-from tools.activity_figures import forest_peer
+from tools.papers.activity_figures import forest_peer
 forest_peer(read_logs(['{0}']))
 """
 _NEIGHBOURS = """
@@ -71,7 +71,7 @@ CASES = [
         {"16 nodes": "16"},
         "init out --nodes {n}",
         Code(
-            "from motewise.site_template import create_site_file; from motewise.synth import street",
+            "from motewise.site.template import create_site_file; from motewise.synth import street",
             "create_site_file(street({n}), 'out/site.toml')",
         ),
     ),

@@ -14,11 +14,11 @@ from motewise.recording import Label, open_recording, write_labels
 from motewise.road import load_road_model
 from motewise.runtimes import cache_folder, host_arch
 from motewise.site import load_site
-from motewise.site_template import create_site_file
+from motewise.site.template import create_site_file
 from motewise.synth import Road, street, synthesise
 from motewise.virtual import VirtualCluster
-from tools.bench_road import Bench
-from tools.report_speed import make_log
+from tools.benchmark.report import make_log
+from tools.road.accuracy import Bench
 
 BOARD_SPEED = 50
 _START_S = 1_700_000_000

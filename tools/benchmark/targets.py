@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tools.measuring import Cost
+from tools.benchmark.measuring import Cost
 
 Costs = dict[tuple[str, str], Cost]  # of the commands, by case and size
 
@@ -22,7 +22,7 @@ class Target(NamedTuple):
 
 
 def kernel_targets(figures: dict[str, Any]) -> Iterator[Target]:
-    """From `tools.benchmark_kernels.measure`."""
+    """From `tools.benchmark.kernels.measure`."""
     for name, chip in ("RV32", "rv32imc"), ("Xtensa", "xtensawin"):
         counted = figures["instructions_per_frame"][chip]["total"]
         yield Target(f"Instructions per 512 samples, {name}", 240_000, 120_000, counted)

@@ -11,8 +11,8 @@ from motewise.monitor import monitor
 from motewise.recording import Recording
 from motewise.replay import replay
 from motewise.site import Site
-from motewise_core.journal import SYNC_MS
 from motewise_core.model import Model
+from motewise_core.store.journal import SYNC_MS
 from tools.chip.emulator import Emulator, powered
 
 MAX_DIFFERENT = 3

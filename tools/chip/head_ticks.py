@@ -14,8 +14,8 @@ from motewise.replay.run import replay_levels
 from motewise.road.cluster import choose_methods
 from motewise.runtimes import cross_compile
 from motewise.synth import Road, street, synthesise
-from motewise_core.head import Head
 from motewise_core.model import Model
+from motewise_core.radio.head import Head
 from tools.chip.emulator import Emulator, powered
 
 _INSTRUCTIONS_PER_US = 250  # the emulator's rate
@@ -24,7 +24,7 @@ _INSTRUCTIONS_PER_US = 250  # the emulator's rate
 _PROGRAM = """
 import gc, json, os, time
 gc.threshold(4096)
-from motewise_core.gateway import Gateway
+from motewise_core.store.gateway import Gateway
 from motewise_core.model import read_model
 
 class Store:
@@ -118,7 +118,9 @@ def record_traffic(
 def measure_ticks(emulator: Emulator, folder: Path, traffic: Traffic) -> TickCost:
     """Play `traffic` to a head on a new board in `folder`."""
     compiled = cross_compile("xtensawin")
-    files = {path.relative_to(compiled).as_posix(): path.read_bytes() for path in compiled.glob("motewise_core/*.mpy")}
+    files = {
+        path.relative_to(compiled).as_posix(): path.read_bytes() for path in compiled.glob("motewise_core/**/*.mpy")
+    }
     config = traffic.config | {"site": "street", "entropy": (bytes(8) + traffic.entropy).hex()}
     files["config"] = json.dumps(config).encode()
     files["model"] = traffic.share.to_bytes()

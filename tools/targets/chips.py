@@ -20,9 +20,9 @@ from tools.targets.mpy import machine_code
 _BASE = 0x0080_0000
 _GUARD = b"\xa5" * 64
 _RUNTIME_ENTRIES = 96
-_MOST_CONSTANTS = 256
+_MAX_CONSTANTS = 256
 _TO_NATIVE, _TO_OBJECT, _FLOOR_DIVIDE, _MODULO = 3, 4, 46, 47
-_MOST_SECONDS = 120
+_MAX_SECONDS = 120
 
 
 class ChipError(Exception):
@@ -39,7 +39,7 @@ class _Image:
         runtime = [0] * _RUNTIME_ENTRIES
         runtime[_TO_NATIVE] = runtime[_TO_OBJECT] = self.add(identity)
         runtime[_FLOOR_DIVIDE], runtime[_MODULO] = self.add(divide), self.add(modulo)
-        constants = self.add_words(*[self.add_words(*runtime)] * _MOST_CONSTANTS)  # one of them is the runtime
+        constants = self.add_words(*[self.add_words(*runtime)] * _MAX_CONSTANTS)  # one of them is the runtime
         context = self.add_words(0, 0, 0, constants)
         self.function = self.add_words(0, context)
         self.add(bytes(4096))  # emulators are slow to write to a page that holds code
@@ -102,7 +102,7 @@ def run_riscv(call: Call, count: bool = False) -> tuple[Outcome, int]:
     if count:
         chip.hook_add(unicorn.UC_HOOK_CODE, lambda *_: steps.append(None))
     try:
-        chip.emu_start(image.code, finish, timeout=_MOST_SECONDS * 1_000_000)
+        chip.emu_start(image.code, finish, timeout=_MAX_SECONDS * 1_000_000)
     except unicorn.UcError as error:
         raise ChipError(f"{call.kernel} faulted ({error}): does it use a global or call something?") from error
     chip.mem_write(image.result, struct.pack("<I", chip.reg_read(riscv_const.UC_RISCV_REG_A0)))
@@ -162,7 +162,7 @@ def run_xtensa(call: Call, count: bool = False) -> tuple[Outcome, int]:
         one_by_one = {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"} if count else {}  # renamed in QEMU 8.1
         command = ["qemu-xtensa", "-cpu", "de233_fpu", *trace, str(program)]
         done = subprocess.run(
-            command, cwd=scratch, env=os.environ | one_by_one, capture_output=True, timeout=_MOST_SECONDS
+            command, cwd=scratch, env=os.environ | one_by_one, capture_output=True, timeout=_MAX_SECONDS
         )
     if done.returncode:
         raise ChipError(f"{call.kernel} faulted ({done.stderr[-200:]!r}): does it use a global or call something?")

@@ -55,7 +55,9 @@ def all_kernels() -> tuple[Kernel, ...]:
     for name, path in device_sources().items():
         functions = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.FunctionDef)]
         for position, node in enumerate(sorted(filter(is_kernel, functions), key=lambda node: node.lineno)):
-            kernels.append(Kernel(name.removesuffix(".py").replace("/", "."), node.name, path, position))
+            kernels.append(
+                Kernel(name.removesuffix(".py").removesuffix("/__init__").replace("/", "."), node.name, path, position)
+            )
     return tuple(kernels)
 
 

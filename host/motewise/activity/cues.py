@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from motewise._common.names import quoted
 from motewise.activity.logs import Log, Names
 from motewise.errors import MotewiseError
 from motewise.jit import compiled
-from motewise.names import quoted
 
-MOST_SENSORS = 500
-MOST_CUES = 1500
+MAX_SENSORS = 500
+MAX_CUES = 1500
 PAUSE_S = 1800.0  # after so long a silence, nothing earlier counts
 
 # Traces are 1 when a cue comes, and then fade: over 2, 8 and 30 events; over five minutes, or at once when the sensor
@@ -57,10 +57,10 @@ class Vocabulary:
                 else:
                     cues |= {(sensor, states.names[states.add(level)]) for level in (_LOW, _HIGH)}
                     readings.setdefault(sensor, []).append(log.readings[(log.sensors == own) & (log.states == 0)])
-                if len(sensors.names) > MOST_SENSORS or len(cues) > MOST_CUES:
+                if len(sensors.names) > MAX_SENSORS or len(cues) > MAX_CUES:
                     raise MotewiseError(
-                        f"{log.name}: {quoted(log.sensor_names[own])} passes the limit of {MOST_SENSORS} sensors with "
-                        f"{MOST_CUES} states in all; check the sensor and value columns, or leave sensors out"
+                        f"{log.name}: {quoted(log.sensor_names[own])} passes the limit of {MAX_SENSORS} sensors with "
+                        f"{MAX_CUES} states in all; check the sensor and value columns, or leave sensors out"
                     )
         medians = [float(np.median(np.concatenate(readings.get(at, [[0.0]])))) for at in range(len(sensors.names))]
         return cls({"sensors": sensors.names, "cues": sorted(map(list, cues)), "medians": medians})

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import fold
+from motewise._common.output import spreadsheet_text, whole_file
 from motewise.activity.logs import UNKNOWN
 from motewise.jit import compiled
-from motewise.names import fold
-from motewise.output import spreadsheet_text, whole_file
 from motewise.tables import read_table
 
-MOST_CONCLUSIONS = 100_000
+MAX_CONCLUSIONS = 100_000
 _WINDOW = 12  # events in a stream's pattern
 _WITNESSES = 3
 _YES, _NO = ("yes", "y", "x", "true", "1"), ("", "no", "n", "false", "0")
@@ -132,7 +132,7 @@ class Conclusions:
             writer = csv.writer(stream)
             writer.writerow(["activity", "confirmed", "belief", "seen", "pattern"])
             for at, entry in enumerate(entries):
-                if entry.confirmed or at < MOST_CONCLUSIONS:
+                if entry.confirmed or at < MAX_CONCLUSIONS:
                     numbers = ["yes" * entry.confirmed, f"{entry.belief:.2f}", entry.seen]
                     writer.writerow([spreadsheet_text(entry.activity), *numbers, spreadsheet_text(entry.pattern)])
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import fold, quoted
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted
 from motewise.tables import Table, read_table
 from motewise.tables.numbers import MISSING, is_number
 
 UNKNOWN = "unknown"
-MOST_EVENTS = 5_000_000  # in one file
+MAX_EVENTS = 5_000_000  # in one file
 UNLABELLED = -1
 
 _TASK = re.compile(r"\.(t\d+)(?:\.(?:txt|csv|tsv))?$", re.I)
@@ -114,8 +114,8 @@ def _looks_like_log(path: Path) -> bool:
 
 
 def _from_table(table: Table, name: str, labelled: bool) -> Log:
-    if len(table) > MOST_EVENTS:
-        raise MotewiseError(f"{name} has more than the limit of {MOST_EVENTS:,} events; split it")
+    if len(table) > MAX_EVENTS:
+        raise MotewiseError(f"{name} has more than the limit of {MAX_EVENTS:,} events; split it")
     clock = table.time_columns() or [table.column("time", position=0)]
     sensor = table.column(*_SENSOR_COLUMNS, position=max(clock) + 1)
     value = table.column(*_VALUE_COLUMNS, position=sensor + 1)

@@ -11,16 +11,16 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from motewise._common.names import quoted, suggestion
+from motewise._common.textfile import read_text
 from motewise.activity.logs import Names
 from motewise.errors import MotewiseError
 from motewise.modelfile import get_table, put_table
-from motewise.names import quoted, suggestion
-from motewise.textfile import read_text
 from motewise_core.model import Model
 
-MOST_MB = 2
-MOST_TRIPLES = 20_000
-_MOST_STEPS = 400_000  # a long chain of partOf or sameAs takes cubic time
+MAX_MB = 2
+MAX_TRIPLES = 20_000
+_MAX_STEPS = 400_000  # a long chain of partOf or sameAs takes cubic time
 _MW = "urn:motewise:activity#"
 _HOME = "# ---- The home."
 _WATCHES_A_PLACE = re.compile(r"^(m|ma|t|ls)\d+$|motion|pir(?![a-z])|occupan|presence|temp|humid|lux|illumin", re.I)
@@ -84,7 +84,7 @@ def draft_turtle(sensors: list[str], activities: list[str], involved: np.ndarray
 
 
 def read_ontology(path: str | Path) -> Ontology:
-    return reason_over(read_text(Path(path), MOST_MB), str(path))
+    return reason_over(read_text(Path(path), MAX_MB), str(path))
 
 
 def reason_over(turtle: str, name: str = "the ontology") -> Ontology:
@@ -142,8 +142,8 @@ def _parse(turtle: str, name: str) -> Any:
         place = f"{name}, line {error.lines + 1}" if hasattr(error, "lines") else name
         why = getattr(error, "_why", "it ends too early, or is nested too deeply")
         raise MotewiseError(f"{place}: not valid Turtle ({why}); correct it") from None
-    if len(graph) > MOST_TRIPLES:
-        raise MotewiseError(f"{name} has more than the limit of {MOST_TRIPLES:,} statements; keep to one home")
+    if len(graph) > MAX_TRIPLES:
+        raise MotewiseError(f"{name} has more than the limit of {MAX_TRIPLES:,} statements; keep to one home")
     return graph
 
 
@@ -158,9 +158,9 @@ def _close(graph: Any, name: str) -> None:
             if triple[1] == OWL.sameAs and triple[0] == triple[2]:  # true of everything, and half of the work
                 return
             self.steps += 1
-            if self.steps > _MOST_STEPS:
+            if self.steps > _MAX_STEPS:
                 cure = "shorten its chains of partOf, subClassOf or sameAs"
-                raise MotewiseError(f"{name} takes more than the limit of {_MOST_STEPS:,} inferences; {cure}")
+                raise MotewiseError(f"{name} takes more than the limit of {_MAX_STEPS:,} inferences; {cure}")
             super().store_triple(triple)
 
     reasoner = Reasoner(graph, False, False, False)

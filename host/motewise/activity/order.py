@@ -8,7 +8,7 @@ import numpy as np
 from motewise.jit import compiled
 
 _STATES = 96
-_MOST_PHASES = 12
+_MAX_PHASES = 12
 _ROUNDS = 6
 _TEMPER = 0.8  # events are far from independent
 
@@ -22,7 +22,7 @@ class Order(NamedTuple):
 
 def learn_order(streams: Sequence[tuple[np.ndarray, np.ndarray]], cue_count: int, activity_count: int) -> Order:
     """From (cues, activities) of labelled streams. Phases start as equal parts, and EM moves them within the labels."""
-    phases = min(_MOST_PHASES, max(2, _STATES // activity_count))
+    phases = min(_MAX_PHASES, max(2, _STATES // activity_count))
     owner = np.arange(activity_count * phases) // phases
     moves, emitted = np.zeros((len(owner), len(owner))), np.zeros((cue_count, len(owner)))
     for cues, labels in streams:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motewise._common.names import quoted, suggestion
 from motewise.activity import masses as ds
 from motewise.activity.cues import (
     HANDLED,
@@ -24,7 +25,6 @@ from motewise.activity.streams import StreamEvidence
 from motewise.activity.weighing import Learnt, Stated
 from motewise.errors import MotewiseError
 from motewise.modelfile import get_table
-from motewise.names import quoted, suggestion
 from motewise.network.floating import sigmoid
 from motewise_core.model import Model
 

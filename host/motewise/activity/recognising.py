@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from motewise._common.names import fold, quoted
 from motewise.activity.cues import PAUSE_S, places_in, waits
 from motewise.activity.knowledge import Conclusions
 from motewise.activity.logs import UNKNOWN, Log, Names
 from motewise.activity.ontology import Ontology
 from motewise.activity.reasoning import Reasoner, Weighed
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted
 from motewise_core.model import Model
 
 _NAMED = 4  # sensors in an explanation
-_LEAST_CREDIT_NATS = 0.05
+_MIN_CREDIT_NATS = 0.05
 
 
 @dataclass(slots=True)
@@ -205,7 +205,7 @@ class Recogniser:
                     credit, heard = 0, 0
 
     def _explain(self, answer: Answer, credit: np.ndarray, spoke: np.ndarray) -> None:
-        strongest = np.argsort(-credit, kind="stable")[: (credit >= _LEAST_CREDIT_NATS).sum()]
+        strongest = np.argsort(-credit, kind="stable")[: (credit >= _MIN_CREDIT_NATS).sum()]
         answer.sensors, answer.silent = (
             tuple(self._reasoner.sensors.names[at] for at in strongest[chosen][:_NAMED])
             for chosen in (spoke[strongest], ~spoke[strongest])

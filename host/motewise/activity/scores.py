@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from motewise.names import fold
+from motewise._common.names import fold
 
 
 class Scores(NamedTuple):

@@ -19,7 +19,7 @@ _ORDER_FLOOR = 0.02
 _BLOCK_CELLS = 500_000
 _UNDER_WAY_EVENTS = 30.0
 _FORGET_S = 3600.0
-_MOST_DONE = 1.5
+_MAX_DONE = 1.5
 
 
 class Block(NamedTuple):
@@ -47,7 +47,7 @@ class StreamEvidence:
             chances = order.follow(cues[part], waits_s[part] > PAUSE_S)
             weights = _NETWORK_SHARE * self.network.weights(inputs) + _ORDER_SHARE * np.log(chances + _ORDER_FLOOR)
             behind = _tally(np.ascontiguousarray(softmax(weights)), cues[part] >= 0, waits_s[part], tallies)
-            yield Block(part, inputs, weights, np.minimum(behind / self._usual_events, _MOST_DONE))
+            yield Block(part, inputs, weights, np.minimum(behind / self._usual_events, _MAX_DONE))
 
 
 @compiled

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from motewise._common.names import fold
 from motewise.activity.cues import PAUSE_S, TRACES, Memory, Vocabulary, places_in, summarise
 from motewise.activity.knowledge import episode_pattern, learn_patterns, stream_patterns
 from motewise.activity.lessons import Stretch, Variations, session, visits
@@ -16,15 +17,14 @@ from motewise.activity.streams import StreamEvidence
 from motewise.activity.weighing import fit_weights
 from motewise.errors import MotewiseError
 from motewise.modelfile import put_table
-from motewise.names import fold
 from motewise.network.floating import row_losses
 from motewise_core.model import Model
 
-MOST_ACTIVITIES = 50
+MAX_ACTIVITIES = 50
 _COPIES = 8
-_FEWEST_ROWS = 30_000
-_MOST_CELLS = 60_000_000  # of the stream network's inputs, at 4 bytes each
-_MOST_SAMPLE_EVENTS = 100_000
+_MIN_ROWS = 30_000
+_MAX_CELLS = 60_000_000  # of the stream network's inputs, at 4 bytes each
+_MAX_SAMPLE_EVENTS = 100_000
 _EPISODES = 4000
 _CUE_DROPOUT = 0.3
 _AT_ONCE = 0.5
@@ -42,9 +42,9 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
     vocabulary = Vocabulary.of(logs)
     activities = Names(sorted({name for log in logs for name in _activities_heard(log)}, key=fold))
     count = len(activities.names)
-    if not 2 <= count <= MOST_ACTIVITIES:
+    if not 2 <= count <= MAX_ACTIVITIES:
         cure = "add logs of another" if count < 2 else "check the activity column, or merge some"
-        raise MotewiseError(f"{logs[0].name}: the logs name {count} activities, not 2 to {MOST_ACTIVITIES}; {cure}")
+        raise MotewiseError(f"{logs[0].name}: the logs name {count} activities, not 2 to {MAX_ACTIVITIES}; {cure}")
     sessions = [stretch for group in groups if len(stretch := session(group, vocabulary, activities))]
     if ontology is None:
         ontology = reason_over(_draft(sessions, vocabulary, activities), "the drafted ontology")
@@ -132,7 +132,7 @@ def _learn_streams(model: Model, variations: Variations, events: int, memory: Me
     """One network says which activity leads. Another says which are under way together, if two are."""
     cue_count, count = _sizes(model)
     inputs = np.empty(
-        (min(max(_COPIES * events, _FEWEST_ROWS), _MOST_CELLS // (TRACES * cue_count)), TRACES, cue_count), np.float32
+        (min(max(_COPIES * events, _MIN_ROWS), _MAX_CELLS // (TRACES * cue_count)), TRACES, cue_count), np.float32
     )
     rows = inputs.reshape(len(inputs), -1)
     labels = np.empty((len(inputs), 2), np.int32)
@@ -168,9 +168,9 @@ def _learn_episodes(model: Model, variations: Variations, rng: np.random.Generat
 
 
 def _sample(sessions: Sequence[Stretch], rng: np.random.Generator) -> list[Stretch]:
-    share = _MOST_SAMPLE_EVENTS / sum(map(len, sessions))
+    share = _MAX_SAMPLE_EVENTS / sum(map(len, sessions))
     chosen = [sessions[at] for at in rng.permutation(len(sessions))[: int(share * len(sessions)) + 1]]
-    return [stretch.take(slice(_MOST_SAMPLE_EVENTS)) for stretch in chosen]
+    return [stretch.take(slice(_MAX_SAMPLE_EVENTS)) for stretch in chosen]
 
 
 def _learn_order(model: Model, parts: Sequence[Stretch]) -> None:

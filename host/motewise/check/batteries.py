@@ -3,18 +3,18 @@
 import math
 from pathlib import Path
 
+from motewise.boards.energy import REPLY_MS, Usage, battery_days
 from motewise.check.findings import OK, WARN, Finding, board_name
-from motewise.energy import REPLY_MS, Usage, battery_days
 from motewise.errors import MotewiseError
 from motewise.site import Site
-from motewise_core import wire
+from motewise_core.radio import wire
 
 VEHICLES_PER_DAY = 15_000
 JOURNAL_DAYS = 14  # at that traffic
 _MARGIN = 1.25  # for cold, age, and the charge left when the voltage gets too low
 _DAY_MS = 86_400_000
 _EPOCH_MS = 512
-_MOST_DAYS = 3660
+_MAX_DAYS = 3660
 
 
 def battery_findings(
@@ -23,8 +23,8 @@ def battery_findings(
     """Needs no hardware. `folder` is where the site's own board profiles are."""
     from motewise.boards import load_board
 
-    if not 0 < days <= _MOST_DAYS:
-        raise MotewiseError(f"--days is {days:g}; give more than 0 and at most {_MOST_DAYS}")
+    if not 0 < days <= _MAX_DAYS:
+        raise MotewiseError(f"--days is {days:g}; give more than 0 and at most {_MAX_DAYS}")
     head_ma = load_board(site.head.board, folder).currents.listen_ma
     findings = [_finding(0, site.head.battery_mah, head_ma, days)]
     for node in site.nodes:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motewise.boards.faults import FLAT_MV, LOW_MV, describe
 from motewise.check.order import ENOUGH_PASSES, OrderEvidence
 from motewise.errors import MotewiseError
-from motewise.health import FLAT_MV, LOW_MV, describe
 from motewise.link import Link, NodeStatus
 from motewise.link.messages import dbfs
 from motewise.site import Site
-from motewise_core import telemetry, wire
+from motewise_core.radio import wire
+from motewise_core.store import telemetry
 
 OK, UNKNOWN, WARN, FAIL = "ok", "unknown", "warn", "FAIL"
 ENOUGH_SLICES = 60

@@ -20,8 +20,8 @@ from motewise.check.order import OrderEvidence, can_judge, judge_order
 from motewise.link import Clock, Levels, NodeStatus, connect
 from motewise.link.stream import JOIN_S, Stream, streaming
 from motewise.site import Site
-from motewise_core import wire
 from motewise_core.model import Model
+from motewise_core.radio import wire
 
 _KEPT_SIGHTINGS = 200
 _KEPT_SLICES = 5000

@@ -15,7 +15,7 @@ ENOUGH_PASSES = 3
 _WINDOW = 4
 _ALL_ORDERS_UP_TO = 5
 _SLOWEST_M_S, _FASTEST_M_S = 2.5, 45.0
-_SHORTEST_SPAN_M = 8.0
+_MIN_SPAN_M = 8.0
 _TOLERANCE_S = 0.15
 _TOLERANCE_SHARE = 0.03  # of the time across the window: few drivers hold their speed exactly
 
@@ -30,7 +30,7 @@ class OrderEvidence(NamedTuple):
 
 def can_judge(x_m: Mapping[int, float]) -> bool:
     """Two places fit a line whichever way round they are."""
-    return len({round(x / (_SHORTEST_SPAN_M / 2)) for x in x_m.values()}) >= 3
+    return len({round(x / (_MIN_SPAN_M / 2)) for x in x_m.values()}) >= 3
 
 
 def judge_order(x_m: Mapping[int, float], times_s: Mapping[int, Sequence[float]]) -> OrderEvidence:
@@ -39,9 +39,7 @@ def judge_order(x_m: Mapping[int, float], times_s: Mapping[int, Sequence[float]]
     places_m = [x_m[node] for node in written]
     times = {node: np.sort(np.asarray(times_s.get(node, ()), float)) for node in written}
     width = min(_WINDOW, len(written))
-    starts = [
-        at for at in range(len(written) - width + 1) if places_m[at + width - 1] - places_m[at] >= _SHORTEST_SPAN_M
-    ]
+    starts = [at for at in range(len(written) - width + 1) if places_m[at + width - 1] - places_m[at] >= _MIN_SPAN_M]
     if not starts or not can_judge(x_m):
         return OrderEvidence(None, 0, False)
 
@@ -68,7 +66,7 @@ def _rivals(written: tuple[int, ...], places_m: tuple[float, ...]) -> list[tuple
     rivals = []
     for order in _orders(written):
         claimed_m = np.array([places_m[written.index(node)] for node in order])
-        if min(np.ptp(claimed_m - places_m), np.ptp(claimed_m + places_m)) > _SHORTEST_SPAN_M:
+        if min(np.ptp(claimed_m - places_m), np.ptp(claimed_m + places_m)) > _MIN_SPAN_M:
             rivals.append(order)
     return rivals
 

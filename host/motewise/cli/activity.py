@@ -31,9 +31,9 @@ def train(
 ) -> None:
     """Learn from labelled logs. Without --ontology, one is drafted from them."""
     from motewise import activity
+    from motewise._common.output import progress, refuse_overwrite, whole_file
     from motewise.errors import MotewiseError
     from motewise.modelfile import save_model
-    from motewise.output import progress, refuse_overwrite, whole_file
 
     if draft and ontology:
         raise MotewiseError("nothing is drafted when --ontology gives one; leave out --draft or --ontology")
@@ -85,9 +85,9 @@ def recognise(
     import csv
 
     from motewise import activity
+    from motewise._common.output import progress, refuse_overwrite, spreadsheet_text
     from motewise.activity.logs import find_logs
     from motewise.modelfile import load_model
-    from motewise.output import progress, refuse_overwrite, spreadsheet_text
 
     files = find_logs(paths)
     refuse_overwrite(knowledge, model, *files)

@@ -54,10 +54,10 @@ def train(
     date_order: DateOrder = None,
 ) -> None:
     """Learn the classes, and compare HMMs alone, a network alone and both on held-out uses."""
+    from motewise._common.output import progress, refuse_overwrite
     from motewise.events import Splitting, class_files, from_class, from_labels, read_trace, train_events
     from motewise.events.trace import parse_time
     from motewise.modelfile import save_model
-    from motewise.output import progress, refuse_overwrite
 
     rule = Splitting(gap, fewest)
     test_from_s = None if test_from is None else parse_time(test_from, timezone, date_order)
@@ -125,9 +125,9 @@ def classify(
     import csv
 
     from motewise import events
+    from motewise._common.output import refuse_overwrite, spreadsheet_text
     from motewise.events.daily import check_plot_path
     from motewise.modelfile import load_model
-    from motewise.output import refuse_overwrite, spreadsheet_text
 
     if plot:
         check_plot_path(plot)

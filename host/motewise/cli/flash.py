@@ -33,9 +33,9 @@ def flash(
     yes: Annotated[bool, Option("--yes", help="Erase for --firmware without asking.")] = False,
 ) -> None:
     """Put Motewise and a model on a board. With neither --head nor --node, a flashed board keeps its part."""
+    from motewise._common.output import progress
     from motewise.flash import HEAD, build_bundle, find_port, flash_board, install_micropython, load_site_model
     from motewise.flash.bundle import Role, board_for
-    from motewise.output import progress
     from motewise.site import load_site
 
     if head and node is not None:

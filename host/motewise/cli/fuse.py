@@ -39,8 +39,8 @@ def train(
     date_order: DateOrder = None,
 ) -> None:
     """Learn one column from the others, and say which method won."""
+    from motewise._common.output import progress, refuse_overwrite
     from motewise.modelfile import save_model
-    from motewise.output import progress, refuse_overwrite
     from motewise.tables import read_table
 
     refuse_overwrite(output, table)
@@ -80,8 +80,8 @@ def apply(
     import csv
     import math
 
+    from motewise._common.output import spreadsheet_text
     from motewise.modelfile import load_model
-    from motewise.output import spreadsheet_text
     from motewise.tables import read_table
 
     loaded, rows = load_model(model, "fuse"), read_table(table, decimal=decimal, date_order=date_order)

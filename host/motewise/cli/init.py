@@ -24,9 +24,9 @@ def init(
     flow: Annotated[bool, Option("--flow", help="The nodes are pulse flow meters.")] = False,
 ) -> None:
     """Write a commented site file with a fresh cluster key."""
-    from motewise.names import listed
+    from motewise._common.names import listed
     from motewise.site import SITE_FILE, default_name, make_site
-    from motewise.site_template import create_site_file, local_timezone
+    from motewise.site.template import create_site_file, local_timezone
     from motewise.synth import street
 
     if path.is_dir() or not (path.suffix.lower() == ".toml" or path.exists()):

@@ -21,7 +21,7 @@ def label(
     default_class: Annotated[str | None, Option("--class", help="The class to write where the model has none.")] = None,
 ) -> None:
     """Draft an Audacity label track, for you to correct."""
-    from motewise.output import progress
+    from motewise._common.output import progress
     from motewise.recording import LABELS_FILE, open_recording, write_labels
     from motewise.road.cluster import load_road_model
     from motewise.road.drafting import UNKNOWN, draft_labels, draft_path

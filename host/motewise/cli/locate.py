@@ -56,7 +56,7 @@ def calibrate(
 ) -> None:
     """Learn the sensors from readings at known places, or take a physical model if there are none."""
     from motewise import locate
-    from motewise.output import refuse_overwrite
+    from motewise._common.output import refuse_overwrite
 
     refuse_overwrite(output, sensors, readings or sensors)
     listed = locate.read_sensors(sensors, decimal=decimal)
@@ -131,7 +131,7 @@ def noise(
 
 def _hear(path: Path, period_s: float | None, site: str | None) -> "Sound":
     from motewise import locate
-    from motewise.output import progress
+    from motewise._common.output import progress
 
     with progress("Measuring", 1) as advance:
         heard = locate.read_sound(path, period_s=period_s, site=site, advance=advance)
@@ -149,8 +149,8 @@ def _say(note: str) -> None:
 
 
 def _check_map(map_path: Path | None, *inputs: Path) -> None:
+    from motewise._common.output import refuse_overwrite
     from motewise.locate.drawing import check_map_path
-    from motewise.output import refuse_overwrite
 
     if map_path is not None:
         refuse_overwrite(map_path, *inputs)
@@ -162,8 +162,8 @@ def _print_sensors(field: "Field") -> None:
 
     import numpy as np
 
-    from motewise.names import quoted
-    from motewise.output import spreadsheet_text
+    from motewise._common.names import quoted
+    from motewise._common.output import spreadsheet_text
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["sensor", "gain_db", "exponent", "height_m", "scatter_db", "floor_db", "threshold_db"])
@@ -182,7 +182,7 @@ def _report(
     import math
 
     from motewise import locate
-    from motewise.output import progress
+    from motewise._common.output import progress
 
     with progress("Locating", len(readings.levels_db)) as advance:
         found = locate.find(field, readings, advance=advance, **options)

@@ -38,8 +38,8 @@ def train(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train a road model from labelled recordings."""
+    from motewise._common.output import progress, refuse_overwrite
     from motewise.modelfile import save_model
-    from motewise.output import progress, refuse_overwrite
     from motewise.recording import open_recording
 
     opened = [open_recording(path) for path in recordings]
@@ -101,12 +101,12 @@ def replay(
     """Run a cluster over a recording: counts, radio use and battery life."""
     import json
 
-    from motewise.output import progress, refuse_overwrite
+    from motewise._common.output import progress, refuse_overwrite
     from motewise.recording import open_recording
     from motewise.replay import replay as run
+    from motewise.replay.scores import score
     from motewise.road import load_road_model
     from motewise.road.describe import describe_replay
-    from motewise.road.scores import score
 
     loaded = load_road_model(model)
     opened = open_recording(recording, loaded.meta["classes"])

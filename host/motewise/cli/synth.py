@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from motewise._common.names import listed
 from motewise.errors import MotewiseError
-from motewise.names import listed
 
 
 def register(app: typer.Typer) -> None:
@@ -41,7 +41,7 @@ def synth(
     replace: Annotated[bool, Option("--replace", help="Replace an earlier synthetic recording.")] = False,
 ) -> None:
     """Make a labelled recording of a simulated road."""
-    from motewise.output import progress
+    from motewise._common.output import progress
     from motewise.site import load_site
     from motewise.synth import Road, street, synthesise
 

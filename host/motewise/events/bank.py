@@ -8,8 +8,8 @@ from motewise.events.baum_welch import Hmm, baum_welch, even_start
 from motewise.hmm import Q8, quantise_arcs
 from motewise.jit import compiled
 from motewise.modelfile import get_table, put_table
-from motewise_core.bank import MOST_SYMBOLS, bank_finish, bank_start, symbol_costs
 from motewise_core.decoder import viterbi_step
+from motewise_core.flow.bank import MAX_SYMBOLS, bank_finish, bank_start, symbol_costs
 from motewise_core.model import Model
 from motewise_core.viper import ptr16, ptr32
 
@@ -35,7 +35,7 @@ def train_bank(symbols: np.ndarray, bounds: np.ndarray, labels: np.ndarray, stat
 
 
 def store_bank(bank: Sequence[Hmm], model: Model, prefix: str) -> None:
-    """Add the tables for `motewise_core.bank.Bank(model, prefix)`."""
+    """Add the tables for `motewise_core.flow.bank.Bank(model, prefix)`."""
     states = len(bank[0].transitions)
     joined = np.zeros((len(bank) * states, len(bank) * states))
     for at, hmm in zip(range(0, len(joined), states), bank, strict=True):
@@ -49,8 +49,8 @@ def bank_costs(model: Model, prefix: str, symbols: np.ndarray, bounds: np.ndarra
     """int32 [sequence, class]: minus the log-likelihood of the best path, in 1/256 nat, as a board computes it."""
     table, lengths = get_table(model, prefix + "costs"), np.diff(bounds)
     alphabet, classes, states = table.shape
-    if len(lengths) and not (lengths.min() > 0 and lengths.max() <= MOST_SYMBOLS):
-        raise ValueError(f"a sequence must have 1 to {MOST_SYMBOLS} symbols")
+    if len(lengths) and not (lengths.min() > 0 and lengths.max() <= MAX_SYMBOLS):
+        raise ValueError(f"a sequence must have 1 to {MAX_SYMBOLS} symbols")
     if len(symbols) and not (symbols.min() >= 0 and symbols.max() < alphabet):
         raise ValueError(f"symbols must be from 0 to {alphabet - 1}")
     return _decode(table.ravel(), get_table(model, prefix + "arcs"), classes, states, symbols, bounds)

@@ -8,7 +8,7 @@ import numpy as np
 from motewise.events.features import describe, recognise, scale_flows
 from motewise.events.splitting import SLOWEST_STEP_S, Splitting, checked_leak_s, find_uses_and_leaks
 from motewise.events.trace import Trace
-from motewise_core.flow import LEAK_MARGIN, MOST_STEPS, TOP_FLOW
+from motewise_core.flow.recogniser import LEAK_MARGIN, MAX_STEPS, TOP_FLOW
 from motewise_core.model import Model
 
 LEAK = "leak"
@@ -42,7 +42,7 @@ def classify(model: Model, trace: Trace, *, leak_s: float | None = None) -> Clas
     names: list[str] = []
     confidences: list[float] = []
     usual = 0
-    for flows_ml_s, bounds in uses.step_blocks(step_s, MOST_STEPS):
+    for flows_ml_s, bounds in uses.step_blocks(step_s, MAX_STEPS):
         best, percents = recognise(model, describe(scale_flows(flows_ml_s, top_ml_s), bounds))
         names += [classes[index] for index in best.tolist()]
         confidences += (percents / 100).tolist()

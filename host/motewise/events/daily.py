@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
 from motewise.events.classifying import LEAK, Event
 from motewise.events.trace import Trace
-from motewise.output import whole_file
 
-MOST_DAYS = 3660
+MAX_DAYS = 3660
 _SUFFIXES = (".png", ".svg", ".pdf")
 _DAY_S = 86_400
 
@@ -26,8 +26,8 @@ class Daily(NamedTuple):
 def daily_use(trace: Trace, events: Sequence[Event], timezone: str = "UTC") -> Daily:
     """An event that crosses midnight is shared between its days."""
     first_s, last_s = trace.times_s[0], trace.times_s[-1]
-    if last_s - first_s > MOST_DAYS * _DAY_S:
-        raise MotewiseError(f"{trace.name} spans more than {MOST_DAYS} days; plot a part of it")
+    if last_s - first_s > MAX_DAYS * _DAY_S:
+        raise MotewiseError(f"{trace.name} spans more than {MAX_DAYS} days; plot a part of it")
     days: list[datetime.date] | list[int]
     if trace.is_dated:
         zone = ZoneInfo(timezone)

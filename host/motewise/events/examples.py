@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import quoted
 from motewise.errors import MotewiseError
 from motewise.events.splitting import SLOWEST_STEP_S, Splitting, Uses, find_uses
 from motewise.events.trace import Trace
-from motewise.names import quoted
 from motewise.tables import Table, read_table
 
 _WORDS = re.compile(r"([\s_.-]+)")

@@ -7,11 +7,11 @@ import numpy as np
 from motewise.events.bank import bank_costs
 from motewise.jit import compiled
 from motewise.network import run_quantised
-from motewise_core.flow import (
+from motewise_core.flow.recogniser import (
     BANK,
     END,
     FEATURES,
-    MOST_FLOW,
+    MAX_FLOW,
     NETWORK,
     TALLY_WORDS,
     TOP_FLOW,
@@ -31,11 +31,11 @@ class Described(NamedTuple):
 
 
 def scale_flows(flows_ml_s: np.ndarray, top_ml_s: float) -> np.ndarray:
-    return np.clip(np.rint(flows_ml_s * (TOP_FLOW / top_ml_s)), 0, MOST_FLOW).astype(np.int16)
+    return np.clip(np.rint(flows_ml_s * (TOP_FLOW / top_ml_s)), 0, MAX_FLOW).astype(np.int16)
 
 
 def describe(flows: np.ndarray, bounds: np.ndarray) -> Described:
-    """`flows` are on the model's scale. Each use has 1 to MOST_STEPS of them."""
+    """`flows` are on the model's scale. Each use has 1 to MAX_STEPS of them."""
     tallies, symbols = _describe(flows, bounds)
     return Described(tallies, symbols, bounds + np.arange(len(bounds)))
 

@@ -4,31 +4,31 @@ import math
 from typing import Any
 
 from motewise.errors import MotewiseError
-from motewise_core.flow import TOP_FLOW
+from motewise_core.flow.recogniser import TOP_FLOW
 from motewise_core.model import Model
 
-_FEWEST_PULSES = 8  # in a step, at the strongest class's flow
-_MOST_PULSES_PER_LITRE = 20_000  # a pulse is kept in whole microlitres, so this is within 1%
-_MOST_STEP_ML = 500_000  # keeps a step's microlitres within 2^30
+_MIN_PULSES = 8  # in a step, at the strongest class's flow
+_MAX_PULSES_PER_LITRE = 20_000  # a pulse is kept in whole microlitres, so this is within 1%
+_MAX_STEP_ML = 500_000  # keeps a step's microlitres within 2^30
 
 
 def flow_config(node_id: int, key: bytes, pulses_per_litre: float, model: Model) -> dict[str, Any]:
-    """The `config` of `motewise_core.flow_node.FlowNode`."""
+    """The `config` of `motewise_core.flow.node.FlowNode`."""
     rules = model.meta["events"]
     step_s, pulse_ml = rules["step_ms"] / 1000, 1000 / pulses_per_litre
     top_pulses = rules["top_ml_s"] * step_s / pulse_ml
-    if top_pulses < _FEWEST_PULSES:
+    if top_pulses < _MIN_PULSES:
         raise MotewiseError(
             f"node {node_id}: {pulses_per_litre:g} pulses_per_litre is too coarse for the model's {step_s:g} s steps; "
-            f"use a meter with {math.ceil(pulses_per_litre * _FEWEST_PULSES / top_pulses)} or more, "
+            f"use a meter with {math.ceil(pulses_per_litre * _MIN_PULSES / top_pulses)} or more, "
             "or train on readings that are further apart"
         )
-    if pulses_per_litre > _MOST_PULSES_PER_LITRE:
-        raise MotewiseError(f"node {node_id}: pulses_per_litre is over the limit of {_MOST_PULSES_PER_LITRE}; check it")
+    if pulses_per_litre > _MAX_PULSES_PER_LITRE:
+        raise MotewiseError(f"node {node_id}: pulses_per_litre is over the limit of {_MAX_PULSES_PER_LITRE}; check it")
     return {
         "id": node_id,
         "key": key.hex(),
         "pulse_ul": round(1000 * pulse_ml),
         "pulse_flow_q8": round(256 * TOP_FLOW / top_pulses),
-        "most_pulses": math.ceil(min(rules["most_ml_s"] * step_s, _MOST_STEP_ML) / pulse_ml),
+        "most_pulses": math.ceil(min(rules["most_ml_s"] * step_s, _MAX_STEP_ML) / pulse_ml),
     }

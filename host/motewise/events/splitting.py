@@ -10,12 +10,12 @@ import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.events.trace import Trace
-from motewise_core.flow import REST_MS
+from motewise_core.flow.recogniser import REST_MS
 
 SLOWEST_STEP_S = 30.0  # readings further apart show leaks, but not uses
-MOST_LEAK_S = 86_400.0
-_LEAST_LEAK_S = 300.0
-_MOST_GAP_S = 120
+MAX_LEAK_S = 86_400.0
+_MIN_LEAK_S = 300.0
+_MAX_GAP_S = 120
 _SILENT_S = 900.0  # a logger with nothing to say still writes this often
 _LEAK_READINGS = 96  # so that a busy hour on a slow meter is no leak
 
@@ -83,8 +83,8 @@ class Splitting:
     fewest: int = 3
 
     def __post_init__(self) -> None:
-        if not 0 < self.gap_s <= _MOST_GAP_S:
-            raise MotewiseError(f"--gap is {self.gap_s:g}; give more than 0 and at most {_MOST_GAP_S} seconds")
+        if not 0 < self.gap_s <= _MAX_GAP_S:
+            raise MotewiseError(f"--gap is {self.gap_s:g}; give more than 0 and at most {_MAX_GAP_S} seconds")
         if not 1 <= self.fewest <= 1000:
             raise MotewiseError(f"--fewest is {self.fewest}; give 1 to 1000 readings")
 
@@ -131,7 +131,7 @@ def _unstopped(trace: Trace, gap_s: float, leak_s: float) -> list[tuple[int, int
     wet = np.flatnonzero(trace.flows_ml_s > 0)
     apart_s = np.diff(trace.times_s[wet])
     rest_s = max(REST_MS / 1000, gap_s, 1.5 * trace.step_s)
-    leak_s = max(leak_s, min(_LEAK_READINGS * trace.step_s, MOST_LEAK_S))
+    leak_s = max(leak_s, min(_LEAK_READINGS * trace.step_s, MAX_LEAK_S))
     close = apart_s <= rest_s
     # Between uses, many loggers write only now and then. If those lone readings are not zero, water is flowing.
     unbroken = (np.diff(wet) == 1) & (apart_s <= _SILENT_S)
@@ -161,6 +161,6 @@ def _floors(times_s: np.ndarray, flows_ml_s: np.ndarray, spans_s: np.ndarray, wi
 
 
 def checked_leak_s(leak_s: float) -> float:
-    if not _LEAST_LEAK_S <= leak_s <= MOST_LEAK_S:
-        raise MotewiseError(f"--leak-minutes is {leak_s / 60:g}; give {_LEAST_LEAK_S / 60:g} to {MOST_LEAK_S / 60:g}")
+    if not _MIN_LEAK_S <= leak_s <= MAX_LEAK_S:
+        raise MotewiseError(f"--leak-minutes is {leak_s / 60:g}; give {_MIN_LEAK_S / 60:g} to {MAX_LEAK_S / 60:g}")
     return leak_s

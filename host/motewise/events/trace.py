@@ -9,16 +9,16 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from motewise._common.names import quoted
 from motewise.errors import MotewiseError
 from motewise.events.units import CHOICES, Unit, find_unit
-from motewise.names import quoted
 from motewise.tables import Table, read_table
 from motewise.tables.numbers import CellError
 from motewise.tables.times import parse_stamps
 
-MOST_ML_S = 5000.0  # 300 L/min, several times what a house's pipe carries
+MAX_ML_S = 5000.0  # 300 L/min, several times what a house's pipe carries
 _DATED_S = (6e8, 4.2e9)  # 1989 to 2103
-_MOST_SPAN_S = 4e9
+_MAX_SPAN_S = 4e9
 _DAY_S = 86_400
 _HOLD_STEPS = 2.5  # a logger that misses a beat has not seen the water stop
 _FLOW_WORDS = re.compile(r"flow|rate|discharge|durchfluss|d[eé]bit|caudal|portata", re.I)
@@ -76,7 +76,7 @@ class Trace:
 
 
 def make_trace(
-    times_s: np.ndarray, flows_ml_s: np.ndarray, name: str = "the trace", most_ml_s: float = MOST_ML_S
+    times_s: np.ndarray, flows_ml_s: np.ndarray, name: str = "the trace", most_ml_s: float = MAX_ML_S
 ) -> Trace:
     """Sort the readings, reject the impossible ones, and average those that share a time."""
     times_s, flows_ml_s = np.asarray(times_s, float), np.asarray(flows_ml_s, float)
@@ -90,7 +90,7 @@ def read_trace(
     *,
     column: str | None = None,
     unit: str | None = None,
-    most_ml_s: float = MOST_ML_S,
+    most_ml_s: float = MAX_ML_S,
     timezone: str = "UTC",
     decimal: str | None = None,
     date_order: str | None = None,
@@ -209,6 +209,6 @@ def _clean(name: str, times_s: np.ndarray, flows_ml_s: np.ndarray, most_ml_s: fl
     if (np.diff(times_s) <= 0).any():
         times_s, first, which = np.unique(times_s, return_index=True, return_inverse=True)
         rows, flows_ml_s = rows[first], np.bincount(which, flows_ml_s) / np.bincount(which)
-    if times_s[-1] - times_s[0] > _MOST_SPAN_S:
+    if times_s[-1] - times_s[0] > _MAX_SPAN_S:
         raise MotewiseError(f"{name} spans more than a century; write its times in seconds or as dates")
     return Trace(name, times_s, flows_ml_s, rejected, rows, int(good.sum()) - len(rows), table)

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motewise._common.names import fold, quoted, suggestion
+from motewise._common.output import Advance
+from motewise._common.parallel import one_blas_thread
 from motewise.errors import MotewiseError
 from motewise.events.bank import pick, store_bank, train_bank
 from motewise.events.baum_welch import Hmm
@@ -14,29 +17,26 @@ from motewise.events.classifying import LEAK
 from motewise.events.examples import Examples
 from motewise.events.features import Described, describe, network_inputs, recognise, scale_flows
 from motewise.events.scores import Confusion
-from motewise.events.splitting import MOST_LEAK_S, checked_leak_s
-from motewise.events.trace import MOST_ML_S
-from motewise.names import fold, quoted, suggestion
+from motewise.events.splitting import MAX_LEAK_S, checked_leak_s
+from motewise.events.trace import MAX_ML_S
 from motewise.network import quantise, train_network
-from motewise.output import Advance
-from motewise.parallel import one_blas_thread
-from motewise_core.flow import BANK, END, FEATURES, LEVELS, MOST_STEPS, NETWORK
+from motewise_core.flow.recogniser import BANK, END, FEATURES, LEVELS, MAX_STEPS, NETWORK
 from motewise_core.model import Model
 
 HMM_ALONE = "hmm"
 # What the network is told, and whether its hidden units are the paper's sigmoids.
 _DESIGNS = {"network": (slice(FEATURES), True), "pair": (slice(FEATURES, None), True), "full": (slice(None), False)}
 METHODS = tuple(_DESIGNS)
-MOST_CLASSES = 16
-MOST_STATES = 8
-_MOST_NAME = 40
-_FEWEST_USES = 3
+MAX_CLASSES = 16
+MAX_STATES = 8
+_MAX_NAME = 40
+_MIN_USES = 3
 _HELD_SHARE = 0.2  # as in the paper
 _USUAL_LEAK_S = 3600.0
-_SHORTEST_STEP_S = 0.1
+_MIN_STEP_S = 0.1
 _BLUR_LEVELS = 0.7
 _COPIES = 7
-_MOST_COPIED_STEPS = 4_000_000
+_MAX_COPIED_STEPS = 4_000_000
 _BATCH = 256
 _UPDATES = 1500
 
@@ -76,7 +76,7 @@ def train_events(
     test_from_s: float | None = None,
     compare: bool = True,
     leak_s: float | None = None,
-    most_ml_s: float = MOST_ML_S,
+    most_ml_s: float = MAX_ML_S,
     seed: int = 0,
     advance: Advance = lambda share: None,
 ) -> Trained:
@@ -87,14 +87,14 @@ def train_events(
     """
     if method not in METHODS:
         raise MotewiseError(f"unknown method {quoted(method)}; {suggestion(method, METHODS)}")
-    if not 1 <= states <= MOST_STATES:
-        raise MotewiseError(f"--states is {states}; give 1 to {MOST_STATES}")
+    if not 1 <= states <= MAX_STATES:
+        raise MotewiseError(f"--states is {states}; give 1 to {MAX_STATES}")
     if seed < 0:
         raise MotewiseError(f"--seed is {seed}; give 0 or more")
     classes, labels = _number_classes([name for each in examples for name in each.names])
     own_steps_s = [each.uses.trace.step_s for each in examples]
-    step_s = max(float(f"{max(own_steps_s):.2g}"), _SHORTEST_STEP_S)
-    pieces = [piece for each in examples for piece in each.uses.step_blocks(step_s, MOST_STEPS)]
+    step_s = max(float(f"{max(own_steps_s):.2g}"), _MIN_STEP_S)
+    pieces = [piece for each in examples for piece in each.uses.step_blocks(step_s, MAX_STEPS)]
     bounds = np.append(0, np.cumsum(np.concatenate([np.diff(piece[1]) for piece in pieces])))
     starts_s = np.concatenate([each.uses.start_s for each in examples])
     lessons = _Lessons(np.concatenate([piece[0] for piece in pieces]), bounds, labels, starts_s)
@@ -102,9 +102,9 @@ def train_events(
     learnt = np.ones(len(labels), bool) if test_from_s is None else starts_s < test_from_s
     counts = dict(zip(classes, np.bincount(labels[learnt], minlength=len(classes)).tolist(), strict=True))
     for name, count in counts.items():
-        if count < _FEWEST_USES:
+        if count < _MIN_USES:
             when = "" if test_from_s is None else " before --test-from"
-            raise MotewiseError(f"class {quoted(name)} has {count} uses{when}; give at least {_FEWEST_USES}")
+            raise MotewiseError(f"class {quoted(name)} has {count} uses{when}; give at least {_MIN_USES}")
     if test_from_s is not None and learnt.all():
         raise MotewiseError("no use starts after --test-from; give an earlier time")
     held = lessons.lateness() >= 1 - _HELD_SHARE if test_from_s is None else ~learnt
@@ -141,11 +141,11 @@ def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:
     classes = list(spelt.values())
     if len(classes) < 2:
         raise MotewiseError("there is only one class; give a file for each of two or more, or a trace with --labels")
-    if len(classes) > MOST_CLASSES:
-        raise MotewiseError(f"there are {len(classes)} classes, and the limit is {MOST_CLASSES}; merge some")
+    if len(classes) > MAX_CLASSES:
+        raise MotewiseError(f"there are {len(classes)} classes, and the limit is {MAX_CLASSES}; merge some")
     for name in classes:
-        if not (0 < len(name) <= _MOST_NAME and name.isprintable()):
-            raise MotewiseError(f"class {quoted(name)}: give it a name of 1 to {_MOST_NAME} printable characters")
+        if not (0 < len(name) <= _MAX_NAME and name.isprintable()):
+            raise MotewiseError(f"class {quoted(name)}: give it a name of 1 to {_MAX_NAME} printable characters")
     numbers = {name: classes.index(spelling) for name, spelling in spellings.items()}
     return classes, np.array([numbers[name] for name in names])
 
@@ -153,7 +153,7 @@ def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:
 def _leak_s(classes: list[str], labels: np.ndarray, lasted_s: np.ndarray) -> float:
     """Watering the garden for two hours is no leak, if it is one of the classes."""
     long_s = [np.percentile(lasted_s[labels == at], 98) for at, name in enumerate(classes) if fold(name) != LEAK]
-    return min(max(_USUAL_LEAK_S, 1.5 * float(max(long_s))), MOST_LEAK_S)
+    return min(max(_USUAL_LEAK_S, 1.5 * float(max(long_s))), MAX_LEAK_S)
 
 
 def _fit(
@@ -172,7 +172,7 @@ def _fit(
         store_bank(bank, models[method], BANK)
 
     rng = np.random.default_rng(seed)
-    copies = min(_COPIES, _MOST_COPIED_STEPS // len(step_labels))
+    copies = min(_COPIES, _MAX_COPIED_STEPS // len(step_labels))
     versions = [described, *(_varied(lessons, top_ml_s, rng) for _ in range(copies))]
     inputs = np.concatenate([network_inputs(models[methods[0]], version)[0] for version in versions])
     # Rare classes count for somewhat more, and so do late uses: fixtures and habits drift.
@@ -210,7 +210,7 @@ def _varied(lessons: _Lessons, top_ml_s: float, rng: np.random.Generator) -> Des
     """Each use a little stronger or weaker, and longer or shorter between its first and last three steps."""
     lengths = np.diff(lessons.bounds)
     middles = lengths - 6
-    stretched = np.clip(middles * np.exp(0.25 * rng.standard_normal(len(lengths))), 1, MOST_STEPS - 6).astype(np.int64)
+    stretched = np.clip(middles * np.exp(0.25 * rng.standard_normal(len(lengths))), 1, MAX_STEPS - 6).astype(np.int64)
     extra = np.where(middles > 2, stretched - middles, 0)
     bounds = np.append(0, np.cumsum(lengths + extra))
     use = np.repeat(np.arange(len(lengths)), lengths + extra)

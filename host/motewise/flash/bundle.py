@@ -18,9 +18,9 @@ from motewise.flash.program import Program, compile_program
 from motewise.modelfile import load_model
 from motewise.road.cluster import choose_methods, head_config, load_road_model, node_config
 from motewise.site import Node, Site
-from motewise_core.fusion import FUSERS
+from motewise_core.features.timing import slice_samples
 from motewise_core.model import Model, read_model
-from motewise_core.timing import slice_samples
+from motewise_core.zone.fusion import FUSERS
 
 HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
@@ -46,7 +46,7 @@ def _flow_settings(site: Site, node: Node, board: Board, model: Model) -> dict[s
 
 def _microphone_objects(share: bytes, settings: dict[str, Any]) -> list[object]:
     from motewise_core.features import front_end
-    from motewise_core.node import Node as MicrophoneNode
+    from motewise_core.road.node import Node as MicrophoneNode
 
     words = array("i", range(settings["slice_samples"]))
     model = read_model(io.BytesIO(share), len(share), words)
@@ -54,13 +54,13 @@ def _microphone_objects(share: bytes, settings: dict[str, Any]) -> list[object]:
 
 
 def _flow_objects(share: bytes, settings: dict[str, Any]) -> list[object]:
-    from motewise_core.flow_node import FlowNode
+    from motewise_core.flow.node import FlowNode
 
     return [FlowNode(read_model(io.BytesIO(share), len(share)), settings, bytes(16), 0)]
 
 
 def _head_objects(share: bytes, settings: dict[str, Any]) -> list[object]:
-    from motewise_core.gateway import Gateway
+    from motewise_core.store.gateway import Gateway
 
     store: Any = SimpleNamespace(span=lambda: (0, 0), size=lambda segment: 0)
     gateway = Gateway(read_model(io.BytesIO(share), len(share)), settings, store, None, bytes(24), 0, False, 0)
@@ -76,8 +76,8 @@ class Sensor:
 
 
 SENSORS = {
-    "microphone": Sensor("motewise_device.node_program", "road", _microphone_settings, _microphone_objects),
-    "flow": Sensor("motewise_device.flow_program", "events", _flow_settings, _flow_objects),
+    "microphone": Sensor("motewise_device.programs.road_node", "road", _microphone_settings, _microphone_objects),
+    "flow": Sensor("motewise_device.programs.flow_node", "events", _flow_settings, _flow_objects),
 }
 
 
@@ -103,7 +103,7 @@ def board_settings(site: Site, model: Model, role: Role, board: Board) -> dict[s
         pins = board.pins_for("head")
         if site.head.ds3231 and not {"sda", "scl"} <= pins.keys():
             raise MotewiseError(f"board {board.name}: add sda and scl under [pins] for the DS3231")
-        own = {"program": "motewise_device.head_program", "pins": pins, "ds3231": site.head.ds3231}
+        own = {"program": "motewise_device.programs.head", "pins": pins, "ds3231": site.head.ds3231}
         return common | own | head_config(site, site.key_bytes(), choose_methods(model, site))
     node = site.node(role)
     sensor = SENSORS.get(node.sensor)
@@ -142,9 +142,9 @@ def _program(settings: dict[str, Any], arch: str) -> Program:
 
 
 def _demand(program: Program, objects: list[object], role: Role) -> Demand:
-    radios = ["motewise_device.node_radio", "motewise_device.head_radio"]
+    radios = ["motewise_device.drivers.node_radio", "motewise_device.drivers.head_radio"]
     ring_bytes = program.constant(radios.pop(role == HEAD), "_RING_BYTES")
-    dma_blocks = program.constant("motewise_device.microphone", "BLOCKS")
+    dma_blocks = program.constant("motewise_device.drivers.microphone", "BLOCKS")
     return demand_of(*program.in_memory(reachable(objects), *radios), objects, ring_bytes + _FRAME_BYTES, dma_blocks)
 
 

@@ -16,7 +16,7 @@ _IMAGE_MAGIC = 0xE9
 _CHIP_IDS = {0: "esp32", 2: "esp32s2", 5: "esp32c3", 9: "esp32s3", 13: "esp32c6"}
 _PARTITION_TABLE_AT, _PARTITION_MAGIC = 0x8000, b"\xaa\x50"
 _APPLICATION_AT = 0x10000
-_MOST_BYTES = 16 << 20
+_MAX_BYTES = 16 << 20
 _RETURN_S = 10
 
 
@@ -24,7 +24,7 @@ def check_image(image: Path, chip: Chip) -> None:
     """Refuse, before anything is erased, a file that would not boot."""
     if not image.is_file():
         raise MotewiseError(f"{image}: no such image; download the .bin for {chip.name} from micropython.org/download")
-    content = image.read_bytes() if image.stat().st_size <= _MOST_BYTES else b""
+    content = image.read_bytes() if image.stat().st_size <= _MAX_BYTES else b""
     cure = f"download the plain .bin for {chip.name}, not the .app-bin, .uf2 or .elf"
     if len(content) < 24 or content[0] != _IMAGE_MAGIC:
         raise MotewiseError(f"{image} is not an ESP32 image; {cure}")

@@ -9,7 +9,7 @@ from motewise.flash.linker import LinkedModule, link
 from motewise.flash.mpy import Compiled, read_mpy
 from motewise.runtimes import cross_compile, device_sources
 
-_START_UP_ONLY = {"motewise_core.selftest", "motewise_device.heap"}  # the firmware unloads these
+_START_UP_ONLY = {"motewise_core.selftest", "motewise_device.drivers.heap"}  # the firmware unloads these
 
 
 @dataclass(frozen=True)

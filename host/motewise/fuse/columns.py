@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from motewise._common.names import fold, quoted
 from motewise.errors import MotewiseError
-from motewise.fuse.fusing import MOST_SENSORS, Fused, Trained, apply_readings, train_readings
-from motewise.names import fold, quoted
+from motewise.fuse.fusing import MAX_SENSORS, Fused, Trained, apply_readings, train_readings
 from motewise.tables import Table
 from motewise.tables.numbers import MISSING
 from motewise_core.model import Model
@@ -17,7 +17,7 @@ from motewise_core.model import Model
 # How a column is read: {"name", "as": "number" | "clock" | "choice"}, a clock's "period_s" and a choice's "levels".
 Source = dict[str, Any]
 
-_MOST_LEVELS = 12  # of a text input; whole numbers with no more values than this are classes
+_MAX_LEVELS = 12  # of a text input; whole numbers with no more values than this are classes
 _TIME_WORDS = {"date", "time", "datetime", "timestamp", "epoch", "ts", "t", "utc", "unix", "elapsed", "uptime"}
 _TIME_UNITS = {"year", "month", "week", "weekday", "day", "doy", "hour", "minute", "second", "millis", "ms"}
 _COUNTERS = {"id", "index", "row", "no", "sample", "unnamed", "column"}
@@ -55,8 +55,8 @@ def train_table(
         else:
             sources.append(source)
             columns += _read(table, source)
-        if len(columns) > MOST_SENSORS:
-            raise MotewiseError(f"{table.path} has over {MOST_SENSORS} inputs; choose some with --input or --ignore")
+        if len(columns) > MAX_SENSORS:
+            raise MotewiseError(f"{table.path} has over {MAX_SENSORS} inputs; choose some with --input or --ignore")
     if not sources:
         raise MotewiseError(f"{table.path} has no column of readings beside the target; name some with --input")
     order = _time_order(table)
@@ -87,7 +87,7 @@ def _targets(table: Table, column: int, kind: str) -> np.ndarray:
     numbers = table.numbers(column)
     values, codes = np.unique(numbers, return_inverse=True)
     seen = values[~np.isnan(values)]
-    if kind == "class" or (kind == "auto" and len(seen) <= _MOST_LEVELS and (seen % 1 == 0).all()):
+    if kind == "class" or (kind == "auto" and len(seen) <= _MAX_LEVELS and (seen % 1 == 0).all()):
         return np.array(["" if np.isnan(value) else f"{value + 0:.15g}" for value in values], object)[codes]
     return numbers
 
@@ -110,7 +110,7 @@ def _source(table: Table, index: int, asked: bool) -> Source | str:
         return "date or time"
     if kind == "text":
         levels = sorted({fold(cell) for cell in _choices(table, index)} - {""})
-        if len(levels) > _MOST_LEVELS:
+        if len(levels) > _MAX_LEVELS:
             return "free text"
         return {"name": name, "as": "choice", "levels": levels} if len(levels) > 1 else "constant"
     source: Source = {"name": name, "as": "number"}

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from motewise._common.output import Advance
 from motewise.network import FloatNetwork, Search, train_network
 from motewise.network.floating import Activation, parameter_count
-from motewise.output import Advance
 
 METHODS = ("linear", "bp", "fs-bp")
 FOLDS = 3

@@ -5,23 +5,23 @@ from typing import get_args
 
 import numpy as np
 
+from motewise._common.names import quoted, suggestion
+from motewise._common.output import Advance
+from motewise._common.parallel import one_blas_thread
 from motewise.errors import MotewiseError
 from motewise.fuse.cleaning import Cleaner, learn_cleaner
 from motewise.fuse.fitting import METHODS, Problem, choose, fit_averaged, summed_outputs
 from motewise.modelfile import get_table, put_table
-from motewise.names import quoted, suggestion
 from motewise.network import FloatNetwork, quantise, run_quantised
 from motewise.network.floating import Activation
-from motewise.output import Advance
-from motewise.parallel import one_blas_thread
 from motewise_core.model import Model
 
 KIND = "fuse"
-FEWEST_ROWS = 12
-MOST_SENSORS = 256
-MOST_CLASSES = 64
-MOST_HIDDEN = 256
-_MOST_FITTED_ROWS = 60_000
+MIN_ROWS = 12
+MAX_SENSORS = 256
+MAX_CLASSES = 64
+MAX_HIDDEN = 256
+_MAX_FITTED_ROWS = 60_000
 _TARGET_SPREAD = 16  # numbers are fitted with this standard deviation, so that q8 resolves 1/4096 of it
 _HEADROOM = 1.0
 
@@ -72,15 +72,15 @@ def train_readings(
     readings = np.asarray(readings, np.float64)
     numeric = targets.dtype.kind in "fiu"
     labelled = (np.isfinite(targets) if numeric else targets != "") & np.isfinite(readings).any(axis=1)
-    if labelled.sum() < FEWEST_ROWS:
-        raise MotewiseError(f"only {labelled.sum()} rows have a target and a reading; give at least {FEWEST_ROWS}")
-    if readings.shape[1] > MOST_SENSORS or not np.isfinite(readings[labelled]).any(axis=0).all():
-        raise MotewiseError(f"give at most {MOST_SENSORS} inputs, each with a reading in some row that has a target")
+    if labelled.sum() < MIN_ROWS:
+        raise MotewiseError(f"only {labelled.sum()} rows have a target and a reading; give at least {MIN_ROWS}")
+    if readings.shape[1] > MAX_SENSORS or not np.isfinite(readings[labelled]).any(axis=0).all():
+        raise MotewiseError(f"give at most {MAX_SENSORS} inputs, each with a reading in some row that has a target")
     names, wanted = np.unique(targets[labelled], return_inverse=True)
     if len(names) == 1:
         raise MotewiseError(f"the target is always {quoted(str(names[0]))}; add rows in which it differs")
-    if not numeric and len(names) > MOST_CLASSES:
-        raise MotewiseError(f"the target has {len(names)} classes; merge them into at most {MOST_CLASSES}")
+    if not numeric and len(names) > MAX_CLASSES:
+        raise MotewiseError(f"the target has {len(names)} classes; merge them into at most {MAX_CLASSES}")
 
     meta: dict[str, object] = {"classes": [] if numeric else [str(name) for name in names]}
     if numeric:
@@ -114,15 +114,15 @@ def _check_settings(method: str, hidden: int, activation: str, seed: int) -> Non
     ):
         if given not in known:
             raise MotewiseError(f"there is no {what} {quoted(given)}; {suggestion(given, known)}")
-    if not 1 <= hidden <= MOST_HIDDEN or seed < 0:
-        raise MotewiseError(f"give 1 to {MOST_HIDDEN} hidden units, and a seed that is not negative")
+    if not 1 <= hidden <= MAX_HIDDEN or seed < 0:
+        raise MotewiseError(f"give 1 to {MAX_HIDDEN} hidden units, and a seed that is not negative")
 
 
 def _thinned(problem: Problem) -> np.ndarray:
     """Evenly spaced rows of a long table, since so small a network gains nothing from more. Rare classes keep all."""
     groups = problem.targets if problem.classes else np.zeros(len(problem.targets), int)
     members = [np.flatnonzero(groups == group) for group in range(problem.classes or 1)]
-    return np.sort(np.concatenate([rows[:: len(rows) * len(members) // _MOST_FITTED_ROWS + 1] for rows in members]))
+    return np.sort(np.concatenate([rows[:: len(rows) * len(members) // _MAX_FITTED_ROWS + 1] for rows in members]))
 
 
 def apply_readings(model: Model, readings: np.ndarray) -> Fused:

@@ -10,16 +10,16 @@ from typing import Protocol
 from motewise.errors import MotewiseError
 from motewise.link import messages
 from motewise.link.messages import Description, HeadStatus, Levels, Sighted
-from motewise_core import telemetry
+from motewise_core.store import telemetry
 
 _ANSWER_S = 1.5
 _HELLO_S = 0.5
 _TRIES = 8
-_MOST_LINE_BYTES = 1 << 15
-_MOST_NEWS = 100_000
+_MAX_LINE_BYTES = 1 << 15
+_MAX_NEWS = 100_000
 _UART_BYTES_PER_S = 11_520
 _PLAUSIBLE_S = range(1_735_689_600, 4_102_444_800)  # 2025 to 2099, where a DS3231's calendar ends
-_LONGEST_BOOT_S = 8  # any later, and somebody switched it on
+_MAX_BOOT_S = 8  # any later, and somebody switched it on
 
 
 class LinkLost(MotewiseError):
@@ -69,7 +69,7 @@ class Link:
         self._lines: deque[bytes] = deque()
         self._partial = b""
         self._boot = b""
-        self._news: deque[Levels | Sighted] = deque(maxlen=_MOST_NEWS)
+        self._news: deque[Levels | Sighted] = deque(maxlen=_MAX_NEWS)
         opened_s = clock.monotonic()
         while not self._ask(_HELLO_S + (clock.monotonic() - opened_s) / 8):
             if nudge and clock.monotonic() - opened_s > wait_s / 2:
@@ -81,7 +81,7 @@ class Link:
                 )
         self._command, self._told = self.latest.last_command, self.latest.last_news
         booted_s = clock.monotonic() - opened_s - self.latest.uptime_s  # after the opening
-        self._witness = was_there and -1 < booted_s < _LONGEST_BOOT_S
+        self._witness = was_there and -1 < booted_s < _MAX_BOOT_S
         self.chip_error_s = self.set_time()
         self.description: Description = messages.read_description(self._request(telemetry.DESCRIBE))
 
@@ -182,4 +182,4 @@ class Link:
         except OSError as error:
             raise LinkLost(f"{self.port.name}: the port has gone; check the cable") from error
         self._lines.extend(lines)
-        self._partial = partial[-_MOST_LINE_BYTES:]
+        self._partial = partial[-_MAX_LINE_BYTES:]

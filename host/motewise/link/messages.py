@@ -5,7 +5,8 @@ import struct
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from motewise_core import peer, telemetry, wire
+from motewise_core.radio import peer, wire
+from motewise_core.store import telemetry
 
 _CONDITIONS = {peer.DOWN: "silent", peer.LISTENING: "listening", peer.IDLE: "idle", peer.DEAF: "faulty"}
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from motewise.link.conversation import Link, LinkLost
 from motewise.link.messages import Levels, Sighted
-from motewise_core import wire
+from motewise_core.radio import wire
 from motewise_core.ticks import ticks_diff
 
 JOIN_S = 150  # a node learns of the mode with its next reply, and may be asleep for two minutes

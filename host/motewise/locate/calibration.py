@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
+from motewise._common.parallel import one_blas_thread
 from motewise.errors import MotewiseError
 from motewise.locate.field import DEFAULT_SIDE, SESSION_GAP_S, Area, Field, Grid, make_grid
 from motewise.locate.pathloss import fit_path_loss, surprise
-from motewise.locate.readings import FEWEST_SENSORS, Readings, Sensors
-from motewise.parallel import one_blas_thread
+from motewise.locate.readings import MIN_SENSORS, Readings, Sensors
 
-FEWEST_PLACES = 5
-_MOST_SESSIONS = 12
+MIN_PLACES = 5
+_MAX_SESSIONS = 12
 _SESSION_ROWS = 30
 _FOLDS = 5
 _RUNS = 30  # rows are held out in runs, since neighbours in a walk share their errors
 _WIDTHS = np.array([1, 2, 4, 8, 16]) / 160  # of the smoothers, as shares of the area's longer edge
 _SHRINK = 2.0  # readings' worth of belief in no residual
-_LEAST_UNIFORM = 0.2  # a source may be where calibration never went
+_MIN_UNIFORM = 0.2  # a source may be where calibration never went
 
 
 @one_blas_thread
@@ -30,17 +30,17 @@ def calibrate(sensors: Sensors, readings: Readings, *, area: Area | None = None,
     grid = make_grid(sensors, places_m, area, side)
     _, first_row, place = np.unique(places_m, axis=0, return_index=True, return_inverse=True)
     heard = np.isfinite(readings.levels_db)
-    usable = np.array([len(np.unique(place[column])) >= FEWEST_PLACES for column in heard.T])
-    if usable.sum() < FEWEST_SENSORS:
+    usable = np.array([len(np.unique(place[column])) >= MIN_PLACES for column in heard.T])
+    if usable.sum() < MIN_SENSORS:
         raise MotewiseError(
-            f"{readings.source}: too few sensors: {usable.sum()} heard the source at {FEWEST_PLACES} or more places,"
-            f" and {FEWEST_SENSORS} must; take readings at more places"
+            f"{readings.source}: too few sensors: {usable.sum()} heard the source at {MIN_PLACES} or more places,"
+            f" and {MIN_SENSORS} must; take readings at more places"
         )
     make_grid(Sensors(tuple(np.array(sensors.names)[usable]), sensors.places_m[usable], readings.source), None, area, 8)
     field = _fit_sensors(sensors, readings, places_m, grid, usable)
     fold = (first_row[place] * _RUNS // len(place)) % _FOLDS  # a place that is visited twice stays in one fold
     inside = (np.abs(grid.centres_m[grid.cell_of(places_m)] - places_m) <= grid.cell_m).all(axis=1)
-    if inside.sum() < FEWEST_PLACES:
+    if inside.sum() < MIN_PLACES:
         return field
     smoother = _Smoother(grid, places_m[inside], fold[inside])
     return replace(_fit_maps(field, readings.take(inside), smoother), prior=_fit_prior(smoother))
@@ -54,7 +54,7 @@ def _sessions(times_s: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.nda
     pauses_s = np.diff(ordered_s)
     cuts = [0, rows]
     for at in np.argsort(-pauses_s)[: np.sum(pauses_s > SESSION_GAP_S)] + 1:
-        if len(cuts) <= _MOST_SESSIONS and min(abs(at - cut) for cut in cuts) >= _SESSION_ROWS:
+        if len(cuts) <= _MAX_SESSIONS and min(abs(at - cut) for cut in cuts) >= _SESSION_ROWS:
             cuts.append(at)
     edges = np.sort(cuts)
     spans_s = np.column_stack([ordered_s[edges[:-1]], ordered_s[edges[1:] - 1]])
@@ -182,5 +182,5 @@ def _fit_prior(smoother: _Smoother) -> np.ndarray:
     blend = np.full(len(density), 1 / len(density))
     for _ in range(50):
         blend *= np.mean(density / (blend @ density), axis=1)
-    flat = max(blend[-1], _LEAST_UNIFORM)
+    flat = max(blend[-1], _MIN_UNIFORM)
     return (1 - flat) * (blend[:-1] / max(blend[:-1].sum(), 1e-300)) @ (whole / totals) + flat * uniform

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
 from motewise.locate.field import Field
-from motewise.output import whole_file
 
 if TYPE_CHECKING:
     from motewise.locate.finder import Source
 
 _SUFFIXES = (".png", ".svg", ".pdf")
-_MOST_ELLIPSES = 40
-_MOST_NAMES = 40
+_MAX_ELLIPSES = 40
+_MAX_NAMES = 40
 _CHI2_95 = 5.99
 
 
@@ -32,7 +32,7 @@ def draw_map(field: Field, sources: Sequence["Source"], path: str | Path) -> Non
 
     figure = Figure(figsize=(8, 6.5), layout="constrained")
     axes = figure.subplots()
-    for source in sources[:: len(sources) // _MOST_ELLIPSES + 1]:
+    for source in sources[:: len(sources) // _MAX_ELLIPSES + 1]:
         xy = source.correlation * source.sd_x * source.sd_y
         variances, directions = np.linalg.eigh([[source.sd_x**2, xy], [xy, source.sd_y**2]])
         width, height = 2 * np.sqrt(_CHI2_95 * np.maximum(variances, 0))
@@ -44,7 +44,7 @@ def draw_map(field: Field, sources: Sequence["Source"], path: str | Path) -> Non
         if np.ptp(rows):
             figure.colorbar(dots, label="row", shrink=0.7)
     axes.plot(*field.sensors.places_m.T, "^", color="crimson", label="sensor")
-    if len(field.sensors.names) <= _MOST_NAMES:
+    if len(field.sensors.names) <= _MAX_NAMES:
         for place_m, name in dict(zip(map(tuple, field.sensors.places_m), field.sensors.names, strict=True)).items():
             axes.annotate(name[:30], place_m, (4, 4), textcoords="offset points", fontsize=6, parse_math=False)
     corners_m = np.vstack([np.reshape(field.grid.area, (2, 2)), field.sensors.places_m])

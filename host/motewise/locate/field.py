@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from motewise.errors import MotewiseError
-from motewise.locate.readings import MOST_DB, Readings, Sensors
+from motewise.locate.readings import MAX_DB, Readings, Sensors
 from motewise.modelfile import get_table, load_model, put_table, save_model
 from motewise_core.model import Model
 
 Area = tuple[float, float, float, float]  # lowest x, lowest y, highest x, highest y
 DEFAULT_SIDE = 128
-MOST_SIDE = 512
-MOST_ENTRIES = 1 << 24  # sensors times cells
+MAX_SIDE = 512
+MAX_ENTRIES = 1 << 24  # sensors times cells
 SESSION_GAP_S = 6 * 3600
 _THIN = 0.02  # sensors whose breadth is less than this share of their length are a line
 
@@ -183,12 +183,12 @@ def make_grid(sensors: Sensors, visited_m: np.ndarray | None, area: Area | None,
         points = sensors.places_m if visited_m is None else np.vstack([sensors.places_m, visited_m])
         margin_m = np.ptp(points, axis=0).max() * (0.25 if visited_m is None else 0.08)
         low, high = points.min(axis=0) - margin_m, points.max(axis=0) + margin_m
-    if not 8 <= side <= MOST_SIDE:
-        raise MotewiseError(f"--grid takes 8 to {MOST_SIDE} cells a side")
+    if not 8 <= side <= MAX_SIDE:
+        raise MotewiseError(f"--grid takes 8 to {MAX_SIDE} cells a side")
     cell_m = float((high - low).max() / side)
     counts = np.maximum(np.rint((high - low) / cell_m), 2).astype(int)
-    if counts.prod() * len(sensors.names) > MOST_ENTRIES:
-        raise MotewiseError(f"sensors times cells may be {MOST_ENTRIES:,} at most; give a smaller --grid")
+    if counts.prod() * len(sensors.names) > MAX_ENTRIES:
+        raise MotewiseError(f"sensors times cells may be {MAX_ENTRIES:,} at most; give a smaller --grid")
     x_m, y_m = (low + high - (counts - 1) * cell_m) / 2
     return Grid(float(x_m), float(y_m), cell_m, int(counts[0]), int(counts[1]))
 
@@ -212,8 +212,8 @@ def physical_field(
     assumed, scatter_db = scatter_db is None, 2.0 if scatter_db is None else scatter_db
     if not (0.5 <= exponent <= 8 and 0.05 <= scatter_db <= 30):
         raise MotewiseError("--exponent takes 0.5 to 8 (2 is free space), and --scatter-db takes 0.05 to 30")
-    if not all(value is None or abs(value) <= MOST_DB for value in (level_db, floor_db, threshold_db)):
-        raise MotewiseError(f"levels in dB lie between -{MOST_DB} and {MOST_DB}; correct the option")
+    if not all(value is None or abs(value) <= MAX_DB for value in (level_db, floor_db, threshold_db)):
+        raise MotewiseError(f"levels in dB lie between -{MAX_DB} and {MAX_DB}; correct the option")
     grid = make_grid(sensors, None, area, side)
     count, cells = len(sensors.names), grid.rows * grid.columns
     floors_db = np.full((1, count), np.nan if floor_db is None else float(floor_db))

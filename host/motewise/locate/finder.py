@@ -8,21 +8,21 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from motewise._common.parallel import one_blas_thread
 from motewise.errors import MotewiseError
 from motewise.locate.field import Field, mirror_ambiguity
-from motewise.locate.readings import FEWEST_SENSORS, Readings
+from motewise.locate.readings import MIN_SENSORS, Readings
 from motewise.locate.search import Batch, Search
-from motewise.parallel import one_blas_thread
 
 Method = Literal["db", "exact", "block", "plain"]
-MOST_SOURCES = 8
+MAX_SOURCES = 8
 BATCH_ROWS = 1024
 TOO_FEW = "too few sensors heard anything, so no position is given"
 QUIET = "no sensor is above its noise floor, so no position is given"
 MIRROR = "the sensors that heard are in a line, so the mirror image of the position fits as well"
 
 _UNKNOWN_POWER_DB = 12.0
-_LEAST_POWER_DB = 2.0
+_MIN_POWER_DB = 2.0
 _PILOT_ROWS = 24
 
 
@@ -63,11 +63,11 @@ def find(
         raise MotewiseError(f"{readings.source} needs a column for each of the {len(field.sensors.names)} sensors")
     if method not in get_args(Method):
         raise MotewiseError(f"--method takes one of {', '.join(get_args(Method))}")
-    if sources is not None and not 1 <= sources <= MOST_SOURCES:
-        raise MotewiseError(f"--sources takes 1 to {MOST_SOURCES}; leave it out to have the number found")
+    if sources is not None and not 1 <= sources <= MAX_SOURCES:
+        raise MotewiseError(f"--sources takes 1 to {MAX_SOURCES}; leave it out to have the number found")
     any_power = any_power or field.power_db is None
-    spread_db = _UNKNOWN_POWER_DB if any_power else max(field.power_db or 0, _LEAST_POWER_DB)
-    fewest_sensors = max(FEWEST_SENSORS, 2 * (sources or 1) + 1)
+    spread_db = _UNKNOWN_POWER_DB if any_power else max(field.power_db or 0, _MIN_POWER_DB)
+    fewest_sensors = max(MIN_SENSORS, 2 * (sources or 1) + 1)
     signal_db, below = field.signals(readings)
     remarks = _remarks(field, readings, signal_db, below, fewest_sensors)
     if len(remarks) and (remarks == TOO_FEW).all():
@@ -83,7 +83,7 @@ def find(
     usual_db = np.zeros(len(remarks))
     if any_power:
         usual_db[usable] = np.nanmedian(signal_db[usable] - np.median(field.map_db, axis=1), axis=1)
-    most = np.clip((np.isfinite(signal_db).sum(axis=1) - any_power) // 3, 1, MOST_SOURCES)
+    most = np.clip((np.isfinite(signal_db).sum(axis=1) - any_power) // 3, 1, MAX_SOURCES)
 
     def batch_of(rows: np.ndarray) -> Batch:
         times_s = readings.times_s[rows] if track and readings.times_s is not None else None
@@ -123,7 +123,7 @@ def _remarks(field: Field, readings: Readings, signal_db: np.ndarray, below: np.
     verdicts = []
     for each in patterns:
         places_m = field.sensors.places_m[each]
-        if len(places_m) < fewest or len(set(map(tuple, places_m.tolist()))) < FEWEST_SENSORS:
+        if len(places_m) < fewest or len(set(map(tuple, places_m.tolist()))) < MIN_SENSORS:
             verdicts.append(TOO_FEW)
         else:
             verdicts.append(MIRROR if mirror_ambiguity(places_m, field.grid.area) else "")

@@ -8,9 +8,9 @@ from scipy import optimize, special
 from motewise.locate.field import above_floor
 
 _DB = 10 / np.log(10)
-_LEAST_SCATTER_DB = 0.05
+_MIN_SCATTER_DB = 0.05
 _FLOOR_ROWS = 8
-_MOST_CURVE_ROWS = 1500
+_MAX_CURVE_ROWS = 1500
 _SESSION_DB = 5.0  # how far a session's gain is expected to stray
 _USUAL_EXPONENT, _EXPONENT_SPREAD = 2.5, 1.0
 
@@ -54,14 +54,14 @@ def fit_path_loss(distance_m: np.ndarray, levels_db: np.ndarray, session: np.nda
 
 
 def _spread(residual_db: np.ndarray) -> float:
-    return max(1.48 * float(np.median(np.abs(residual_db))), _LEAST_SCATTER_DB)
+    return max(1.48 * float(np.median(np.abs(residual_db))), _MIN_SCATTER_DB)
 
 
 def _fit_curve(
     distance_m: np.ndarray, levels_db: np.ndarray, session: np.ndarray, sessions: int, cell_m: float
 ) -> PathLoss:
     """A robust fit of path loss and a floor to the readings as they stand, to learn the height and the floors."""
-    some = slice(None, None, len(levels_db) // _MOST_CURVE_ROWS + 1)
+    some = slice(None, None, len(levels_db) // _MAX_CURVE_ROWS + 1)
     square_m2, read_db, member = distance_m[some] ** 2, levels_db[some], np.eye(sessions)[session[some]]
     lows_db = [np.quantile(levels_db[session == at], 0.05) if at in session else 0 for at in range(sessions)]
     gain_db = np.mean(read_db + 5 * _USUAL_EXPONENT * np.log10(square_m2 + cell_m**2))
@@ -125,5 +125,5 @@ def _fit_censored(
         variance = fit.scatter_db**2
         curvature = (design.T * worth) @ design / variance + np.diag(pull)
         guess += np.linalg.solve(curvature, design.T @ expected_db / variance - pull * (guess - usual))
-        fit.scatter_db = max(float(np.sqrt(expected_db @ expected_db / max(worth.sum() - 3, 1))), _LEAST_SCATTER_DB)
+        fit.scatter_db = max(float(np.sqrt(expected_db @ expected_db / max(worth.sum() - 3, 1))), _MIN_SCATTER_DB)
     fit.gain_db, fit.exponent, fit.offset_db = guess[0], guess[1], guess[2:]

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted, suggestion
 from motewise.tables import Table, read_table
 
-FEWEST_SENSORS = 3
-MOST_SENSORS = 256
-MOST_DB = 300
-_MOST_M = 1e8
+MIN_SENSORS = 3
+MAX_SENSORS = 256
+MAX_DB = 300
+_MAX_M = 1e8
 # What a table of readings may hold besides levels: the truth, and what names a row.
 _NOT_A_SENSOR = re.compile(
     r"([xyz]\d*m?|true[xyz]|[xyz]true|row|index|id|no|#|track|run|sources?|count|power(dbm?)?|lat(itude)?"
@@ -28,14 +28,14 @@ class Sensors:
     source: str = "sensors"  # starts any message
 
     def __post_init__(self) -> None:
-        if self.places_m.shape != (len(self.names), 2) or not (np.abs(self.places_m) < _MOST_M).all():
+        if self.places_m.shape != (len(self.names), 2) or not (np.abs(self.places_m) < _MAX_M).all():
             raise MotewiseError(f"{self.source}: give each sensor an x and a y in metres")
         distinct = len(np.unique(self.places_m, axis=0))
-        if distinct < FEWEST_SENSORS:
+        if distinct < MIN_SENSORS:
             problem = f"too few sensors: {distinct} in different places"
-            raise MotewiseError(f"{self.source}: {problem}; a position needs at least {FEWEST_SENSORS}, so add some")
-        if len(self.names) > MOST_SENSORS:
-            raise MotewiseError(f"{self.source} has more than {MOST_SENSORS} sensors; split the area")
+            raise MotewiseError(f"{self.source}: {problem}; a position needs at least {MIN_SENSORS}, so add some")
+        if len(self.names) > MAX_SENSORS:
+            raise MotewiseError(f"{self.source} has more than {MAX_SENSORS} sensors; split the area")
 
 
 @dataclass(frozen=True)
@@ -95,16 +95,16 @@ def read_readings(
     clock = [at for at in table.time_columns() if at not in columns]
     _refuse_strangers(table, sensors, {*columns, *clock})
     listening = np.array([at is not None for at in columns])
-    if listening.sum() < FEWEST_SENSORS:
+    if listening.sum() < MIN_SENSORS:
         raise MotewiseError(
             f"{path}: too few sensors: {listening.sum()} of those in {sensors.source} have a column; a position needs"
-            f" at least {FEWEST_SENSORS}, named in the first row like {quoted(sensors.names[0])}"
+            f" at least {MIN_SENSORS}, named in the first row like {quoted(sensors.names[0])}"
         )
     levels_db = np.full((len(table), len(columns)), np.nan)
     for sensor, at in enumerate(columns):
         if at is not None:
             levels_db[:, sensor] = table.numbers(at)
-            if (wild := np.abs(levels_db[:, sensor]) > MOST_DB).any():
+            if (wild := np.abs(levels_db[:, sensor]) > MAX_DB).any():
                 raise table.error(int(wild.argmax()), "is no level in dB; leave the cell empty for 'not heard'", at)
     places_m = None
     if places and (table.find("x", "x_m") is not None or table.find("y", "y_m") is not None):

@@ -13,9 +13,9 @@ from motewise.locate.summary import follow, summarise
 
 _COARSE_SIDE = 43
 _PRECISE_DB = 2.5  # with less scatter than this, the coarse grid hides sources and Laplace's rule holds
-_LONGEST_STEP = 0.1  # of the area's edge; rows further apart in time are unrelated
+_MAX_STEP = 0.1  # of the area's edge; rows further apart in time are unrelated
 _EXTRA_COST = 0.5  # nats for each source past the second, which would otherwise soak up the model's own errors
-_LEAST_OCCAM = 2.0  # nats
+_MIN_OCCAM = 2.0  # nats
 _SCALES = 2.0 ** np.arange(-3, 3.1, 0.5)
 _CHAIN_ENDS = slice(SAMPLES // 6 - 1, None, SAMPLES // 6)
 
@@ -114,7 +114,7 @@ class Search:
             fits = refine(self.field, batch.signal_db[rows], batch.below[rows], starts, self.spread_db)
             likelihood, evidence = fits.weigh(scales)
             if count > 1:  # Laplace's rule flatters two sources in one place, so a source must earn its keep
-                evidence = np.minimum(evidence, before + likelihood - earlier_likelihood - _LEAST_OCCAM)
+                evidence = np.minimum(evidence, before + likelihood - earlier_likelihood - _MIN_OCCAM)
             yield count, rows, fits, evidence
             onward = (count < most[rows]) & ((evidence > before + 1).any(axis=1) | (count < fewest))
             if not onward.any():
@@ -154,7 +154,7 @@ class Search:
             return np.full(len(batch.most) - 1, np.nan)
         pause_s = np.diff(batch.times_s)
         steps_m = np.hypot(self.field.speed_m_s * pause_s, self.field.grid.cell_m)
-        return np.where((pause_s > 0) & (steps_m < _LONGEST_STEP * self.edge_m), steps_m, np.nan)
+        return np.where((pause_s > 0) & (steps_m < _MAX_STEP * self.edge_m), steps_m, np.nan)
 
 
 def choose_counts(evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

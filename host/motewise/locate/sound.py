@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
 from motewise.locate.readings import Readings, Sensors, node_sensors
-from motewise.names import fold, quoted, suggestion
 
 RECORDING_PERIOD_S = 10.0
 LOG_PERIOD_S = 600.0
-_LEAST_COVER = 0.5  # of the time that the best node heard in a period
+_MIN_COVER = 0.5  # of the time that the best node heard in a period
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def read_sound(
 
 def _mean_db(energy: np.ndarray, heard: np.ndarray) -> np.ndarray:
     """A node that missed most of a period heard other sounds than the rest, and is left out of it."""
-    usable = (energy > 0) & (heard >= _LEAST_COVER * heard.max(axis=1, keepdims=True))
+    usable = (energy > 0) & (heard >= _MIN_COVER * heard.max(axis=1, keepdims=True))
     return 10 * np.log10(np.divide(energy, heard, out=np.full(energy.shape, np.nan), where=usable))
 
 

@@ -14,10 +14,10 @@ from scipy import linalg, special
 from motewise.errors import MotewiseError
 
 Form = Literal["screened", "exact", "block", "plain"]
-MOST_SQUARE_CELLS = 4096  # where an N x N matrix is held
-_MOST_PRECISION = 1e12  # of the noise, with |y| = 1; noiseless data would drive it to infinity
+MAX_SQUARE_CELLS = 4096  # where an N x N matrix is held
+_MAX_PRECISION = 1e12  # of the noise, with |y| = 1; noiseless data would drive it to infinity
 _START_SNR = 100.0
-_MOST_FLAT = 32  # cells per sensor; past this, from a flat start the noise takes all of y before any cell stands out
+_MAX_FLAT = 32  # cells per sensor; past this, from a flat start the noise takes all of y before any cell stands out
 _Moments = tuple[np.ndarray, np.ndarray]
 
 
@@ -74,8 +74,8 @@ def solve_sparse(
     if form not in get_args(Form) or iterations < 1 or block < 1:
         raise MotewiseError(f"form takes one of {', '.join(get_args(Form))}; iterations and block are at least 1")
     cells = dictionary.shape[1]
-    if {"plain": cells, "block": min(block, cells)}.get(form, 0) > MOST_SQUARE_CELLS:
-        raise MotewiseError(f"the {form} form inverts at most {MOST_SQUARE_CELLS} cells at once; use the exact form")
+    if {"plain": cells, "block": min(block, cells)}.get(form, 0) > MAX_SQUARE_CELLS:
+        raise MotewiseError(f"the {form} form inverts at most {MAX_SQUARE_CELLS} cells at once; use the exact form")
     if not measured.any():
         return Solution(np.zeros(cells, kind), np.zeros(cells), 0.0, 0)
     rho = 1.0 if kind is np.complex128 else 0.5
@@ -126,7 +126,7 @@ def _pass_messages(
     sensors, cells = atoms.shape
     alive = np.arange(cells)
     precision, rate = np.ones(cells), np.ones(cells)
-    if cells > _MOST_FLAT * sensors:
+    if cells > _MAX_FLAT * sensors:
         likeness = np.abs(y.conj() @ atoms) ** 4
         precision /= likeness / (likeness.max() or 1) + 1e-4
     noise_precision = _START_SNR * sensors
@@ -146,7 +146,7 @@ def _pass_messages(
         # tr(Θ Σ Θᴴ) follows from the diagonal, since λ ΘᴴΘ Σ = I - diag<1/γ> Σ.
         used = np.maximum(1 - precision * variance, 0)
         misfit = np.sum(np.abs(y - atoms @ mean) ** 2) + used.sum() / noise_precision
-        noise_precision = min((rho * sensors + prior.c) / (rho * misfit + prior.d), _MOST_PRECISION)
+        noise_precision = min((rho * sensors + prior.c) / (rho * misfit + prior.d), _MAX_PRECISION)
         spread, precision = variance_moments(power, rate, rho, prior.epsilon)
         rate = (prior.epsilon + prior.a) / (spread + prior.b)
         if np.linalg.norm(mean - before) < tolerance * np.linalg.norm(mean) and used.sum() < 0.9 * sensors:

@@ -9,7 +9,7 @@ from motewise.errors import MotewiseError
 if TYPE_CHECKING:
     from motewise.site import Site
 
-_MOST_JSON_BYTES = 1 << 22
+_MAX_JSON_BYTES = 1 << 22
 
 
 class Source(NamedTuple):
@@ -157,8 +157,8 @@ def entry_to_json(entry: Entry) -> str:
 def entry_from_json(text: str | bytes) -> Entry:
     """Check and read what `entry_to_json` wrote. Keys that a later release added are ignored."""
     try:
-        if len(text) > _MOST_JSON_BYTES:
-            raise ValueError(f"it is longer than {_MOST_JSON_BYTES} bytes")
+        if len(text) > _MAX_JSON_BYTES:
+            raise ValueError(f"it is longer than {_MAX_JSON_BYTES} bytes")
         message = json.loads(text)
         return Entry(_checked(Source, message["source"]), _checked(KINDS[message["kind"]], message["record"]))
     except (ValueError, KeyError, TypeError, RecursionError) as error:

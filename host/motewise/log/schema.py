@@ -46,4 +46,4 @@ CREATE TABLE flow_events (
 
 JSON_COLUMNS = frozenset({"classes", "directions", "nodes", "zone_m", "levels_dbfs", "nodes_up", "flags", "stretches"})
 BOOL_COLUMNS = frozenset({"unreliable", "leak"})
-MOST_CLASSES = 63  # per site over the log's life: six bits in the packed scan
+MAX_CLASSES = 63  # per site over the log's life: six bits in the packed scan

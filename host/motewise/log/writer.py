@@ -13,7 +13,7 @@ from typing import Any, Self
 from motewise.errors import MotewiseError
 from motewise.log.reader import Reader
 from motewise.log.records import TABLES, Entry, Pass, Record, SiteInfo, Source
-from motewise.log.schema import APPLICATION_ID, JSON_COLUMNS, MOST_CLASSES, STEPS
+from motewise.log.schema import APPLICATION_ID, JSON_COLUMNS, MAX_CLASSES, STEPS
 
 _BATCH = 20_000
 _LOCK_WAIT_S = 60
@@ -110,8 +110,8 @@ class Log(Reader):
 
     def _name_classes(self, site_id: int, names: set[str | None]) -> None:
         self.db.executemany("INSERT OR IGNORE INTO class_names VALUES (?, ?)", [(site_id, name) for name in names])
-        if self.db.execute("SELECT count(*) FROM class_names WHERE site = ?", (site_id,)).fetchone()[0] > MOST_CLASSES:
-            raise MotewiseError(f"{self.path}: a site may have {MOST_CLASSES} class names in one log; start another")
+        if self.db.execute("SELECT count(*) FROM class_names WHERE site = ?", (site_id,)).fetchone()[0] > MAX_CLASSES:
+            raise MotewiseError(f"{self.path}: a site may have {MAX_CLASSES} class names in one log; start another")
 
 
 @functools.cache

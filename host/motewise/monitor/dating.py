@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from motewise_core.journal import SYNC_MS
+from motewise_core.store.journal import SYNC_MS
 
-MOST_ERROR_MS = 15 * 60_000  # one bin of a report
+MAX_ERROR_MS = 15 * 60_000  # one bin of a report
 _DRIFT = 50e-6  # a crystal's, assumed
 _ABSURD_DRIFT = 1e-3  # times that need more than this contradict each other
 _HOST_ERROR_MS = 200
@@ -126,7 +126,7 @@ def _place(length_ms: int, start: Window, end: Window) -> Dated | Window:
     if earliest_ms > latest_ms and not _plausible(earliest_ms - latest_ms, length_ms):
         return _place(length_ms, Window(), end)  # a host's clock was wrong; the later one is likelier right
     error_ms = abs(latest_ms - earliest_ms) / 2 + max(start.error_ms, end.error_ms)
-    if not error_ms <= MOST_ERROR_MS:
+    if not error_ms <= MAX_ERROR_MS:
         return Window(start.earliest_ms - start.error_ms, end.latest_ms + end.error_ms)
     if earliest_ms > latest_ms:  # both ends are known, and the difference is drift
         error_ms += _REBOOT_MS

@@ -1,11 +1,11 @@
-"""Reads the head's journal, whose layout is in motewise_core/journal.py."""
+"""Reads the head's journal, whose layout is in motewise_core/store/journal.py."""
 
 import struct
 from binascii import crc32
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from motewise_core import journal
+from motewise_core.store import journal
 
 UPTIME_BYTES = struct.calcsize(journal.UPTIME)
 _PASS_BYTES = struct.calcsize(journal.PASS_BODY)

@@ -14,7 +14,7 @@ from motewise.log import Entry, Log, SiteInfo
 from motewise.monitor.dating import date_runs
 from motewise.monitor.entries import SegmentReader
 from motewise.monitor.runs import OPEN_PASS_MS, Run, run_id
-from motewise_core import journal, telemetry
+from motewise_core.store import journal, telemetry
 
 _SET_TIME_S = 600
 

@@ -11,7 +11,8 @@ from motewise.log import Coverage, FlowEvent, Health, Level, Pass, Record, Sourc
 from motewise.log.timeline import Stretch, Timeline
 from motewise.monitor.dating import Dated, RunTimes, Window
 from motewise.monitor.entries import UPTIME_BYTES, JournalEntry, read_uptime_ms
-from motewise_core import journal, wire
+from motewise_core.radio import wire
+from motewise_core.store import journal
 
 OPEN_PASS_MS = 20_000  # a vehicle this recent may still be undecided, and so lost with the power
 _RUN_AT = len(journal.MAGIC) + UPTIME_BYTES

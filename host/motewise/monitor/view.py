@@ -9,11 +9,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
+from motewise._common.output import spreadsheet_text
 from motewise.link import NodeStatus
 from motewise.link.messages import dbfs, head_faults, node_faults
 from motewise.log import FlowEvent, Pass
 from motewise.monitor.watch import Observer, Summary, Update
-from motewise.output import spreadsheet_text
 from motewise.site import Site
 
 if TYPE_CHECKING:

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from motewise._common.names import quoted
 from motewise.errors import MotewiseError
 from motewise.log import Entry, Log, entry_from_json, open_log
 from motewise.mqtt import topics
 from motewise.mqtt.broker import Broker
 from motewise.mqtt.session import Down, Refused, Say, Session, pauses_s
-from motewise.names import quoted
 
-MOST_GATEWAYS = 10_000
+MAX_GATEWAYS = 10_000
 _TURN_S = 0.25
 _ASK_AGAIN_S = (3.0, 60.0)
 _QUIET_S = 1.5  # with nothing lacking, `once` ends after this much waiting
@@ -135,12 +135,12 @@ class _Collector:
         head, _, body = payload.partition(b"\n")
         is_batch = match is not None and match[2] == topics.ENTRIES
         cursors = topics.cursors(head, *(("after", "upto") if is_batch else ("cursor",)))
-        if not match or not cursors or len(payload) > topics.MOST_BATCH_BYTES:
+        if not match or not cursors or len(payload) > topics.MAX_BATCH_BYTES:
             return self._skip(f"a message on {topic[:100]!r} is not from Motewise")
         log_id, setting = match[1], f"collected {match[1]}"
         if log_id not in self._gateways:
-            if len(self._gateways) >= MOST_GATEWAYS:
-                return self._skip(f"there are more than {MOST_GATEWAYS} gateways; give some another topic prefix")
+            if len(self._gateways) >= MAX_GATEWAYS:
+                return self._skip(f"there are more than {MAX_GATEWAYS} gateways; give some another topic prefix")
             self._gateways[log_id] = _Gateway(self._log.setting(setting, 0), f"log {log_id}")
         gateway = self._gateways[log_id]
         had, was_behind = gateway.have, gateway.have < gateway.published

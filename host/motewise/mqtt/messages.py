@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from motewise.health import LOW_MV
+from motewise.boards.faults import LOW_MV
 from motewise.link import HeadStatus
 from motewise.link.messages import dbfs, head_faults, node_faults
 from motewise.log import Entry, FlowEvent, Health, Log, Pass, SiteInfo

@@ -24,7 +24,7 @@ _TURN_S = 0.25
 _COUNTS_S = 1
 _IDLE_COUNTS_S = 30
 _LINGER_S = 1  # for a collector to ask for what it lacks
-_MOST_RESENDS = 8  # in one turn
+_MAX_RESENDS = 8  # in one turn
 
 
 class Publisher:
@@ -189,7 +189,7 @@ class _Sender:
         messages = self.session.receive(wait_s)
         self.session.done(messages)
         asked = {found[0] for message in messages if (found := topics.cursors(message.payload, "after"))}
-        holes = sorted(after for after in asked if after < self._cursor)[:_MOST_RESENDS]
+        holes = sorted(after for after in asked if after < self._cursor)[:_MAX_RESENDS]
         for after in holes:
             self._send(after, self._cursor)
         self.flush()

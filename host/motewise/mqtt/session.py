@@ -19,8 +19,8 @@ Say = Callable[[str], None]
 _KEEPALIVE_S = 30
 _PATIENCE_S = 30
 _KEPT_S = 30 * 86400
-_LONGEST_PAUSE_S = 15
-_MOST_AT_ONCE = 200
+_MAX_PAUSE_S = 15
+_MAX_AT_ONCE = 200
 _NO_ENTRY = (132, 134, 135, 138, 140)  # CONNACK's reasons that waiting will not mend
 
 
@@ -36,7 +36,7 @@ def pauses_s() -> Iterator[float]:
     pause_s = 0.25
     while True:
         yield pause_s
-        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+        pause_s = min(2 * pause_s, _MAX_PAUSE_S)
 
 
 class Session:
@@ -141,7 +141,7 @@ class Session:
         """What has come, after at most one wait. Pass the messages to `done` when they are safe."""
         held = len(self._inbox)
         self._turn(0 if held else wait_s)
-        while held < len(self._inbox) < _MOST_AT_ONCE:
+        while held < len(self._inbox) < _MAX_AT_ONCE:
             held = len(self._inbox)
             self._turn(0)
         messages, self._inbox = self._inbox, []

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from motewise.log import Entry, entry_to_json
 
 ENTRIES, CURSOR, RESEND = "entries", "cursor", "resend"
-MOST_BATCH_BYTES = 16 << 20
+MAX_BATCH_BYTES = 16 << 20
 
 
 def slug(name: str) -> str:

@@ -18,9 +18,9 @@ from motewise_core.network import (
     forward,
 )
 
-MOST_UNITS = 1024  # in a layer or at the input: the next layer's weights then still have 8 bits
+MAX_UNITS = 1024  # in a layer or at the input: the next layer's weights then still have 8 bits
 _Q8 = 256
-_MOST_SHIFT = 28
+_MAX_SHIFT = 28
 
 
 def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarray, headroom: float = 0.5) -> None:
@@ -30,8 +30,8 @@ def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarra
     typical rows of them. The kernel follows the float network until an input is `headroom` times its
     range outside them, or a ReLU unit passes its largest value by twice that share; there it saturates.
     """
-    if max(network.sizes) > MOST_UNITS:
-        raise ValueError(f"a layer may have at most {MOST_UNITS} units, not {max(network.sizes)}")
+    if max(network.sizes) > MAX_UNITS:
+        raise ValueError(f"a layer may have at most {MAX_UNITS} units, not {max(network.sizes)}")
     if not np.isfinite(network.parameters).all():
         raise ValueError("the network's weights are not all finite")
     least, most = inputs.min(axis=0).astype(np.float64), inputs.max(axis=0).astype(np.float64)
@@ -86,7 +86,7 @@ def _layer_words(weights: np.ndarray, biases: np.ndarray, activation: int, centr
     room = np.minimum(zero / (np.abs(weights).max(axis=0) + 1e-30), BIAS_ZERO / 2 / (np.abs(biases) + 1))
     if room.min() < 1:
         raise ValueError("the network's values are too large for fixed point; scale its targets to within ±1000")
-    shifts = np.minimum(np.floor(np.log2(room)), _MOST_SHIFT)
+    shifts = np.minimum(np.floor(np.log2(room)), _MAX_SHIFT)
     exact = weights * 2**shifts
     rounded = np.rint(exact)
     groups = -(-units // 4)

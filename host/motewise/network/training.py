@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from motewise._common.parallel import one_blas_thread
 from motewise.network.floating import Activation, FloatNetwork, Loss, back_propagate, row_losses, split_layers
 from motewise.network.search import Search, search_weights
-from motewise.parallel import one_blas_thread
 
 _SEARCH_ROWS = 256
 

@@ -4,10 +4,10 @@ import binascii
 from pathlib import Path
 from typing import NamedTuple
 
+from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
-from motewise.output import whole_file
 
-MOST_SECONDS = 30
+MAX_SECONDS = 30
 _SAFE_LAG_SAMPLES = 3500  # of the driver's 4864: near that, its reckoning of a loss can be a block out
 
 
@@ -26,8 +26,8 @@ def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Cl
     from motewise.flash import connect, find_port
 
     path = Path(path)
-    if not 0 < seconds <= MOST_SECONDS:
-        raise MotewiseError(f"--clip is {seconds:g}; give up to {MOST_SECONDS} seconds, or record band levels instead")
+    if not 0 < seconds <= MAX_SECONDS:
+        raise MotewiseError(f"--clip is {seconds:g}; give up to {MAX_SECONDS} seconds, or record band levels instead")
     if path.suffix.lower() != ".wav" or path.exists():
         raise MotewiseError(f"{path}: name a new file that ends in .wav")
     port = find_port(port)

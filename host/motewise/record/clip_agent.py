@@ -14,7 +14,7 @@ _SPARE_BYTES = 16_000
 def capture(folder: str, seconds: float) -> None:
     """Print the rate, the worst lag, then a line per block: milliseconds lost before it, CRC-32 and words."""
     from motewise_device.boot import read_config
-    from motewise_device.node_program import open_microphone
+    from motewise_device.programs.road_node import open_microphone
 
     rate_hz = read_config(folder)["rate_hz"]
     print(rate_hz)

@@ -12,21 +12,21 @@ from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from motewise._common.output import spreadsheet_text, whole_file
 from motewise.errors import MotewiseError
 from motewise.link import Clock, Levels, Link, LinkLost, connect
 from motewise.link.stream import JOIN_S, Stream, streaming
-from motewise.output import spreadsheet_text, whole_file
 from motewise.record.keys import END, QUIT, UNDO, Keys, class_keys
 from motewise.recording import LABELS_FILE, Label, LevelsWriter, write_labels
 from motewise.recording.levels import LEVELS_SUFFIX, band_count
 from motewise.site import SITE_FILE, Site, save_site
-from motewise_core import wire
-from motewise_core.timing import slice_samples
+from motewise_core.features.timing import slice_samples
+from motewise_core.radio import wire
 
 HAND_COUNT_FILE = "hand_count.csv"
 DEFAULT_MINUTES = 60
-MOST_MINUTES = 24 * 60
-_MOST_LABELS = 100_000
+MAX_MINUTES = 24 * 60
+_MAX_LABELS = 100_000
 _TAIL_MS = 4000  # the last vehicle has to leave, and its levels to arrive
 _RECONNECT_S = 60
 _QUARTER_S = 900
@@ -67,8 +67,8 @@ def record(
     folder = Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise MotewiseError(f"{folder} exists and may hold a recording; name a new folder")
-    if minutes is not None and not 0 < minutes <= MOST_MINUTES:
-        raise MotewiseError(f"--minutes is {minutes:g}; give more than 0 and at most {MOST_MINUTES}")
+    if minutes is not None and not 0 < minutes <= MAX_MINUTES:
+        raise MotewiseError(f"--minutes is {minutes:g}; give more than 0 and at most {MAX_MINUTES}")
     with ExitStack() as files:
         take = _Take(site, Recorded(folder), minutes, stop or threading.Event(), say, show, clock)
         try:
@@ -176,7 +176,7 @@ class _Take:
             time_ms = before_ms + (now_ms - before_ms) * max(0, pressed_s - before_s) / max(now_s - before_s, 1e-6)
             if time_ms >= self._end_ms:
                 break
-            if key.lower() in names and len(labels) < _MOST_LABELS:
+            if key.lower() in names and len(labels) < _MAX_LABELS:
                 labels.append(Label(round(time_ms / 1000, 3), round(time_ms / 1000, 3), names[key.lower()]))
             elif key in UNDO and labels:
                 labels.pop()

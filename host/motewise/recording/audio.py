@@ -11,8 +11,8 @@ import numpy as np
 import soundfile
 
 from motewise.errors import MotewiseError
-from motewise.recording.levels import BLOCK_SLICES, MOST_DAYS, Signal
-from motewise_core.timing import slice_samples
+from motewise.recording.levels import BLOCK_SLICES, MAX_DAYS, Signal
+from motewise_core.features.timing import slice_samples
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".w64", ".rf64", ".caf", ".au")
 RATES_HZ = (4000, 768_000)
@@ -41,8 +41,8 @@ class AudioFile:
         elif self.format == "FLAC":
             self._check_flac_length()
         self.duration_s = self.frames / self.rate_hz
-        if self.duration_s > MOST_DAYS * 86400:
-            raise MotewiseError(f"{path} lasts more than {MOST_DAYS} days, or does not tell its length; split it")
+        if self.duration_s > MAX_DAYS * 86400:
+            raise MotewiseError(f"{path} lasts more than {MAX_DAYS} days, or does not tell its length; split it")
         if self.rate_hz < 16000:
             self.notes.append(f"{path} has no sound above {self.rate_hz // 2} Hz, which boards do hear")
 

@@ -14,7 +14,7 @@ from motewise.errors import MotewiseError
 from motewise.recording.audio import AUDIO_SUFFIXES, AudioFile
 from motewise.recording.labels import Label, read_labels
 from motewise.recording.levels import BLOCK_SLICES, LEVELS_SUFFIX, NOT_HEARD, LevelsFile, Signal, band_count
-from motewise.site import MOST_CLASSES, SITE_FILE, Site, load_site, make_site
+from motewise.site import MAX_CLASSES, SITE_FILE, Site, load_site, make_site
 
 LABELS_FILE = "labels.txt"
 _NODE_FILE = re.compile(r"node[ _-]?(\d+)", re.I)
@@ -182,7 +182,7 @@ def _open_lone(path: Path, classes: Sequence[str] | None) -> Recording:
         classes = site.classes
     if not classes and label_paths:
         classes = sorted({label.name for label in read_labels(label_paths[0])} - {"unknown"})
-        if len(classes) > MOST_CLASSES:
-            raise MotewiseError(f"{label_paths[0]} has {len(classes)} classes; merge them into {MOST_CLASSES} at most")
+        if len(classes) > MAX_CLASSES:
+            raise MotewiseError(f"{label_paths[0]} has {len(classes)} classes; merge them into {MAX_CLASSES} at most")
     settings = {"classes": list(classes or ["vehicle"]), "zone_m": [-10, 10], "node": [{"id": 1, "x_m": 0, "y_m": 6}]}
     return Recording(path, make_site(settings, str(path)), {1: source}, label_paths)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motewise._common.names import fold, suggestion
+from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
-from motewise.names import fold, suggestion
-from motewise.output import whole_file
 from motewise.tables import Table, read_table
 
 _STARTS = ("start_s", "start", "begin time", "start time", "begin", "enter_s", "onset", "from", "start_ms")

@@ -16,18 +16,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
-from motewise.output import whole_file
-from motewise_core.timing import slice_samples
+from motewise_core.features.timing import slice_samples
 
 LEVELS_SUFFIX = ".levels"
 NOT_HEARD = -1
-MOST_DAYS = 31
+MAX_DAYS = 31
 BLOCK_SLICES = 128
 _MAGIC = b"MLEV"
 _VERSION = 1
 _PREFIX = struct.Struct("<4sHI")
-_MOST_Q4 = 2400
+_MAX_Q4 = 2400
 _SETTINGS = ("rate_hz", "frame", "slice_frames", "band_edges")
 
 Signal = dict[str, Any]
@@ -78,7 +78,7 @@ class LevelsFile:
                 rows = stream.read(min(BLOCK_SLICES, self.slices - start) * self.row_bytes)
                 stored = np.frombuffer(rows, "<u2").reshape(-1, band_count(signal))
                 levels_q4 = stored.astype(np.int16) - 1
-                levels_q4[((stored == 0) | (stored > _MOST_Q4 + 1)).any(axis=1)] = NOT_HEARD
+                levels_q4[((stored == 0) | (stored > _MAX_Q4 + 1)).any(axis=1)] = NOT_HEARD
                 yield levels_q4
 
 
@@ -109,9 +109,9 @@ class LevelsWriter:
 
     def write(self, index: int, levels_q4: Sequence[int] | np.ndarray) -> None:
         """Store one slice, or an array of several, from slice number `index` on."""
-        if not 0 <= index * self._file.slice_s <= MOST_DAYS * 86400:
-            raise MotewiseError(f"{self._file.path}: a recording lasts {MOST_DAYS} days at most; start a new one")
-        rows = np.clip(levels_q4, NOT_HEARD, _MOST_Q4).reshape(-1, band_count(self._file.signal))
+        if not 0 <= index * self._file.slice_s <= MAX_DAYS * 86400:
+            raise MotewiseError(f"{self._file.path}: a recording lasts {MAX_DAYS} days at most; start a new one")
+        rows = np.clip(levels_q4, NOT_HEARD, _MAX_Q4).reshape(-1, band_count(self._file.signal))
         self._stream.seek(self._file.rows_at + index * self._file.row_bytes)
         self._stream.write((rows + 1).astype("<u2").tobytes())
 

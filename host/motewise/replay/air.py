@@ -5,9 +5,9 @@ import struct
 from collections import deque
 from collections.abc import Callable
 
-from motewise.energy import REPLY_MS
+from motewise.boards.energy import REPLY_MS
 from motewise.replay.results import NodeResult, Replay
-from motewise_core import wire
+from motewise_core.radio import wire
 
 
 class Air:
@@ -33,7 +33,7 @@ class Air:
 
 
 class Radio:
-    """One node's `motewise_core.pump.NodeRadio`."""
+    """One node's `motewise_core.radio.service.NodeRadio`."""
 
     def __init__(self, air: Air, node: NodeResult) -> None:
         self._air = air

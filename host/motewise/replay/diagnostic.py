@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from motewise.names import fold
-from motewise.output import whole_file
+from motewise._common.names import fold
+from motewise._common.output import whole_file
 from motewise.recording import Label, Recording
+from motewise.recording.examples import zone_counts
 from motewise.replay.results import Replay
+from motewise.replay.scores import match_window_s, matched_passes, score
 from motewise.report.charts import class_colours, runs
 from motewise.report.html import picture, ramp, render
-from motewise.road.examples import zone_counts
-from motewise.road.scores import match_window_s, matched_passes, score
-from motewise_core.timing import slice_ms
+from motewise_core.features.timing import slice_ms
 
 STRIP_MS = 120_000
-MOST_STRIPS = 30
+MAX_STRIPS = 30
 _GRID_MS = 250
 _SOUND_HEIGHT = 72
 _ZONE_HEIGHT = 30
@@ -105,7 +105,7 @@ def _sound(blocks: Iterable[np.ndarray], step_ms: int, strips: Sequence[int]) ->
 
 
 def write_diagnostic(path: str | Path, result: Replay, recording: Recording, signal: dict[str, Any]) -> None:
-    """`signal` is the model's. A long recording shows the MOST_STRIPS stretches with most errors."""
+    """`signal` is the model's. A long recording shows the MAX_STRIPS stretches with most errors."""
     spelling = {fold(name): name for name in result.classes}
     labels = [label._replace(name=spelling.get(fold(label.name), label.name)) for label in recording.require_labels()]
     vehicles, pairs = matched_passes(result, labels)
@@ -120,7 +120,7 @@ def write_diagnostic(path: str | Path, result: Replay, recording: Recording, sig
 
     errors = Counter(int(1000 * mark[0]) // STRIP_MS for mark in marks if mark[3])
     every = range(-(-result.now_ms // STRIP_MS))
-    chosen = sorted(sorted(every, key=lambda strip: -errors[strip])[:MOST_STRIPS]) or [0]
+    chosen = sorted(sorted(every, key=lambda strip: -errors[strip])[:MAX_STRIPS]) or [0]
     middle_m = sum(result.site.zone_m) / 2
     heard_by = min(recording.node_ids, key=lambda node: abs(result.site.node(node).x_m - middle_m))
     times_ms = np.arange(_GRID_MS // 2, result.now_ms, _GRID_MS)

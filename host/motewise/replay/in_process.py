@@ -5,9 +5,9 @@ from typing import Any
 
 from motewise.replay.air import Radio
 from motewise.replay.results import Replay
-from motewise_core.head import Head
 from motewise_core.model import Model
-from motewise_core.node import Node
+from motewise_core.radio.head import Head
+from motewise_core.road.node import Node
 
 
 class HostRuntime:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from motewise._common.output import spreadsheet_text, whole_file
 from motewise.boards import Board
-from motewise.energy import Usage, battery_days
-from motewise.output import spreadsheet_text, whole_file
+from motewise.boards.energy import Usage, battery_days
 from motewise.road.cluster import Methods
 from motewise.site import Site
-from motewise_core.peer import IDLE, LISTENING
+from motewise_core.radio.peer import IDLE, LISTENING
 from motewise_core.ticks import TICKS_MASK, ticks_diff
 
 MINUTE_MS = 60_000
@@ -47,7 +47,7 @@ class NodeResult:
     # start, end, start, end...
     asleep_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))
     idle_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))  # named in rsv
-    conditions: list[tuple[int, int]] = field(default_factory=list)  # (since_ms, motewise_core.peer's condition)
+    conditions: list[tuple[int, int]] = field(default_factory=list)  # (since_ms, motewise_core.radio.peer's condition)
     statuses: dict[int, Status] = field(default_factory=dict)  # by minute
     replies: int = 0
 
@@ -61,7 +61,7 @@ class NodeResult:
 
 @dataclass
 class Replay:
-    """Also the head's sink (`motewise_core.head.Sink`) while the replay runs."""
+    """Also the head's sink (`motewise_core.radio.head.Sink`) while the replay runs."""
 
     site: Site
     classes: list[str]

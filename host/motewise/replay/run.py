@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from motewise._common.output import Advance
 from motewise.boards import load_board
 from motewise.errors import MotewiseError
-from motewise.output import Advance
 from motewise.recording import Recording
 from motewise.replay.air import Air, Radio
 from motewise.replay.in_process import HostRuntime
 from motewise.replay.results import NodeResult, Replay
 from motewise.road.cluster import Methods, choose_methods, class_names, head_config, node_config
 from motewise.site import Site
+from motewise_core.features.timing import slice_ms, slice_samples
 from motewise_core.model import Model
 from motewise_core.ticks import TICKS_MASK
-from motewise_core.timing import slice_ms, slice_samples
 
 RUNTIMES = ("host", "micropython")
 SLEEP_CLOCK_ERROR = 0.01

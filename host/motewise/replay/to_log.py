@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motewise.energy import Usage
+from motewise.boards.energy import Usage
 from motewise.errors import MotewiseError
 from motewise.link.messages import dbfs, node_faults
 from motewise.log import Coverage, Health, Level, Log, Pass, Record, SiteInfo, Undated, open_log

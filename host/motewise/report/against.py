@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from motewise._common.names import fold, quoted
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted
 from motewise.report.bins import SLACK_MS, UNKNOWN, Traffic
 from motewise.report.figures import geh
 from motewise.report.survey import Survey

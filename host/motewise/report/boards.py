@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from motewise.boards import load_board
-from motewise.energy import REPLY_MS, Usage, battery_days
+from motewise.boards.energy import REPLY_MS, Usage, battery_days
+from motewise.boards.faults import FLAT_MV
 from motewise.errors import MotewiseError
-from motewise.health import FLAT_MV
 from motewise.log import Health, NodeInfo
 from motewise.log.timeline import Stretch
 from motewise.report.clock import DAY_MS, HOUR_MS
 
 _FRESH_MV = 150  # a rise this large is a new battery, or the sun
 _TREND_MS = 3 * DAY_MS
-_SHORTEST_TREND_MS = 12 * HOUR_MS
-_LEAST_FALL_MV = 30
+_MIN_TREND_MS = 12 * HOUR_MS
+_MIN_FALL_MV = 30
 _ALWAYS_LISTENING_MS = 2000  # only a node that never turns its radio off is answered this often
 
 
@@ -111,8 +111,8 @@ def _days_left(volts: np.ndarray) -> float | None:
     recent = volts[rises[-1] + 1 if len(rises) else 0 :]
     recent = recent[recent[:, 0] >= volts[-1, 0] - _TREND_MS]
     span_ms = recent[-1, 0] - recent[0, 0]
-    if span_ms < _SHORTEST_TREND_MS:
+    if span_ms < _MIN_TREND_MS:
         return None
     mv_a_day, now_mv = np.polyfit((recent[:, 0] - recent[-1, 0]) / DAY_MS, recent[:, 1], 1)
-    falling = -mv_a_day * span_ms / DAY_MS >= _LEAST_FALL_MV
+    falling = -mv_a_day * span_ms / DAY_MS >= _MIN_FALL_MV
     return max(0.0, float((now_mv - FLAT_MV) / -mv_a_day)) if falling else None

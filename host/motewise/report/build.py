@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from motewise._common.names import fold, quoted, suggestion
+from motewise._common.output import refuse_overwrite, whole_file
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted, suggestion
-from motewise.output import refuse_overwrite, whole_file
 from motewise.report import sheets
 from motewise.report.against import compare
 from motewise.report.logs import site_log, site_names

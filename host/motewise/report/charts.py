@@ -13,7 +13,7 @@ from motewise.report.html import picture, ramp
 
 HEIGHT = 1000  # of the marks' own grid
 BAR = 20  # the width of one bin on it
-_MOST_TICKS = 12
+_MAX_TICKS = 12
 _COLOURS = ("#22577a", "#e8872e", "#3aa6a0", "#8e5ea2", "#6a994e", "#b5838d", "#8d6e4a", "#5b8def")
 _GREY = "#9aa5b1"
 _HEAT = ("#eef5f9", "#a5cbdd", "#4a94b8", "#22577a", "#0b2236")
@@ -107,7 +107,7 @@ def _time_ticks(bins: Bins, clock: Clock) -> list[tuple[float, str]]:
         minutes = {at: 1440 * when.toordinal() + 60 * when.hour + when.minute for at, when in enumerate(times)}
         units = [(minutes, (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880))]
     choices = ([at for at, value in unit.items() if value % step == 0] for unit, steps in units for step in steps)
-    chosen = next((choice for choice in choices if len(choice) <= _MOST_TICKS), [0])
+    chosen = next((choice for choice in choices if len(choice) <= _MAX_TICKS), [0])
 
     def label(at: int) -> str:
         when = times[at]

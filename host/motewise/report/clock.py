@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from motewise._common.names import quoted
 from motewise.errors import MotewiseError
-from motewise.names import quoted
 
 MINUTE_MS = 60_000
 QUARTER_MS = 15 * MINUTE_MS  # every offset in use is a whole number of these

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted, suggestion
 from motewise.recording import open_recording, read_labels
 from motewise.report.clock import DAY_MS, MINUTE_MS, QUARTER_MS
 from motewise.report.survey import Survey
@@ -17,7 +17,7 @@ from motewise.tables import Table, read_table
 from motewise.tables.numbers import CellError
 from motewise.tables.times import parse_stamps
 
-MOST_INTERVALS = 50_000
+MAX_INTERVALS = 50_000
 _STARTS = ("start", "start time", "from", "begin", "interval start", "interval", "period", "start_s", "begin time")
 _TIMES = ("time", "datetime", "date time", "timestamp", "time_s", "enter_s")
 _ENDS = ("end", "end time", "to", "until", "stop", "interval end", "end_s", "leave_s")
@@ -237,8 +237,8 @@ def _counts(table: Table, column: int) -> np.ndarray:
 def _tally(hand: HandCount, marks: list[tuple[int, Kind]], start_ms: int, end_ms: int) -> HandCount:
     """Quarters on the clock, with the first and last cut to the tally's own time."""
     quarters = range(start_ms // QUARTER_MS, (end_ms - 1) // QUARTER_MS + 1)
-    if len(quarters) > MOST_INTERVALS:
-        raise MotewiseError(f"{hand.path} spans more than {MOST_INTERVALS} quarters of an hour; check its dates")
+    if len(quarters) > MAX_INTERVALS:
+        raise MotewiseError(f"{hand.path} spans more than {MAX_INTERVALS} quarters of an hour; check its dates")
     ways = {kind[1] for _, kind in marks}
     tallies = {quarter: Counter[Kind]({(None, way): 0 for way in ways}) for quarter in quarters}  # any class counts
     for time_ms, kind in marks:
@@ -251,8 +251,8 @@ def _tally(hand: HandCount, marks: list[tuple[int, Kind]], start_ms: int, end_ms
 
 def _checked(hand: HandCount) -> HandCount:
     periods = sorted(hand.counts)
-    if not 0 < len(periods) <= MOST_INTERVALS:
-        raise MotewiseError(f"{hand.path} has counts for {len(periods)} intervals; give 1 to {MOST_INTERVALS}")
+    if not 0 < len(periods) <= MAX_INTERVALS:
+        raise MotewiseError(f"{hand.path} has counts for {len(periods)} intervals; give 1 to {MAX_INTERVALS}")
     if any(later[0] < earlier[1] for earlier, later in zip(periods, periods[1:], strict=False)):
         raise MotewiseError(f"{hand.path} has intervals that overlap; remove any rows of subtotals")
     hand.counts = {period: hand.counts[period] for period in periods}

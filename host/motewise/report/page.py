@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from motewise.health import LOW_MV
+from motewise.boards.faults import LOW_MV
 from motewise.report import charts, words
 from motewise.report.bins import UNKNOWN, Bins
 from motewise.report.clock import MINUTE_MS, Clock
@@ -19,10 +19,10 @@ from motewise.report.survey import Options, Survey
 if TYPE_CHECKING:
     from motewise.report.build import Report
 
-_MOST_BARS = 400
-_MOST_ROWS = 800  # a longer table shows its busiest day or its last rows; the CSV has all
-_MOST_CROSSED = 8  # columns for direction and class together
-_MOST_UNDATED_SECTIONS = 12
+_MAX_BARS = 400
+_MAX_ROWS = 800  # a longer table shows its busiest day or its last rows; the CSV has all
+_MAX_CROSSED = 8  # columns for direction and class together
+_MAX_UNDATED_SECTIONS = 12
 
 
 class Row(NamedTuple):
@@ -75,13 +75,13 @@ class Section:
             bins, unit = survey.minutes, "minute" if survey.minutes.length_ms[0] == MINUTE_MS else "5 minutes"
         else:
             choices = (survey.quarters, "15 minutes"), (survey.hours, "hour"), (survey.days, "day")
-            bins, unit = next((pair for pair in choices if len(pair[0]) <= _MOST_BARS), (survey.months, "month"))
+            bins, unit = next((pair for pair in choices if len(pair[0]) <= _MAX_BARS), (survey.months, "month"))
         return unit, charts.volume_chart(bins, survey.clock, survey.classes, self._labels(bins))
 
     @cached_property
     def calendar(self) -> charts.Chart | None:
         survey = self.survey
-        if len(survey.quarters) <= _MOST_BARS or not survey.clock.dated:
+        if len(survey.quarters) <= _MAX_BARS or not survey.clock.dated:
             return None
         return charts.calendar_chart(survey.quarters, survey.days, survey.clock)
 
@@ -130,7 +130,7 @@ class Section:
         named = [at for at, name in enumerate(directions) if at < 2 and len(directions) > 1]
         groups: list[tuple[str, list[str]]] = []
         masks = []
-        if named and 1 < len(classes) <= _MOST_CROSSED // 2:
+        if named and 1 < len(classes) <= _MAX_CROSSED // 2:
             groups += [(directions[at], list(classes)) for at in named]
             masks += [np.outer(ways[at], kind) for at in named for kind in kinds]
             if len(directions) > 2:
@@ -152,14 +152,14 @@ class Section:
         if survey.clock.dated and len(survey.days) > 62:
             tables.append(self._table("Monthly counts", survey.months))
         if survey.clock.dated:
-            part = slice(max(0, len(survey.days) - _MOST_ROWS), None)
-            daily = self._table("Daily counts", survey.days, part, f"the last {_MOST_ROWS} days" if part.start else "")
+            part = slice(max(0, len(survey.days) - _MAX_ROWS), None)
+            daily = self._table("Daily counts", survey.days, part, f"the last {_MAX_ROWS} days" if part.start else "")
             for row, peaks in zip(daily.rows, survey.peaks[part], strict=True):
                 row.cells.extend(_peak_cell(peak, survey.clock) for peak in peaks)
             tables.append(daily._replace(extra_titles=["Morning peak", "Afternoon peak"]))
         busiest = int(survey.days.totals.argmax())
         for title, bins in ("Hourly counts", survey.hours), ("15-minute counts", survey.quarters):
-            if len(bins) <= _MOST_ROWS:
+            if len(bins) <= _MAX_ROWS:
                 tables.append(self._table(title, bins))
             else:
                 part = slice(*np.searchsorted(bins.edges_ms[:-1], survey.days.edges_ms[busiest : busiest + 2]))
@@ -197,7 +197,7 @@ def render_report(report: "Report", sheet_names: Sequence[str]) -> str:
     surveys = report.surveys
     dated = {survey.site.name for survey in surveys if not survey.run}
     undated = sorted((s for s in surveys if s.site.name not in dated), key=lambda survey: -survey.observed_ms)
-    passed_over = {id(survey) for survey in undated[_MOST_UNDATED_SECTIONS:]}
+    passed_over = {id(survey) for survey in undated[_MAX_UNDATED_SECTIONS:]}
     shown = [s for s in surveys if not (s.run and s.site.name in dated) and id(s) not in passed_over]
     return render(
         "report.html",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motewise.output import spreadsheet_text
+from motewise._common.output import spreadsheet_text
 from motewise.report.bins import UNKNOWN, Bins
 from motewise.report.survey import Options, Survey
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from motewise._common.names import fold, quoted
 from motewise.errors import MotewiseError
 from motewise.log import Health, Log, Pass, PassColumns, SiteInfo, Undated
 from motewise.log.reader import END_OF_TIME_MS
 from motewise.log.timeline import Stretch
-from motewise.names import fold, quoted
 from motewise.report.bins import UNKNOWN, Bins, Traffic
 from motewise.report.boards import BoardHealth, board_health
 from motewise.report.clock import DAY_MS, HOUR_MS, MINUTE_MS, Clock, duration
@@ -20,7 +20,7 @@ from motewise.report.figures import Peak, Speeds, average_day, daily_peaks, spee
 if TYPE_CHECKING:
     from motewise.report.against import Comparison
 
-MOST_DAYS = 3660
+MAX_DAYS = 3660
 _HEAVY_WORDS = ("heavy", "bus", "truck", "lorry", "lorries", "hgv", "ogv", "coach", "artic")
 _NOTABLE_CLOCK_ERROR_MS = 5000
 _SITE = "site = (SELECT id FROM site_names WHERE name = :site)"
@@ -203,10 +203,10 @@ def _survey(
     stretches, times_ms = traffic.stretches, traffic.time_ms
     start_ms = min([stretch[0] for stretch in stretches[:1]] + times_ms[:1].tolist())
     end_ms = max([start_ms + 1] + [stretch[1] for stretch in stretches[-1:]] + (times_ms[-1:] + 1).tolist())
-    if end_ms - start_ms > MOST_DAYS * DAY_MS:
+    if end_ms - start_ms > MAX_DAYS * DAY_MS:
         raise MotewiseError(
             f"site {quoted(site.name)} runs from {clock.day(start_ms)} to {clock.day(end_ms)}, over the limit of "
-            f"{MOST_DAYS} days; choose a period with --from and --to"
+            f"{MAX_DAYS} days; choose a period with --from and --to"
         )
     quarters, hours, days, months = map(traffic.bins, clock.edges(start_ms, end_ms).values())
     minutes = None

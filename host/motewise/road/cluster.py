@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from motewise._common.names import quoted, suggestion
 from motewise.errors import MotewiseError
 from motewise.modelfile import load_model
-from motewise.names import quoted, suggestion
 from motewise.site import Site
-from motewise_core.fusion import FUSERS
 from motewise_core.model import Model
+from motewise_core.zone.fusion import FUSERS
 
 STARTER = "starter"
 POLICIES = ("always", "paper", "thrifty")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from motewise._common.names import fold, quoted, suggestion
+from motewise._common.output import Advance
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted, suggestion
-from motewise.output import Advance
 from motewise.recording import Label, Recording
 from motewise.replay import replay
 from motewise.replay.results import Pass

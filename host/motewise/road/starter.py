@@ -1,4 +1,4 @@
-"""The built-in model, which counts with no training. `python -m tools.build_starter` makes its file."""
+"""The built-in model, which counts with no training. `python -m tools.road.build_starter` makes its file."""
 
 from pathlib import Path
 

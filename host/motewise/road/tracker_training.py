@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from motewise.road.examples import Example
+from motewise.recording.examples import Example
 from motewise.road.follower_training import listen
 from motewise_core.model import Model
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import TICKS_MASK, ticks_diff
 from motewise_core.tracker import Pass, Tracker
-from motewise_core.tracker_nodes import SURE_Q4
+from motewise_core.tracker.sightings import SURE_Q4
 
 _MATCH_S = 1.5
 _ALONE_S = 3.0  # a label this far from the next is surely the pass that it matches
 _DOUBT = 3  # vehicles' worth of belief that a class is no louder than the rest
-_LEAST_SHARE = 0.05  # so that a class that was rare in training can still be named
+_MIN_SHARE = 0.05  # so that a class that was rare in training can still be named
 
 
 def train_tracker(model: Model, examples: Sequence[Example]) -> None:
@@ -35,7 +35,7 @@ def train_tracker(model: Model, examples: Sequence[Example]) -> None:
             louder_q4[classes.index(name)].append(level_q4 - mean_q4)
 
     counts = np.array([sum(label.name == name for each in examples for label in each.labels) for name in classes])
-    shares = np.maximum(counts / max(counts.max(), 1), _LEAST_SHARE)
+    shares = np.maximum(counts / max(counts.max(), 1), _MIN_SHARE)
     settings["rarity_q4"] = [round(-16 * np.log(share)) for share in shares]
     settings["louder_q4"] = [round(sum(some) / (len(some) + _DOUBT)) for some in louder_q4]
     settings["level_q4"] = int(np.median(sure_q4 or [0]))

@@ -5,28 +5,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from motewise._common.names import fold
+from motewise._common.output import Advance
+from motewise._common.parallel import meanwhile, one_blas_thread
 from motewise.errors import MotewiseError
-from motewise.names import fold
-from motewise.output import Advance
-from motewise.parallel import meanwhile, one_blas_thread
 from motewise.recording import Label, Recording
+from motewise.recording.examples import Example
 from motewise.replay import replay_levels
+from motewise.replay.scores import score
 from motewise.road.cluster import choose_methods
-from motewise.road.examples import Example
 from motewise.road.follower_training import train_follower
-from motewise.road.neural_training import train_neural
-from motewise.road.scores import score
 from motewise.road.tracker_training import train_tracker
-from motewise.road.zone_training import EMISSIONS, FloatZone, fixed_point_loss, train_zone
 from motewise.site import Site, make_site
 from motewise.spectrum import default_signal
+from motewise.zone.neural_training import train_neural
+from motewise.zone.training import EMISSIONS, FloatZone, fixed_point_loss, train_zone
+from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
-from motewise_core.timing import slice_ms
 
 HELD_OUT = 0.2
-FEWEST_VEHICLES = 3
-MOST_NODE_HOURS = 400
-_FEWEST_HELD_SLICES = 160
+MIN_VEHICLES = 3
+MAX_NODE_HOURS = 400
+_MIN_HELD_SLICES = 160
 
 
 @dataclass
@@ -106,14 +106,14 @@ def _renamed(labels: list[Label], classes: list[str]) -> list[Label]:
 
 
 def _check_size(recordings: Sequence[Recording], vehicles: int) -> None:
-    if vehicles < FEWEST_VEHICLES:
+    if vehicles < MIN_VEHICLES:
         raise MotewiseError(
             f"{recordings[0].labels_path}: only {vehicles} vehicles are labelled in all; "
-            f"training needs {FEWEST_VEHICLES}, and does well from about 100"
+            f"training needs {MIN_VEHICLES}, and does well from about 100"
         )
     node_hours = sum(recording.duration_s * len(recording.node_ids) for recording in recordings) / 3600
-    if node_hours > MOST_NODE_HOURS:
-        raise MotewiseError(f"{node_hours:.0f} hours of nodes' sound is over the limit of {MOST_NODE_HOURS}; use less")
+    if node_hours > MAX_NODE_HOURS:
+        raise MotewiseError(f"{node_hours:.0f} hours of nodes' sound is over the limit of {MAX_NODE_HOURS}; use less")
 
 
 def _evaluate(examples: list[Example], emission: str, seed: int) -> dict[str, float]:
@@ -123,12 +123,12 @@ def _evaluate(examples: list[Example], emission: str, seed: int) -> dict[str, fl
     kept, held = [], []
     for example in examples:
         cut = int(example.slices * (1 - HELD_OUT)) // epoch_slices * epoch_slices
-        if example.slices - cut < _FEWEST_HELD_SLICES:
+        if example.slices - cut < _MIN_HELD_SLICES:
             kept.append(example)
         else:
             kept.append(example.part(0, cut, slice_s))
             held.append(example.part(cut, example.slices, slice_s))
-    if not held or sum(len(example.labels) for example in kept) < FEWEST_VEHICLES:
+    if not held or sum(len(example.labels) for example in kept) < MIN_VEHICLES:
         return {}
     twin, floats = fit(kept, emission, seed)
     scores = []

@@ -17,7 +17,7 @@ _HOST_ONLY = "motewise_core/_numba.py"
 
 
 def device_sources() -> dict[str, Path]:
-    """Every file that a board may need, by its path there, such as `motewise_core/fft.py`."""
+    """Every file that a board may need, by its path there, such as `motewise_core/features/fft.py`."""
     sources: dict[str, Path] = {}
     for package in _PACKAGES:
         spec = importlib.util.find_spec(package)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import fold
 from motewise.errors import MotewiseError
-from motewise.names import fold
 from motewise.recording import AUDIO_SUFFIXES, AudioFile
 from motewise.synth.sound import RATE_HZ, Rng, passband, unit
 
 AMBIENT, DISTRACTOR = "ambient", "distractor"
-MOST_CLIP_S = 60
+MAX_CLIP_S = 60
 _SEAM = RATE_HZ // 8
 
 
@@ -46,9 +46,9 @@ def _load(path: Path) -> np.ndarray:
     parts = [np.empty(0, np.float32)]
     for block in AudioFile(path).samples(RATE_HZ):
         parts.append(block)
-        if sum(map(len, parts)) >= MOST_CLIP_S * RATE_HZ:
+        if sum(map(len, parts)) >= MAX_CLIP_S * RATE_HZ:
             break
-    clip = np.concatenate(parts)[: MOST_CLIP_S * RATE_HZ]
+    clip = np.concatenate(parts)[: MAX_CLIP_S * RATE_HZ]
     if len(clip) < RATE_HZ // 4 or clip.min() == clip.max():
         raise MotewiseError(f"{path} is silent or shorter than a quarter of a second; remove it from the clips")
     return clip - clip.mean()

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import soundfile
 
+from motewise._common.output import spreadsheet_text
 from motewise.errors import MotewiseError
-from motewise.output import spreadsheet_text
 from motewise.recording import LABELS_FILE, write_labels
 from motewise.site import SITE_FILE, Site, save_site
 from motewise.synth.road import Road, street

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted, suggestion
-from motewise.site import MOST_NODES, Site, make_site
+from motewise.site import MAX_NODES, Site, make_site
 from motewise.synth.ambient import AMBIENCES
 from motewise.synth.sound import Rng
 from motewise.synth.vehicles import builds
@@ -86,7 +86,7 @@ def street(
     one_side: bool = False,
 ) -> Site:
     """A site with evenly spaced nodes, and a zone that reaches 10 m past the outer ones."""
-    _check("nodes", nodes, 1, MOST_NODES)
+    _check("nodes", nodes, 1, MAX_NODES)
     _check("spacing_m", spacing_m, 1, 300)
     _check("setback_m", setback_m, 2, 100)
     places = [

@@ -25,7 +25,7 @@ _CAR_DB = 78 - 123  # 78 dB SPL, unweighted, at 50 km/h and 6 m
 _SELF_NOISE_DB = -90
 _DB_PER_SPEED_DECADE = 15
 _LANE_M = 1.75
-_MOST_AUDIBLE = 200  # vehicles at once; each holds a loop of 2 MB
+_MAX_AUDIBLE = 200  # vehicles at once; each holds a loop of 2 MB
 
 Cue = tuple[float, Callable[[], tuple[Source, float]]]  # when to make a source, which then tells when it ends
 
@@ -43,8 +43,8 @@ class Scene:
         self.duration_s = self.samples / RATE_HZ
         self._places_m = np.array([(site.node(each).x_m, site.node(each).y_m) for each in self.node_ids])
         self._length_m = float(np.ptp(self._places_m[:, 0])) + 2 * AUDIBLE_M
-        if road.per_hour * self._length_m / 1000 / road.speed_kmh[0] > _MOST_AUDIBLE:
-            raise MotewiseError(f"over {_MOST_AUDIBLE} vehicles would be heard at once; lower --per-hour or go faster")
+        if road.per_hour * self._length_m / 1000 / road.speed_kmh[0] > _MAX_AUDIBLE:
+            raise MotewiseError(f"over {_MAX_AUDIBLE} vehicles would be heard at once; lower --per-hour or go faster")
         self._builds = dict(zip(site.classes, vehicles.builds(site.classes), strict=True))
         self._clips = Clips(Path(road.clips), site.classes) if road.clips else None
         self._usual_db = _CAR_DB + _speed_db(sum(road.speed_kmh) / 2)

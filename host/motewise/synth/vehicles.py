@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewise.names import fold
+from motewise._common.names import fold
 from motewise.synth.sound import RATE_HZ, Rng, frequencies, gain, hump, log_uniform, passband, ripple, unit, white
 
 LOOP = 1 << 15  # samples

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewise.tables.layout import MOST_COLUMNS, SPACES, Layout, is_remark, split_rows
+from motewise.tables.layout import MAX_COLUMNS, SPACES, Layout, is_remark, split_rows
 from motewise.tables.numbers import MISSING, CellError, is_number
 
 BLOCK_CHARS = 2_000_000
 BULK_CHARS = 1_500_000  # a smaller file is split before pandas could be imported
-_MOST_LINE_CHARS = 1_000_000
+_MAX_LINE_CHARS = 1_000_000
 _MISSING_SPELLINGS = sorted({spell(word) for word in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
 
 
@@ -35,7 +35,7 @@ def read_blocks(text: str, layout: Layout, decimal: str | None) -> list[Block]:
     while start < len(text):
         piece = text[start : _block_end(text, start)]
         start += len(piece)
-        if len(piece) > 2 * BLOCK_CHARS + _MOST_LINE_CHARS:
+        if len(piece) > 2 * BLOCK_CHARS + _MAX_LINE_CHARS:
             raise CellError("this row is far too long; check the line breaks", line + piece.count("\n", 0, -1))
         line_count = piece.count("\n") + (not piece.endswith("\n"))
         block = _parse_bulk(piece, line, line_count, layout, decimal) if len(text) > BULK_CHARS else None
@@ -59,7 +59,7 @@ def _block_end(text: str, start: int) -> int:
 def split_block(text: str, first_line: int, layout: Layout) -> Block:
     """Every cell as text. Raises CellError with a line number in place of a row."""
     lines, rows = [], []
-    most = len(layout.header) if layout.header else MOST_COLUMNS
+    most = len(layout.header) if layout.header else MAX_COLUMNS
     for line, row in split_rows(text, layout.separator, first_line):
         if is_remark(row) or row == layout.header:  # files that were joined repeat the header
             continue

@@ -12,7 +12,7 @@ from motewise.tables.numbers import MISSING, CellError, is_number
 from motewise.tables.times import time_parts
 
 SPACES = " "  # as a separator: any run of spaces and tabs
-MOST_COLUMNS = 2000
+MAX_COLUMNS = 2000
 _SAMPLE_ROWS = 60
 _UNIT = re.compile(
     r"[\[(].*[\])]|\w+/\w+|[lg]p[smh]|m[3³]|gal|m?s|sec(ond)?s?|min|[ck]?m|m?l|k?g"
@@ -45,8 +45,8 @@ def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[tuple
                 row.pop()
             if cells and cells[-1].endswith("\n") and text.count('"') % 2:
                 raise csv.Error
-            if len(row) > MOST_COLUMNS:
-                raise CellError(f"more than {MOST_COLUMNS} columns; remove some, or check the line breaks", line)
+            if len(row) > MAX_COLUMNS:
+                raise CellError(f"more than {MAX_COLUMNS} columns; remove some, or check the line breaks", line)
             if row:
                 yield line, row
             line = first_line + reader.line_num

@@ -7,16 +7,16 @@ from typing import Literal
 
 import numpy as np
 
+from motewise._common.names import fold, quoted, suggestion
+from motewise._common.textfile import read_text
 from motewise.errors import MotewiseError
-from motewise.names import fold, quoted, suggestion
 from motewise.tables.blocks import Block, read_blocks, split_block
 from motewise.tables.layout import Layout, find_layout
 from motewise.tables.numbers import MISSING, CellError, decimal_mark, is_number, parse_number
 from motewise.tables.times import DATE_ORDERS, parse_duration, parse_stamps, time_parts
-from motewise.textfile import read_text
 
-MOST_MB = 256
-MOST_LINES = 20_000_000
+MAX_MB = 256
+MAX_LINES = 20_000_000
 Column = int | str  # a place counted from 0, or a name
 
 _BRACKETS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
@@ -42,9 +42,9 @@ def read_table(
     if date_order not in (None, *DATE_ORDERS):
         raise MotewiseError(f"--date-order takes one of {', '.join(DATE_ORDERS)}")
     try:
-        text = read_text(path, MOST_MB).rstrip("\x1a")
-        if len(text) > MOST_LINES and text.count("\n") > MOST_LINES:
-            raise MotewiseError(f"{path} has more than the limit of {MOST_LINES:,} lines; split it")
+        text = read_text(path, MAX_MB).rstrip("\x1a")
+        if len(text) > MAX_LINES and text.count("\n") > MAX_LINES:
+            raise MotewiseError(f"{path} has more than the limit of {MAX_LINES:,} lines; split it")
         layout = find_layout(text[: text.find("\n", 500_000) + 1 or 4_000_000][:4_000_000], separator, header)
         table = Table(path, _without_total(text, layout), layout, decimal, date_order)
     except CellError as error:

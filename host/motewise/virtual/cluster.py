@@ -23,9 +23,9 @@ from motewise.virtual.sound import Player
 from motewise.virtual.timeline import Actor
 from motewise_core.model import Model
 
-MOST_SPEED = 1000
+MAX_SPEED = 1000
 _STEP_S = 0.01  # of real time
-_LONGEST_STEP_US = 500_000
+_MAX_STEP_US = 500_000
 
 
 class VirtualCluster:
@@ -50,8 +50,8 @@ class VirtualCluster:
         heap_kb: int = 192,
         site_folder: str | Path = ".",
     ) -> None:
-        if not 0 <= speed <= MOST_SPEED:
-            raise MotewiseError(f"--speed is {speed:g}; give up to {MOST_SPEED}")
+        if not 0 <= speed <= MAX_SPEED:
+            raise MotewiseError(f"--speed is {speed:g}; give up to {MAX_SPEED}")
         if not 0 <= loss <= 1:
             raise MotewiseError(f"--loss is {loss:g}; give a share from 0 to 1")
         self.site = site
@@ -195,7 +195,7 @@ class VirtualCluster:
                 self._goal_us = NEVER_US
                 self._reached.set()
             if self._goal_us < NEVER_US:
-                self._pacer.wait(min(self._goal_us, timeline.now_us + _LONGEST_STEP_US))
+                self._pacer.wait(min(self._goal_us, timeline.now_us + _MAX_STEP_US))
                 due_at = time.monotonic()
                 continue
             due_at = max(due_at + _STEP_S, time.monotonic() - 1)  # make up for a hiccup, but not for a long stall

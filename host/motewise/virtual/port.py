@@ -6,7 +6,7 @@ import select
 import tty
 from pathlib import Path
 
-_MOST_UNREAD_BYTES = 1 << 18
+_MAX_UNREAD_BYTES = 1 << 18
 
 
 class Port:
@@ -39,7 +39,7 @@ class Port:
         return typed or b""
 
     def write(self, data: bytes = b"") -> None:
-        self._unread = (self._unread + data)[:_MOST_UNREAD_BYTES] if self.is_open else b""
+        self._unread = (self._unread + data)[:_MAX_UNREAD_BYTES] if self.is_open else b""
         if self._unread:
             with contextlib.suppress(OSError):
                 self._unread = self._unread[os.write(self.fd, self._unread) :]

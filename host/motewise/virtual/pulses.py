@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from motewise.events import Trace
     from motewise.virtual.hardware import Hardware
 
-_MOST_FILTER_NS = 12_787  # 1023 cycles at 80 MHz
+_MAX_FILTER_NS = 12_787  # 1023 cycles at 80 MHz
 _REST_S = 120  # between one round of a trace and the next
 
 
@@ -58,7 +58,7 @@ class Counter:
     hardware: "Hardware"
 
     def __init__(self, id: int, src: Any, *, edge: int = RISING, filter_ns: int = 0) -> None:
-        if filter_ns > _MOST_FILTER_NS:
+        if filter_ns > _MAX_FILTER_NS:
             raise ValueError("filter")
         self._wired = int(src) == self.hardware.board.pins.get("pulse")
         self._zero = self._total()

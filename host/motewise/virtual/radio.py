@@ -20,7 +20,7 @@ _UNANSWERED_US = 26_000
 _NO_STATUS_US = 100_000
 _QUEUE_FULL_US = 2_000_000
 _ETIMEDOUT = 116
-_MOST_PEERS = 20
+_MAX_PEERS = 20
 _ERRORS = {
     "NOT_INIT": -12389,
     "ARG": -12390,
@@ -174,7 +174,7 @@ class ESPNow:
         self._need_active()
         if _address(mac) in self._peers:
             raise _error("EXIST")
-        if len(self._peers) == _MOST_PEERS:
+        if len(self._peers) == _MAX_PEERS:
             raise _error("FULL")
         self._peers[bytes(mac)] = channel
 

@@ -13,12 +13,12 @@ from motewise.road.follower_training.tracks import TRAFFIC, Track
 
 if TYPE_CHECKING:
     from motewise.recording import Label
-    from motewise.road.examples import Example
+    from motewise.recording.examples import Example
 
 _WIDTHS = 2 ** np.arange(0, 5.1, 0.5)  # slices
 _SPEEDS_M_S = np.geomspace(8, 150, 90) / 3.6
 _SLIPS_S = np.linspace(-1.5, 1.5, 25)
-_LONGEST_LULL_S = 180  # with no label, unless the traffic is so thin that longer ones are usual
+_MAX_LULL_S = 180  # with no label, unless the traffic is so thin that longer ones are usual
 _LABEL_REACH_S = 8
 _PLAIN_DB = 3.0  # no one peak counts for more, so a loud neighbour cannot attract a label
 
@@ -53,7 +53,7 @@ def _labelled_part(levels_q4: np.ndarray, labels: "list[Label]", slice_s: float)
     if len(labels) < 2:
         return levels_q4
     middles_s = np.sort([label.middle_s for label in labels])
-    longest_s = max(_LONGEST_LULL_S, 15 * np.median(np.diff(middles_s)))
+    longest_s = max(_MAX_LULL_S, 15 * np.median(np.diff(middles_s)))
     edges_s = np.concatenate([[-_LABEL_REACH_S], middles_s, [len(levels_q4) * slice_s + _LABEL_REACH_S]])
     lulls = np.flatnonzero(np.diff(edges_s) > longest_s)
     part = levels_q4.copy() if len(lulls) else levels_q4

@@ -10,7 +10,7 @@ from motewise.errors import MotewiseError
 from motewise.hmm import quantise_arcs
 from motewise.modelfile import get_table, load_model, put_table
 from motewise.network import FloatNetwork, quantise, train_network
-from motewise.road.examples import Example
+from motewise.recording.examples import Example
 from motewise.road.follower_training.alignment import align
 from motewise.road.follower_training.classes import fit_discriminant
 from motewise.road.follower_training.lessons import PeakLessons, peak_lessons, watch_lessons
@@ -19,9 +19,9 @@ from motewise.road.follower_training.noises import Noises
 from motewise.road.follower_training.streets import STREET_SLICES, Streets
 from motewise.road.follower_training.tracks import TRAFFIC, Track
 from motewise.road.starter import STARTER_FILE
-from motewise_core.follower_peaks import PREFIX, STATES
+from motewise_core.features.timing import slice_ms
+from motewise_core.follower.peaks import PREFIX, STATES
 from motewise_core.model import Model
-from motewise_core.timing import slice_ms
 
 FLOATS = "host.follower."  # the starter file keeps its networks in floating point too, to train on from
 
@@ -29,9 +29,9 @@ _TAPS = (0, -30, -24, -19, -14, -10, -5, 5, 10, 14, 19, 24, 30, 38, 48, 64)  # a
 _TRANSITIONS = ((0.8, 0.15, 0.05), (0.1, 0.7, 0.2), (0.2, 0.15, 0.65))  # clear, nearing, leaving
 _EAGERNESS = (0, 1.3, 2)  # nats: a needless look for a peak costs little, and a missed one a vehicle
 _SETTINGS = {"least_odds_q4": -2 << 4, "calm_q8": 128, "longest_nap": 12}
-_FEWEST_STREETS, _MOST_STREETS = 40, 400
-_MOST_PIECES = 120
-_FEWEST_PASSES = 2
+_MIN_STREETS, _MAX_STREETS = 40, 400
+_MAX_PIECES = 120
+_MIN_PASSES = 2
 
 
 def train_follower(model: Model, examples: Sequence[Example], seed: int = 0) -> None:
@@ -66,7 +66,7 @@ def _fit(
     slice_s = slice_ms(signal) / 1000
     tracks = [track for example in examples for track in align(example, classes, slice_s)]
     material = gather(tracks)
-    if len(material.widths) < _FEWEST_PASSES:
+    if len(material.widths) < _MIN_PASSES:
         raise MotewiseError(
             "hardly any labelled vehicle can be heard passing on its own; check that the labels belong to this "
             "recording and that x_m and zone_m in site.toml are right, or label more vehicles"
@@ -80,7 +80,7 @@ def _fit(
     noises = Noises(signal["band_edges"], signal["slice_frames"], material.background_q4, rng)
     maker = Streets(material, noises, slice_s, rng)
     recorded = _pieces(tracks, rng)
-    streets = streets or int(np.clip(4 * len(recorded), _FEWEST_STREETS, _MOST_STREETS))
+    streets = streets or int(np.clip(4 * len(recorded), _MIN_STREETS, _MAX_STREETS))
     simulated = [maker.street() for _ in range(streets)]
     recorded += [maker.disguise(track) for track in recorded[::2]]
 
@@ -136,7 +136,7 @@ def _pieces(tracks: list[Track], rng: np.random.Generator) -> list[Track]:
     places = [(track, at) for track in tracks for at in range(0, len(track.levels_q4), STREET_SLICES)]
     places = [(track, at) for track, at in places if track.levels_q4[at : at + STREET_SLICES, 0].max() >= 0]
     pieces = []
-    for index in rng.permutation(len(places))[:_MOST_PIECES]:
+    for index in rng.permutation(len(places))[:_MAX_PIECES]:
         track, at = places[index]
         pieces.append(replace(track, levels_q4=track.levels_q4[at : at + STREET_SLICES], times=track.times - at))
     return pieces

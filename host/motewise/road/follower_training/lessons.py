@@ -6,12 +6,12 @@ import numba
 import numpy as np
 
 from motewise.road.follower_training.listening import find_peaks, watch_inputs
-from motewise.road.follower_training.tracks import MOST_LEVEL_Q4, Track
-from motewise_core.follower import MOST_USUAL
-from motewise_core.follower_peaks import CLEAR, LEAVING, NEARING
+from motewise.road.follower_training.tracks import MAX_LEVEL_Q4, Track
+from motewise_core.follower import MAX_USUAL
+from motewise_core.follower.peaks import CLEAR, LEAVING, NEARING
 from motewise_core.model import Model
 
-_LONGEST_NAP = 14
+_MAX_NAP = 14
 
 
 @dataclass
@@ -55,16 +55,16 @@ def peak_lessons(model: Model, tracks: list[Track], rng: np.random.Generator) ->
 
 def _belief(track: Track, rng: np.random.Generator) -> np.ndarray:
     """What a node might take the usual level and width to be, and from how many vehicles. Now and then it is wrong."""
-    count = rng.choice([0, int(rng.integers(1, MOST_USUAL)), MOST_USUAL], p=(0.2, 0.2, 0.6))
+    count = rng.choice([0, int(rng.integers(1, MAX_USUAL)), MAX_USUAL], p=(0.2, 0.2, 0.6))
     doubt = 1 if rng.random() < 0.06 else 1 / (1 + count)
     level_q4 = track.usual_q4 + 16 * rng.normal(0, np.hypot(14 * doubt, 2))
     width = track.usual_width ** (1 - doubt) * 4**doubt * np.exp(rng.normal(0, 0.15))
-    return np.rint([np.clip(level_q4, 0, MOST_LEVEL_Q4), 16 * np.clip(width, 0.75, 30), count]).astype(np.int32)
+    return np.rint([np.clip(level_q4, 0, MAX_LEVEL_Q4), 16 * np.clip(width, 0.75, 30), count]).astype(np.int32)
 
 
 def _random_nap(track: Track, rng: np.random.Generator) -> int:
     """A nap length such as a node might choose on this street, or none."""
-    longest = min(round(3.5 * track.usual_width), _LONGEST_NAP)
+    longest = min(round(3.5 * track.usual_width), _MAX_NAP)
     return int(rng.integers(longest // 2, longest + 1)) if longest >= 4 and rng.random() < 0.7 else 0
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.jit import compiled, copy_into
+from motewise_core.features.timing import slice_ms
 from motewise_core.follower import Follower
-from motewise_core.follower_kernels import (
+from motewise_core.follower.kernels import (
     BANDS,
     COLUMNS,
     JUDGE_INPUTS,
@@ -20,9 +21,8 @@ from motewise_core.follower_kernels import (
     absorb,
     forget,
 )
-from motewise_core.follower_peaks import LONGEST_BRIDGE, PeakFinder
+from motewise_core.follower.peaks import MAX_BRIDGE, PeakFinder
 from motewise_core.model import Model
-from motewise_core.timing import slice_ms
 
 _CALM_Q8 = 256  # from which a simulated node naps
 
@@ -121,7 +121,7 @@ def watch_inputs(levels_q4: np.ndarray, usual: np.ndarray, heard: np.ndarray) ->
     slot = 0
     for row, index in enumerate(heard):
         steps = index - heard[row - 1] if row else SLOTS
-        if steps > LONGEST_BRIDGE:
+        if steps > MAX_BRIDGE:
             forget(history, trends, levels_q4[index])
             steps = 1
         absorb(history, trends, levels_q4[index], inputs[row], slot, steps)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from motewise.road.follower_training.tracks import Track, to_decibels, to_power
-from motewise_core.follower_kernels import BANDS
+from motewise_core.follower.kernels import BANDS
 
-_MOST_BACKGROUND = 200_000  # slices
-_SHORTEST_STRETCH = 24
+_MAX_BACKGROUND = 200_000  # slices
+_MIN_STRETCH = 24
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Material:
 def gather(tracks: list[Track]) -> Material:
     passes = [found for track in tracks for found in _clear_passes(track)]
     stretches = [stretch for track in tracks for stretch in _background(track)]
-    every = sum(map(len, stretches)) // _MOST_BACKGROUND + 1
+    every = sum(map(len, stretches)) // _MAX_BACKGROUND + 1
     return Material(
         np.array([spectrum for spectrum, _, _ in passes], np.float32).reshape(-1, BANDS),
         np.array([number for _, number, _ in passes], int),
@@ -56,4 +56,4 @@ def _background(track: Track) -> list[np.ndarray]:
     since, last_width, until, next_width = track.neighbours(np.arange(len(track.levels_q4)))
     quiet = (since > 16 + 5 * last_width) & (until > 16 + 5 * next_width) & (track.levels_q4[:, 0] >= 0)
     ends = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
-    return [track.levels_q4[first:last] for first, last in ends if last - first >= _SHORTEST_STRETCH]
+    return [track.levels_q4[first:last] for first, last in ends if last - first >= _MIN_STRETCH]

@@ -7,7 +7,7 @@ from motewise.road.follower_training.tracks import to_power
 
 _BANK_ROWS = 8192
 _MEMORIES = (0.0, 0.5, 0.8, 0.93)  # correlation from one slice to the next
-_LONGEST_SPELL = 400
+_MAX_SPELL = 400
 
 
 @numba.njit(cache=True, nogil=True)
@@ -68,8 +68,8 @@ class Noises:
         spells = []
         left = slices
         while left > 0:
-            length = min(int(rng.integers(100, _LONGEST_SPELL)), left)
-            recorded = rng.random() < min(0.55, len(self._background_q4) / (10 * _LONGEST_SPELL))
+            length = min(int(rng.integers(100, _MAX_SPELL)), left)
+            recorded = rng.random() < min(0.55, len(self._background_q4) / (10 * _MAX_SPELL))
             power = self._recorded(length) if recorded else self._invented(length)
             if not recorded or rng.random() < 0.6:
                 power *= self.grain(length)

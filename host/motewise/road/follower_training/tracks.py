@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewise_core.follower_kernels import FIRST_TRAFFIC_BAND, TRAFFIC_BANDS
+from motewise_core.follower.kernels import FIRST_TRAFFIC_BAND, TRAFFIC_BANDS
 
 TRAFFIC = slice(FIRST_TRAFFIC_BAND, FIRST_TRAFFIC_BAND + TRAFFIC_BANDS)
-MOST_LEVEL_Q4 = 2400
+MAX_LEVEL_Q4 = 2400
 NEPERS_PER_DB = float(np.log(10) / 10)
 
 
@@ -44,4 +44,4 @@ def to_decibels(power: np.ndarray) -> np.ndarray:
 
 def to_levels(power: np.ndarray) -> np.ndarray:
     """`levels_q4` for powers on the scale of `to_power(levels_q4 / 16)`."""
-    return np.minimum(16 * to_decibels(np.maximum(power, 1)) + 0.5, MOST_LEVEL_Q4).astype(np.int16)
+    return np.minimum(16 * to_decibels(np.maximum(power, 1)) + 0.5, MAX_LEVEL_Q4).astype(np.int16)

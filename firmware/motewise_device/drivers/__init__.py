@@ -1,0 +1,1 @@
+"""The hardware, behind the small interfaces that the programs use."""

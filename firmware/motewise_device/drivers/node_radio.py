@@ -1,0 +1,53 @@
+"""A node's radio, which is off between packets."""
+
+import time
+
+from micropython import const
+
+from motewise_device.drivers.radio import BROADCAST, FAULTS, Radio
+
+_RING_BYTES = const(1024)
+_MAX_FAULTS = const(12)  # about a minute of retries
+_MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames come: the microphone is waiting
+
+
+class NodeRadio(Radio):
+    def __init__(self, channel: int) -> None:
+        super().__init__(channel, _RING_BYTES, _MAX_FAULTS)
+        self._began_ms = 0
+        self.off()
+
+    def start(self, now_ms: int) -> int:
+        self._began_ms = time.ticks_ms()
+        while self._on and self._take(0):  # replies to other nodes would crowd ours out of the ring
+            pass
+        self._ready()
+        return time.ticks_ms()
+
+    def receive(self, wait_ms: int) -> "bytes | None":
+        if not self._on:
+            return None
+        left_ms = _MAX_EXCHANGE_MS - time.ticks_diff(time.ticks_ms(), self._began_ms)
+        return self._take(max(0, min(wait_ms, left_ms)))
+
+    def off(self) -> None:
+        if self._on:
+            self._stop(False)
+
+    def pin(self) -> None:
+        """The last frame came from the real head: send to that address from now on."""
+        self._aim(self._frame[0])
+
+    def unpin(self) -> None:
+        self._aim(BROADCAST)
+
+    def _aim(self, peer: bytes) -> None:
+        old, self._peer = self._peer, peer
+        try:
+            if peer != old and self._espnow.active():
+                if old != BROADCAST:
+                    self._espnow.del_peer(old)
+                if peer != BROADCAST:
+                    self._espnow.add_peer(peer)
+        except FAULTS:
+            self._fail()

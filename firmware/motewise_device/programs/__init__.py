@@ -1,0 +1,1 @@
+"""Main loops. `boot` runs the one that a board's settings name."""

@@ -1,0 +1,78 @@
+"""A node's main loop, with its microphone, radio and clock passed in."""
+
+from array import array
+
+from motewise_core.features import front_end
+from motewise_core.features.timing import slice_samples
+from motewise_core.ticks import ticks_add, ticks_diff
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from motewise_core.model import Model
+    from motewise_core.road.node import Node
+
+_MAX_QUIET_SLICES = 8
+_MAX_BACKLOG_MS = 8  # the rest of the microphone's slack is for a slice's work and one exchange
+
+
+class AudioFrontEnd:
+    """The front end and its buffers: a node's largest blocks of heap, so a board makes them early."""
+
+    def __init__(self, signal: "dict[str, Any]", words: "array | None" = None) -> None:
+        self.words = words or array("i", range(slice_samples(signal)))  # from a range, which needs no second copy
+        self.levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
+        self.front_end = front_end(signal, scratch=self.words)
+
+
+class NodeLoop:
+    """Call `step` for ever. A step that sends nothing allocates nothing."""
+
+    def __init__(
+        self,
+        model: "Model",
+        node: "Node",
+        microphone: "Any",
+        radio: "Any",
+        clock: "Any",
+        ear: "AudioFrontEnd | None" = None,
+    ) -> None:
+        self._ear = ear or AudioFrontEnd(model.meta["signal"])
+        self.lost_ms = self.work_ms = 0  # of the last step
+        self._node = node
+        self._microphone = microphone
+        self._radio = radio
+        self._clock = clock
+        self._end_ms = -1
+        self._quiet_slices = 0
+
+    def step(self) -> None:
+        node, ear = self._node, self._ear
+        self.lost_ms = self._microphone.read(ear.words)
+        read_ms = self._clock.now_ms()
+        self._end_ms = self._slice_end_ms(read_ms, self.lost_ms)
+        ear.front_end.analyse(ear.words, ear.levels_q4)
+        node.hear(ear.levels_q4, self._end_ms)
+        now_ms = self._clock.now_ms()
+        self.work_ms = ticks_diff(now_ms, read_ms)
+        # Catch up before using the radio, or its stalls would add up to an overrun.
+        if ticks_diff(read_ms, self._end_ms) >= _MAX_BACKLOG_MS and self._quiet_slices < _MAX_QUIET_SLICES:
+            self._quiet_slices += 1
+            return
+        self._quiet_slices = 0
+        node.talk(self._radio, now_ms)
+        asleep_ms = node.sleep_ms()
+        if asleep_ms:
+            self._radio.off()
+            self._microphone.stop()
+            self._clock.sleep(asleep_ms)
+            self._microphone.start()
+            self._end_ms = -1
+
+    def _slice_end_ms(self, now_ms: int, lost_ms: int) -> int:
+        """After a radio stall the slice has lain in a buffer, so count samples; 1 ms allows for drift."""
+        if self._end_ms < 0:
+            return now_ms
+        counted_ms = ticks_add(self._end_ms, lost_ms + self._node.slice_ms + 1)
+        return counted_ms if ticks_diff(now_ms, counted_ms) > 0 else now_ms

@@ -1,0 +1,62 @@
+"""Judges a node's health from slice to slice. Any change costs a packet, so each flag is held for a while."""
+
+import machine
+from micropython import const
+
+from motewise_core.radio import wire
+from motewise_core.ticks import ticks_add, ticks_diff
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_HOLD_MS = const(60_000)
+_CLIPPED_PEAK = const(32_000)
+_CLIPPED_SLICES = const(3)  # more often than not: one click is no fault
+_BUSIEST_Q4 = const(14)  # sixteenths of the time; the radio needs the rest
+_BATTERY_EVERY_MS = const(30_000)
+_FLAGS = (wire.FLAG_CLIPPING, wire.FLAG_OVERRUN, wire.FLAG_TOO_SLOW, wire.FLAG_RADIO_ERRORS, wire.FLAG_WATCHDOG_RESET)
+
+
+class Health:
+    """Keeps `node.faults` and the battery reading up to date. `lasting` holds the flags that were settled at boot."""
+
+    def __init__(self, node: "Any", board: "Any", lasting: int) -> None:
+        now_ms = board.clock.now_ms()
+        self._node = node
+        self._battery = board.battery
+        self._radio = board.radio
+        self._lasting = lasting
+        self._until_ms = [-1] * len(_FLAGS)
+        self._radio_errors = 0
+        self._clipped = 0
+        self._work_ms_q4 = 0  # the running mean of 16 slices
+        self._battery_ms = now_ms
+        node.uplink.battery_mv = self._battery.millivolts()
+        node.faults = lasting | self._hold(4, board.reset_cause == machine.WDT_RESET, now_ms)
+
+    def update(self, peak: int, lost_ms: int, work_ms: int, now_ms: int) -> None:
+        """Allocates nothing."""
+        node = self._node
+        self._clipped = min(self._clipped + 1, _CLIPPED_SLICES) if peak >= _CLIPPED_PEAK else max(0, self._clipped - 1)
+        self._work_ms_q4 += min(work_ms, 2 * node.slice_ms) - (self._work_ms_q4 >> 4)
+        node.faults = (
+            self._lasting
+            | self._hold(0, self._clipped == _CLIPPED_SLICES, now_ms)
+            | self._hold(1, lost_ms > 0, now_ms)
+            | self._hold(2, self._work_ms_q4 > _BUSIEST_Q4 * node.slice_ms, now_ms)
+            | self._hold(3, self._radio.errors != self._radio_errors, now_ms)
+            | self._hold(4, False, now_ms)
+        )
+        self._radio_errors = self._radio.errors
+        if ticks_diff(now_ms, self._battery_ms) >= _BATTERY_EVERY_MS:
+            self._battery_ms = now_ms
+            node.uplink.battery_mv = self._battery.millivolts()
+
+    def _hold(self, index: int, seen: bool, now_ms: int) -> int:
+        until_ms = self._until_ms
+        if seen:
+            until_ms[index] = ticks_add(now_ms, _HOLD_MS)
+        elif until_ms[index] >= 0 and ticks_diff(now_ms, until_ms[index]) >= 0:
+            until_ms[index] = -1
+        return _FLAGS[index] if until_ms[index] >= 0 else 0

@@ -1,0 +1,62 @@
+"""The program of a microphone node."""
+
+import gc
+from array import array
+
+from motewise_core.radio import wire
+from motewise_device.boot import Board, read_config, unload
+from motewise_device.drivers.microphone import Microphone
+from motewise_device.programs.audio_loop import AudioFrontEnd, NodeLoop
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def open_microphone(folder: str) -> Microphone:
+    """The settled microphone of the node installed in `folder`, for use at the REPL."""
+    microphone = _microphone(read_config(folder))
+    microphone.start()
+    return microphone
+
+
+def _microphone(config: "dict[str, Any]") -> Microphone:
+    return Microphone(config["pins"], config["rate_hz"], config["settle_ms"])
+
+
+def run(board: Board) -> None:
+    """The order matters: large blocks are taken before the heap is in pieces, and the self-test while there is room."""
+    microphone = _microphone(board.config)
+    words = array("i", range(board.config["slice_samples"]))
+    model = board.read_model(words)  # between slices, the audio buffer is free for the networks that run seldom
+    ear = AudioFrontEnd(model.meta["signal"], words)
+    lasting = 0 if _self_test(ear) else wire.FLAG_SELFTEST_FAILED
+    if ear.front_end.engine == "ulab":
+        lasting |= wire.FLAG_ULAB
+    gc.collect()
+
+    from motewise_core.road.node import Node
+
+    clock = board.clock
+    node = Node(model, board.config, board.entropy)
+    loop = NodeLoop(model, node, microphone, board.radio, clock, ear)
+    del model  # its tables are in use; its settings need no room
+
+    from motewise_device.programs.health import Health
+
+    health = Health(node, board, lasting)
+    gc.threshold(-1)  # all is built, and large call frames would set off collections for nothing
+    gc.collect()
+    microphone.start()
+    while True:
+        clock.feed()
+        loop.step()
+        health.update(ear.front_end.peak, loop.lost_ms, loop.work_ms, clock.now_ms())
+
+
+def _self_test(ear: AudioFrontEnd) -> bool:
+    __import__("motewise_core.network")  # the test covers the kernels that are loaded
+    from motewise_core.selftest import self_test
+
+    unload("motewise_core.selftest")
+    return self_test(ear.front_end, ear.words, ear.levels_q4)

@@ -1,0 +1,240 @@
+"""Board profiles: which chip, which pins, and what it draws. `boards/` has one TOML file per board."""
+
+import importlib.util
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from motewise._common.names import fold, quoted, suggestion
+from motewise._common.textfile import read_text
+from motewise.errors import MotewiseError
+
+DEFAULT_BOARD = "esp32"
+# The sample rates that each part's datasheet allows.
+MICROPHONES = {
+    "inmp441": [(7800, 50_000)],
+    "ics43434": [(6250, 18_750), (23_000, 51_600)],
+    "sph0645": [(16_000, 64_000)],
+}
+
+
+@dataclass(frozen=True)
+class Chip:
+    """What follows from the chip, whatever board carries it."""
+
+    name: str
+    arch: str  # for mpy-cross -march
+    image_offset: int  # where esptool writes MicroPython
+    oldest_micropython: tuple[int, int]  # has I2S for this chip, and sound viper branches
+    has_fpu: bool
+    gpio: frozenset[int]  # those that flash memory and the usual serial link leave free
+    input_only: frozenset[int]
+    adc1: frozenset[int]  # ADC2 is unusable while Wi-Fi is on
+
+    @property
+    def counts_pulses(self) -> bool:
+        return self.name != "esp32c3"
+
+    @property
+    def boot_pin(self) -> int:
+        """The strapping pin that starts the bootloader if it is low at a reset."""
+        return 9 if self.arch == "rv32imc" else 0
+
+    @property
+    def flash_voltage_pin(self) -> int | None:
+        """The strapping pin that gives the flash memory 1.8 V if it is high at a reset."""
+        return {"esp32": 12, "esp32s3": 45}.get(self.name)
+
+    def doubts_channel(self, channel: int) -> bool:
+        """MicroPython's own test of changing channel fails on a C6. Every radio starts on 1."""
+        return self.name == "esp32c6" and channel != 1
+
+
+def _span(*ranges: tuple[int, int]) -> frozenset[int]:
+    return frozenset(pin for low, high in ranges for pin in range(low, high + 1))
+
+
+_ESP32_GPIO = _span((0, 0), (2, 2), (4, 5), (12, 23), (25, 27), (32, 39))
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        Chip("esp32", "xtensawin", 0x1000, (1, 26), True, _ESP32_GPIO, _span((34, 39)), _span((32, 39))),
+        Chip("esp32s3", "xtensawin", 0, (1, 26), True, _span((0, 18), (21, 21), (33, 48)), _span(), _span((1, 10))),
+        Chip("esp32c3", "rv32imc", 0, (1, 26), False, _span((0, 10), (20, 21)), _span(), _span((0, 4))),
+        Chip("esp32c6", "rv32imc", 0, (1, 27), False, _span((0, 11), (14, 23)), _span(), _span((0, 6))),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Currents:
+    """At 3.3 V. `Board.sources` says where each figure comes from."""
+
+    awake_ma: float  # radio off, microphone on
+    asleep_ma: float
+    listen_ma: float
+    radio_start_mc: float  # start, one send, stop
+    unanswered_mc: float  # more, when no radio acknowledges
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    title: str
+    chip: Chip
+    microphone: str  # a part, or "pdm" for a built-in one that cannot be used
+    settle_ms: int
+    battery_divider: float  # battery volts per volt at the pin
+    pins: dict[str, int]
+    currents: Currents
+    sources: dict[str, str]
+
+    @property
+    def arch(self) -> str:
+        return self.chip.arch
+
+    def pins_for(self, job: str) -> dict[str, int]:
+        """The pins of a "microphone" node, a "pulse" node or the "head", or why this board cannot be one."""
+        needed, optional = _JOB_PINS[job]
+        if job == "microphone" and (self.microphone == "pdm" or "ws" not in self.pins):
+            raise MotewiseError(
+                f"board {self.name}: "
+                + (
+                    "its built-in microphone is PDM"
+                    if self.microphone == "pdm"
+                    else "no ws pin, as on a PDM microphone"
+                )
+                + ", and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645,"
+                + " and write a profile that names it and its sck, ws and sd pins"
+            )
+        if job == "pulse" and not self.chip.counts_pulses:
+            raise MotewiseError(f"board {self.name}: its chip has no pulse counter; use an ESP32, ESP32-S3 or ESP32-C6")
+        if missing := [name for name in needed if name not in self.pins]:
+            raise MotewiseError(f"board {self.name}: add {' and '.join(missing)} under [pins]")
+        pins = {name: self.pins[name] for name in needed + optional if name in self.pins}
+        users: dict[int, str] = {}
+        for name, number in pins.items():
+            if users.setdefault(number, name) != name:
+                raise MotewiseError(f"board {self.name}: {users[number]} and {name} are both GPIO {number}; move one")
+            low_at_boot = number == self.chip.boot_pin and name in _IDLE_LOW
+            if low_at_boot or (number == self.chip.flash_voltage_pin and name in _IDLE_HIGH):
+                raise MotewiseError(
+                    f"board {self.name}: {name} = {number} is a strapping pin of {self.chip.name}, and this wire "
+                    "could stop it from booting; move it to another pin"
+                )
+        return pins
+
+
+_JOB_PINS = {
+    "microphone": (("sck", "ws", "sd"), ("battery",)),
+    "pulse": (("pulse",), ("battery",)),
+    "head": ((), ("sda", "scl", "battery")),
+}
+_IDLE_LOW = ("sck", "ws", "sd", "pulse")  # a meter stops at either level
+_IDLE_HIGH = ("sda", "scl", "pulse")
+_PINS = ("sck", "ws", "sd", "battery", "sda", "scl", "pulse")
+_CURRENTS = tuple(field.name for field in fields(Currents))
+_KEYS = ("title", "extends", "chip", "microphone", "settle_ms", "battery_divider", "pins", "currents")
+
+
+def boards_folder() -> Path:
+    """`motewise_boards` beside an installed package, or `boards/` in a checkout."""
+    installed = importlib.util.find_spec("motewise_boards")
+    if installed and installed.submodule_search_locations:
+        return Path(next(iter(installed.submodule_search_locations)))
+    return Path(__file__).resolve().parents[3] / "boards"
+
+
+def board_names() -> list[str]:
+    return sorted(path.stem for path in boards_folder().glob("*.toml"))
+
+
+def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Board:
+    """A built-in profile by name, or a user's own by a path, relative to `folder`, that ends in .toml."""
+    path = _locate(str(name), Path(folder))
+    profile = _read(path, ())
+    chip = CHIPS[_choice(path, "chip", profile.get("chip"), tuple(CHIPS))]
+    pins = {key: _pin(path, chip, key, value) for key, value in profile["pins"].items() if value is not False}
+    figures = {key: _current(path, key, profile["currents"].get(key)) for key in _CURRENTS}
+    return Board(
+        name=path.stem,
+        title=str(profile.get("title", path.stem)),
+        chip=chip,
+        microphone=_choice(path, "microphone", profile.get("microphone", "inmp441"), (*MICROPHONES, "pdm")),
+        settle_ms=round(_number(path, "settle_ms", profile.get("settle_ms", 256), 0, 2000)),
+        battery_divider=_number(path, "battery_divider", profile.get("battery_divider", 2), 1, 20),
+        pins=pins,
+        currents=Currents(**{key: value for key, (value, _) in figures.items()}),
+        sources={key: source for key, (_, source) in figures.items()},
+    )
+
+
+def check_microphone(name: str, rate_hz: int) -> None:
+    """Raise unless that part can run at that rate."""
+    if not any(low <= rate_hz <= high for low, high in MICROPHONES[name]):
+        raise MotewiseError(f"the {name} cannot run at the model's {rate_hz} Hz; use a model made for 16000 Hz")
+
+
+def _locate(name: str, folder: Path) -> Path:
+    if name.lower().endswith(".toml"):
+        if not (folder / name).is_file():
+            raise MotewiseError(f"{folder / name}: no such board profile")
+        return folder / name
+    known = {fold(known): known for known in board_names()}.get(fold(name))
+    if known is None:
+        hint = suggestion(name, board_names())
+        raise MotewiseError(f"unknown board {quoted(name)}, and a profile of your own must end in .toml; {hint}")
+    return boards_folder() / f"{known}.toml"
+
+
+def _read(path: Path, extenders: tuple[Path, ...]) -> dict[str, Any]:
+    """The file's keys over those of the profile that it extends."""
+    if path.resolve() in extenders:
+        raise MotewiseError(f"{path}: extends itself")
+    try:
+        own = tomllib.loads(read_text(path, most_mb=1))
+    except (ValueError, RecursionError) as error:
+        raise MotewiseError(f"{path} is not valid TOML: {error}; compare it with a built-in profile") from error
+    own = {_choice(path, "key", key, _KEYS): value for key, value in own.items()}
+    base: dict[str, Any] = {"pins": {}, "currents": {}}
+    if "extends" in own:
+        base = _read(_locate(str(own["extends"]), path.parent), (*extenders, path.resolve()))
+        base.pop("title", None)
+    for table, keys in (("pins", _PINS), ("currents", _CURRENTS)):
+        if not isinstance(own.setdefault(table, {}), dict):
+            raise MotewiseError(f"{path}: {table} must be a table, under [{table}]")
+        own[table] = base[table] | {_choice(path, f"[{table}] key", key, keys): v for key, v in own[table].items()}
+    return base | own
+
+
+def _choice(path: Path, what: str, value: Any, choices: tuple[str, ...]) -> str:
+    if value is None:
+        raise MotewiseError(f"{path}: no {what}; add one of {', '.join(choices)}")
+    if fold(str(value)) not in (spelt := {fold(choice): choice for choice in choices}):
+        raise MotewiseError(f"{path}: unknown {what} {quoted(str(value))}; {suggestion(str(value), choices)}")
+    return spelt[fold(str(value))]
+
+
+def _number(path: Path, key: str, value: Any, low: float, high: float) -> float:
+    if type(value) not in (int, float) or not low <= value <= high:
+        raise MotewiseError(f"{path}: {key} must be a number from {low} to {high}")
+    return float(value)
+
+
+def _pin(path: Path, chip: Chip, key: str, value: Any) -> int:
+    usable = {"battery": chip.adc1, "sd": chip.gpio}.get(key, chip.gpio - chip.input_only)
+    if type(value) is not int or value not in usable:
+        raise MotewiseError(
+            f"{path}: [pins] {key} = {value!r} will not work on {chip.name}; "
+            f"use one of {', '.join(map(str, sorted(usable)))} without quotes, or false if it is not wired"
+        )
+    return value
+
+
+def _current(path: Path, key: str, figure: Any) -> tuple[float, str]:
+    """A bare number counts as assumed."""
+    if figure is None:
+        raise MotewiseError(f"{path}: add {key} under [currents], or take it from another board with extends")
+    value, source = (figure.get("value"), figure.get("source")) if isinstance(figure, dict) else (figure, None)
+    return _number(path, f"[currents] {key}", value, 0.001, 1000), str(source or "assumed")

@@ -1,0 +1,21 @@
+"""What each of a node's health flags means, and what to do about it."""
+
+from motewise_core.radio import wire
+
+FLAT_MV, LOW_MV = 3200, 3600  # for a 3.3 V regulator, whatever the cells
+
+_ADVICE = {
+    wire.FLAG_DEAD_INPUT: "dead input: connect the microphone's L/R pin to ground, then check its power and SD wire",
+    wire.FLAG_CLIPPING: "clipping: move the microphone back from the road, fit a windscreen, or check the SD wire",
+    wire.FLAG_OVERRUN: "lost audio in the last minute: if it lasts, check the power supply and the link to the head",
+    wire.FLAG_TOO_SLOW: "cannot keep up with the audio: use a smaller model or a faster board",
+    wire.FLAG_SELFTEST_FAILED: "the kernels give wrong answers: install a released MicroPython, and flash again",
+    wire.FLAG_DROPPED: "lost news while the head was out of reach: move it nearer the head, or raise both",
+    wire.FLAG_RADIO_ERRORS: "radio errors in the last minute: check the power supply, which must give 500 mA bursts",
+    wire.FLAG_WATCHDOG_RESET: "restarted by its watchdog in the last minute: read /motewise/data/crash.txt on it",
+}
+
+
+def describe(flags: int) -> list[str]:
+    """One line for each fault among `wire.FLAG_` bits."""
+    return [advice for flag, advice in _ADVICE.items() if flags & flag]

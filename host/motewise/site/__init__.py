@@ -1,0 +1,272 @@
+"""The site file: what a cluster counts, where its nodes stand, and how its boards are set up."""
+
+import json
+import re
+import tomllib
+import zoneinfo
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from motewise._common.names import fold, quoted, suggestion
+from motewise._common.output import whole_file
+from motewise._common.textfile import read_text
+from motewise.errors import MotewiseError
+
+SITE_FILE = "site.toml"
+MAX_NODES = 16
+MAX_CLASSES = 8
+MAX_M = 5000
+MAX_CHANNEL = 11  # MicroPython leaves the radio in ESP-IDF's worldwide mode, and cannot set a country
+
+
+def _one_line(text: str) -> str:
+    text = " ".join(text.split())
+    if not 0 < len(text) <= 200 or re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError("must be one line of 1 to 200 characters")
+    return text
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+Name = Annotated[str, AfterValidator(_one_line)]
+_Number = BeforeValidator(_not_boolean)
+_Keyword = BeforeValidator(lambda value: fold(value) if isinstance(value, str) else value)
+Microphone = Annotated[Literal["inmp441", "ics43434", "sph0645"], _Keyword]  # None: the board profile's
+Metres = Annotated[float, Field(ge=-MAX_M, le=MAX_M), _Number]
+Positive = Annotated[float, Field(gt=0), _Number]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, populate_by_name=True, defer_build=True
+    )
+
+
+class Node(_Section):
+    """One listening board. Board, microphone and battery are the site's unless the node names its own."""
+
+    id: Annotated[int, Field(ge=1, le=255), _Number]
+    x_m: Metres = 0.0
+    y_m: Metres = 6.0
+    sensor: Annotated[Literal["microphone", "flow"], _Keyword] = "microphone"
+    pulses_per_litre: Positive = 450.0
+    board: Name = "esp32"
+    microphone: Microphone | None = None
+    battery_mah: Positive = 6000.0
+
+
+class Head(_Section):
+    """The board that fuses the nodes' reports."""
+
+    board: Name = "esp32"
+    microphone: Microphone | None = None
+    battery_mah: Positive = 6000.0
+    ds3231: bool = False
+
+
+class Site(_Section):
+    """A checked site file. Make one with `load_site` or `make_site`."""
+
+    name: Name = "site"
+    timezone: str = "UTC"
+    classes: list[Name] = Field(default=[], max_length=MAX_CLASSES)
+    zone_m: tuple[Metres, Metres] = (0.0, 0.0)
+    directions: tuple[Name, Name] = ("forward", "backward")  # towards +x, towards -x
+    most_at_once: Annotated[int, Field(ge=1, le=8), _Number] = 2
+    key: SecretStr | None = Field(default=None, repr=False, exclude=True)
+    channel: Annotated[int, Field(ge=1, le=13), _Number] = 1  # a recording may have 12 or 13; see `radio_channel`
+    policy: Annotated[Literal["always", "paper", "thrifty"], _Keyword] = "thrifty"
+    fusion: Annotated[Name, _Keyword] | None = None  # None: the product's default
+    board: Name = "esp32"
+    microphone: Microphone | None = None
+    battery_mah: Positive = 6000.0
+    recorded_at: datetime | None = None  # when a recording's files begin
+    head: Head = Field(default_factory=Head)
+    nodes: list[Node] = Field(alias="node", min_length=1, max_length=MAX_NODES)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            return zoneinfo.ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            zones = sorted(zoneinfo.available_timezones())
+        for zone in zones:
+            if fold(name) in (fold(zone), fold(zone.rpartition("/")[2])) and zone.count("/") < 2:
+                return zone
+        hint = suggestion(name, zones)
+        raise ValueError(f"is not a known time zone; {hint if hint.endswith('?') else 'write it like Europe/Helsinki'}")
+
+    @field_validator("key")
+    @classmethod
+    def _hex_key(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and not re.fullmatch(r"\s*([0-9a-fA-F]{2}){16,32}\s*", key.get_secret_value()):
+            raise ValueError("must be 32 to 64 hexadecimal digits; `motewise init` writes a fresh one")
+        return key
+
+    @field_validator("classes", "directions")
+    @classmethod
+    def _distinct(cls, names: Any) -> Any:
+        if len(set(map(fold, names))) < len(names):
+            raise ValueError("has the same name twice; case and spacing do not tell names apart")
+        if "unknown" in map(fold, names):
+            raise ValueError("cannot hold 'unknown', which results use for no answer; choose another name")
+        return names
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        ids = self.node_ids
+        for node in self.nodes:
+            if ids.count(node.id) > 1:
+                raise ValueError(f"two nodes have the id {node.id}; give each its own")
+            if node.sensor == "microphone" and len(ids) > 1 and "x_m" not in node.model_fields_set:
+                raise ValueError(f"node {node.id} has no x_m; give its place along the road in metres")
+            if node.sensor == "microphone" and "pulses_per_litre" in node.model_fields_set:
+                raise ValueError(f'node {node.id} has pulses_per_litre; add sensor = "flow" or remove it')
+        if self.is_road:
+            if not self.classes:
+                raise ValueError('classes is missing; add a line such as classes = ["light", "heavy"] at the top')
+            if self.zone_m[1] - self.zone_m[0] < 1:
+                raise ValueError("zone_m must give the watched stretch from low x to high x, such as [-10.0, 70.0]")
+        for part in [self.head, *self.nodes]:
+            for setting in {"board", "microphone", "battery_mah"} - part.model_fields_set:
+                part.__dict__[setting] = getattr(self, setting)  # inherited, so still not "set"
+        return self
+
+    @property
+    def node_ids(self) -> list[int]:
+        return [node.id for node in self.nodes]
+
+    @property
+    def is_road(self) -> bool:
+        """False if every node is a flow meter."""
+        return any(node.sensor == "microphone" for node in self.nodes)
+
+    @property
+    def start_utc_s(self) -> float | None:
+        """`recorded_at` in epoch seconds. With no offset it is in the site's time zone."""
+        if self.recorded_at is None:
+            return None
+        zone = self.recorded_at.tzinfo or zoneinfo.ZoneInfo(self.timezone)
+        return self.recorded_at.replace(tzinfo=zone).timestamp()
+
+    def node(self, node_id: int) -> Node:
+        if node_id not in self.node_ids:
+            raise MotewiseError(f"the site has no node {node_id}; its nodes are {', '.join(map(str, self.node_ids))}")
+        return self.nodes[self.node_ids.index(node_id)]
+
+    def key_bytes(self) -> bytes:
+        """The cluster key, for boards only."""
+        if self.key is None:
+            raise MotewiseError("the site file has no key; copy the key line from a file that `motewise init` writes")
+        return bytes.fromhex(self.key.get_secret_value())
+
+    def radio_channel(self) -> int:
+        """The channel, if boards may use it."""
+        if self.channel > MAX_CHANNEL:
+            raise MotewiseError(
+                f"channel = {self.channel} is outside the radio's country setting, and is not legal everywhere; "
+                f"put 1 to {MAX_CHANNEL} in the site file, and flash every board"
+            )
+        return self.channel
+
+    def layout(self) -> dict[str, Any]:
+        """The geometry in centimetres, as the tracker takes it, with nodes in the file's order."""
+        return {
+            "zone_cm": [round(100 * end_m) for end_m in self.zone_m],
+            "nodes": [[node.id, round(100 * node.x_m), round(100 * node.y_m)] for node in self.nodes],
+        }
+
+
+def load_site(path: str | Path) -> Site:
+    """Read a site file, or the one in a folder."""
+    path = Path(path)
+    if path.is_dir():
+        path /= SITE_FILE
+    if not path.exists():
+        raise MotewiseError(f"{path}: no such site file; `motewise init` writes one")
+    try:
+        settings = tomllib.loads(read_text(path, most_mb=1))
+    except (ValueError, RecursionError) as error:
+        raise MotewiseError(
+            f'{path} is not valid TOML: {error}; write each line like name = "text" or x_m = 1.5, with straight quotes'
+        ) from None
+    return make_site({"name": default_name(path)} | settings, str(path))
+
+
+def default_name(path: Path) -> str:
+    """Logs and brokers tell sites apart by name, so a site with none takes that of its file or folder."""
+    return (path.resolve().parent.name if path.name == SITE_FILE else path.stem).strip()[:200] or "site"
+
+
+def make_site(settings: dict[str, Any], source: str = "site") -> Site:
+    """Check settings that have the keys of a site file. `source` starts any message."""
+    try:
+        return Site.model_validate(settings)
+    except ValidationError as error:
+        faults = error.errors(include_input=False)
+    # A misspelt key also leaves the right one missing, so it goes first. No value is shown: it could be the key.
+    fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+    raise MotewiseError(f"{source}: {_explain(fault['type'], fault['loc'], fault['msg'])}")
+
+
+def _explain(kind: str, place: tuple[int | str, ...], message: str) -> str:
+    section: type[_Section] = Site
+    within = ""
+    if len(place) > 1 and place[0] in ("node", "nodes"):
+        section, within, place = Node, f"[[node]] number {int(place[1]) + 1}: ", place[2:]
+    elif len(place) > 1 and place[0] == "head":
+        section, within, place = Head, "[head]: ", place[1:]
+    key = str(place[0]) if place else ""
+    if kind == "extra_forbidden":
+        if key in Site.model_fields:
+            return f"{within}{key} is a setting of the whole site; move it above the first [[node]] or [head]"
+        if key in Node.model_fields or key in Head.model_fields:
+            return f"{within}{key} belongs under {'[[node]]' if key in Node.model_fields else '[head]'}; move it there"
+        keys = [field.alias or name for name, field in section.model_fields.items()]
+        return f"{within}unknown setting {quoted(key)}; {suggestion(key, keys)}"
+    if key in ("node", "nodes"):
+        return f"a site needs 1 to {MAX_NODES} nodes, each under its own [[node]] line with id, x_m and y_m"
+    if key in ("zone_m", "directions") and kind in ("missing", "too_long", "tuple_type"):
+        return f"{key} takes two values in square brackets, with a comma between them"
+    if kind == "missing":
+        return f"{within}{key} is missing; add it"
+    message = re.sub(r"^(Value error, |Input |List )| after validation|, unable to parse.*", "", message)
+    return f"{within}{key} {message}".strip()
+
+
+def site_text(site: Site) -> str:
+    """The site as TOML, without its key and without settings left at their defaults."""
+    settings = site.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    sections = [("[head]", settings.pop("head", {}))] + [("[[node]]", node) for node in settings.pop("nodes")]
+    blocks = []
+    for title, values in [("", settings), *sections]:
+        lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items()]
+        if lines:
+            blocks.append((title and title + "\n") + "".join(lines))
+    return "\n".join(blocks)
+
+
+def save_site(site: Site, path: str | Path, *, recorded_at: datetime | None = None) -> None:
+    """Write the site without its key, as a recording keeps it."""
+    if recorded_at is not None:
+        site = site.model_copy(update={"recorded_at": recorded_at})
+    with whole_file(path) as draft:
+        draft.write_text(site_text(site), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Trains the paper's zone scheme: its HMM and the neural fuser."""

@@ -1,0 +1,249 @@
+"""The integer engine, bit-identical on every target. Its 512-point FFT is three passes of one radix-8 kernel.
+
+Points are (real, imaginary) pairs of words, stored with a bias added so that none is negative. The bias cancels in
+every difference, and survives the one plain sum. Each pass divides by 8, so a modulus under 0.71 * 2^25 stays so.
+Values keep 25 bits through the additions and drop to 17 only to be multiplied, which makes rescaling between
+passes needless.
+"""
+
+from array import array
+
+from motewise_core.features.bands import POINTS, Engine, cosines, sample_range, take_levels, window_pair
+from motewise_core.viper import const, micropython, ptr16, ptr32, uint
+
+_BIAS = const(1 << 26)
+_TURN_BIAS = const(1 << 14)
+_ROOT_HALF_Q14 = const(11585)
+
+
+def twiddles() -> array:
+    """For each of 64 butterflies, the biased Q14 (cos, sin) by which outputs 1..7 turn."""
+    cos_q14 = cosines(1 << 14)
+    table = array("h", bytes(2 * 64 * 14))
+    for at in range(64 * 7):
+        angle = (at // 7) * (at % 7 + 1)
+        table[2 * at] = min(cos_q14[angle] + _TURN_BIAS, 32767)
+        table[2 * at + 1] = min(cos_q14[(angle - 128) % POINTS] + _TURN_BIAS, 32767)
+    return table
+
+
+@micropython.viper
+def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, turns: ptr16, mask: int) -> int:
+    """One constant-geometry pass. With `mask` 63, 56 and then 0, bin (k2 k1 k0) in octal ends at (k0 k1 k2).
+
+    `re` and `im` are scratch, passed in only to claim viper's two registers. The order of operands is chosen for
+    viper too: it spills whenever both of an operator's operands are on the stack.
+    """
+    source = ptr32(source)
+    target = ptr32(target)
+    table = uint(turns)
+    butterfly = 0
+    while butterfly < 64:
+        second = ptr32(uint(source) + 1024)  # each quarter has a pointer, to keep indices under 256 (see viper.py)
+        third = ptr32(uint(source) + 2048)
+        fourth = ptr32(uint(source) + 3072)
+        # Two 4-point transforms. Points 0, 2, 4 and 6 give (a0, b0, a2, b2)...
+        re = source[0]
+        im = third[0]
+        held = re + im
+        near = re - im
+        re = second[0]
+        im = fourth[0]
+        far = re - im
+        re += im
+        a0r = re + held
+        a2r = held - re
+        re = source[1]
+        im = third[1]
+        held = re + im
+        re -= im
+        b0i = re - far
+        b2i = re + far
+        re = second[1]
+        im = fourth[1]
+        a0i = re + im + held
+        a2i = held - re - im
+        re -= im
+        b0r = re + near
+        b2r = near - re
+        # ...and points 1, 3, 5 and 7 give (a1, b1, -a3, b3), of which b1 and b3 turn by 45 and 135 degrees.
+        re = source[128]
+        im = third[128]
+        held = re + im
+        near = re - im
+        re = second[128]
+        im = fourth[128]
+        far = re - im
+        re += im
+        a1r = re + held
+        a3r = re - held
+        re = source[129]
+        im = third[129]
+        held = re + im
+        re -= im
+        b1i = re - far
+        b3i = re + far
+        re = second[129]
+        im = fourth[129]
+        a1i = re + im + held
+        a3i = re + im - held
+        re -= im
+        im = re + near
+        b1r = (((im + b1i) >> 11) * _ROOT_HALF_Q14) >> 3
+        b1i = (((b1i - im) >> 11) * _ROOT_HALF_Q14) >> 3
+        im = near - re
+        b3r = (((b3i - im) >> 11) * _ROOT_HALF_Q14) >> 3
+        b3i = (((im + b3i) >> 11) * -_ROOT_HALF_Q14) >> 3
+
+        target[0] = (a0r + a1r) >> 3
+        target[1] = (a0i + a1i) >> 3
+        re = butterfly & mask
+        if re:
+            turns = ptr16(table + re * 28)
+            re = (b0r + b1r) >> 11
+            im = (b0i + b1i) >> 11
+            held = (turns[1] - _TURN_BIAS) * im
+            target[2] = (((turns[0] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[1] - _TURN_BIAS) * re
+            target[3] = (((turns[0] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (a2r - a3i) >> 11
+            im = (a3r + a2i) >> 11
+            held = (turns[3] - _TURN_BIAS) * im
+            target[4] = (((turns[2] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[3] - _TURN_BIAS) * re
+            target[5] = (((turns[2] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (b2r + b3r) >> 11
+            im = (b2i + b3i) >> 11
+            held = (turns[5] - _TURN_BIAS) * im
+            target[6] = (((turns[4] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[5] - _TURN_BIAS) * re
+            target[7] = (((turns[4] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (a0r - a1r) >> 11
+            im = (a0i - a1i) >> 11
+            held = (turns[7] - _TURN_BIAS) * im
+            target[8] = (((turns[6] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[7] - _TURN_BIAS) * re
+            target[9] = (((turns[6] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (b0r - b1r) >> 11
+            im = (b0i - b1i) >> 11
+            held = (turns[9] - _TURN_BIAS) * im
+            target[10] = (((turns[8] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[9] - _TURN_BIAS) * re
+            target[11] = (((turns[8] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (a2r + a3i) >> 11
+            im = (a2i - a3r) >> 11
+            held = (turns[11] - _TURN_BIAS) * im
+            target[12] = (((turns[10] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[11] - _TURN_BIAS) * re
+            target[13] = (((turns[10] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            re = (b2r - b3r) >> 11
+            im = (b2i - b3i) >> 11
+            held = (turns[13] - _TURN_BIAS) * im
+            target[14] = (((turns[12] - _TURN_BIAS) * re + held) >> 6) + _BIAS
+            re = (turns[13] - _TURN_BIAS) * re
+            target[15] = (((turns[12] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+        else:
+            target[8] = ((a0r - a1r) >> 3) + _BIAS
+            target[9] = ((a0i - a1i) >> 3) + _BIAS
+            re = b0r + (_BIAS << 3)
+            im = b1r
+            target[2] = (re + im) >> 3
+            target[10] = (re - im) >> 3
+            re = b0i + (_BIAS << 3)
+            im = b1i
+            target[3] = (re + im) >> 3
+            target[11] = (re - im) >> 3
+            re = a2r + (_BIAS << 3)
+            im = a3i
+            target[12] = (re + im) >> 3
+            target[4] = (re - im) >> 3
+            re = a2i + (_BIAS << 3)
+            im = a3r
+            target[5] = (re + im) >> 3
+            target[13] = (re - im) >> 3
+            re = b2r + (_BIAS << 3)
+            im = b3r
+            target[6] = (re + im) >> 3
+            target[14] = (re - im) >> 3
+            re = b2i + (_BIAS << 3)
+            im = b3i
+            target[7] = (re + im) >> 3
+            target[15] = (re - im) >> 3
+        source = ptr32(uint(source) + 8)
+        target = ptr32(uint(target) + 64)
+        butterfly += 1
+    return 0
+
+
+@micropython.viper
+def add_power(part: int, coarse: int, points: ptr32, sums: ptr32, edges: ptr16, bands: int) -> int:
+    """Add the power in both halves of a spectrum to `sums` (see bands.py). The first two arguments are scratch."""
+    sums = ptr32(sums)
+    first = uint(points)
+    part = edges[0] - 1
+    place = ((part & 7) << 9) | ((part & 56) << 3) | ((part >> 6) << 3)  # of the bin before, in bytes
+    band = 0
+    while band < bands:
+        coarse = sums[0]
+        fine = sums[1]
+        left = edges[band + 1] - edges[band]
+        while left:
+            point = ptr32(first + 4088 - place)  # bin N - k is the complement of bin k - 1
+            part = (point[0] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            part = (point[1] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            place += 512  # count up, with the octal digits reversed
+            if place >> 12:
+                place -= 4096 - 64
+                if place >> 9:
+                    place -= 512 - 8
+            point = ptr32(first + place)
+            part = (point[0] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            part = (point[1] - _BIAS) >> 5
+            fine = part * part + fine
+            part >>= 6
+            coarse = part * part + coarse
+            left -= 1
+        sums[0] = coarse
+        sums[1] = fine & 0x3FFFFFFF
+        sums = ptr32(uint(sums) + 8)
+        band += 1
+    return 0
+
+
+def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, tables: tuple) -> int:
+    """Fill `levels_q4` and return the peak. The host compiles this too, to run whole recordings."""
+    span, hann_q15, turns, edges, sums, ping, pong = tables
+    bands = len(edges) - 1
+    peak = sample_range(words, 0, samples, span)
+    start = gain_bits = 0
+    while start < samples:
+        gain_bits = window_pair(words, ping, hann_q15, start, span)
+        radix8_pass(0, 0, ping, pong, turns, 63)
+        radix8_pass(0, 0, pong, ping, turns, 56)
+        radix8_pass(0, 0, ping, pong, turns, 0)
+        add_power(0, 0, pong, sums, edges, bands)
+        start += 2 * POINTS
+    take_levels(sums, levels_q4, bands, offset_q8 - (gain_bits << 9))
+    return peak
+
+
+class IntegerEngine(Engine):
+    engine = "integer"
+
+    def __init__(self, frames: int, band_edges: "list[int]", scratch: "array | None" = None) -> None:
+        super().__init__(frames, band_edges)
+        pong = scratch or self.points[:]  # may be the slice itself, whose first two frames are windowed by then
+        self.tables = (self.span, self.hann_q15, twiddles(), self.edges, self.sums, self.points, pong)
+
+    def analyse(self, words: array, levels_q4: array) -> None:
+        self.check_sizes(words, levels_q4)
+        self.peak = analyse_slice(words, levels_q4, self.samples, self.offset_q8, self.tables)

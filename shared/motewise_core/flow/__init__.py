@@ -1,0 +1,1 @@
+"""Water use: a flow-meter node that splits the flow into uses and names them."""

@@ -1,0 +1,75 @@
+"""A node's news, kept until the head has it."""
+
+import struct
+from array import array
+
+from motewise_core.radio import wire
+from motewise_core.ticks import ticks_diff
+
+_BATCH = 3  # records that are worth a packet even if none is urgent
+
+
+class Outbox:
+    """A ring of records. Posting allocates nothing; when it is full, the oldest goes and `dropped` is set."""
+
+    def __init__(self, slots: int, slot_bytes: int) -> None:
+        self.payloads = bytearray(slots * slot_bytes)
+        self.count = 0
+        self.dropped = False
+        self._slots = slots
+        self._slot_bytes = slot_bytes
+        self._kinds = bytearray(slots)
+        self._sizes = bytearray(slots)
+        self._times_ms = array("i", bytes(4 * slots))
+        self._first = 0
+        self._first_serial = 0
+        self._urgent = 0  # how many records, from the first, reach to the last urgent one
+        self._packed = 0
+
+    def post(self, kind: int, time_ms: int, size: int, urgent: bool = True) -> int:
+        """Add a record; return where in `payloads` to write its `size` bytes."""
+        if self.count == self._slots:
+            self._remove(1)
+            self.dropped = True
+        slot = (self._first + self.count) % self._slots
+        self._kinds[slot] = kind
+        self._sizes[slot] = size
+        self._times_ms[slot] = time_ms
+        self.count += 1
+        if urgent:
+            self._urgent = self.count
+        return slot * self._slot_bytes
+
+    def due(self) -> bool:
+        return self._urgent > 0 or self.count >= _BATCH
+
+    def pack(self, room_bytes: int, now_ms: int) -> bytes:
+        """The oldest records that fit, each stamped with its age now."""
+        while self.count and not 0 <= ticks_diff(now_ms, self._times_ms[self._first]) + 1000 < wire.MAX_AGE_MS:
+            self._remove(1)
+            self.dropped = True
+        packed = b""
+        self._packed = 0
+        while self._packed < self.count:
+            slot = (self._first + self._packed) % self._slots
+            size = self._sizes[slot]
+            if len(packed) + wire.RECORD_HEADER_BYTES + size > room_bytes:
+                break
+            age_ms = max(0, ticks_diff(now_ms, self._times_ms[slot]))
+            serial = (self._first_serial + self._packed) & 0xFFFF
+            start = slot * self._slot_bytes
+            packed += struct.pack(wire.RECORD_HEADER, self._kinds[slot], size, serial, age_ms)
+            packed += self.payloads[start : start + size]
+            self._packed += 1
+        return packed
+
+    def delivered(self) -> None:
+        """Forget the records of the last `pack`."""
+        self._remove(self._packed)
+
+    def _remove(self, records: int) -> None:
+        self._first = (self._first + records) % self._slots
+        self._first_serial = (self._first_serial + records) & 0xFFFF
+        self.count -= records
+        self._urgent = max(0, self._urgent - records)
+        self._packed = max(0, self._packed - records)

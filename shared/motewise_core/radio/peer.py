@@ -1,0 +1,39 @@
+"""What the head knows about one node."""
+
+from motewise_core.radio.session import HeadSession
+
+DOWN = 0  # not heard from
+LISTENING = 1
+IDLE = 2  # asleep at the head's word
+DEAF = 3  # in touch, but with a faulty input or another model than the head's
+
+
+class Peer:
+    def __init__(self, node_id: int, index: int) -> None:
+        self.node_id = node_id
+        self.index = index
+        self.session = HeadSession()
+        self.condition = DOWN
+        self.heard_ms = 0
+        self.overdue_ms = 0  # when silence starts to mean death
+        self.serial = -1  # of the last record taken
+        self.idle_total_s = 0
+        self.question = b""  # the tag of an uplink that waits for the end of the epoch
+
+        # The node's last word on itself: see wire.STATUS.
+        self.flags = 0
+        self.battery_mv = 0
+        self.identity = 0
+        self.floor_q4 = 0
+        self.level_q4 = 0
+        self.frames = 0
+        self.unanswered = 0
+        self.asleep_s = 0
+
+    @property
+    def up(self) -> bool:
+        return self.condition in (LISTENING, IDLE)
+
+    @property
+    def idle(self) -> bool:
+        return self.condition == IDLE

@@ -1,0 +1,253 @@
+"""The head with its journal and its side of the serial conversation: ticks and lines go in; lines come out."""
+
+import json
+import struct
+from array import array
+
+from motewise_core.model import Model
+from motewise_core.radio import wire
+from motewise_core.radio.head import Head
+from motewise_core.radio.peer import DEAF, DOWN, Peer
+from motewise_core.store import journal, telemetry
+from motewise_core.ticks import ticks_diff
+from motewise_core.viper import const
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any, Protocol
+
+    from motewise_core.store.journal import Store
+
+    class ClockChip(Protocol):
+        def read(self) -> bytes:
+            """The seven time registers, or nothing if it is missing or has stopped since it was set."""
+
+        def write(self, registers: bytes) -> bool: ...
+
+
+_HEALTH_S = const(3600)
+_FIRST_HEALTH_S = const(300)
+_ATTENDED_S = const(60)
+_MAX_DELAY_MS = const(600_000)
+_PART_BYTES = const(180)
+_READ_PARTS = const(4)  # 85 ms of a UART, during which no node is answered
+_MAX_NEWS = const(16)
+_TALLY = const(11)  # per node: flags, frames up, unanswered, asleep_s, frames down; the node's 3 totals; see below
+_BASED = const(8)  # the totals are from this session
+_HEARD_S = const(9)  # uptime at its last status, plus one
+_RSSI = const(10)
+
+
+class Gateway:
+    """Owns the `Head`, and is its sink. Call `tick` before each turn of the head, and `answer` with each line.
+
+    `config` is the head's, plus `site`. `entropy` is 24 fresh bytes. `boots` counts every boot, and
+    `power_kept` says that this one followed a crash or a watchdog. It speaks only to a host that asks.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        config: "dict[str, Any]",
+        store: "Store",
+        chip: "ClockChip | None",
+        entropy: bytes,
+        boots: int,
+        power_kept: bool,
+        now_ms: int,
+    ) -> None:
+        self.battery_mv = self.rssi_dbm = self.flags = 0  # from the drivers
+        self.streaming = False
+        self._boot = entropy[:4]
+        self._chip = chip
+        self._model = model
+        self._config = config
+        self._now_ms = now_ms
+        self._news: list[bytes] = []
+        self._command = self._told = self._health_s = 0
+        self._health_due_s = _FIRST_HEALTH_S
+        self._asked_s = self._chip_s = -_HEALTH_S
+        names = json.dumps([config["site"], model.meta.get("classes", [])]).encode()
+        run = struct.pack(journal.RUN, entropy[:8], boots, power_kept) + names
+        self.journal = journal.Journal(store, run, now_ms)
+        self._ids = [node[0] for node in config["layout"]["nodes"]]
+        self._tally = array("i", bytes(4 * _TALLY * len(self._ids)))
+        self.head = Head(model, config, entropy[8:], self, now_ms)
+
+    def passed(self, a_pass: "Any") -> None:
+        self.journal.add_pass(a_pass)
+
+    def state(self, start_ms: int, end_ms: int, counts: "Any") -> None:
+        """Zone states are not logged."""
+
+    def condition(self, node_id: int, since_ms: int, condition: int) -> None:
+        self.journal.switch(node_id, since_ms, condition not in (DOWN, DEAF))
+        if condition == DOWN:  # it may have rebooted, and its totals with it
+            self._tally[_TALLY * self._ids.index(node_id) + _BASED] = 0
+
+    def unreliable(self, since_ms: int, unreliable: bool) -> None:
+        self.journal.switch(0, since_ms, unreliable)
+
+    def status(self, peer: Peer, now_ms: int) -> None:
+        tally, at = self._tally, _TALLY * peer.index
+        tally[at] |= peer.flags
+        for step, total in enumerate((peer.frames, peer.unanswered, peer.asleep_s)):
+            if tally[at + _BASED]:
+                tally[at + 1 + step] += (total - tally[at + 5 + step]) & 0xFFFF
+            tally[at + 5 + step] = total
+        tally[at + _BASED] = 1
+        tally[at + _HEARD_S] = self.journal.uptime_s + 1
+        tally[at + _RSSI] = self.rssi_dbm
+
+    def replied(self, node_id: int) -> None:
+        """Count a frame that the head sent."""
+        self._tally[_TALLY * self._ids.index(node_id) + 4] += 1
+
+    def sighted(self, node_id: int, sighting: "Any") -> None:
+        if self.streaming:
+            facts = struct.pack(wire.SIGHTING, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
+            self._tell(wire.RECORD_SIGHTING, node_id, sighting.time_ms, facts)
+
+    def record(self, node_id: int, kind: int, time_ms: int, payload: bytes) -> None:
+        if kind == wire.RECORD_FLOW:
+            self.journal.add(journal.FLOW, time_ms, bytes((node_id,)) + payload)
+            self.journal.sync()  # rare, and the node is about to forget it
+        elif kind == wire.RECORD_LEVELS and self.streaming:
+            self._tell(kind, node_id, time_ms, telemetry.pack_levels(payload))
+
+    def _tell(self, kind: int, node_id: int, time_ms: int, payload: bytes) -> None:
+        if len(self._news) < _MAX_NEWS:
+            self._news.append(struct.pack(telemetry.ITEM, kind, node_id, time_ms, len(payload)) + payload)
+
+    def news(self) -> "Iterable[bytes]":
+        """The pieces of a line for the host that set the mode, or none."""
+        if not self._news:
+            return ()
+        items, self._news = self._news, []
+        self._told += 1
+        return telemetry.pieces(telemetry.NEWS, self._boot, self._told, items)
+
+    def tick(self, now_ms: int) -> bool:
+        """True once a minute, after the journal has gone to flash."""
+        self._now_ms = now_ms
+        if not self.head.mode:
+            self.streaming = False
+        if not self.journal.advance(now_ms):
+            return False
+        uptime_s = self.journal.uptime_s
+        if uptime_s - self._chip_s >= _HEALTH_S:
+            self._read_chip()
+        if uptime_s >= self._health_due_s:
+            self._add_health()
+        if uptime_s - self._asked_s < _ATTENDED_S:  # too bulky to keep for a fortnight
+            levels = [struct.pack("<BH", peer.node_id, peer.level_q4) for peer in self.head.peers if peer.up]
+            self.journal.add(journal.LEVELS, now_ms, b"".join(levels))
+        self.journal.sync()
+        return True
+
+    def stop(self, for_good: bool) -> None:
+        """Save what is in RAM, before a crash or (`for_good`) the REPL."""
+        if for_good:
+            self.journal.add(journal.STOP, self._now_ms)
+        self.journal.sync()
+
+    def _read_chip(self) -> bytes:
+        self._chip_s = self.journal.uptime_s
+        registers = self._chip.read() if self._chip else b""
+        if registers:
+            self.journal.add_time(journal.CHIP_TIME, self._now_ms, registers)
+        return registers
+
+    def _add_health(self) -> None:
+        tally, uptime_s = self._tally, self.journal.uptime_s
+        body = struct.pack("<H", min(uptime_s - self._health_s, 0xFFFF))
+        body += struct.pack(journal.BOARD_HEALTH, 0, self._flags(), self.battery_mv, 0, 0, 0, 0, 0)
+        for peer in self.head.peers:
+            at = _TALLY * peer.index
+            if tally[at + _HEARD_S] > self._health_s:
+                flags = tally[at] | (telemetry.FLAG_OTHER_MODEL if peer.identity != self.head.identity else 0)
+                use = [min(tally[at + step], 0xFFFF) for step in (1, 2, 3, 4)]
+                body += struct.pack(journal.BOARD_HEALTH, peer.node_id, flags, peer.battery_mv, peer.floor_q4, *use)
+                for step in range(5):
+                    tally[at + step] = 0
+        self.journal.add(journal.HEALTH, self._now_ms, body)
+        self._health_s = uptime_s
+        self._health_due_s = uptime_s + _HEALTH_S
+
+    def _flags(self) -> int:
+        failed = telemetry.FLAG_FLASH_FAILED if self.journal.failed else 0
+        return self.flags | failed | (telemetry.FLAG_JOURNAL_FULL if self.journal.overflowed else 0)
+
+    def answer(self, line: bytes) -> "Iterable[bytes]":
+        """The pieces of the line to send back. A damaged, foreign or replayed one gets none and changes nothing."""
+        kind, boot, counter, payload = telemetry.decode(line) or (0, b"", 0, b"")
+        parts: Iterable[bytes] | None = None
+        if kind == telemetry.ASK:
+            parts = self._status()
+        elif boot == self._boot and counter > self._command:
+            parts = self._obey(kind, payload)
+            if parts is not None:
+                self._command = counter
+        return () if parts is None else telemetry.pieces(kind + telemetry.ANSWER, self._boot, counter, parts)
+
+    def _status(self) -> "Iterator[bytes]":
+        book, tally = self.journal, self._tally
+        counters = (book.first, book.last, self._command, self._told, self.head.refused, self.battery_mv, self._flags())
+        yield struct.pack(telemetry.STATUS, self._now_ms, book.uptime_s, *counters)
+        for peer in self.head.peers:
+            at = _TALLY * peer.index
+            silent_s = book.uptime_s + 1 - tally[at + _HEARD_S] if tally[at + _HEARD_S] else -1
+            link = (peer.node_id, peer.condition, tally[at + _RSSI], silent_s, peer.flags, peer.battery_mv)
+            rest = (peer.identity, peer.floor_q4, peer.level_q4, peer.frames, peer.unanswered, peer.asleep_s)
+            yield struct.pack(telemetry.PEER, *(link + rest))
+
+    def _read(self, segment: int, offset: int) -> "Iterator[bytes]":
+        outcome = telemetry.MORE
+        for part in range(_READ_PARTS):
+            data = self.journal.read(segment, (offset & 0xFFFFF) + part * _PART_BYTES, _PART_BYTES)
+            yield data
+            if len(data) < _PART_BYTES:
+                outcome = telemetry.FINISHED if segment < self.journal.last else telemetry.CAUGHT_UP
+                break
+        yield bytes((outcome,))
+
+    def _description(self) -> "Iterator[bytes]":
+        config, meta = self._config, self._model.meta
+        facts = (config["site"], config["policy"], meta.get("classes"), meta.get("signal"), self.head.identity)
+        for row in facts + (config["layout"]["zone_cm"],) + tuple(config["layout"]["nodes"]):
+            yield json.dumps(row).encode() + b"\n"
+
+    def _obey(self, kind: int, payload: bytes) -> "Iterable[bytes] | None":
+        book, size = self.journal, len(payload)
+        if kind == telemetry.READ and size == 8:
+            self._asked_s = book.uptime_s
+            return self._read(*struct.unpack(telemetry.PLACE, payload))
+        if kind == telemetry.DROP and size == 8:
+            book.drop(struct.unpack(telemetry.PLACE, payload)[0])
+            book.overflowed = False
+            return (struct.pack(telemetry.PLACE, book.first, 0),)
+        if kind == telemetry.SEAL:
+            if book.uptime_s > self._health_s:
+                self._add_health()
+            book.rotate()
+            book.sync()
+            return ()
+        if kind == telemetry.SET_TIME and size == 18:
+            return self._set_time(struct.unpack(telemetry.TIME, payload)[0], payload[4:11], payload[11:])
+        if kind == telemetry.SET_MODE and size == 1 and payload[0] <= wire.MODE_RECORD:
+            self.head.set_mode(payload[0], telemetry.LEASE_MS, self._now_ms)
+            self.streaming = payload[0] != wire.MODE_COUNT
+            return ()
+        return self._description() if kind == telemetry.DESCRIBE else None
+
+    def _set_time(self, time_ms: int, anchor: bytes, registers: bytes) -> "Iterable[bytes] | None":
+        if not 0 <= ticks_diff(self._now_ms, time_ms) <= _MAX_DELAY_MS:
+            return None
+        before = self._read_chip()  # tells the host how far the chip had drifted
+        self.journal.add_time(journal.HOST_TIME, time_ms, anchor)
+        self.flags &= ~telemetry.FLAG_DS3231
+        if self._chip and self._chip.write(registers):
+            self.flags |= telemetry.FLAG_DS3231
+        self.journal.sync()
+        return (before,)

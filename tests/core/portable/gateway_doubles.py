@@ -1,0 +1,96 @@
+"""Stand-ins for the head's devices, for any interpreter."""
+
+from motewise_core.model import Model
+from motewise_core.store.gateway import Gateway
+
+CLASSES = ["light", "heavy", "自転車"]
+
+
+class Flash:
+    """A journal store with littlefs's appetite: whole 4 kB blocks, less their pointers, out of 2 MB."""
+
+    def __init__(self, other_kb=240):
+        self.files = {}
+        self.appends = 0
+        self.broken = False
+        self._other_kb = other_kb
+
+    def span(self):
+        return (min(self.files), max(self.files)) if self.files else (0, 0)
+
+    def size(self, segment):
+        return len(self.files.get(segment, b""))
+
+    def read(self, segment, offset, size):
+        return self.files.get(segment, b"")[offset : offset + size]
+
+    def append(self, segment, data):
+        if self.broken or self.free_kb() < 8:
+            raise OSError(28)
+        self.appends += 1
+        self.files[segment] = self.files.get(segment, b"") + data
+
+    def remove(self, segment):
+        self.files.pop(segment, None)
+
+    def free_kb(self):
+        return 2048 - self._other_kb - 4 * sum((len(data) + 4087) // 4088 for data in self.files.values())
+
+
+class Vehicle:
+    def __init__(self, time_ms, class_index=0, direction=1, speed_dkmh=500, confidence=90, nodes=3):
+        self.time_ms, self.class_index, self.direction = time_ms, class_index, direction
+        self.speed_dkmh, self.confidence, self.nodes = speed_dkmh, confidence, nodes
+
+
+class Devices:
+    """Radio, clock, console and battery in one, for a HeadLoop. Time moves only when the test moves it."""
+
+    rssi_dbm = -60
+    deaf = False
+
+    def __init__(self):
+        self.ticks_ms = 0
+        self.write_ms = 0  # how long each write blocks
+        self.packet = None
+        self.sent = []
+        self.printed = []
+        self._typed = b""
+        self._at = 0
+
+    def type(self, data):
+        self._typed, self._at = self._typed[self._at :] + data, 0
+
+    def unread(self):
+        return self._at < len(self._typed)
+
+    def read(self):
+        self._at = min(self._at + 1, len(self._typed) + 1)
+        return self._typed[self._at - 1 : self._at]
+
+    def write(self, data):
+        unfinished = self.printed and not self.printed[-1].endswith(b"\n")
+        self.printed.append(self.printed.pop() + data if unfinished else data)
+        self.ticks_ms = (self.ticks_ms + self.write_ms) & 0x3FFFFFFF
+
+    def receive(self, wait_ms):
+        packet, self.packet = self.packet, None
+        self.arrived_ms = self.ticks_ms
+        return packet
+
+    def send(self, packet):
+        self.sent.append(packet)
+
+    def now_ms(self):
+        return self.ticks_ms
+
+    def millivolts(self):
+        return 3900
+
+
+def bare_gateway(store, entropy, now_ms=0, nodes=2, chip=None, boots=1, power_kept=False, site="Mill Lane"):
+    """A head with no tracker, whose passes the test supplies."""
+    layout = {"zone_cm": [0, 100], "nodes": [[number + 1, 0, 0] for number in range(nodes)]}
+    config = {"site": site, "key": "00" * 16, "layout": layout, "policy": "thrifty"}
+    model = Model("bare", {"classes": CLASSES, "identity": 7})
+    return Gateway(model, config, store, chip, entropy, boots, power_kept, now_ms)

@@ -1,0 +1,174 @@
+"""MicroPython: real nodes, head loop and journal on a bad radio, in jumps from event to event.
+
+Each input line is `<ms> <verb> <argument>`: run until then, and do that. Each reply ends with a full stop.
+"""
+
+import gc
+import json
+import os
+import random
+import sys
+
+from motewise_core.model import read_model
+from motewise_core.road.node import Node
+from motewise_core.sighting import Sighting
+from motewise_core.store.gateway import Gateway
+from motewise_core.ticks import TICKS_MASK, ticks_diff
+from motewise_device.drivers.segments import Segments
+from motewise_device.programs.head_loop import HeadLoop
+from tests.core.portable.gateway_doubles import Devices
+from tests.core.store.mutations import noise
+
+IDLE_STEP_MS = 15_000
+SLICE_MS = 128
+
+
+def load(name):
+    with open(name, "rb") as stream:
+        return read_model(stream, os.stat(name)[6])
+
+
+class Witness(Gateway):
+    """Tells the test what the head was given."""
+
+    def passed(self, a_pass):
+        super().passed(a_pass)
+        true_ms = road.now_ms + ticks_diff(a_pass.time_ms, road.devices.ticks_ms)
+        print("pass", true_ms, a_pass.direction, a_pass.speed_dkmh, a_pass.confidence)
+
+    def sighted(self, node_id, sighting):
+        super().sighted(node_id, sighting)
+        print("sighted", node_id, road.now_ms + ticks_diff(sighting.time_ms, road.devices.ticks_ms))
+
+
+class Store(Segments):
+    def append(self, segment, data):
+        super().append(segment, data)
+
+        print("saved")
+
+
+class Mote:
+    """A node and its radio."""
+
+    def __init__(self, config, x_m):
+        self.config, self.x_m = config, x_m
+        self.model = load("node.bin")
+        self.due = []  # sightings to come
+        self.late = None
+        self.boot()
+
+    def boot(self):
+        self.node = Node(self.model, self.config, noise(16))
+        self.node._outbox._first_serial = 0xFFFF - 50  # so that it wraps
+        self.booted_ms = road.now_ms
+        self.inbox = []
+
+    def step(self):
+        now_ms = (road.now_ms - self.booted_ms) & TICKS_MASK
+        while self.due and self.due[0][0] + 1500 <= road.now_ms:
+            time_ms, sighting.width_ms = self.due.pop(0)
+            sighting.time_ms = (time_ms - self.booted_ms) & TICKS_MASK
+            self.node._post_sighting(sighting)
+        self.node.talk(self, now_ms)
+        if self.node.uplink.busy():
+            return road.now_ms + SLICE_MS
+        return self.due[0][0] + 1500 if self.due else road.now_ms + IDLE_STEP_MS
+
+    def start(self, now_ms):
+        return now_ms
+
+    def send(self, packet):
+        luck = random.randrange(100)
+        if luck < 15 or not road.loop:
+            if luck < 3:  # held up, so it will arrive after a later one
+                self.late = packet
+            return False
+        self.inbox = [reply for reply in road.deliver(packet) if random.randrange(100) >= 5]
+        if self.late:
+            road.deliver(self.late)
+        self.late = packet if luck > 95 else None
+        return luck >= 20  # or else only the acknowledgement was lost
+
+    def receive(self, wait_ms):
+        return self.inbox.pop(0) if self.inbox else None
+
+    def off(self):
+        pass
+
+    pin = unpin = off
+
+
+class Road:
+    def __init__(self, settings):
+        self.settings = settings
+        self.now_ms = self.boots = self.vehicles = 0
+        self.vehicle_ms = 100_000
+        self.loop = None
+        self.motes = []
+
+    def boot(self, power_kept):
+        self.boots += 1
+        self.booted_ms = self.now_ms
+        self.devices = devices = Devices()
+        self.loop = None
+        entropy, config = noise(24), self.settings["head"]
+        gateway = Witness(load("head.bin"), config, Store("journal"), None, entropy, self.boots, power_kept, 0)
+        self.loop = HeadLoop(gateway, devices, devices, devices, devices)
+        print("boot", "head:" + entropy[:8].hex())
+
+    def turn(self):
+        up_ms = self.now_ms - self.booted_ms
+        self.devices.ticks_ms = (up_ms + up_ms * self.settings["drift_ppm"] // 1_000_000) & TICKS_MASK
+        self.loop.step()
+
+    def deliver(self, packet):
+        self.devices.packet, self.devices.sent = packet, []
+        self.turn()
+        return self.devices.sent
+
+    def run(self, until_ms):
+        while self.now_ms < until_ms:
+            if self.now_ms >= self.vehicle_ms - IDLE_STEP_MS:
+                m_s = random.choice([-1, 1]) * random.uniform(9, 17)
+                for mote in self.motes:
+                    mote.due.append((self.vehicle_ms + 5000 + int(1000 * mote.x_m / m_s), int(6000 / abs(m_s))))
+                self.vehicles += 1
+                self.vehicle_ms += random.randrange(30_000, self.settings["longest_gap_ms"])
+            next_ms = min(until_ms, self.now_ms + IDLE_STEP_MS)
+            for mote in self.motes:
+                next_ms = min(next_ms, mote.step())
+            if self.loop:
+                self.turn()
+            self.now_ms = max(next_ms, self.now_ms + 1)
+
+    def do(self, verb, argument):
+        if verb == "line" and self.loop:
+            self.devices.type(argument.encode() + b"\n")
+            self.turn()
+            while self.devices.printed:
+                sys.stdout.write(self.devices.printed.pop(0))
+        elif verb == "off":
+            self.loop = None
+        elif verb == "boot":
+            self.boot(argument == "watchdog")
+        elif verb == "node":
+            self.motes[int(argument)].boot()
+        elif verb == "skip":  # as if that many packets had been lost
+            self.motes[int(argument)].node.uplink._session._sequence = 0xF000 - 100
+        elif verb == "measure":
+            gc.collect()
+            print("measured", gc.mem_alloc(), self.vehicles, self.motes[0].node.uplink._session._sequence)
+
+
+random.seed(1)
+with open("settings.json") as stream:
+    road = Road(json.load(stream))
+road.motes = [Mote(config, x_m) for config, x_m in road.settings["nodes"]]
+sighting = Sighting(0)
+sighting.odds_q4, sighting.level_q4 = 120, 1600
+for line in sys.stdin:
+    until, verb, argument = line[:-1].split(" ")
+    road.run(int(until))
+    road.do(verb, argument)
+    print(".")

@@ -1,0 +1,182 @@
+"""The tracker on simulated sightings whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from motewise_core.ticks import TICKS_MASK
+from tests.core.tracker.street import Heard, Street, Vehicle, match
+
+FOUR = [0, 20, 40, 60]
+
+
+def speed_errors(pairs):
+    return [abs(each.speed_dkmh / 10 / vehicle.speed_kmh - 1) for vehicle, each in pairs]
+
+
+def summary(passes):
+    return [(each.time_ms, each.class_index, each.direction, each.speed_dkmh, each.nodes) for each in passes]
+
+
+@given(
+    gaps_m=st.lists(st.integers(8, 45), min_size=2, max_size=15),
+    speed_kmh=st.integers(10, 130),
+    direction=st.sampled_from([1, -1]),
+    seed=st.integers(0, 1000),
+)
+def test_one_vehicle_is_one_pass_on_any_street(gaps_m, speed_kmh, direction, seed):
+    xs_m = [int(x) for x in np.random.default_rng(seed).permutation(np.cumsum([-70, *gaps_m]))]
+    street = Street(xs_m, seed=seed)
+    (only,) = street.play(street.hear([Vehicle(150, direction, speed_kmh, 1)]))
+    assert (only.direction, only.class_index) == (direction, 1)
+    assert abs(only.time_ms - 150_000) < 700
+    assert only.speed_dkmh / 10 == pytest.approx(speed_kmh, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("xs_m", "traffic", "least_f1"),
+    [
+        (FOUR, {}, 0.97),
+        (FOUR, {"gap_s": 4.5, "platoon": 0.4}, 0.94),
+        (FOUR, {"kmh": (10, 15), "gap_s": 60}, 0.93),
+        (FOUR, {"kmh": (100, 130)}, 0.97),
+        ([30, 0, 12, 12, 70], {"kmh": (10, 130)}, 0.96),
+        ([0, 25], {}, 0.9),
+        (list(range(0, 320, 20)), {"gap_s": 4.5, "platoon": 0.4}, 0.98),
+    ],
+)
+def test_traffic_with_misses_merges_and_clutter(xs_m, traffic, least_f1):
+    street = Street(xs_m)
+    vehicles = street.traffic(100 if len(xs_m) < 16 else 40, **traffic)
+    heard = street.hear(vehicles, miss=0.05)
+    for node in range(len(xs_m)):
+        heard += street.clutter(node, 15, vehicles[-1].time_s)
+    f1, pairs = match(vehicles, street.play(heard))
+    assert f1 >= least_f1
+    assert np.mean([vehicle.direction == each.direction for vehicle, each in pairs]) > 0.9
+    assert np.median(speed_errors(pairs)) < 0.04
+
+
+@pytest.mark.parametrize("xs_m", [[5], [5, 5]])
+def test_nodes_at_one_spot_count_and_classify_but_give_no_speed(xs_m):
+    street = Street(xs_m, classes=8)
+    vehicles = [Vehicle(20 + 9 * index, (-1) ** index, 45, index % 8) for index in range(24)]
+    passes = street.play([replace(heard, odds=4) for heard in street.hear(vehicles)])
+    assert [(each.class_index, each.direction, each.speed_dkmh) for each in passes] == [
+        (v.kind, 0, 0) for v in vehicles
+    ]
+
+
+def test_six_vehicles_in_the_zone_at_once():
+    street = Street([0, 30, 60, 90, 120, 150], classes=0)
+    vehicles = [Vehicle(60 + 3 * index, 1, 36) for index in range(3)]
+    vehicles += [Vehicle(61.5 + 3 * index, -1, 40) for index in range(3)]
+    counts, most = [0], []
+
+    def look(tracker, elapsed_ms):
+        tracker.occupancy(max(elapsed_ms - 2000, 0), counts)
+        most.append(counts[0])
+
+    passes = street.play(street.hear(vehicles), each_epoch=look)
+    assert match(vehicles, passes)[0] == 1
+    assert {each.class_index for each in passes} == {-1}
+    assert most.count(6) >= 10
+
+
+def test_occupancy_is_right_two_seconds_behind():
+    street = Street(FOUR)
+    vehicles = street.traffic(60)
+    counts, right = [0, 0], []
+
+    def look(tracker, elapsed_ms):
+        tracker.occupancy(max(elapsed_ms - 2000, 0), counts)
+        inside = [v.kind for v in vehicles if abs(elapsed_ms / 1000 - 2 - v.time_s) * v.speed_kmh / 3.6 < 40]
+        if inside:
+            right.append(counts == [inside.count(0), inside.count(1)])
+
+    street.play(street.hear(vehicles), each_epoch=look)
+    assert np.mean(right) > 0.85
+
+
+def test_late_repeated_and_shuffled_sightings_count_once():
+    street = Street(FOUR)
+    vehicles = street.traffic(80)
+    heard = street.hear(vehicles)
+    retried = [replace(each, late_s=street.rng.uniform(1, 7)) for each in heard]
+    repeated = [replace(each, late_s=street.rng.uniform(7, 40), time_s=each.time_s + 0.004) for each in heard]
+    assert match(vehicles, street.play(retried + repeated))[0] >= 0.98
+
+
+def test_a_dog_that_every_node_hears_is_no_vehicle():
+    street = Street(FOUR)
+    barks = [
+        Heard(node, 30 * bark + abs(x_m - 25) / 343, 1.5, 0.4, -35 - abs(x_m - 25) / 3, 0)
+        for bark in range(1, 20)
+        for node, x_m in enumerate(FOUR)
+    ]
+    assert street.play(barks) == []
+
+
+def test_a_dead_node_and_a_chattering_one_are_found_out():
+    street = Street([0, 20, 40, 60, 80])
+    vehicles = street.traffic(100)
+    heard = [each for each in street.hear(vehicles) if each.node != 0]
+    heard += street.clutter(2, 500, vehicles[-1].time_s, odds=3)
+    tracker = street.tracker()
+    assert match(vehicles, street.play(heard, tracker))[0] >= 0.96
+    reliability_q8 = [tracker.reliability_q8(node) for node in range(5)]
+    assert max(reliability_q8[0], reliability_q8[2]) < 128 < min(reliability_q8[1], *reliability_q8[3:])
+
+
+def test_silence_counts_only_from_a_node_that_listens():
+    street = Street(FOUR)
+    lone = [Heard(1, 30, 3, 0.5, -35, 0)]
+    assert street.play(lone) == []
+    tracker = street.tracker()
+    for node in (0, 2, 3):
+        tracker.set_listening(node, False, 0)
+    assert [(each.nodes, each.direction) for each in street.play(lone, tracker)] == [(0b10, 0)]
+
+
+@pytest.mark.parametrize("start_ms", [TICKS_MASK - 200_000, 1 << 29])
+def test_the_clock_may_start_anywhere_and_wrap(start_ms):
+    street = Street(FOUR)
+    heard = street.hear(street.traffic(30))
+    assert summary(street.play(heard, start_ms=start_ms)) == summary(street.play(heard))
+
+
+def test_hours_of_traffic_lose_nothing_when_the_origin_moves():
+    street = Street(FOUR)
+    vehicles = [Vehicle(4000 + 7 * index, 1, 45) for index in range(60)]  # across 2^22 ms
+    assert match(vehicles, street.play(street.hear(vehicles)))[0] == 1
+
+
+def test_flush_counts_the_vehicle_that_has_only_just_passed():
+    street = Street(FOUR)
+    tracker = street.tracker()
+    for heard in street.hear([Vehicle(10, -1, 50)]):
+        tracker.sight(heard.node, street.sighting(heard), 14_000)
+    assert not tracker.advance(14_000)
+    assert [each.direction for each in tracker.flush(14_000)] == [-1]
+    assert not tracker.flush(14_000)
+
+
+@given(
+    xs_m=st.lists(st.integers(-1000, 1000), min_size=1, max_size=16),
+    flood=st.lists(
+        st.tuples(st.integers(0, 15), st.floats(1, 12), st.floats(-8, 8), st.floats(0, 32), st.floats(-140, 10)),
+        min_size=1,
+        max_size=80,
+    ),
+)
+def test_nonsense_gives_well_formed_passes_and_no_more_than_its_sightings(xs_m, flood):
+    street = Street(xs_m)
+    passes = street.play([Heard(node % len(xs_m), *rest, 0) for node, *rest in flood])
+    assert len(passes) <= len(flood)
+    for each in passes:
+        assert 0 <= each.confidence <= 100
+        assert 0 < each.nodes < 1 << len(xs_m)
+        assert (each.direction == 0) == (each.speed_dkmh == 0)

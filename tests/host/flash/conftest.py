@@ -1,0 +1,1 @@
+from tests.device.conftest import bench, cluster, no_naps, road, starter  # noqa: F401

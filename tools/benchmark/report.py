@@ -1,0 +1,96 @@
+"""Times `motewise report` on generated logs of a busy site: python -m tools.benchmark.report FOLDER
+
+The logs are kept in FOLDER, since making them takes far longer than reporting them.
+"""
+
+import argparse
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from motewise.log import Coverage, Health, NodeInfo, Pass, Record, SiteInfo, Source, open_log
+from tools.benchmark.measuring import measure_command
+
+PER_DAY = 5900  # 2 million a year after the outages
+_MINUTE_MS, _HOUR_MS, _DAY_MS = 60_000, 3_600_000, 86_400_000
+_START_MS = round(1000 * datetime(2027, 1, 1, tzinfo=UTC).timestamp())
+_NODES = (1, 2, 3, 4)
+SITE = SiteInfo(
+    "Mill Lane",
+    "Europe/London",
+    ("light", "heavy"),
+    ("northbound", "southbound"),
+    (NodeInfo(0, None, None, 20000, "esp32"), *(NodeInfo(node, 20.0 * node, 6, 6000, "esp32") for node in _NODES)),
+    (-10, 90),
+)
+# The plainest other way to the same 15-minute counts, with no coverage, speeds or page.
+PANDAS = """
+import sqlite3, sys, pandas as pd
+passes = pd.read_sql("SELECT time_ms, class_name, direction, speed_kmh FROM passes", sqlite3.connect(sys.argv[1]))
+passes["time"] = pd.to_datetime(passes.time_ms, unit="ms", utc=True).dt.tz_convert("Europe/London")
+counts = passes.groupby([pd.Grouper(key="time", freq="15min"), "direction", "class_name"]).size()
+counts.unstack(fill_value=0).to_csv(sys.argv[2])
+"""
+
+
+def _day(rng: np.random.Generator, day: int) -> Iterator[Record]:
+    """As an attended monitor logs it: coverage every minute, and health every hour."""
+    start_ms, hours = _START_MS + day * _DAY_MS, np.arange(1440) / 60
+    weekend = (day + 4) % 7 > 4
+    rate = 0.05 + np.exp(-(((hours - 13.5) / 5.5) ** 4))
+    rate += (not weekend) * (1.1 * np.exp(-(((hours - 8.1) / 0.9) ** 2)) + np.exp(-(((hours - 17.2) / 1.2) ** 2)))
+    up = np.ones(1440, bool)
+    if day % 41 == 3:
+        up[rng.integers(300, 900) :] = False
+    if day % 41 == 4 or 200 <= day < 206:
+        up[: 1440 if day >= 200 and day < 206 else 530] = False
+    minutes = np.repeat(np.arange(1440), rng.poisson(rate * PER_DAY / 855) * up)
+    times_ms = np.sort(start_ms + minutes * _MINUTE_MS + rng.integers(0, _MINUTE_MS, len(minutes)))
+    heavy, way, known = rng.random((3, len(minutes)))
+    speeds_kmh = rng.normal(46 - 5 * (heavy < 0.1), 7).clip(5).round(1)
+    northbound = way < np.where(minutes < 720, 0.6, 0.43)
+    columns = (times_ms.tolist(), (heavy < 0.1).tolist(), northbound.tolist(), speeds_kmh.tolist(), known.tolist())
+    for serial, (time_ms, is_heavy, north, speed_kmh, luck) in enumerate(zip(*columns, strict=True)):
+        direction, speed_kmh = (1 if north else -1, speed_kmh) if luck < 0.98 else (None, None)
+        yield Pass(day * 100_000 + serial, time_ms, SITE.classes[is_heavy], direction, speed_kmh, 90, 4)
+    for minute in np.flatnonzero(up).tolist():
+        since_ms = start_ms + minute * _MINUTE_MS
+        nodes_up = _NODES[:3] if day % 53 in (6, 7) else _NODES
+        yield Coverage(since_ms, since_ms, since_ms + _MINUTE_MS, nodes_up, day % 17 == 1 and 1020 < minute < 1075)
+        for node in (0, *nodes_up) if minute % 60 == 59 else ():
+            period = since_ms + _MINUTE_MS - _HOUR_MS, since_ms + _MINUTE_MS
+            battery_mv = round(4150 - (day % 9 + minute / 1440) * (55 + 3 * node))
+            use = (310, 62, 4 * node, 700_000, -71.0 + node) if node else ()
+            yield Health(since_ms << 8 | node, *period, node, battery_mv, *use)
+
+
+def make_log(path: Path, days: int) -> None:
+    rng = np.random.default_rng(1)
+    with open_log(path, write=True) as log:
+        log.describe(SITE)
+        log.add(Source("generated", SITE.name), (record for day in range(days) for record in _day(rng, day)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--days", type=int, nargs="+", default=[2, 36, 365])
+    parser.add_argument("--no-peer", action="store_true")
+    arguments = parser.parse_args()
+    print("wall s / CPU s / peak MB")
+    for days in arguments.days:
+        path, page = arguments.folder / f"{days}.db", arguments.folder / f"{days}.html"
+        if not path.exists():
+            make_log(path, days)
+        with open_log(path) as log:
+            (passes,) = log.db.execute("SELECT count(*) FROM passes").fetchone()
+        ours = measure_command("-m", "motewise", "report", path, "-o", page)
+        print(f"{days} days, {passes:,} passes: {ours}, page {page.stat().st_size / 1000:.0f} kB", flush=True)
+        if not arguments.no_peer:
+            print("  pandas:", measure_command("-c", PANDAS, path, arguments.folder / "pandas.csv"), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The papers' experiments, and each method's accuracy on public data."""

@@ -1,0 +1,1 @@
+"""Accuracy of road counting, and the making of the starter model."""

@@ -1,0 +1,91 @@
+"""Render validation twins of the road benchmark from the training clips alone.
+
+    python -m tools.road.validation_scenes ../shared OUT [--fold 0] [SCENE ...]
+
+A third of the training recordists are held out. The `train` twin uses the others and every other twin
+uses only the held-out ones, so designs and thresholds can be chosen without hearing a test clip.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+FOLDS = 3
+SCENES = {
+    "train": "--minutes 60",
+    "busy": "--minutes 40",
+    "quiet": "--minutes 60 --per-hour 40",
+    "noisy": "--minutes 40 --snr-db 5",
+    "rush": "--minutes 20 --per-hour 600 --platoon 0.4 --most 8",
+    "other": "--minutes 30 --nodes 3 --spacing-m 15 --setback-m 8 --one-side --speed-kmh 20 70 --gain-db -6",
+    "level": "--minutes 40 --heavy-db 0",
+    "empty": "--minutes 60 --per-hour 0",
+    "slow": "--minutes 30 --per-hour 120 --speed-kmh 10 20",
+    "fast": "--minutes 20 --speed-kmh 90 130",
+}
+
+
+def held_out(clips: Path, fold: int) -> set[Path]:
+    """The clips of one fold. A vehicle clip is named RECORDIST-ID, and any other SOUND-ID."""
+    vehicles = [path for kind in ("light", "heavy") for path in sorted((clips / kind).glob("*.flac"))]
+    kinds_of = defaultdict(set)
+    for path in vehicles:
+        kinds_of[_prefix(path)].add(path.parent.name)
+    # Deal out recordists of cars, of buses and of both separately, so that every fold has both classes.
+    alike = defaultdict(list)
+    for recordist in sorted(kinds_of):
+        alike[frozenset(kinds_of[recordist])].append(recordist)
+    recordists = {name for names in alike.values() for name in names[fold::FOLDS]}
+    held = {path for path in vehicles if _prefix(path) in recordists}
+
+    # Other clips name no recordist, but one person's uploads have neighbouring ids: keep runs together.
+    sounds = defaultdict(list)
+    for path in [*(clips / "ambient").glob("*.flac"), *(clips / "distractor").glob("*.flac")]:
+        sounds[_prefix(path)].append(path)
+    for paths in sounds.values():
+        paths.sort(key=lambda path: int(path.stem.rpartition("-")[2]))
+        held.update(paths[len(paths) * fold // FOLDS : len(paths) * (fold + 1) // FOLDS])
+    return held
+
+
+def _prefix(path: Path) -> str:
+    return path.stem.rpartition("-")[0]
+
+
+def split_clips(clips: Path, out: Path, fold: int) -> None:
+    """Copy the clips to out/fit and out/held."""
+    held = held_out(clips, fold)
+    for path in clips.glob("*/*.flac"):
+        folder = out / ("held" if path in held else "fit") / path.parent.name
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / path.name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("shared", type=Path, help="the folder with data/road and tools/make_scene.py")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("scenes", nargs="*", metavar="SCENE", help=f"default: {' '.join(SCENES)}")
+    parser.add_argument("--fold", type=int, choices=range(FOLDS), default=0)
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.scenes) - set(SCENES):
+        parser.error(f"no scene is called {', '.join(sorted(unknown))}")
+
+    clips = args.out / f"clips{args.fold}"
+    split_clips(args.shared / "data/road/train", clips, args.fold)
+    for name in args.scenes or SCENES:
+        if (args.out / name).exists():
+            continue
+        seed = 100 * (args.fold + 1) + list(SCENES).index(name)
+        draft = args.out / f".{name}"
+        source = clips / ("fit" if name == "train" else "held")
+        script = args.shared / "tools/make_scene.py"
+        subprocess.run([sys.executable, script, source, draft, *SCENES[name].split(), f"--seed={seed}"], check=True)
+        draft.rename(args.out / name)
+
+
+if __name__ == "__main__":
+    main()
