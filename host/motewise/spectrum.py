@@ -1,7 +1,7 @@
 """Band levels of whole recordings, by the very kernels that a node runs."""
 
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -11,18 +11,21 @@ from motewise.jit import compiled
 from motewise_core.features import check_signal
 from motewise_core.features.fft import IntegerEngine, analyse_slice
 
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
+
 # 62.5 Hz to 7 kHz: single bins at first, then a constant ratio.
 _BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 75, 90, 108, 129, 155, 187, 224)
 
 register_jitable(analyse_slice)
 
 
-def default_signal() -> dict[str, Any]:
-    """The signal settings of a new model. Band `i` covers FFT bins `band_edges[i]` up to `band_edges[i + 1]`."""
+def default_signal() -> "Signal":
+    """The signal settings of a new model."""
     return {"rate_hz": 16000, "frame": 512, "slice_frames": 4, "epoch_slices": 4, "band_edges": list(_BAND_EDGES)}
 
 
-def band_levels(words: np.ndarray, signal: dict[str, Any]) -> np.ndarray:
+def band_levels(words: np.ndarray, signal: "Signal") -> np.ndarray:
     """int16[slices, bands] of `levels_q4` for int32 I2S words. A last part slice is dropped. Releases the GIL."""
     if words.ndim != 1 or words.dtype != np.int32:
         raise MotewiseError(f"band_levels needs one channel of int32 words, not {words.dtype} of shape {words.shape}")

@@ -9,16 +9,17 @@ from binascii import crc32
 from math import log
 
 from motewise_core.decoder import COST_CAP_Q8, Decoder
+from motewise_core.features import FRAME
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from motewise_core.features import FrontEnd
 
 _LOWEST_WORD = -1 << 31
 _SPECTRUM_CRC = 0x0058347D  # of the integer FFT's output for the tone, as the host computes it
 
 
-def self_test(engine: "Any", words: array, levels_q4: array) -> bool:
+def self_test(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     """Whether the front end, the decoder and the network give their known answers. Overwrites both buffers."""
     return _click(engine, words, levels_q4) and _tone(engine, words, levels_q4) and _decoder() and _network()
 
@@ -27,7 +28,7 @@ def _level_q4(power: float) -> float:
     return 2240 + 160 * log(power) / log(10)
 
 
-def _click(engine: "Any", words: array, levels_q4: array) -> bool:
+def _click(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     """A click from rail to rail in each frame has the same power in every bin."""
     for n in range(engine.samples):
         words[n] = _LOWEST_WORD
@@ -41,7 +42,7 @@ def _click(engine: "Any", words: array, levels_q4: array) -> bool:
     return engine.peak == 32768
 
 
-def _tone(engine: "Any", words: array, levels_q4: array) -> bool:
+def _tone(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     """A tone at -54 dBFS, on a negative offset and with a junk low byte, is in bins 36 to 38 and nowhere else."""
     for n in range(engine.samples):
         words[n] = ((engine.hann_q15[37 * n & 511] - 3_000_000) << 8) | (n * 73 & 255)
@@ -53,7 +54,8 @@ def _tone(engine: "Any", words: array, levels_q4: array) -> bool:
             return False
         if not sixths and levels_q4[band] > _level_q4(1e-6 / 512**2):
             return False
-    if engine.engine == "integer" and crc32(memoryview(engine.tables[-1])[: len(engine.points)]) != _SPECTRUM_CRC:
+    tables = getattr(engine, "tables", None)  # only the integer engine has them; the last holds its spectrum
+    if tables and crc32(memoryview(tables[-1])[: 2 * FRAME]) != _SPECTRUM_CRC:
         return False
     return engine.peak == 64
 

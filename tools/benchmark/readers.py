@@ -9,10 +9,14 @@ import argparse
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tools.benchmark.measuring import measure_code
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 ROWS = 3_000_000
 TABLES = {"numbers": {}, "decimal-commas": {"sep": ";", "decimal": ","}, "iso-dates": {}, "day-first": {}}
@@ -70,7 +74,7 @@ def job(path: Path, peer: bool) -> Callable[[], object]:
             sound, rate_hz = soundfile.read(path, dtype="float32")
             return sound if rate_hz == 16000 else soxr.resample(sound.mean(axis=1), rate_hz, 16000)
 
-        signal = {"rate_hz": 16000, "frame": 512, "slice_frames": 4}
+        signal: Signal = {"rate_hz": 16000, "frame": 512, "slice_frames": 4, "epoch_slices": 4, "band_edges": []}
         return whole if peer else lambda: sum(map(len, AudioFile(path).words(signal)))
     from motewise.synth import Road, synthesise
 

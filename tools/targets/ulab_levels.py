@@ -7,7 +7,7 @@ would run a hundred times slower, run here. That port computes in doubles; its r
 import argparse
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from motewise.spectrum import default_signal
 from motewise_core.features.bands import POINTS, Engine, sample_range, take_levels, window_pair
 from motewise_core.features.ulab_fft import add_magnitudes
 from tools.targets.ports import run_wasm
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 _SLICES_AT_ONCE = 4000
 _TRANSFORM = """
@@ -28,7 +31,7 @@ with open("points", "rb") as source, open("output", "wb") as output:
 """
 
 
-def ulab_levels(words: np.ndarray, signal: dict[str, Any]) -> np.ndarray:
+def ulab_levels(words: np.ndarray, signal: "Signal") -> np.ndarray:
     """As `motewise.spectrum.band_levels`, with ulab's FFT."""
     engine = Engine(signal["slice_frames"], signal["band_edges"])
     slices = words[: len(words) // engine.samples * engine.samples].reshape(-1, engine.samples)

@@ -10,6 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from motewise_core.features.timing import Signal
     from motewise_core.model import Model
     from motewise_core.road.node import Node
 
@@ -20,7 +21,7 @@ _MAX_BACKLOG_MS = 8  # the rest of the microphone's slack is for a slice's work 
 class AudioFrontEnd:
     """The front end and its buffers: a node's largest blocks of heap, so a board makes them early."""
 
-    def __init__(self, signal: "dict[str, Any]", words: "array | None" = None) -> None:
+    def __init__(self, signal: "Signal", words: "array | None" = None) -> None:
         self.words = words or array("i", range(slice_samples(signal)))  # from a range, which needs no second copy
         self.levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
         self.front_end = front_end(signal, scratch=self.words)

@@ -119,8 +119,7 @@ def node_findings(link: Link, node: NodeStatus, heard: dict[int, Heard], listens
         topics["model"] = OK, "the head's"
     else:
         topics["model"] = FAIL, f"has {node.identity:04x}, the head {link.description.identity:04x}; flash both again"
-    if listens:
-        signal = link.description.signal or {}
+    if listens and (signal := link.description.signal):
         topics["microphone"] = _microphone(own, heard, bool(node.flags & wire.FLAG_CLIPPING))
         topics["clipping"] = (OK, "none") if own.levels_dbfs else (UNKNOWN, "no sound arrived")
         topics["clock"] = _sample_clock(own, 1000 * signal["frame"] * signal["slice_frames"] / signal["rate_hz"])

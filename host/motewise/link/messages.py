@@ -3,10 +3,14 @@
 import json
 import struct
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from motewise_core.radio import peer, wire
 from motewise_core.store import telemetry
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
+    from motewise_core.layout import Layout
 
 _CONDITIONS = {peer.DOWN: "silent", peer.LISTENING: "listening", peer.IDLE: "idle", peer.DEAF: "faulty"}
 
@@ -66,10 +70,10 @@ class Description(NamedTuple):
     """What the head was flashed with."""
 
     site: str
-    layout: dict[str, Any]
+    layout: "Layout"
     policy: str
     classes: list[str] | None
-    signal: dict[str, Any] | None
+    signal: "Signal | None"
     identity: int
 
 

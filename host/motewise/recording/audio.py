@@ -5,14 +5,17 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import soundfile
 
 from motewise.errors import MotewiseError
-from motewise.recording.levels import BLOCK_SLICES, MAX_DAYS, Signal
+from motewise.recording.levels import BLOCK_SLICES, MAX_DAYS
 from motewise_core.features.timing import slice_samples
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".w64", ".rf64", ".caf", ".au")
 RATES_HZ = (4000, 768_000)
@@ -99,7 +102,7 @@ class AudioFile:
         except soundfile.SoundFileError:
             return False
 
-    def slice_count(self, signal: Signal) -> int:
+    def slice_count(self, signal: "Signal") -> int:
         return self.frames * signal["rate_hz"] // self.rate_hz // slice_samples(signal)
 
     def _read(self, dtype: Any) -> Iterator[np.ndarray]:
@@ -132,7 +135,7 @@ class AudioFile:
         if resampler:
             yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
-    def words(self, signal: Signal) -> Iterator[np.ndarray]:
+    def words(self, signal: "Signal") -> Iterator[np.ndarray]:
         """Blocks of int32 with full scale at 2^31, each a whole number of slices."""
         if (self.rate_hz, self.channels) == (signal["rate_hz"], 1) and self.subtype.startswith("PCM"):
             blocks = self._read("int32")
@@ -150,7 +153,7 @@ class AudioFile:
                 yield held[:take]
                 held, left = held[take:], left - take
 
-    def levels(self, signal: Signal) -> Iterator[np.ndarray]:
+    def levels(self, signal: "Signal") -> Iterator[np.ndarray]:
         from motewise.spectrum import band_levels
 
         for words in self.words(signal):

@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.recording.audio import AUDIO_SUFFIXES, AudioFile
 from motewise.recording.labels import Label, read_labels
-from motewise.recording.levels import BLOCK_SLICES, LEVELS_SUFFIX, NOT_HEARD, LevelsFile, Signal, band_count
+from motewise.recording.levels import BLOCK_SLICES, LEVELS_SUFFIX, NOT_HEARD, LevelsFile, band_count
 from motewise.site import MAX_CLASSES, SITE_FILE, Site, load_site, make_site
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 LABELS_FILE = "labels.txt"
 _NODE_FILE = re.compile(r"node[ _-]?(\d+)", re.I)
@@ -87,17 +91,17 @@ class Recording:
         """Whether `words` works for every node with a file."""
         return all(isinstance(source, AudioFile) for source in self.sources.values())
 
-    def slice_count(self, signal: Signal) -> int:
+    def slice_count(self, signal: "Signal") -> int:
         return max(source.slice_count(signal) for source in self.sources.values())
 
-    def words(self, node_id: int, signal: Signal) -> Iterator[np.ndarray]:
+    def words(self, node_id: int, signal: "Signal") -> Iterator[np.ndarray]:
         """Blocks of int32 I2S words, each a whole number of slices. They stop where the node's own file ends."""
         source = self.sources.get(node_id)
         if isinstance(source, LevelsFile):
             raise MotewiseError(f"{source.path} holds band levels, and this needs audio; use a recording with audio")
         return source.words(signal) if source else iter(())
 
-    def levels(self, node_id: int, signal: Signal) -> Iterator[np.ndarray]:
+    def levels(self, node_id: int, signal: "Signal") -> Iterator[np.ndarray]:
         """Blocks of int16[n, bands], `slice_count` rows in all for any node. A slice not heard is all -1."""
         left = self.slice_count(signal)
         if node_id in self.sources:
@@ -107,7 +111,7 @@ class Recording:
         for start in range(0, left, BLOCK_SLICES):
             yield np.full((min(BLOCK_SLICES, left - start), band_count(signal)), NOT_HEARD, np.int16)
 
-    def all_levels(self, signal: Signal, advance: Callable[[float], None] | None = None) -> dict[int, np.ndarray]:
+    def all_levels(self, signal: "Signal", advance: Callable[[float], None] | None = None) -> dict[int, np.ndarray]:
         """int16[slices, bands] for each of `node_ids`, on every core. Calls to `advance` add up to `duration_s`."""
         slices = self.slice_count(signal)
         stop = threading.Event()

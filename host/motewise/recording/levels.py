@@ -12,13 +12,16 @@ import os
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Final, Self
 
 import numpy as np
 
 from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
 from motewise_core.features.timing import slice_samples
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 LEVELS_SUFFIX = ".levels"
 NOT_HEARD = -1
@@ -28,12 +31,10 @@ _MAGIC = b"MLEV"
 _VERSION = 1
 _PREFIX = struct.Struct("<4sHI")
 _MAX_Q4 = 2400
-_SETTINGS = ("rate_hz", "frame", "slice_frames", "band_edges")
-
-Signal = dict[str, Any]
+_SETTINGS: Final = ("rate_hz", "frame", "slice_frames", "band_edges")
 
 
-def band_count(signal: Signal) -> int:
+def band_count(signal: "Signal") -> int:
     return len(signal["band_edges"]) - 1
 
 
@@ -59,18 +60,18 @@ class LevelsFile:
             raise MotewiseError(f"{path} is not a file of band levels, or is damaged; record it again") from None
         self.duration_s = self.slices * self.slice_s
 
-    def check(self, signal: Signal) -> None:
+    def check(self, signal: "Signal") -> None:
         """Levels cannot be converted to other bands or slices."""
         for setting in _SETTINGS:
             if not np.array_equal(self.signal[setting], signal[setting]):
                 cure = "use a model with the signal settings that it was recorded with, or record again"
                 raise MotewiseError(f"{self.path} holds levels with another {setting}; {cure}")
 
-    def slice_count(self, signal: Signal) -> int:
+    def slice_count(self, signal: "Signal") -> int:
         self.check(signal)
         return self.slices
 
-    def levels(self, signal: Signal) -> Iterator[np.ndarray]:
+    def levels(self, signal: "Signal") -> Iterator[np.ndarray]:
         self.check(signal)
         with self.path.open("rb") as stream:
             stream.seek(self.rows_at)
@@ -85,7 +86,7 @@ class LevelsFile:
 class LevelsWriter:
     """Adds slices to a file of band levels, new or not. Each is with the operating system when the call returns."""
 
-    def __init__(self, path: str | Path, signal: Signal) -> None:
+    def __init__(self, path: str | Path, signal: "Signal") -> None:
         if not Path(path).exists():
             header = json.dumps({"signal": signal}).encode()
             header += b" " * (len(header) % 2)  # no value straddles two disk sectors

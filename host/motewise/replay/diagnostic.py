@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from motewise.replay.scores import match_window_s, matched_passes, score
 from motewise.report.charts import class_colours, runs
 from motewise.report.html import picture, ramp, render
 from motewise_core.features.timing import slice_ms
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 STRIP_MS = 120_000
 MAX_STRIPS = 30
@@ -104,7 +107,7 @@ def _sound(blocks: Iterable[np.ndarray], step_ms: int, strips: Sequence[int]) ->
     return {strip: np.concatenate(some) for strip, some in pieces.items() if some}
 
 
-def write_diagnostic(path: str | Path, result: Replay, recording: Recording, signal: dict[str, Any]) -> None:
+def write_diagnostic(path: str | Path, result: Replay, recording: Recording, signal: "Signal") -> None:
     """`signal` is the model's. A long recording shows the MAX_STRIPS stretches with most errors."""
     spelling = {fold(name): name for name in result.classes}
     labels = [label._replace(name=spelling.get(fold(label.name), label.name)) for label in recording.require_labels()]

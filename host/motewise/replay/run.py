@@ -7,7 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from motewise.site import Site
 from motewise_core.features.timing import slice_ms, slice_samples
 from motewise_core.model import Model
 from motewise_core.ticks import TICKS_MASK
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 RUNTIMES = ("host", "micropython")
 SLEEP_CLOCK_ERROR = 0.01
@@ -89,7 +92,7 @@ def _read_ahead(blocks: Iterator[np.ndarray], pool: Executor) -> Iterator[np.nda
         yield block
 
 
-def _word_rows(blocks: Iterator[np.ndarray], signal: dict[str, Any]) -> Iterator[np.ndarray]:
+def _word_rows(blocks: Iterator[np.ndarray], signal: "Signal") -> Iterator[np.ndarray]:
     """A row per slice. After its file ends, a microphone gives zeros, as an unplugged one does."""
     samples = slice_samples(signal)
     return itertools.chain((b.reshape(-1, samples) for b in blocks), itertools.repeat(np.zeros((1, samples), np.int32)))

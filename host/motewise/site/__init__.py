@@ -6,7 +6,7 @@ import tomllib
 import zoneinfo
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -24,6 +24,9 @@ from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import whole_file
 from motewise._common.textfile import read_text
 from motewise.errors import MotewiseError
+
+if TYPE_CHECKING:
+    from motewise_core.layout import Layout
 
 SITE_FILE = "site.toml"
 MAX_NODES = 16
@@ -187,7 +190,7 @@ class Site(_Section):
             )
         return self.channel
 
-    def layout(self) -> dict[str, Any]:
+    def layout(self) -> "Layout":
         """The geometry in centimetres, as the tracker takes it, with nodes in the file's order."""
         return {
             "zone_cm": [round(100 * end_m) for end_m in self.zone_m],

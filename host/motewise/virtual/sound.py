@@ -1,10 +1,14 @@
 """Plays a recording to the microphones, round and round, reading only as far as they have listened."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motewise.recording import Recording
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 _SLICE = 2048  # a recording comes in whole slices
 
@@ -39,9 +43,14 @@ class Player:
     def _from(self, at: int, rate_hz: int) -> np.ndarray:
         if at < self._block_at or rate_hz != self._rate_hz:
             self._rate_hz, self._block_at, self._block = rate_hz, 0, self._block[:0]
-            self._blocks = self._recording.words(
-                self._node_id, {"rate_hz": rate_hz, "frame": _SLICE, "slice_frames": 1}
-            )
+            signal: Signal = {
+                "rate_hz": rate_hz,
+                "frame": _SLICE,
+                "slice_frames": 1,
+                "epoch_slices": 1,
+                "band_edges": [],
+            }
+            self._blocks = self._recording.words(self._node_id, signal)
         while at >= self._block_at + len(self._block):
             self._block_at += len(self._block)
             self._block = next(self._blocks, np.zeros(1 << 16, np.int32))  # this node's file ends early

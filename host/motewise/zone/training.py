@@ -14,7 +14,7 @@ from motewise.jit import compiled, copy_into
 from motewise.modelfile import get_table, put_table
 from motewise.network import FloatNetwork, quantise, run_quantised, train_network
 from motewise.recording.examples import Example, zone_counts
-from motewise_core.features.timing import epoch_ms, most_lag_epochs
+from motewise_core.features.timing import epoch_ms, max_lag_epochs
 from motewise_core.model import Model
 from motewise_core.zone.reporter import BIN_SHIFT, BINS, FEATURES, GROUPS, NETWORK_INPUTS, zone_add, zone_features
 
@@ -151,7 +151,7 @@ def train_zone(model: Model, examples: Sequence[Example], emission: str = "netwo
     """Add the zone HMM: pooled emission tables for any node, and its own for each node that was recorded."""
     states = zone_states(len(model.meta["classes"]), max(example.site.most_at_once for example in examples))
     # A node is right more often about a moment ago, so it speaks of as far back as stays live.
-    lag_epochs = most_lag_epochs(model.meta["signal"])
+    lag_epochs = max_lag_epochs(model.meta["signal"])
     model.meta["zone"] = {"states": states, "emission": emission, "lag_epochs": lag_epochs}
     model.meta["zone"]["length_m"] = round(np.median([np.ptp(example.site.zone_m) for example in examples]))
     paths = [reported_states(model, example) for example in examples]

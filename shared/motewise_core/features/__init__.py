@@ -9,12 +9,25 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
-    from typing import Any
+    from typing import Protocol
+
+    from motewise_core.features.timing import Signal
+
+    class FrontEnd(Protocol):
+        engine: str  # "ulab" or "integer"
+        samples: int  # in a slice
+        bands: int
+        peak: int  # half the range of the last slice's samples, in 0..32768
+        edges: array
+        hann_q15: array
+
+        def analyse(self, words: array, levels_q4: array) -> None: ...
+
 
 FRAME = 512
 
 
-def check_signal(signal: "dict[str, Any]") -> None:
+def check_signal(signal: "Signal") -> None:
     """Raise ValueError unless the kernels, which check no bounds, can take these settings."""
     if signal["frame"] != FRAME or signal["slice_frames"] not in (2, 4, 6, 8):
         raise ValueError("a slice must be 2, 4, 6 or 8 frames of 512 samples")
@@ -29,8 +42,8 @@ def has_fpu(machine: str) -> bool:
     return not (chip.startswith("ESP32S2") or chip.startswith("ESP32C") or chip.startswith("ESP32H"))
 
 
-def front_end(signal: "dict[str, Any]", allow_ulab: bool = True, scratch: "array | None" = None) -> "Any":
-    """An object with `analyse(words, levels_q4)`, `peak` (half the samples' range, in 0..32768) and `engine`.
+def front_end(signal: "Signal", allow_ulab: bool = True, scratch: "array | None" = None) -> "FrontEnd":
+    """The fastest front end that works on this board.
 
     The engine is "ulab" where that is built in, has an FPU and gets a known tone right. Otherwise it is "integer".
     To save 4 kB, give `words` itself as `scratch`; `analyse` may then overwrite it.

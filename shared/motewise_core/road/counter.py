@@ -6,7 +6,7 @@ the work. Each job carries the time at which it came, so the results do not depe
 
 import struct
 
-from motewise_core.features.timing import closing_ms, epoch_ms, most_lag_epochs
+from motewise_core.features.timing import closing_ms, epoch_ms, max_lag_epochs
 from motewise_core.model import Model
 from motewise_core.radio import wire
 from motewise_core.radio.peer import LISTENING, Peer
@@ -54,7 +54,7 @@ class Counter:
             from motewise_core.road.scheduler import SleepScheduler
 
             self._rota = SleepScheduler(layout)
-            self._lag_epochs = most_lag_epochs(model.meta["signal"])
+            self._lag_epochs = max_lag_epochs(model.meta["signal"])
         else:
             from motewise_core.zone.fusion import ZoneFusion
 

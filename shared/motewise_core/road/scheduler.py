@@ -5,8 +5,8 @@ from motewise_core.viper import const
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
 
+    from motewise_core.layout import Layout
     from motewise_core.radio.peer import Peer
     from motewise_core.tracker import Tracker
 
@@ -23,7 +23,7 @@ _SAME_PLACE_CM = const(500)
 class SleepScheduler:
     """Low batteries rest first, and then the nodes that have rested least."""
 
-    def __init__(self, layout: "dict[str, Any]") -> None:
+    def __init__(self, layout: "Layout") -> None:
         self._x_cm = [place[1] for place in layout["nodes"]]
         self._order = sorted(range(len(self._x_cm)), key=lambda node: (self._x_cm[node], node))
         self._trials = bytearray(len(self._x_cm))

@@ -16,8 +16,8 @@ from motewise_core.viper import const
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, MutableSequence, Sequence
-    from typing import Any
 
+    from motewise_core.layout import Layout
     from motewise_core.model import Model
     from motewise_core.sighting import Sighting
 
@@ -65,7 +65,7 @@ class Tracker:
     `reliability_q8` and `per_hour`.
     """
 
-    def __init__(self, model: "Model", layout: "dict[str, Any]") -> None:
+    def __init__(self, model: "Model", layout: "Layout") -> None:
         self._nodes = nodes = Nodes(layout, len(model.meta["classes"]), model.meta["tracker"].get("level_q4", 0))
         self._lines = Lines(nodes, PACE_DKMH // _USUAL_DKMH)
         self._classifier = Classifier(model.meta["tracker"], nodes.classes)

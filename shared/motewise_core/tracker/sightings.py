@@ -10,8 +10,7 @@ from motewise_core.viper import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from motewise_core.layout import Layout
     from motewise_core.sighting import Sighting
 
 NEVER_MS = const(1 << 28)
@@ -63,7 +62,7 @@ def misfit_q4(error: int, spread: int) -> int:
 class Nodes:
     """Sightings live in numbered slots. Each node has its own share, so a chatterer crowds out only itself."""
 
-    def __init__(self, layout: "dict[str, Any]", classes: int, level_q4: int) -> None:
+    def __init__(self, layout: "Layout", classes: int, level_q4: int) -> None:
         places = layout["nodes"]
         self.count = count = len(places)
         self.classes = classes

@@ -5,8 +5,7 @@ from motewise_core.model import Model
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from motewise_core.layout import Layout
     from motewise_core.zone.fusion import Report
 
 _HALVING_Q4 = 64  # a state's weight halves with this much cost: a node's own scores are overconfident
@@ -22,7 +21,7 @@ class EvidenceFuser:
     That is near zero for a node that is stuck, blocked or hears only noise, whatever the traffic.
     """
 
-    def __init__(self, model: Model, layout: "dict[str, Any]") -> None:
+    def __init__(self, model: Model, layout: "Layout") -> None:
         states = model.meta["zone"]["states"]
         self.lag_epochs = model.meta["zone"]["lag_epochs"]
         self._frame = (1 << len(states)) - 1

@@ -12,8 +12,7 @@ from motewise_core.viper import const, micropython, ptr16
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from motewise_core.layout import Layout
     from motewise_core.zone.fusion import Report
 
 STATIONS = const(4)
@@ -27,7 +26,7 @@ def input_count(states: int) -> int:
     return STATIONS * (HISTORY + 1) + MEMORIES * states
 
 
-def nearness(layout: "dict[str, Any]") -> array:
+def nearness(layout: "Layout") -> array:
     """[station, node] in 1..1024, halving at a tenth of the zone and then falling as the fourth power."""
     start_cm, end_cm = layout["zone_cm"]
     length_cm = max(1, end_cm - start_cm)
@@ -94,7 +93,7 @@ def blend_reports(heard: ptr16, near: ptr16, inputs: ptr16, nodes: int, states: 
 
 
 class NeuralFuser:
-    def __init__(self, model: Model, layout: "dict[str, Any]") -> None:
+    def __init__(self, model: Model, layout: "Layout") -> None:
         self.lag_epochs = model.meta["zone"]["lag_epochs"]  # the nodes' costs speak of then too
         self._states = len(model.meta["zone"]["states"])
         self._network = Network(model, "head.neural.")

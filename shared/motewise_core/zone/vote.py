@@ -4,8 +4,7 @@ from motewise_core.model import Model
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from motewise_core.layout import Layout
     from motewise_core.zone.fusion import Report
 
 _REPORT_WEIGHT = 8
@@ -13,7 +12,7 @@ _HISTORY_WEIGHTS = (4, 2, 1)  # newest first; together under one report, so they
 
 
 class VoteFuser:
-    def __init__(self, model: Model, layout: "dict[str, Any]") -> None:
+    def __init__(self, model: Model, layout: "Layout") -> None:
         states = model.meta["zone"]["states"]
         self.lag_epochs = model.meta["zone"]["lag_epochs"]
         self._states = states
