@@ -1,13 +1,12 @@
 """The use of cores: a second one for work that holds the GIL, and no more than one for small matrices."""
 
+import gc
 import os
-import pickle
-import subprocess
-import sys
+import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ContextDecorator, contextmanager, suppress
-from typing import Any, TypeVar
+from contextlib import ContextDecorator, ExitStack, contextmanager
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -15,30 +14,31 @@ from motewise.errors import MotewiseError
 
 Result = TypeVar("Result")
 
-# multiprocessing would run the caller's script again on Windows and macOS, so the worker is a bare interpreter.
-# Ctrl-C reaches both processes. The caller reports it, and ends this one.
-_WORKER = """
-import gc, os, pickle, signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-gc.set_threshold(100_000)
-answers, sys.stdout = sys.stdout.buffer, sys.stderr
-try:
-    sys.path[:] = pickle.load(sys.stdin.buffer)
-    arguments, function = pickle.load(sys.stdin.buffer)
-    outcome = function(*arguments), None
-except Exception as error:
-    outcome = None, error
-try:
-    pickle.dump(outcome, answers)
-    answers.flush()
-except BrokenPipeError:
-    pass
-os._exit(0)
-"""
+_IDLE_TIMEOUT_S = 30  # ends a worker whose caller was killed
+_SAFE_PATH = "PYTHONSAFEPATH"
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches both processes; the caller reports it
+    gc.set_threshold(100_000)  # as the command line does
 
 
 @contextmanager
-def meanwhile(function: Callable[..., Result], *arguments: Any) -> Iterator[Callable[[], Result]]:
+def _safe_path() -> Iterator[None]:
+    """Interpreters started in this block do not take a file in the working folder for a standard module."""
+    before = os.environ.get(_SAFE_PATH)
+    os.environ[_SAFE_PATH] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(_SAFE_PATH, None)
+        else:
+            os.environ[_SAFE_PATH] = before
+
+
+@contextmanager
+def in_subprocess(function: Callable[..., Result], *arguments: object) -> Iterator[Callable[[], Result]]:
     """Start `function(*arguments)` in another process, and yield a function that waits for its result or error.
 
     All must be picklable. Leaving the block ends the process. With one core, the work is done when it is asked for.
@@ -47,26 +47,20 @@ def meanwhile(function: Callable[..., Result], *arguments: Any) -> Iterator[Call
     if cores == 1:
         yield lambda: function(*arguments)
         return
-    worker: Any = subprocess.Popen([sys.executable, "-P", "-c", _WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    import loky  # unlike multiprocessing, it does not run the caller's script again
 
     def result() -> Result:
         try:
-            value, error = pickle.load(worker.stdout)
-        except (EOFError, pickle.UnpicklingError):
+            return future.result()
+        except loky.process_executor.TerminatedWorkerError:
             raise MotewiseError("a worker process was ended, perhaps for lack of memory; use less data") from None
-        if error:
-            raise error
-        return value
 
-    try:
-        with suppress(BrokenPipeError), worker.stdin:  # `result` says why
-            pickle.dump(sys.path, worker.stdin)
-            pickle.dump((arguments, function), worker.stdin, pickle.HIGHEST_PROTOCOL)
+    with ExitStack() as cleanup:
+        with _safe_path():
+            executor = loky.ProcessPoolExecutor(1, timeout=_IDLE_TIMEOUT_S, initializer=_prepare_worker)
+            cleanup.callback(executor.shutdown, kill_workers=True)
+            future = executor.submit(function, *arguments)
         yield result
-    finally:
-        worker.kill()
-        worker.wait()
-        worker.stdout.close()
 
 
 class _OneBlasThread(ContextDecorator):

@@ -7,7 +7,7 @@ import numpy as np
 
 from motewise._common.names import fold
 from motewise._common.output import Advance
-from motewise._common.parallel import meanwhile, one_blas_thread
+from motewise._common.parallel import in_subprocess, one_blas_thread
 from motewise.errors import MotewiseError
 from motewise.recording import Label, Recording
 from motewise.recording.examples import Example
@@ -59,7 +59,7 @@ def train(
             raise MotewiseError(f"{recording.path} holds only silence; check the microphones and record it again")
         examples.append(Example(_geometry(recording.site, classes), some, levels))
 
-    with meanwhile(_evaluate, examples, emission, seed) as evaluation:
+    with in_subprocess(_evaluate, examples, emission, seed) as evaluation:
         model = fit(examples, emission, seed)[0]
         advance(0.5)
         held_out = evaluation()
