@@ -2,7 +2,7 @@
 
     python -m tools.benchmark [--only NAME] [SHARED]
 
-It needs an idle machine and 5 GB of temporary files. Exits 1 if a run fails or a must is missed.
+It needs an idle machine and 7 GB of temporary files. Exits 1 if a run fails or a must is missed.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from tools.benchmark.cases import CASES, Case
+from tools.benchmark.flashing import print_serial_bytes
 from tools.benchmark.inputs import Inputs
 from tools.benchmark.kernels import measure as measure_kernels
 from tools.benchmark.measuring import Cost, measure_code, measure_command
@@ -23,7 +24,7 @@ from tools.benchmark.targets import Costs, command_targets, kernel_targets, prin
 _KERNELS = "kernels"
 _QUICK_S, _QUICK_RUNS = 0.5, 3
 # Left out of each run's environment, which is then like a user's.
-_UNUSUAL = ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_DEVELOPER_VARIABLES = ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 class Runner:
@@ -31,7 +32,7 @@ class Runner:
         self.costs: Costs = {}
         self._inputs = inputs
         self._compiled = inputs.folder / "numba"
-        environment = {name: value for name, value in os.environ.items() if name not in _UNUSUAL}
+        environment = {name: value for name, value in os.environ.items() if name not in _DEVELOPER_VARIABLES}
         environment |= {"NUMBA_CACHE_DIR": str(self._compiled), "PYTHONPATH": str(Path(__file__).parents[2])}
         self._options = {"cwd": inputs.folder, "env": environment}
 
@@ -45,18 +46,15 @@ class Runner:
         return self.costs[name, title]
 
     def row(self, case: Case, title: str) -> str:
-        ours = self.command(case.name, title)
-        cells = [
-            f"`{case.name}`",
-            title,
-            ours,
-            self._run(case, title, measure_code, *case.api) if case.api else "",
-            "",
-            "",
-        ]
-        if case.peer:
-            theirs = self._run(case, title, measure_command, *case.peer[1:])
-            cells[-2:] = f"{case.peer[0]}: {theirs}", f"{theirs.wall_s / ours.wall_s:.1f}"
+        command = self.command(case.name, title) if case.command else None
+        api = self._run(case, title, measure_code, *case.api) if case.api else None
+        cells = [f"`{case.name}`", title, command or "", api or "", "", ""]
+        if command and case.peer:
+            peer = self._run(case, title, measure_command, *case.peer[1:])
+            cells[-2:] = f"{case.peer[0]}: {peer}", f"{peer.wall_s / command.wall_s:.1f}"
+        elif api and case.api_peer:
+            peer = self._run(case, title, measure_code, *case.api_peer[1])
+            cells[-2:] = f"{case.api_peer[0]}: {peer}", f"{peer.wall_s / api.wall_s:.1f}"
         return f"| {' | '.join(map(str, cells))} |"
 
     def _run(self, case: Case, title: str, measure: Callable[..., Cost], *texts: str) -> Cost:
@@ -89,7 +87,7 @@ def run(inputs: Inputs, only: list[str], small: bool) -> bool:
     runner, failed = Runner(inputs), False
     shown: set[str] = set()
     print("Each cell is wall seconds / CPU seconds / peak MB.\n")
-    print("| Job | Input | Command | API | Peer | Peer's time over the command's |\n|---|---|---|---|---|---|")
+    print("| Job | Input | Command | API | Peer | Peer's time over ours |\n|---|---|---|---|---|---|")
     for case in CASES:
         if only and case.command_name not in only:
             continue
@@ -103,6 +101,8 @@ def run(inputs: Inputs, only: list[str], small: bool) -> bool:
                 failed = True
                 print(error, file=sys.stderr)
                 print(f"| `{case.name}` | {title} | failed | | | |", flush=True)
+    if not only or "flash" in only:
+        print_serial_bytes(inputs)
     targets = list(command_targets(runner.costs))
     if not only or _KERNELS in only:
         runner.command("train", "1 h, FLAC")

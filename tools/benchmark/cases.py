@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from tools.benchmark.inputs import BOARD_SPEED, Inputs
-from tools.benchmark.report import PANDAS
 
 
 class Code(NamedTuple):
@@ -19,9 +18,10 @@ class Code(NamedTuple):
 class Case(NamedTuple):
     name: str
     sizes: dict[str, str]  # by title: an input's name, or a bare number
-    command: str
+    command: str  # empty for a job that only the API has
     api: Code | None = None
     peer: tuple[str, ...] = ()  # its name, then the arguments of `python`
+    api_peer: tuple[str, Code] | None = None  # its name and code, for a job with no command
     model_from: tuple[str, str] | None = None  # the case and title that leave the model which this one reads
     boards: Callable[[Inputs, int], AbstractContextManager[str]] | None = None
     needs: str = ""  # an input, where the sizes are bare numbers
@@ -42,6 +42,14 @@ _FLOWS = {"30,000 readings": "flows-30000", "1 million": "flows-1000000"}
 _TABLES = {"1,000 rows": "table-1000", "100,000": "table-100000"}
 _HOMES = {"2,400 events": "home-8", "30,000": "home-100"}
 
+# The plainest other way to the same 15-minute counts, with no coverage, speeds or page.
+_PANDAS = """
+import sqlite3, sys, pandas as pd
+passes = pd.read_sql("SELECT time_ms, class_name, direction, speed_kmh FROM passes", sqlite3.connect(sys.argv[1]))
+passes["time"] = pd.to_datetime(passes.time_ms, unit="ms", utc=True).dt.tz_convert("Europe/London")
+counts = passes.groupby([pd.Grouper(key="time", freq="15min"), "direction", "class_name"]).size()
+counts.unstack(fill_value=0).to_csv(sys.argv[2])
+"""
 _SKLEARN = """
 import pandas as pd
 from sklearn.neural_network import MLPRegressor
@@ -61,6 +69,25 @@ known, asked = pd.read_csv('survey-300/readings.csv'), pd.read_csv('{0}/readings
 peer = KNeighborsRegressor(5).fit(known.filter(like='rx'), known[['x', 'y']])
 print(pd.DataFrame(peer.predict(asked.filter(like='rx'))).to_csv())
 """
+
+_READ_WHOLE = Code(
+    "import soundfile, soxr",
+    "sound, hz = soundfile.read('{0}', dtype='float32'); hz == 16000 or soxr.resample(sound.mean(axis=1), hz, 16000)",
+)
+
+
+def _table_case(title: str, kind: str, pandas_statement: str) -> Case:
+    return Case(
+        "read_table",
+        {f"3 million rows, {title}": f"{kind}-3000000"},
+        "",
+        Code(
+            "import pandas; from motewise.tables import read_table",
+            "table = read_table('{0}'); table.times(), table.numbers('flow')",
+        ),
+        api_peer=("pandas", Code("import pandas as pd", pandas_statement)),
+    )
+
 
 CASES = [
     Case("--help", {"": ""}, "--help"),
@@ -159,13 +186,13 @@ CASES = [
     ),
     Case(
         "report",
-        {"1 day": "log-1", "70 days": "log-70"},
+        {"1 day": "log-1", "70 days": "log-70", "365 days": "log-365"},
         "report {0} -o out/report.html",
         Code(
             "from pathlib import Path; from motewise.report import Options, build_report",
             "build_report(Path('{0}'), Options()).write(Path('out/report.html'))",
         ),
-        ("pandas, counts only", "-c", PANDAS, "{0}", "out/counts.csv"),
+        ("pandas, counts only", "-c", _PANDAS, "{0}", "out/counts.csv"),
     ),
     Case(
         "events train",
@@ -222,7 +249,8 @@ CASES = [
         "activity recognise home-8.mote {0}",
         Code(
             "from motewise.activity import Recogniser, read_logs; from motewise.modelfile import load_model",
-            "judge = Recogniser(load_model('home-8.mote', 'activity')); [*map(judge.segments, read_logs(['{0}']))]",
+            "recogniser = Recogniser(load_model('home-8.mote', 'activity')); "
+            "[*map(recogniser.segments, read_logs(['{0}']))]",
         ),
         model_from=("activity train", "2,400 events"),
     ),
@@ -254,5 +282,19 @@ CASES = [
             "from motewise.locate import find, physical_field, read_sound",
             "got = read_sound('{0}'); find(physical_field(got.sensors), got.readings, any_power=True, track=False)",
         ),
+    ),
+    _table_case("epoch seconds", "epochs", "pd.read_csv('{0}')"),
+    _table_case("decimal commas", "commas", "pd.read_csv('{0}', sep=';', decimal=',')"),
+    _table_case("ISO dates", "iso", "pd.to_datetime(pd.read_csv('{0}')['time'])"),
+    _table_case("day-first dates", "dayfirst", "pd.to_datetime(pd.read_csv('{0}')['time'], dayfirst=True)"),
+    Case(
+        "AudioFile",
+        {"10 min, 16 kHz": "mono-10", "4 h, 16 kHz": "mono-240", "10 min, 96 kHz stereo": "stereo-10"},
+        "",
+        Code(
+            "import soxr; from motewise.recording import AudioFile",
+            "sum(map(len, AudioFile('{0}').words(dict(rate_hz=16000, frame=512, slice_frames=4))))",
+        ),
+        api_peer=("soundfile", _READ_WHOLE),
     ),
 ]

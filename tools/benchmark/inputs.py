@@ -1,7 +1,7 @@
 """The benchmark's files, each made on first use. A name is a kind and a size, such as `wav-40` or `flows-10000`."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,13 +17,31 @@ from motewise.site import load_site
 from motewise.site.template import create_site_file
 from motewise.synth import Road, street, synthesise
 from motewise.virtual import VirtualCluster
-from tools.benchmark.report import make_log
+from tools.benchmark.generated_log import make_log
 from tools.road.accuracy import Bench
 
 BOARD_SPEED = 50
 _START_S = 1_700_000_000
 _FIXTURES = {"tap": (12, 35), "shower": (150, 105), "cistern": (40, 80)}  # seconds, mL/s
 _ACTIVITIES = ("cook", "eat", "wash", "dress", "read", "clean")
+
+
+def _flow_table(rows: int) -> pd.DataFrame:
+    flows_ml_s = np.random.default_rng(0).integers(0, 2000, rows) / 10
+    return pd.DataFrame({"time": _START_S + np.arange(rows), "flow": flows_ml_s})
+
+
+def _write_noise(path: Path, minutes: int, rate_hz: int, channels: int, subtype: str) -> None:
+    second = np.random.default_rng(0).integers(-3000, 3000, (rate_hz, channels), np.int16)
+    with soundfile.SoundFile(path, "w", rate_hz, channels, subtype, format="WAV") as sound:
+        for _ in range(60 * minutes):
+            sound.write(second)
+
+
+def write_bundle(files: Mapping[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 class Inputs:
@@ -74,6 +92,24 @@ class Inputs:
 
     def _log(self, path: Path, days: int) -> None:
         make_log(path, days)
+
+    def _epochs(self, path: Path, rows: int) -> None:
+        _flow_table(rows).to_csv(path, index=False)
+
+    def _commas(self, path: Path, rows: int) -> None:
+        _flow_table(rows).to_csv(path, index=False, sep=";", decimal=",")
+
+    def _iso(self, path: Path, rows: int, date_format: str | None = None) -> None:
+        _flow_table(rows).astype({"time": "datetime64[s]"}).to_csv(path, index=False, date_format=date_format)
+
+    def _dayfirst(self, path: Path, rows: int) -> None:
+        self._iso(path, rows, "%d/%m/%Y %H:%M:%S")
+
+    def _mono(self, path: Path, minutes: int) -> None:
+        _write_noise(path, minutes, 16000, 1, "PCM_16")
+
+    def _stereo(self, path: Path, minutes: int) -> None:
+        _write_noise(path, minutes, 96000, 2, "PCM_24")
 
     def _flows(self, path: Path, readings: int) -> None:
         """A trace of each fixture, a reading a second."""
@@ -134,12 +170,8 @@ class Inputs:
             if flashed:
                 cluster.install(model)
             else:
-                for name, content in build_bundle(
-                    site, model, "head", cluster.head.hardware.board, host_arch()
-                ).items():
-                    file = self.folder / "out/bundle" / name
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    file.write_bytes(content)
+                files = build_bundle(site, model, "head", cluster.head.hardware.board, host_arch())
+                write_bundle(files, self.folder / "out/bundle")
             cluster.run_for(5 + backlog_s)
             cluster.speed = speed
             yield cluster.head.port

@@ -40,8 +40,8 @@ def measure_command(*arguments: object, **options: Any) -> Cost:
 
 def measure_code(setup: str, statement: str, **options: Any) -> Cost:
     """As with timeit, the times are those of `statement` alone. The memory is the whole process's."""
-    cost, told = _run(("-c", _TIMED.format(setup=setup, statement=statement)), options)
-    wall_s, cpu_s = map(float, told.splitlines()[-1].split())
+    cost, stderr = _run(("-c", _TIMED.format(setup=setup, statement=statement)), options)
+    wall_s, cpu_s = map(float, stderr.splitlines()[-1].split())
     return Cost(wall_s, cpu_s, cost.peak_mb)
 
 
@@ -50,20 +50,20 @@ def _run(arguments: tuple[object, ...], options: dict[str, Any]) -> tuple[Cost, 
     with tempfile.TemporaryFile("w+") as errors:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, **options)
         errors.seek(0)
-        told = errors.read()
+        stderr = errors.read()
     if done.returncode:
-        raise ChildProcessError(f"python {' '.join(command[3:])} failed:\n{told}")
-    return Cost(*map(float, done.stdout.split())), told
+        raise ChildProcessError(f"python {' '.join(command[3:])} failed:\n{stderr}")
+    return Cost(*map(float, done.stdout.split())), stderr
 
 
-def _family_kb(pid: str) -> tuple[int, int]:
+def _process_tree_kb(pid: str) -> tuple[int, int]:
     """The private memory of a process and its descendants, and their libraries', which they share. 0 off Linux."""
     private_kb = shared_kb = 0
     with suppress(OSError, KeyError):  # it has ended
         status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
         private_kb, shared_kb = (int(status[name].split()[0]) for name in ("RssAnon", "RssFile"))
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            child_kb = _family_kb(child)
+            child_kb = _process_tree_kb(child)
             private_kb, shared_kb = private_kb + child_kb[0], max(shared_kb, child_kb[1])
     return private_kb, shared_kb
 
@@ -73,12 +73,12 @@ def _launch(arguments: list[str]) -> int:
     process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     totals_kb: list[float] = []
 
-    def watch() -> None:
+    def sample_memory() -> None:
         while True:
             time.sleep(0.1)
-            totals_kb.append(sum(_family_kb(str(process.pid))))
+            totals_kb.append(sum(_process_tree_kb(str(process.pid))))
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=sample_memory, daemon=True).start()
     _, status, usage = os.wait4(process.pid, 0)
     totals_kb.append(usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1))  # exact, but of one process
     print(time.perf_counter() - began_s, usage.ru_utime + usage.ru_stime, max(totals_kb) * 1024 / 1e6)

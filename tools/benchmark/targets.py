@@ -15,9 +15,9 @@ class Target(NamedTuple):
     measured: float
     higher_is_better: bool = False
 
-    def ratio(self, mark: float) -> float:
-        """1 or more if `mark` is met."""
-        better, worse = (self.measured, mark) if self.higher_is_better else (mark, self.measured)
+    def ratio(self, threshold: float) -> float:
+        """1 or more if `threshold` is met."""
+        better, worse = (self.measured, threshold) if self.higher_is_better else (threshold, self.measured)
         return better / worse if worse else 1 if not better else float("inf")
 
 
@@ -30,8 +30,8 @@ def kernel_targets(figures: dict[str, Any]) -> Iterator[Target]:
     yield Target("A node's epoch on the unix port, times faster than bytecode", 15, 30, epoch["ratio"], True)
     yield Target("Bytes allocated per frame, viper", 0, 0, epoch["allocated_bytes_per_frame"])
     yield Target("Bytes allocated per frame, ulab", 1000, 0, figures["ulab_allocated_bytes_per_frame"])
-    for name, race in figures["host_decoding"].items():
-        yield Target(f"Decoding, times faster than hmmlearn: {name}", 1, 3, race["ratio"], True)
+    for name, timing in figures["host_decoding"].items():
+        yield Target(f"Decoding, times faster than hmmlearn: {name}", 1, 3, timing["ratio"], True)
 
 
 def command_targets(costs: Costs) -> Iterator[Target]:

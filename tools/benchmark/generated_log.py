@@ -1,9 +1,5 @@
-"""Times `motewise report` on generated logs of a busy site: python -m tools.benchmark.report FOLDER
+"""Generates the log of a busy site, with outages."""
 
-The logs are kept in FOLDER, since making them takes far longer than reporting them.
-"""
-
-import argparse
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from motewise.log import Coverage, Health, NodeInfo, Pass, Record, SiteInfo, Source, open_log
-from tools.benchmark.measuring import measure_command
 
 PER_DAY = 5900  # 2 million a year after the outages
 _MINUTE_MS, _HOUR_MS, _DAY_MS = 60_000, 3_600_000, 86_400_000
@@ -25,14 +20,6 @@ SITE = SiteInfo(
     (NodeInfo(0, None, None, 20000, "esp32"), *(NodeInfo(node, 20.0 * node, 6, 6000, "esp32") for node in _NODES)),
     (-10, 90),
 )
-# The plainest other way to the same 15-minute counts, with no coverage, speeds or page.
-PANDAS = """
-import sqlite3, sys, pandas as pd
-passes = pd.read_sql("SELECT time_ms, class_name, direction, speed_kmh FROM passes", sqlite3.connect(sys.argv[1]))
-passes["time"] = pd.to_datetime(passes.time_ms, unit="ms", utc=True).dt.tz_convert("Europe/London")
-counts = passes.groupby([pd.Grouper(key="time", freq="15min"), "direction", "class_name"]).size()
-counts.unstack(fill_value=0).to_csv(sys.argv[2])
-"""
 
 
 def _day(rng: np.random.Generator, day: int) -> Iterator[Record]:
@@ -48,12 +35,12 @@ def _day(rng: np.random.Generator, day: int) -> Iterator[Record]:
         up[: 1440 if day >= 200 and day < 206 else 530] = False
     minutes = np.repeat(np.arange(1440), rng.poisson(rate * PER_DAY / 855) * up)
     times_ms = np.sort(start_ms + minutes * _MINUTE_MS + rng.integers(0, _MINUTE_MS, len(minutes)))
-    heavy, way, known = rng.random((3, len(minutes)))
+    heavy, direction_draw, known = rng.random((3, len(minutes)))
     speeds_kmh = rng.normal(46 - 5 * (heavy < 0.1), 7).clip(5).round(1)
-    northbound = way < np.where(minutes < 720, 0.6, 0.43)
+    northbound = direction_draw < np.where(minutes < 720, 0.6, 0.43)
     columns = (times_ms.tolist(), (heavy < 0.1).tolist(), northbound.tolist(), speeds_kmh.tolist(), known.tolist())
-    for serial, (time_ms, is_heavy, north, speed_kmh, luck) in enumerate(zip(*columns, strict=True)):
-        direction, speed_kmh = (1 if north else -1, speed_kmh) if luck < 0.98 else (None, None)
+    for serial, (time_ms, is_heavy, north, speed_kmh, known_draw) in enumerate(zip(*columns, strict=True)):
+        direction, speed_kmh = (1 if north else -1, speed_kmh) if known_draw < 0.98 else (None, None)
         yield Pass(day * 100_000 + serial, time_ms, SITE.classes[is_heavy], direction, speed_kmh, 90, 4)
     for minute in np.flatnonzero(up).tolist():
         since_ms = start_ms + minute * _MINUTE_MS
@@ -71,26 +58,3 @@ def make_log(path: Path, days: int) -> None:
     with open_log(path, write=True) as log:
         log.describe(SITE)
         log.add(Source("generated", SITE.name), (record for day in range(days) for record in _day(rng, day)))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--days", type=int, nargs="+", default=[2, 36, 365])
-    parser.add_argument("--no-peer", action="store_true")
-    arguments = parser.parse_args()
-    print("wall s / CPU s / peak MB")
-    for days in arguments.days:
-        path, page = arguments.folder / f"{days}.db", arguments.folder / f"{days}.html"
-        if not path.exists():
-            make_log(path, days)
-        with open_log(path) as log:
-            (passes,) = log.db.execute("SELECT count(*) FROM passes").fetchone()
-        ours = measure_command("-m", "motewise", "report", path, "-o", page)
-        print(f"{days} days, {passes:,} passes: {ours}, page {page.stat().st_size / 1000:.0f} kB", flush=True)
-        if not arguments.no_peer:
-            print("  pandas:", measure_command("-c", PANDAS, path, arguments.folder / "pandas.csv"), flush=True)
-
-
-if __name__ == "__main__":
-    main()
