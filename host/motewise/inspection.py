@@ -69,10 +69,10 @@ def describe_recording(recording: Recording, *, listen: bool = True) -> Facts:
         labels = None
         notes.append(str(error))
     nodes = []
-    heard = _listen(recording) if listen else {}
+    levels = _measure_levels(recording) if listen else {}
     for node_id, source in recording.sources.items():
         node = {"id": node_id, "x_m": site.node(node_id).x_m, "y_m": site.node(node_id).y_m}
-        node |= _file_facts(source) | heard.get(node_id, {})
+        node |= _file_facts(source) | levels.get(node_id, {})
         nodes.append(node)
         if node.get("clipped_share", 0) > 1e-4:
             notes.append(f"{source.path} clips; lower the gain or move the microphone back")
@@ -114,19 +114,21 @@ def _file_facts(source: AudioFile | LevelsFile) -> Facts:
     }
 
 
-def _listen(recording: Recording) -> dict[int, Facts]:
-    """Each node's sound, on every core."""
+def _measure_levels(recording: Recording) -> dict[int, Facts]:
+    """Each node's level statistics, computed on every core."""
     sources, stop = recording.sources, threading.Event()
     total_s = sum(source.duration_s for source in sources.values())
     with progress("Listening", total_s) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
 
-        def go_on(seconds: float) -> None:
+        def advance_or_cancel(seconds: float) -> None:
             if stop.is_set():
                 raise CancelledError
             advance(seconds)
 
         try:
-            facts = pool.map(lambda source: _sound_facts(source, recording.duration_s, go_on), sources.values())
+            facts = pool.map(
+                lambda source: _sound_facts(source, recording.duration_s, advance_or_cancel), sources.values()
+            )
             return dict(zip(sources, facts, strict=True))
         finally:
             stop.set()  # after an error or Ctrl-C, do not wait for hours of audio

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import is_jitted
 
 
@@ -17,25 +18,25 @@ def compiled(function: Callable[..., Any]) -> Any:
     numba checks only the function's own file, so after an edit or an upgrade it would keep running old kernels.
     """
     files: set[str] = set()
-    _gather(function.__globals__, files)
+    _collect_sources(function.__globals__, files)
     checksum = zlib.crc32(b"".join(Path(name).read_bytes() for name in sorted(files)))
     function.__qualname__ += f"_{checksum:08x}"  # names the cache's files
     return numba.njit(cache=True, nogil=True)(function)
 
 
 @numba.njit(cache=True, nogil=True)
-def copy_into(target: Any, source: Any) -> None:
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
     """`target[:] = source` for rows of one length. numba takes seconds to compile that statement's error message."""
     for at in range(len(target)):
         target[at] = source[at]
 
 
-def _gather(names: dict[str, Any], files: set[str]) -> None:
+def _collect_sources(names: dict[str, Any], files: set[str]) -> None:
     """Add the files of the core and of compiled functions that `names` lead to."""
     for value in list(names.values()):
-        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
-        if home.startswith("motewise_core.") or is_jitted(value):
-            module = sys.modules[home]
+        module_name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+        if module_name.startswith("motewise_core.") or is_jitted(value):
+            module = sys.modules[module_name]
             if module.__file__ and module.__file__ not in files:
                 files.add(module.__file__)
-                _gather(vars(module), files)
+                _collect_sources(vars(module), files)

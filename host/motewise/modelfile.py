@@ -23,8 +23,8 @@ def get_table(model: Model, name: str) -> np.ndarray:
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    with whole_file(path) as draft:
-        draft.write_bytes(model.to_bytes())
+    with whole_file(path) as temporary:
+        temporary.write_bytes(model.to_bytes())
 
 
 def load_model(path: str | Path, *kinds: str) -> Model:

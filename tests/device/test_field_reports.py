@@ -12,7 +12,7 @@ from motewise.errors import MotewiseError
 from motewise.flash import Link, connect, flash_board
 from motewise.spectrum import default_signal
 from motewise.virtual import Air, Hardware, VirtualCluster
-from motewise.virtual.machine import WDT_RESET
+from motewise.virtual.mcu import WDT_RESET
 from motewise_core.follower import Follower
 from motewise_core.radio import wire
 from tests.device.bench import Firmware, road_site

@@ -8,7 +8,7 @@ from motewise.monitor import monitor
 from motewise.recording import open_recording
 from motewise.synth import Road, street, synthesise
 from motewise.virtual import Air, Hardware, VirtualCluster
-from motewise.virtual.machine import WDT_RESET
+from motewise.virtual.mcu import WDT_RESET
 from motewise_core.radio.peer import IDLE, LISTENING
 from tests.core.store.test_on_virtual_boards import BoardClock
 from tests.device.bench import Firmware, road_site

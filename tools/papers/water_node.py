@@ -7,7 +7,7 @@ import numpy as np
 
 from motewise.events import Event, Trace, make_trace
 from motewise.events.node import flow_config
-from motewise.virtual.pulses import Water
+from motewise.virtual.pulses import TracePlayer
 from motewise_core.model import Model
 from tools.targets.ports import run_unix
 
@@ -74,7 +74,7 @@ def without_long_rests(trace: Trace) -> Trace:
 def metered(trace: Trace, pulses_per_litre: float, late_s: float = 0) -> Trace:
     """What a pulse meter makes of the water, if it is read `late_s` after each of the trace's seconds."""
     edges_s = np.arange(-1, trace.times_s[-1] - trace.times_s[0] + _REST_S) + late_s
-    pulses = np.diff(Water(trace, pulses_per_litre).pulses(np.maximum(edges_s, 0)))
+    pulses = np.diff(TracePlayer(trace, pulses_per_litre).pulses(np.maximum(edges_s, 0)))
     return make_trace(trace.times_s[0] + edges_s[:-1], pulses * 1000 / pulses_per_litre)
 
 

@@ -23,16 +23,16 @@ def whole_file(path: str | Path) -> Iterator[Path]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.stem}.{secrets.token_hex(4)}{path.suffix}")
+    temporary = path.with_name(f".{path.stem}.{secrets.token_hex(4)}{path.suffix}")
     try:
-        yield draft
-        os.replace(draft, path)
+        yield temporary
+        os.replace(temporary, path)
     except OSError as error:
-        if error.filename is not None and Path(error.filename) == draft:
-            error.filename = str(path)  # the user never named the draft
+        if error.filename is not None and Path(error.filename) == temporary:
+            error.filename = str(path)  # the user never named the temporary file
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def refuse_overwrite(output: str | Path | None, *inputs: str | Path) -> None:

@@ -193,7 +193,7 @@ def _read(path: Path, extenders: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in extenders:
         raise MotewiseError(f"{path}: extends itself")
     try:
-        own = tomllib.loads(read_text(path, most_mb=1))
+        own = tomllib.loads(read_text(path, max_mb=1))
     except (ValueError, RecursionError) as error:
         raise MotewiseError(f"{path} is not valid TOML: {error}; compare it with a built-in profile") from error
     own = {_choice(path, "key", key, _KEYS): value for key, value in own.items()}

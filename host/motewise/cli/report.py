@@ -48,7 +48,7 @@ def report(
     """Write a traffic report: one HTML page, and CSV counts."""
     from motewise.report import Options, build_report
     from motewise.report.build import check_page_name
-    from motewise.report.words import one_line, summary_line
+    from motewise.report.formatting import one_line, summary_line
 
     page = check_page_name(output)
     options = Options(_when(start, "--from"), _when(end, "--to"), heavy or None, speed_limit, mph)

@@ -29,7 +29,7 @@ def synth(
     mix: Annotated[str | None, Option(help="Shares of the classes, such as light=9,heavy=1.")] = None,
     platoon: Annotated[float, Option(help="Chance that a vehicle closely follows the one before.")] = 0.1,
     forward_share: Annotated[float, Option(help="Share that drives towards +x; 1 is a one-way street.")] = 0.5,
-    most_at_once: Annotated[int | None, Option(help="Hold vehicles back so that no more share the zone.")] = None,
+    most_at_once: Annotated[int | None, Option(help="Hold vehicles back so that no more are in the zone.")] = None,
     snr_db: Annotated[float, Option(help="A car at 6 m over the ambient sound.")] = 15,
     gain_db: Annotated[float, Option(help="Added at every microphone.")] = 0,
     heavy_db: Annotated[float, Option(help="A bus or lorry over a car.")] = 5,
@@ -66,11 +66,11 @@ def synth(
         clips=clips,
         seed=seed,
     )
-    place = load_site(site) if site else street(**layout)
+    road_site = load_site(site) if site else street(**layout)
     with progress("Synthesising", 60 * minutes) as advance:
-        scene = synthesise(folder, place, road, flac=flac, replace=replace, advance=advance)
+        scene = synthesise(folder, road_site, road, flac=flac, replace=replace, advance=advance)
     counts = Counter(vehicle.name for vehicle in scene.vehicles)
-    by_class = ", ".join(f"{counts[name]} {name}" for name in place.classes)
+    by_class = ", ".join(f"{counts[name]} {name}" for name in road_site.classes)
     print(f"{folder}: {minutes:g} min, {len(scene.node_ids)} nodes, {len(scene.vehicles)} vehicles ({by_class})")
 
 

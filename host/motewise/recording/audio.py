@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
@@ -52,11 +52,11 @@ class AudioFile:
     @contextmanager
     def _open(self) -> Iterator[soundfile.SoundFile]:
         if self._raw_at is None:
-            with self.path.open("rb") as stream, _Stream(stream.fileno(), closefd=False) as sound:
+            with self.path.open("rb") as stream, _SequentialFile(stream.fileno(), closefd=False) as sound:
                 yield sound
             return
         settings = (self.rate_hz, self.channels, self.subtype, "LITTLE", "RAW")
-        with _Tail(self.path, self._raw_at) as tail, soundfile.SoundFile(tail, "r", *settings) as sound:
+        with _OffsetFile(self.path, self._raw_at) as tail, soundfile.SoundFile(tail, "r", *settings) as sound:
             yield sound
 
     def _check_wav_length(self) -> None:
@@ -84,7 +84,7 @@ class AudioFile:
                 self.notes.append(f"{self.path} has an unfinished header; using all {self.frames / self.rate_hz:.1f} s")
 
     def _check_flac_length(self) -> None:
-        """The header tells what was planned, or nothing. Find where decoding really ends."""
+        """The header's length may be too long or missing, so bisect for the last frame that decodes."""
         if self._can_read(self.frames - 1):
             return
         good, bad = 0, min(self.frames, 1 << 36)
@@ -105,7 +105,7 @@ class AudioFile:
     def slice_count(self, signal: "Signal") -> int:
         return self.frames * signal["rate_hz"] // self.rate_hz // slice_samples(signal)
 
-    def _read(self, dtype: Any) -> Iterator[np.ndarray]:
+    def _read(self, dtype: str) -> Iterator[np.ndarray]:
         done = 0
         try:
             with self._open() as sound:
@@ -146,12 +146,12 @@ class AudioFile:
             )
         size = slice_samples(signal)
         left = self.slice_count(signal) * size
-        held = np.empty(0, np.int32)
+        buffered = np.empty(0, np.int32)
         for block in blocks:
-            held = np.concatenate([held, block]) if len(held) else block
-            while take := min(len(held) // size * size, left, BLOCK_SLICES * size):
-                yield held[:take]
-                held, left = held[take:], left - take
+            buffered = np.concatenate([buffered, block]) if len(buffered) else block
+            while take := min(len(buffered) // size * size, left, BLOCK_SLICES * size):
+                yield buffered[:take]
+                buffered, left = buffered[take:], left - take
 
     def levels(self, signal: "Signal") -> Iterator[np.ndarray]:
         from motewise.spectrum import band_levels
@@ -167,13 +167,13 @@ def _is_chunk(head: bytes, bytes_left: int) -> bool:
     return all(32 <= byte < 127 for byte in head[:4]) and struct.unpack("<I", head[4:8])[0] <= bytes_left
 
 
-class _Stream(soundfile.SoundFile):
+class _SequentialFile(soundfile.SoundFile):
     def seekable(self) -> bool:
         """Otherwise soundfile seeks after every read, which makes MP3 click and FLAC decode frames twice."""
         return False
 
 
-class _Tail(io.FileIO):
+class _OffsetFile(io.FileIO):
     """A file as if it began at `start`."""
 
     def __init__(self, path: Path, start: int) -> None:

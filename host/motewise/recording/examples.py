@@ -7,7 +7,7 @@ import numpy as np
 from motewise.recording import Label
 from motewise.site import Site
 
-_USUAL_M_S = 45 / 3.6
+_TYPICAL_SPEED_M_S = 45 / 3.6
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Example:
 
 def zone_counts(site: Site, labels: list[Label], classes: list[str], times_s: np.ndarray) -> np.ndarray:
     """Vehicles in the zone, [time, class]. A point label is taken to cross at a usual town speed."""
-    half_s = (site.zone_m[1] - site.zone_m[0]) / _USUAL_M_S / 2
+    half_s = (site.zone_m[1] - site.zone_m[0]) / _TYPICAL_SPEED_M_S / 2
     counts = np.zeros((len(times_s), len(classes)), np.int16)
     for label in labels:
         margin_s = half_s if label.is_point else 0

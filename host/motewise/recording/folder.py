@@ -146,7 +146,7 @@ def open_recording(path: str | Path, classes: Sequence[str] | None = None) -> Re
     if path.name == SITE_FILE:
         path = path.parent
     if not path.is_dir():
-        return _open_lone(path, classes)
+        return _open_single_file(path, classes)
     site = load_site(path)
     if not site.is_road:
         raise MotewiseError(f"{path / SITE_FILE} has only flow meters; use `motewise events` for their traces")
@@ -173,7 +173,7 @@ def _label_files(folder: Path, stem_pattern: str) -> list[Path]:
     return sorted(file for file in folder.iterdir() if re.fullmatch(stem_pattern + _LABEL_ENDING, file.name, re.I))
 
 
-def _open_lone(path: Path, classes: Sequence[str] | None) -> Recording:
+def _open_single_file(path: Path, classes: Sequence[str] | None) -> Recording:
     source = _open_source(path)
     own = re.escape(path.stem) + r"([._ -]labels)?"
     label_paths = _label_files(path.parent, own) or _label_files(path.parent, "labels")

@@ -67,8 +67,8 @@ def _columns(table: Table) -> tuple[int, int | None, int]:
     name = table.find(*_NAMES)
     if name is None:  # Raven's users name this column themselves
         own = [at for at in range(width) if fold(table.names[at]) not in map(fold, _RAVEN)]
-        worded = [at for at in own if table.kind(at) == "text"]
-        name = table.column("class") if len(worded) > 1 else worded[0] if worded else width
+        text_columns = [at for at in own if table.kind(at) == "text"]
+        name = table.column("class") if len(text_columns) > 1 else text_columns[0] if text_columns else width
     return start, end, name
 
 
@@ -79,26 +79,26 @@ def _class_names(table: Table, column: int, classes: Sequence[str] | None) -> li
             if table.separator == " ":
                 cells = cells + " " + table.texts(extra)
     known = {fold(name): name for name in classes or ()}
-    spelt: dict[str, str] = {}
+    resolved: dict[str, str] = {}
     for row, cell in enumerate(cells):
-        if cell in spelt:
+        if cell in resolved:
             continue
         if not cell.strip():
             if classes is not None and len(classes) == 1:
-                spelt[cell] = classes[0]
+                resolved[cell] = classes[0]
             elif classes is None and not any(map(str.strip, cells)):
-                spelt[cell] = "vehicle"
+                resolved[cell] = "vehicle"
             else:
                 raise table.error(
                     row, f"the label has no class; {suggestion('', known.values()) if known else 'add one'}"
                 )
         elif classes is None or fold(cell) in known:
-            spelt[cell] = known.setdefault(fold(cell), cell.strip())
+            resolved[cell] = known.setdefault(fold(cell), cell.strip())
         elif fold(cell) == "unknown":
             raise table.error(row, f"the drafted label still needs its class; {suggestion('', classes)}")
         else:
             raise table.error(row, f"is not one of the site's classes; {suggestion(cell, classes)}", column)
-    return [spelt[cell] for cell in cells]
+    return [resolved[cell] for cell in cells]
 
 
 def labels_text(labels: Iterable[Label]) -> str:
@@ -114,5 +114,5 @@ def labels_text(labels: Iterable[Label]) -> str:
 
 def write_labels(labels: Iterable[Label], path: str | Path) -> None:
     """Write an Audacity label track, whole or not at all."""
-    with whole_file(path) as draft:
-        draft.write_text(labels_text(labels), encoding="utf-8")
+    with whole_file(path) as temporary:
+        temporary.write_text(labels_text(labels), encoding="utf-8")

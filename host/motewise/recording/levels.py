@@ -64,8 +64,8 @@ class LevelsFile:
         """Levels cannot be converted to other bands or slices."""
         for setting in _SETTINGS:
             if not np.array_equal(self.signal[setting], signal[setting]):
-                cure = "use a model with the signal settings that it was recorded with, or record again"
-                raise MotewiseError(f"{self.path} holds levels with another {setting}; {cure}")
+                hint = "use a model with the signal settings that it was recorded with, or record again"
+                raise MotewiseError(f"{self.path} holds levels with another {setting}; {hint}")
 
     def slice_count(self, signal: "Signal") -> int:
         self.check(signal)
@@ -84,27 +84,27 @@ class LevelsFile:
 
 
 class LevelsWriter:
-    """Adds slices to a file of band levels, new or not. Each is with the operating system when the call returns."""
+    """Adds slices to a file of band levels, new or not. Writes are unbuffered."""
 
     def __init__(self, path: str | Path, signal: "Signal") -> None:
         if not Path(path).exists():
             header = json.dumps({"signal": signal}).encode()
             header += b" " * (len(header) % 2)  # no value straddles two disk sectors
-            with whole_file(path) as draft:
-                draft.write_bytes(_PREFIX.pack(_MAGIC, _VERSION, len(header)) + header)
+            with whole_file(path) as temporary:
+                temporary.write_bytes(_PREFIX.pack(_MAGIC, _VERSION, len(header)) + header)
         self._file = LevelsFile(path)
         self._file.check(signal)
         self._stream = self._file.path.open("r+b", buffering=0)
-        self._lead = 0.0  # how far, in slices, this node's slices end from the file's grid
+        self._phase = 0.0  # how far, in slices, this node's slices end from the file's grid
 
     def add(self, end_ms: float, levels_q4: Sequence[int] | np.ndarray) -> None:
         """Store the slice that ended `end_ms` after the recording began. One from before that is dropped."""
-        place = end_ms / 1000 / self._file.slice_s - 1
-        # Follow the node's own rhythm, or radio jitter would leave holes when its slices fall between rows.
-        index = round(place - self._lead)
-        if abs(place - index) > 0.9:
-            index = round(place)
-        self._lead = place - index
+        position = end_ms / 1000 / self._file.slice_s - 1
+        # Track the node's slice phase, or radio jitter would leave holes when its slices fall between rows.
+        index = round(position - self._phase)
+        if abs(position - index) > 0.9:
+            index = round(position)
+        self._phase = position - index
         if index >= 0:
             self.write(index, levels_q4)
 

@@ -5,10 +5,10 @@ print(report.surveys[0].total, report.surveys[0].peak())
 report.write("report.html")
 """
 
-from motewise.report.against import Comparison
 from motewise.report.bins import Bins
 from motewise.report.boards import BoardHealth
 from motewise.report.build import Report, build_report
+from motewise.report.comparison import Comparison
 from motewise.report.figures import Peak, Speeds
 from motewise.report.survey import Options, Survey
 

@@ -10,7 +10,7 @@ from motewise.log import PassColumns, SiteInfo
 from motewise.log.timeline import Stretch
 
 UNKNOWN = "unknown"
-SLACK_MS = 2000  # a complete bin may lack this much: a recording's last slice, or a node's first packet
+TOLERANCE_MS = 2000  # a complete bin may lack this much: a recording's last slice, or a node's first packet
 SPEED_STEPS = 4096  # of 0.1 km/h; step 0 is no speed
 
 
@@ -36,7 +36,7 @@ class Spans:
 
     def gaps(self, start_ms: int, end_ms: int) -> list[tuple[int, int]]:
         bounds_ms = [start_ms, *self.bounds_ms.ravel().tolist(), end_ms]
-        return [(a, b) for a, b in zip(bounds_ms[::2], bounds_ms[1::2], strict=True) if b - a > SLACK_MS]
+        return [(a, b) for a, b in zip(bounds_ms[::2], bounds_ms[1::2], strict=True) if b - a > TOLERANCE_MS]
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Bins:
     counts: np.ndarray  # [bin, direction, class]
     observed_ms: np.ndarray
     unreliable_ms: np.ndarray
-    short_ms: np.ndarray  # observed with a node missing
+    degraded_ms: np.ndarray  # observed with a node missing
     v85_kmh: np.ndarray  # [bin, direction], and last both together; NaN if no speed was measured
 
     def __len__(self) -> int:
@@ -67,7 +67,7 @@ class Bins:
 
     @cached_property
     def complete(self) -> np.ndarray:
-        return self.observed_ms >= self.length_ms - SLACK_MS
+        return self.observed_ms >= self.length_ms - TOLERANCE_MS
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -79,13 +79,17 @@ class Bins:
 
 
 class Traffic:
-    """One site's passes in order of time, and when it was watched.
+    """One site's passes in order of time, and when it was observed.
 
     `classes` and `directions` end in "unknown" if any pass needs it, and are only that if nothing is ever known.
     """
 
     def __init__(
-        self, site: SiteInfo, passes: PassColumns, stretches: Sequence[Stretch], doubtful: Iterable[Sequence[int]] = ()
+        self,
+        site: SiteInfo,
+        passes: PassColumns,
+        stretches: Sequence[Stretch],
+        overlaps_ms: Iterable[Sequence[int]] = (),
     ) -> None:
         self.time_ms = passes.time_ms
         self.classes, self.class_index = _with_unknown(passes.classes, passes.class_index)
@@ -94,11 +98,11 @@ class Traffic:
         )
         self.speed_dkmh = np.rint(np.nan_to_num(passes.speed_kmh) * 10).astype(np.int16)
         self.stretches = stretches
-        watched = [stretch for stretch in stretches if stretch[2]]
-        nodes = max([sum(node.id > 0 for node in site.nodes), *(len(stretch[2]) for stretch in watched)])
-        self.observed = Spans(stretch[:2] for stretch in watched)
-        self.unreliable = Spans([*(stretch[:2] for stretch in watched if stretch[3]), *doubtful])
-        self.short = Spans(stretch[:2] for stretch in watched if len(stretch[2]) < nodes)
+        observed_stretches = [stretch for stretch in stretches if stretch[2]]
+        nodes = max([sum(node.id > 0 for node in site.nodes), *(len(stretch[2]) for stretch in observed_stretches)])
+        self.observed = Spans(stretch[:2] for stretch in observed_stretches)
+        self.unreliable = Spans([*(stretch[:2] for stretch in observed_stretches if stretch[3]), *overlaps_ms])
+        self.degraded = Spans(stretch[:2] for stretch in observed_stretches if len(stretch[2]) < nodes)
 
     def bins(self, edges_ms: np.ndarray) -> Bins:
         bounds = np.searchsorted(self.time_ms, edges_ms)
@@ -111,10 +115,10 @@ class Traffic:
         v85_kmh = np.column_stack(
             [_v85_kmh(group, speeds, shape[0] * shape[1]).reshape(shape[:2]), _v85_kmh(bin_index, speeds, shape[0])]
         )
-        observed, unreliable, short = (
-            np.diff(spans.before_ms(edges_ms)) for spans in (self.observed, self.unreliable, self.short)
+        observed, unreliable, degraded = (
+            np.diff(spans.before_ms(edges_ms)) for spans in (self.observed, self.unreliable, self.degraded)
         )
-        return Bins(edges_ms, counts.reshape(shape), observed, unreliable, short, v85_kmh)
+        return Bins(edges_ms, counts.reshape(shape), observed, unreliable, degraded, v85_kmh)
 
     def speed_counts(self) -> np.ndarray:
         """Passes by [direction, class, speed in 0.1 km/h]."""
@@ -134,7 +138,7 @@ def _with_unknown(names: Sequence[str], indices: np.ndarray) -> tuple[tuple[str,
 
 
 def rank(count: np.ndarray, percent: np.ndarray | int) -> np.ndarray:
-    """The place, from 1, of the slowest speed that `percent` of `count` vehicles do not exceed."""
+    """The nearest rank, from 1, of the slowest speed that `percent` of `count` vehicles do not exceed."""
     return (count * percent + 99) // 100
 
 

@@ -15,7 +15,7 @@ from motewise.log import Health, NodeInfo
 from motewise.log.timeline import Stretch
 from motewise.report.clock import DAY_MS, HOUR_MS
 
-_FRESH_MV = 150  # a rise this large is a new battery, or the sun
+_RECHARGE_MV = 150  # a rise this large is a new battery, or solar charging
 _TREND_MS = 3 * DAY_MS
 _MIN_TREND_MS = 12 * HOUR_MS
 _MIN_FALL_MV = 30
@@ -107,12 +107,12 @@ def _mean_ma(info: NodeInfo, records: list[Health], usage: Usage) -> float | Non
 def _days_left(volts: np.ndarray) -> float | None:
     if volts[-1, 1] <= FLAT_MV:
         return 0.0
-    rises = np.flatnonzero(np.diff(volts[:, 1]) > _FRESH_MV)
+    rises = np.flatnonzero(np.diff(volts[:, 1]) > _RECHARGE_MV)
     recent = volts[rises[-1] + 1 if len(rises) else 0 :]
     recent = recent[recent[:, 0] >= volts[-1, 0] - _TREND_MS]
     span_ms = recent[-1, 0] - recent[0, 0]
     if span_ms < _MIN_TREND_MS:
         return None
-    mv_a_day, now_mv = np.polyfit((recent[:, 0] - recent[-1, 0]) / DAY_MS, recent[:, 1], 1)
-    falling = -mv_a_day * span_ms / DAY_MS >= _MIN_FALL_MV
-    return max(0.0, float((now_mv - FLAT_MV) / -mv_a_day)) if falling else None
+    mv_per_day, now_mv = np.polyfit((recent[:, 0] - recent[-1, 0]) / DAY_MS, recent[:, 1], 1)
+    falling = -mv_per_day * span_ms / DAY_MS >= _MIN_FALL_MV
+    return max(0.0, float((now_mv - FLAT_MV) / -mv_per_day)) if falling else None

@@ -10,11 +10,10 @@ from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import refuse_overwrite, whole_file
 from motewise.errors import MotewiseError
 from motewise.report import sheets
-from motewise.report.against import compare
 from motewise.report.logs import site_log, site_names
 from motewise.report.survey import Options, Survey, surveys
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # imported on use, since it loads the audio and site libraries
     from motewise.report.hand_count import HandTable
 
 
@@ -30,7 +29,7 @@ class Report:
     def html(self, sheet_names: Sequence[str] = ()) -> str:
         from motewise.report.page import render_report
 
-        return render_report(self, sheet_names)
+        return render_report(self.surveys, self.options, self.inputs, self.remark, sheet_names)
 
     def write(self, page: str | Path) -> list[Path]:
         """Write the page, and the CSV files beside it: all of them or none. Returns their paths, the page first."""
@@ -44,11 +43,11 @@ class Report:
             text = self.html([path.name for path in paths.values()])
             stack.enter_context(whole_file(page)).write_text(text, encoding="utf-8")
             for kind, path in paths.items():
-                draft = stack.enter_context(whole_file(path))
+                temporary = stack.enter_context(whole_file(path))
                 if kind in sheets.PERIODS:
-                    sheets.write_counts(draft, roads, kind, self.options)
+                    sheets.write_counts(temporary, roads, kind, self.options)
                 else:
-                    sheets.write_comparison(draft, roads)
+                    sheets.write_comparison(temporary, roads)
         return [page, *paths.values()]
 
 
@@ -90,8 +89,8 @@ def build_report(
     for name in names:
         report.surveys += _site_surveys(name, found[name], options, hand if name in checked else None)
     if not report.surveys:
-        cure = "widen --from and --to" if options.start or options.end else "fill it with `monitor` or `replay --log`"
-        raise MotewiseError(f"{', '.join(map(str, paths))}: nothing was observed; {cure}")
+        hint = "widen --from and --to" if options.start or options.end else "fill it with `monitor` or `replay --log`"
+        raise MotewiseError(f"{', '.join(map(str, paths))}: nothing was observed; {hint}")
     classes = [name for survey in report.surveys for name in (*survey.site.classes, *survey.classes)]
     for name in options.heavy or ():
         if fold(name) not in map(fold, classes):
@@ -111,6 +110,8 @@ def _site_surveys(name: str, paths: list[Path], options: Options, hand: "HandTab
     with site_log(name, paths) as (log, site):
         for survey, traffic in surveys(log, site, options):
             if hand and not found:
+                from motewise.report.against import compare
+
                 survey.comparison = compare(hand.read(survey), survey, traffic)
             elif hand and found[0].run:
                 raise MotewiseError(

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from motewise.report import words
+from motewise.report import formatting
 from motewise.report.bins import UNKNOWN, Bins
-from motewise.report.clock import DAY_MS, QUARTER_MS, QUARTERS_A_DAY, Clock
+from motewise.report.clock import DAY_MS, QUARTER_MS, QUARTERS_PER_DAY, Clock
 from motewise.report.html import picture, ramp
 
-HEIGHT = 1000  # of the marks' own grid
-BAR = 20  # the width of one bin on it
+HEIGHT = 1000  # in SVG units
+BAR = 20  # the width of one bin, in SVG units
 _MAX_TICKS = 12
 _COLOURS = ("#22577a", "#e8872e", "#3aa6a0", "#8e5ea2", "#6a994e", "#b5838d", "#8d6e4a", "#5b8def")
 _GREY = "#9aa5b1"
@@ -23,7 +23,7 @@ _UNRELIABLE_RGBA = (193, 54, 91, 255)
 
 @dataclass
 class Chart:
-    """Places across are percentages from the left, and places up are percentages from the top."""
+    """x positions are percentages from the left, and y positions percentages from the top."""
 
     width: int
     y_ticks: list[tuple[float, str]]
@@ -45,12 +45,12 @@ def direction_colours(names: Sequence[str]) -> list[str]:
     return ["#3d405b", "#4fb3a9", _GREY][: len(names)]
 
 
-def _scale(most: float, whole: bool = True) -> tuple[float, list[tuple[float, str]]]:
+def _scale(max_value: float, integer: bool = True) -> tuple[float, list[tuple[float, str]]]:
     """A round top for the axis, and its ticks."""
-    rough = max(most / 5, 1 if whole else 0.01)
-    power = 10 ** math.floor(math.log10(rough))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
-    steps = max(1, math.ceil(most / step))
+    min_step = max(max_value / 5, 1 if integer else 0.01)
+    power = 10 ** math.floor(math.log10(min_step))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= min_step)
+    steps = max(1, math.ceil(max_value / step))
     return steps * step, [(100 - 100 * at / steps, f"{at * step:,.10g}") for at in range(steps + 1)]
 
 
@@ -78,8 +78,8 @@ def volume_chart(bins: Bins, clock: Clock, classes: Sequence[str], labels: Seque
     chart = _stacked(bins.counts.sum(axis=1), classes, class_colours(classes))
     chart.x_ticks = _time_ticks(bins, clock)
     states = {
-        "complete": bins.complete & (bins.short_ms * 20 <= bins.length_ms),
-        "short": bins.complete & (bins.short_ms * 20 > bins.length_ms),
+        "complete": bins.complete & (bins.degraded_ms * 20 <= bins.length_ms),  # a node down for at most 5%
+        "short": bins.complete & (bins.degraded_ms * 20 > bins.length_ms),
         "partial": bins.status == "partial",
         "missing": bins.status == "missing",
         "unreliable": bins.unreliable_ms > 0,
@@ -89,8 +89,8 @@ def volume_chart(bins: Bins, clock: Clock, classes: Sequence[str], labels: Seque
             (state, 100 * first / len(bins), 100 * (last - first) / len(bins)) for first, last in runs(flags)
         ]
     for at, label in enumerate(labels):
-        count = ("" if bins.complete[at] else words.AT_LEAST) + words.number(bins.totals[at])
-        seen = f"{count}, coverage {words.coverage(bins.coverage[at], bins.complete[at])}"
+        count = ("" if bins.complete[at] else formatting.AT_LEAST) + formatting.number(bins.totals[at])
+        seen = f"{count}, coverage {formatting.coverage(bins.coverage[at], bins.complete[at])}"
         chart.tips.append(f"{label}: {seen if bins.seen[at] else 'not observed'}")
     return chart
 
@@ -124,7 +124,7 @@ def _time_ticks(bins: Bins, clock: Clock) -> list[tuple[float, str]]:
 
 def profile_chart(means: np.ndarray, directions: Sequence[str]) -> Chart:
     """`means` is [quarter of the day, direction]. A line breaks where nothing is known."""
-    top, y_ticks = _scale(float(np.nanmax(means)), whole=False)
+    top, y_ticks = _scale(float(np.nanmax(means)), integer=False)
     colours = direction_colours(directions)
     x_ticks = [(100 * hour / 24, f"{hour:02}:00") for hour in range(0, 25, 3)]
     chart = Chart(BAR * len(means), y_ticks, x_ticks, legend=list(zip(colours, directions, strict=True)))
@@ -135,8 +135,11 @@ def profile_chart(means: np.ndarray, directions: Sequence[str]) -> Chart:
             for first, last in runs(~np.isnan(column))
         )
         chart.lines.append((colour, "".join(pieces)))
-    share = 100 / len(means)
-    chart.bands = [("missing", share * first, share * (last - first)) for first, last in runs(np.isnan(means[:, 0]))]
+    width_percent = 100 / len(means)
+    chart.bands = [
+        ("missing", width_percent * first, width_percent * (last - first))
+        for first, last in runs(np.isnan(means[:, 0]))
+    ]
     return chart
 
 
@@ -162,16 +165,18 @@ def speed_chart(counts: np.ndarray, directions: Sequence[str], per_kmh: float, m
 def calendar_chart(quarters: Bins, days: Bins, clock: Clock) -> Chart:
     """Every quarter of an hour as one pixel, with a column for each day. Time not observed is transparent."""
     starts_ms = quarters.edges_ms[:-1]
-    most = max(1, int(np.quantile(quarters.totals, 0.998)))
-    colours = np.pad(ramp(_HEAT)[np.minimum(quarters.totals * 255 // most, 255)], ((0, 0), (0, 1)), constant_values=255)
+    max_value = max(1, int(np.quantile(quarters.totals, 0.998)))
+    colours = np.pad(
+        ramp(_HEAT)[np.minimum(quarters.totals * 255 // max_value, 255)], ((0, 0), (0, 1)), constant_values=255
+    )
     colours[~quarters.complete] = _PARTIAL_RGBA
     colours[quarters.unreliable_ms * 10 > QUARTER_MS] = _UNRELIABLE_RGBA
     colours[~quarters.seen] = 0
-    pixels = np.zeros((QUARTERS_A_DAY, len(days), 4), np.uint8)
+    pixels = np.zeros((QUARTERS_PER_DAY, len(days), 4), np.uint8)
     columns = np.searchsorted(days.edges_ms, starts_ms, "right") - 1
     pixels[clock.local_ms(starts_ms) % DAY_MS // QUARTER_MS, columns] = colours
     y_ticks = [(100 * hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
-    legend = [(_HEAT[0], "0"), (_HEAT[2], words.number(most / 2)), (_HEAT[4], f"{most:,} or more")]
+    legend = [(_HEAT[0], "0"), (_HEAT[2], formatting.number(max_value / 2)), (_HEAT[4], f"{max_value:,} or more")]
     # Not every PDF viewer keeps pixels square-edged, so a short count gets wide ones.
     pixels = np.repeat(pixels, max(1, 360 // len(days)), axis=1)
     return Chart(len(days), y_ticks, _time_ticks(days, clock), legend=legend, image=picture(pixels))
@@ -182,6 +187,6 @@ def sparkline(points: np.ndarray) -> str:
     if len(points) < 3 or not np.ptp(points[:, 0]):
         return ""
     points = points[np.linspace(0, len(points) - 1, min(len(points), 100)).astype(int)]
-    across = (points[:, 0] - points[0, 0]) * 100 / np.ptp(points[:, 0])
-    down = 10 - (points[:, 1] - (points[:, 1].max() + points[:, 1].min()) / 2) * 18 / max(200, np.ptp(points[:, 1]))
-    return "M" + "L".join(f"{x:.0f} {y:.1f}" for x, y in zip(across, down, strict=True))
+    xs = (points[:, 0] - points[0, 0]) * 100 / np.ptp(points[:, 0])
+    ys = 10 - (points[:, 1] - (points[:, 1].max() + points[:, 1].min()) / 2) * 18 / max(200, np.ptp(points[:, 1]))
+    return "M" + "L".join(f"{x:.0f} {y:.1f}" for x, y in zip(xs, ys, strict=True))

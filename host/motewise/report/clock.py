@@ -12,12 +12,12 @@ MINUTE_MS = 60_000
 QUARTER_MS = 15 * MINUTE_MS  # every offset in use is a whole number of these
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
-QUARTERS_A_DAY = 96
+QUARTERS_PER_DAY = 96
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Clock:
-    """With no time zone it is a stopwatch, for a run whose date is unknown."""
+    """With no time zone it shows elapsed time, for a run whose date is unknown."""
 
     def __init__(self, timezone: str | None) -> None:
         self.dated = timezone is not None
@@ -39,7 +39,7 @@ class Clock:
         return (self.at(time_ms).utcoffset() or timedelta()) // timedelta(milliseconds=1)
 
     def local_ms(self, times_ms: np.ndarray) -> np.ndarray:
-        """What the wall clock shows, for times in order. The zone is asked twice a day, except where it changes."""
+        """What the wall clock shows, for times in order. The offset is looked up twice per day, unless it changes."""
         offsets_ms = np.empty(len(times_ms), np.int64)
         cuts = np.flatnonzero(np.diff(times_ms // DAY_MS, prepend=-99, append=-99)).tolist()
         for first, last in zip(cuts, cuts[1:], strict=False):

@@ -1,4 +1,4 @@
-"""The figures that an engineer quotes: peak hours, the average day and speeds."""
+"""Traffic statistics: peak hours, the average day and speeds."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from motewise.report.bins import Bins, rank
-from motewise.report.clock import DAY_MS, HOUR_MS, QUARTER_MS, QUARTERS_A_DAY, Clock
+from motewise.report.clock import DAY_MS, HOUR_MS, QUARTER_MS, QUARTERS_PER_DAY, Clock
 
 
 class Peak(NamedTuple):
@@ -17,7 +17,7 @@ class Peak(NamedTuple):
     factor: float  # the hour over four times its busiest quarter
     by_direction: tuple[int, ...]
     unreliable: bool
-    certain: bool  # every hour that it competed with was complete, too
+    certain: bool  # every other candidate hour was complete, too
 
 
 class Speeds(NamedTuple):
@@ -66,8 +66,8 @@ def average_day(quarters: Bins, clock: Clock, weekdays: range = range(7)) -> np.
     local_ms = clock.local_ms(quarters.edges_ms[:-1])
     used = quarters.complete & np.isin((local_ms // DAY_MS + 3) % 7, weekdays)
     slots = local_ms[used] % DAY_MS // QUARTER_MS
-    sums = [np.bincount(slots, column, QUARTERS_A_DAY) for column in quarters.counts[used].sum(axis=2).T]
-    samples = np.bincount(slots, minlength=QUARTERS_A_DAY)
+    sums = [np.bincount(slots, column, QUARTERS_PER_DAY) for column in quarters.counts[used].sum(axis=2).T]
+    samples = np.bincount(slots, minlength=QUARTERS_PER_DAY)
     return np.column_stack(sums) / np.where(samples, samples, np.nan)[:, None]
 
 

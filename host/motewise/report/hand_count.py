@@ -42,7 +42,7 @@ class HandCount:
 
 
 class HandTable:
-    """The file, before it is set against a count, which supplies the time zone, names and missing dates."""
+    """The file, before it is matched to a count, which supplies the time zone, names and missing dates."""
 
     def __init__(self, path: Path, decimal: str | None = None, date_order: str | None = None) -> None:
         self.path = path
@@ -65,8 +65,8 @@ class HandTable:
         start = table.time_columns()[-1] if start is None else start
         end, day = table.find(*_ENDS), table.find("date", "day")
         day = None if day == start or day is None or table.kind(day) in ("text", "empty") else day
-        class_column, direction = table.find(*_CLASSES), table.find("direction", "dir", "heading")
-        columns = self._count_columns(survey, hand, {start, end, day, class_column, direction, self._site})
+        class_column, direction_column = table.find(*_CLASSES), table.find("direction", "dir", "heading")
+        columns = self._count_columns(survey, hand, {start, end, day, class_column, direction_column, self._site})
         if not columns and table.kind(start) == "number" and table.times(start).max() < _FIRST_DATED_S:
             return self._labels(survey, hand)
         starts_ms, ends_ms = self._periods(survey, start, end, day)
@@ -74,15 +74,17 @@ class HandTable:
         if self._site is not None:
             rows = rows[[fold(name) == fold(survey.site.name) for name in table.texts(self._site)]]
         names = [None] * len(table) if class_column is None else table.texts(class_column, required=True).tolist()
-        ways = [None] * len(table) if direction is None else self._directions(survey, direction, rows)
+        directions = (
+            [None] * len(table) if direction_column is None else self._directions(survey, direction_column, rows)
+        )
         if not columns:
             if class_column is None and (
-                ends_ms is not None or len(table.names) > 1 + (day is not None) + bool(ways[0] is not None)
+                ends_ms is not None or len(table.names) > 1 + (day is not None) + bool(directions[0] is not None)
             ):
                 raise MotewiseError(f"{self.path} has no column of counts; add one for each class, or one named total")
-            marks = [(int(starts_ms[row]), (names[row], ways[row])) for row in rows]
+            vehicles = [(int(starts_ms[row]), (names[row], directions[row])) for row in rows]
             return _tally(
-                hand, marks, starts_ms[rows].min() - _TALLY_MARGIN_MS, starts_ms[rows].max() + _TALLY_MARGIN_MS
+                hand, vehicles, starts_ms[rows].min() - _TALLY_MARGIN_MS, starts_ms[rows].max() + _TALLY_MARGIN_MS
             )
         if ends_ms is None:
             steps_ms = np.diff(np.unique(starts_ms[rows]))
@@ -94,31 +96,33 @@ class HandTable:
         numbers = {column: _counts(table, column) for column in columns}
         if blanks := sum(int(np.isnan(cells[rows]).sum()) for cells in numbers.values()):
             hand.notes.append(f"Empty cells beside filled ones are taken as 0; {blanks} are empty.")
-        met: set[tuple[int, str | None, int | None]] = set()
+        seen: set[tuple[int, str | None, int | None]] = set()
         for row in rows.tolist():
             period = int(starts_ms[row]), int(ends_ms[row])
             if period[1] <= period[0]:
                 raise table.error(row, "the interval does not end after it starts; correct it")
-            if (period[0], names[row], ways[row]) in met:
+            if (period[0], names[row], directions[row]) in seen:
                 raise table.error(row, "this interval is in the table twice; remove one, or add a direction column")
-            met.add((period[0], names[row], ways[row]))
+            seen.add((period[0], names[row], directions[row]))
             cells = [numbers[column][row] for column in columns]
             if np.isnan(cells).all():
                 hand.notes.append(f"Line {table.lines[row]} has no counts, and is left out.")
                 continue
             tally = hand.counts.setdefault(period, Counter())
-            for (name, way), cell in zip(columns.values(), cells, strict=True):
-                tally[name or names[row], ways[row] if way is None else way] += 0 if np.isnan(cell) else int(cell)
-        return _checked(hand)
+            for (name, direction), cell in zip(columns.values(), cells, strict=True):
+                tally[name or names[row], directions[row] if direction is None else direction] += (
+                    0 if np.isnan(cell) else int(cell)
+                )
+        return _validated(hand)
 
     def _count_columns(self, survey: Survey, hand: HandCount, taken: set[int | None]) -> dict[int, Kind]:
         """Which columns to add up, so that no vehicle is taken twice."""
         table, site = self.table, survey.site
         kinds: dict[str, Kind] = {fold(name): (name, None) for name in site.classes}
-        for way, heading in enumerate(site.directions):
-            kinds[fold(heading)] = None, way
+        for direction, heading in enumerate(site.directions):
+            kinds[fold(heading)] = None, direction
             for name in site.classes:
-                kinds[fold(heading + name)] = kinds[fold(name + heading)] = name, way
+                kinds[fold(heading + name)] = kinds[fold(name + heading)] = name, direction
         free = [at for at in range(len(table.names)) if at not in taken and table.kind(at) != "empty"]
         plain = {at: fold(re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", table.names[at].removeprefix("'"))) for at in free}
         named = {at: kind for at in free if (kind := kinds.get(fold(table.names[at])) or kinds.get(plain[at]))}
@@ -141,12 +145,12 @@ class HandTable:
 
     def _directions(self, survey: Survey, column: int, rows: np.ndarray) -> list[int | None]:
         known: dict[str, int | None] = {"1": 0, "+1": 0, "-1": 1, "both": None, "all": None}
-        known |= {fold(name): way for way, name in enumerate(survey.site.directions)}
+        known |= {fold(name): direction for direction, name in enumerate(survey.site.directions)}
         cells = [fold(cell.removeprefix("'")) for cell in self.table.texts(column, required=True)]
         for row in rows:
             if cells[row] not in known:
-                cure = suggestion(cells[row], survey.site.directions)
-                raise self.table.error(row, f"is not one of the site's directions; {cure}", column)
+                hint = suggestion(cells[row], survey.site.directions)
+                raise self.table.error(row, f"is not one of the site's directions; {hint}", column)
         return [known.get(cell) for cell in cells]
 
     def _periods(
@@ -156,8 +160,8 @@ class HandTable:
         if table.kind(start) == "number" and day is None:
             starts_s = table.times(start)
             if starts_s.min() < _FIRST_DATED_S and not _IN_SECONDS.search(table.names[start]):
-                cure = "write it like 08:15 or 2027-03-02 08:15, or name the column start_s if it holds seconds"
-                raise table.error(0, f"is a bare number; {cure}", start)
+                hint = "write it like 08:15 or 2027-03-02 08:15, or name the column start_s if it holds seconds"
+                raise table.error(0, f"is a bare number; {hint}", start)
             origin_ms = 0 if starts_s.min() >= _FIRST_DATED_S else self._origin_ms(survey)[0]
             ends_ms = None if end is None else origin_ms + np.rint(1000 * table.times(end)).astype(np.int64)
             return origin_ms + np.rint(1000 * starts_s).astype(np.int64), ends_ms
@@ -170,16 +174,16 @@ class HandTable:
         days = [""] * len(table) if day is None else table.texts(day).tolist()
         for row in range(1, len(days)):  # a sheet often names each day once
             days[row] = days[row] or days[row - 1]
-        starts_ms = self._stamps(survey, starts, days)
+        starts_ms = self._timestamps_ms(survey, starts, days)
         if ends is None:
             return starts_ms, None
         if re.fullmatch(_CLOCK, ends[0], re.I) and not re.fullmatch(_CLOCK, starts[0], re.I):
             days = [survey.clock.at(start_ms).date().isoformat() for start_ms in starts_ms]
-        ends_ms = self._stamps(survey, ends, days)
+        ends_ms = self._timestamps_ms(survey, ends, days)
         past_midnight = (ends_ms <= starts_ms) & (ends_ms + DAY_MS - starts_ms <= DAY_MS // 2)
         return starts_ms, ends_ms + DAY_MS * past_midnight
 
-    def _stamps(self, survey: Survey, cells: list[str], days: list[str]) -> np.ndarray:
+    def _timestamps_ms(self, survey: Survey, cells: list[str], days: list[str]) -> np.ndarray:
         clock = survey.clock
         texts = [f"{day} {cell}".strip() for day, cell in zip(days, cells, strict=True)]
         if clock.dated and re.fullmatch(_CLOCK, texts[0], re.I):
@@ -213,14 +217,16 @@ class HandTable:
         labels = read_labels(self.table.path, decimal=self._decimal)
         if all(label.name.isdigit() for label in labels):
             raise MotewiseError(f"{self.path} has no header; add a first row such as start,end,light,heavy")
-        marks: list[tuple[int, Kind]] = [
+        vehicles: list[tuple[int, Kind]] = [
             (origin_ms + round(1000 * each.middle_s), (each.name, None)) for each in labels
         ]
         if survey.clock.dated:
             hand.notes.append(
                 f"Its seconds count from {survey.clock.day(origin_ms)}, {survey.clock.time(origin_ms, True)}."
             )
-        return _tally(hand, marks, origin_ms, origin_ms + length_ms if length_ms else max(marks)[0] + _TALLY_MARGIN_MS)
+        return _tally(
+            hand, vehicles, origin_ms, origin_ms + length_ms if length_ms else max(vehicles)[0] + _TALLY_MARGIN_MS
+        )
 
 
 def _counts(table: Table, column: int) -> np.ndarray:
@@ -228,20 +234,22 @@ def _counts(table: Table, column: int) -> np.ndarray:
     wrong = (numbers < 0) | (numbers % 1 > 0) | (numbers > 1e9)
     if wrong.any():
         raise table.error(int(wrong.argmax()), "is not a count of vehicles; correct it", column)
-    unsaid = np.isnan(numbers) & ~np.isin(table.texts(column), ["", "-"])
-    if unsaid.any():
-        raise table.error(int(unsaid.argmax()), "is not a count; fill it in, or remove the row", column)
+    invalid = np.isnan(numbers) & ~np.isin(table.texts(column), ["", "-"])
+    if invalid.any():
+        raise table.error(int(invalid.argmax()), "is not a count; fill it in, or remove the row", column)
     return numbers
 
 
-def _tally(hand: HandCount, marks: list[tuple[int, Kind]], start_ms: int, end_ms: int) -> HandCount:
+def _tally(hand: HandCount, vehicles: list[tuple[int, Kind]], start_ms: int, end_ms: int) -> HandCount:
     """Quarters on the clock, with the first and last cut to the tally's own time."""
     quarters = range(start_ms // QUARTER_MS, (end_ms - 1) // QUARTER_MS + 1)
     if len(quarters) > MAX_INTERVALS:
         raise MotewiseError(f"{hand.path} spans more than {MAX_INTERVALS} quarters of an hour; check its dates")
-    ways = {kind[1] for _, kind in marks}
-    tallies = {quarter: Counter[Kind]({(None, way): 0 for way in ways}) for quarter in quarters}  # any class counts
-    for time_ms, kind in marks:
+    directions = {kind[1] for _, kind in vehicles}
+    tallies = {
+        quarter: Counter[Kind]({(None, direction): 0 for direction in directions}) for quarter in quarters
+    }  # any class counts
+    for time_ms, kind in vehicles:
         if start_ms <= time_ms < end_ms:
             tallies[time_ms // QUARTER_MS][kind] += 1
     for quarter, tally in tallies.items():
@@ -249,7 +257,7 @@ def _tally(hand: HandCount, marks: list[tuple[int, Kind]], start_ms: int, end_ms
     return hand
 
 
-def _checked(hand: HandCount) -> HandCount:
+def _validated(hand: HandCount) -> HandCount:
     periods = sorted(hand.counts)
     if not 0 < len(periods) <= MAX_INTERVALS:
         raise MotewiseError(f"{hand.path} has counts for {len(periods)} intervals; give 1 to {MAX_INTERVALS}")

@@ -1,15 +1,14 @@
-"""What every page shares: templates that escape all text, and pictures kept inside the page."""
+"""Common to all pages: auto-escaping templates, and embedded images."""
 
 import base64
 import functools
 import io
 from collections.abc import Sequence
-from typing import Any
 
 import jinja2
 import numpy as np
 
-from motewise.report import words
+from motewise.report import formatting
 from motewise.report.clock import duration
 
 
@@ -22,12 +21,14 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=words.number, percent=words.percent, duration=duration, at=lambda x: f"{x:.5g}%")
+    templates.filters.update(
+        number=formatting.number, percent=formatting.percent, duration=duration, at=lambda x: f"{x:.5g}%"
+    )
     return templates
 
 
-def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(words=words, **values)
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(formatting=formatting, **values)
 
 
 def ramp(colours: Sequence[str], steps: int = 256) -> np.ndarray:
@@ -38,7 +39,7 @@ def ramp(colours: Sequence[str], steps: int = 256) -> np.ndarray:
 
 
 def picture(pixels: np.ndarray, palette: np.ndarray | None = None) -> str:
-    """RGBA rows, or rows of indices into `palette`, as the address of a PNG."""
+    """RGBA rows, or rows of indices into `palette`, as a PNG data URI."""
     from PIL import Image
 
     image, file = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()

@@ -31,7 +31,7 @@ def site_log(name: str, paths: Sequence[Path]) -> Iterator[tuple[Log, SiteInfo]]
             log.db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -65536")
             for path in paths:
                 _copy_site(log, path, name)
-        with log.transaction():  # one view, though a monitor may be adding to it
+        with log.transaction():  # a consistent snapshot, since a monitor may be writing
             yield log, next(site for site in log.sites() if site.name == name)
 
 
@@ -40,12 +40,12 @@ def _copy_site(log: Log, path: Path, site: str) -> None:
     db = log.db
     db.execute("ATTACH ? AS other", (str(path.resolve()),))
     with log.transaction():
-        theirs = """SELECT s.id, s.name, s.revision, s.site FROM other.sources s
+        other_sources = """SELECT s.id, s.name, s.revision, s.site FROM other.sources s
             JOIN other.site_names n ON n.id = s.site WHERE n.name = ?"""
-        for their_id, name, revision, their_site in db.execute(theirs, (site,)).fetchall():
+        for their_id, name, revision, their_site in db.execute(other_sources, (site,)).fetchall():
             log.add(Source(name, site, revision), [])  # drops an earlier revision
-            ours = db.execute("SELECT id, site FROM sources WHERE name = ? AND revision = ?", (name, revision))
-            for our_id, our_site in ours.fetchall():
+            own_sources = db.execute("SELECT id, site FROM sources WHERE name = ? AND revision = ?", (name, revision))
+            for our_id, our_site in own_sources.fetchall():
                 for kind, table in TABLES.items():
                     columns = ", ".join(kind._fields)  # type: ignore[attr-defined]
                     db.execute(

@@ -4,24 +4,22 @@ import importlib.metadata
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from motewise.boards.faults import LOW_MV
-from motewise.report import charts, words
+from motewise.report import charts, formatting
 from motewise.report.bins import UNKNOWN, Bins
 from motewise.report.clock import MINUTE_MS, Clock
 from motewise.report.figures import Peak, Speeds, average_day, speeds
 from motewise.report.html import render
 from motewise.report.survey import Options, Survey
 
-if TYPE_CHECKING:
-    from motewise.report.build import Report
-
 _MAX_BARS = 400
 _MAX_ROWS = 800  # a longer table shows its busiest day or its last rows; the CSV has all
-_MAX_CROSSED = 8  # columns for direction and class together
+_MAX_CROSS_COLUMNS = 8  # columns for direction and class together
 _MAX_UNDATED_SECTIONS = 12
 
 
@@ -47,7 +45,7 @@ class SpeedRow(NamedTuple):
 
 
 class Section:
-    """A survey as the template wants it."""
+    """A survey's charts and tables, for the template."""
 
     def __init__(self, survey: Survey, options: Options) -> None:
         self.survey = survey
@@ -126,23 +124,23 @@ class Section:
     def columns(self) -> tuple[list[tuple[str, list[str]]], np.ndarray]:
         """The count tables' headings in groups, and for each column a mask over [direction, class]."""
         directions, classes = self.survey.directions, self.survey.classes
-        ways, kinds = np.eye(len(directions), dtype=int), np.eye(len(classes), dtype=int)
+        direction_masks, class_masks = np.eye(len(directions), dtype=int), np.eye(len(classes), dtype=int)
         named = [at for at, name in enumerate(directions) if at < 2 and len(directions) > 1]
         groups: list[tuple[str, list[str]]] = []
         masks = []
-        if named and 1 < len(classes) <= _MAX_CROSSED // 2:
+        if named and 1 < len(classes) <= _MAX_CROSS_COLUMNS // 2:
             groups += [(directions[at], list(classes)) for at in named]
-            masks += [np.outer(ways[at], kind) for at in named for kind in kinds]
+            masks += [np.outer(direction_masks[at], kind) for at in named for kind in class_masks]
             if len(directions) > 2:
                 groups.append(("direction", [UNKNOWN]))
-                masks.append(np.outer(ways[2], kinds.sum(axis=0)))
+                masks.append(np.outer(direction_masks[2], class_masks.sum(axis=0)))
         else:
             if named:
                 groups.append(("direction", list(directions)))
-                masks += [np.outer(way, kinds.sum(axis=0)) for way in ways]
+                masks += [np.outer(direction, class_masks.sum(axis=0)) for direction in direction_masks]
             if len(classes) > 1:
                 groups.append(("class", list(classes)))
-                masks += [np.outer(ways.sum(axis=0), kind) for kind in kinds]
+                masks += [np.outer(direction_masks.sum(axis=0), kind) for kind in class_masks]
         return groups, np.array(masks, int).reshape(len(masks), len(directions), len(classes))
 
     @cached_property
@@ -170,40 +168,43 @@ class Section:
         counts = np.einsum("bdc,kdc->bk", bins.counts[part], self.columns[1]).tolist()
         rows = []
         for at, label, cells in zip(range(len(bins))[part], self._labels(bins, part), counts, strict=True):
-            mark = "" if bins.complete[at] else words.AT_LEAST
+            mark = "" if bins.complete[at] else formatting.AT_LEAST
             texts = [f"{mark}{count:,}" for count in (*cells, bins.totals[at])]
             if self.survey.heavy:
-                texts.append(words.percent(self.survey.heavy_share_of(bins.counts[at].sum(axis=0))))
+                texts.append(formatting.percent(self.survey.heavy_share_of(bins.counts[at].sum(axis=0))))
             if self.speed:
-                texts.append(words.number(bins.v85_kmh[at, -1] * self.options.per_kmh, 1))
-            unreliable = words.coverage(bins.unreliable_ms[at] / bins.length_ms[at], False)
-            covered = words.coverage(bins.coverage[at], bins.complete[at])
+                texts.append(formatting.number(bins.v85_kmh[at, -1] * self.options.per_kmh, 1))
+            unreliable = formatting.coverage(bins.unreliable_ms[at] / bins.length_ms[at], False)
+            covered = formatting.coverage(bins.coverage[at], bins.complete[at])
             rows.append(Row(label, bins.status[at], texts, covered, unreliable if bins.unreliable_ms[at] else ""))
         return CountTable(title, remark, [], rows)
 
 
 def _peak_cell(peak: Peak | None, clock: Clock) -> str:
     if peak is None:
-        return words.NOTHING
-    return f"{'' if peak.certain else words.AT_LEAST}{peak.vehicles:,} at {clock.time(peak.start_ms)}"
+        return formatting.NOTHING
+    return f"{'' if peak.certain else formatting.AT_LEAST}{peak.vehicles:,} at {clock.time(peak.start_ms)}"
 
 
-def _longest(spans_ms: list[tuple[int, int]], most: int = 10) -> list[tuple[int, int]]:
-    return sorted(sorted(spans_ms, key=lambda span: span[0] - span[1])[:most])
+def _longest(spans_ms: list[tuple[int, int]], max_spans: int = 10) -> list[tuple[int, int]]:
+    return sorted(sorted(spans_ms, key=lambda span: span[0] - span[1])[:max_spans])
 
 
-def render_report(report: "Report", sheet_names: Sequence[str]) -> str:
+def render_report(
+    surveys: Sequence[Survey], options: Options, inputs: Sequence[Path], remark: str, sheet_names: Sequence[str]
+) -> str:
     """A site with dates only lists its undated runs. One with none has a section for each."""
-    surveys = report.surveys
     dated = {survey.site.name for survey in surveys if not survey.run}
     undated = sorted((s for s in surveys if s.site.name not in dated), key=lambda survey: -survey.observed_ms)
-    passed_over = {id(survey) for survey in undated[_MAX_UNDATED_SECTIONS:]}
-    shown = [s for s in surveys if not (s.run and s.site.name in dated) and id(s) not in passed_over]
+    omitted = {id(survey) for survey in undated[_MAX_UNDATED_SECTIONS:]}
+    shown = [s for s in surveys if not (s.run and s.site.name in dated) and id(s) not in omitted]
     return render(
         "report.html",
-        report=report,
-        options=report.options,
-        sections=[Section(survey, report.options) for survey in shown],
+        surveys=surveys,
+        inputs=inputs,
+        remark=remark,
+        options=options,
+        sections=[Section(survey, options) for survey in shown],
         anchors={id(survey): f"site{at}" for at, survey in enumerate(shown, 1)},
         anchor_key=id,
         sheet_names=sheet_names,

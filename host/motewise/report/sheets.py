@@ -28,7 +28,7 @@ def _cell(text: str) -> str:
 
 
 def _write(path: Path, header: Sequence[str], chunks: Iterable[str]) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # the mark makes Excel read it as UTF-8
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # the byte-order mark makes Excel read it as UTF-8
         file.write(_line(map(spreadsheet_text, header)) + "\n")
         file.writelines(chunks)
 
@@ -65,23 +65,23 @@ def _texts(values: np.ndarray, form: str) -> np.ndarray:
 
 
 def _count_rows(survey: Survey, bins: Bins, classes: list[str], per_kmh: float) -> Iterator[str]:
-    ways = len(survey.directions)
+    directions = len(survey.directions)
     for first in range(0, len(bins), _CHUNK):
         part = slice(first, first + _CHUNK)
         before, after = _times(survey, bins.edges_ms[first : first + _CHUNK + 1])
         counts = np.where(bins.seen[part, None, None], bins.counts[part], np.nan)
-        cells = np.full((len(before), ways, len(classes) + 8), "", object)
+        cells = np.full((len(before), directions, len(classes) + 8), "", object)
         cells[:, :, 0] = np.array(before, object)[:, None]
         cells[:, :, 1] = [_cell(name) for name in survey.directions]
         cells[:, :, 2] = bins.status[part, None]
-        # Rounded so that neither can look better than it was.
+        # Coverage is rounded down, and the unreliable share up.
         cells[:, :, 3] = _texts(bins.observed_ms[part] * 10_000 // bins.length_ms[part] / 10_000, "g")[:, None]
         cells[:, :, 4] = _texts(-(-bins.unreliable_ms[part] * 10_000 // bins.length_ms[part]) / 10_000, "g")[:, None]
         cells[:, :, 5] = _texts(counts.sum(axis=2), ".0f")
         cells[:, :, [6 + classes.index(name) for name in survey.classes]] = _texts(counts, ".0f")
-        cells[:, :, -2] = _texts(bins.v85_kmh[part, :ways] * per_kmh, ".1f")
+        cells[:, :, -2] = _texts(bins.v85_kmh[part, :directions] * per_kmh, ".1f")
         cells[:, :, -1] = np.array(after, object)[:, None]
-        yield "\n".join(map(",".join, cells.reshape(len(before) * ways, -1).tolist())) + "\n"
+        yield "\n".join(map(",".join, cells.reshape(len(before) * directions, -1).tolist())) + "\n"
 
 
 def write_comparison(path: Path, surveys: Sequence[Survey]) -> None:

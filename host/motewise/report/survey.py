@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from motewise.log.timeline import Stretch
 from motewise.report.bins import UNKNOWN, Bins, Traffic
 from motewise.report.boards import BoardHealth, board_health
 from motewise.report.clock import DAY_MS, HOUR_MS, MINUTE_MS, Clock, duration
+from motewise.report.comparison import Comparison
 from motewise.report.figures import Peak, Speeds, average_day, daily_peaks, speeds
-
-if TYPE_CHECKING:
-    from motewise.report.against import Comparison
 
 MAX_DAYS = 3660
 _HEAVY_WORDS = ("heavy", "bus", "truck", "lorry", "lorries", "hgv", "ogv", "coach", "artic")
@@ -86,7 +84,7 @@ class Survey:
     run_number: int = 0
     water: list[WaterUse] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    comparison: "Comparison | None" = None
+    comparison: Comparison | None = None
 
     @property
     def title(self) -> str:
@@ -136,8 +134,8 @@ def surveys(log: Log, site: SiteInfo, options: Options) -> Iterator[tuple[Survey
         yield dated
     runs = [(name, run) for name in log.sources(site.name, Undated) for run in log.records(Undated, site.name, name)]
     for number, (source, run) in enumerate(runs, 1):
-        watched = run.passes or any(stretch[2] for stretch in run.stretches)
-        if watched and (run.earliest_ms or 0) < end_ms and (run.latest_ms or END_OF_TIME_MS) > start_ms:
+        observed_stretches = run.passes or any(stretch[2] for stretch in run.stretches)
+        if observed_stretches and (run.earliest_ms or 0) < end_ms and (run.latest_ms or END_OF_TIME_MS) > start_ms:
             survey, traffic = _undated(log, site, options, source, run)
             survey.run, survey.run_number = run, number
             yield survey, traffic
@@ -150,12 +148,12 @@ def _dated(log: Log, site: SiteInfo, options: Options, from_ms: int, to_ms: int)
     passes = log.passes(site.name, from_ms, to_ms)
     if not stretches and not len(passes.time_ms):
         return None
-    doubled = [(max(a, from_ms), min(b, to_ms)) for a, b in _doubled(log, site.name) if a < to_ms and b > from_ms]
-    traffic = Traffic(site, passes, stretches, doubled)
+    overlaps_ms = [(max(a, from_ms), min(b, to_ms)) for a, b in _overlaps(log, site.name) if a < to_ms and b > from_ms]
+    traffic = Traffic(site, passes, stretches, overlaps_ms)
     del passes
     where = f"{_DATED} AND start_ms < :to AND start_ms + {{length}} >= :from"
     survey = _survey(log, site, clock, traffic, options, where, {"from": from_ms, "to": to_ms})
-    for start_ms, end_ms in doubled[:5]:
+    for start_ms, end_ms in overlaps_ms[:5]:
         survey.notes.append(
             f"Two counters or recordings with this site's name both cover {clock.period(start_ms, end_ms)}, so "
             "vehicles may be counted twice then. Give each site its own name, or report them separately."
@@ -166,8 +164,8 @@ def _dated(log: Log, site: SiteInfo, options: Options, from_ms: int, to_ms: int)
     return survey, traffic
 
 
-def _doubled(log: Log, site: str) -> Iterator[tuple[int, int]]:
-    """Where two sources claim the same time, by more than their clocks can be out."""
+def _overlaps(log: Log, site: str) -> Iterator[tuple[int, int]]:
+    """Periods that two sources both cover, by more than their clock errors."""
     query = f"""SELECT min(start_ms), max(end_ms), max(clock_error_ms) FROM coverage
         WHERE source = :source AND {_SITE.replace("site =", "+site =", 1)}"""
     sources = log.db.execute(f"SELECT id FROM sources WHERE {_SITE}", {"site": site}).fetchall()
@@ -190,7 +188,7 @@ def _undated(log: Log, site: SiteInfo, options: Options, source: str, run: Undat
         np.array([each.direction or 0 for each in records], np.int8),
         np.array([each.speed_kmh or np.nan for each in records]),
     )
-    stretches: list[Stretch] = [(0, 0, (), False), *run.stretches]  # a run starts at 0, heard or not
+    stretches: list[Stretch] = [(0, 0, (), False), *run.stretches]  # a run starts at 0, observed or not
     traffic = Traffic(site, passes, stretches)
     where = "source = (SELECT id FROM sources WHERE name = :source)"
     return _survey(log, site, Clock(None), traffic, options, where, {"source": source}), traffic
@@ -199,7 +197,7 @@ def _undated(log: Log, site: SiteInfo, options: Options, source: str, run: Undat
 def _survey(
     log: Log, site: SiteInfo, clock: Clock, traffic: Traffic, options: Options, where: str, values: dict[str, int | str]
 ) -> Survey:
-    """`where` picks the count's health and flow records; `{length}` in it stands for a record's length."""
+    """`where` selects the count's health and flow records; `{length}` in it stands for a record's length."""
     stretches, times_ms = traffic.stretches, traffic.time_ms
     start_ms = min([stretch[0] for stretch in stretches[:1]] + times_ms[:1].tolist())
     end_ms = max([start_ms + 1] + [stretch[1] for stretch in stretches[-1:]] + (times_ms[-1:] + 1).tolist())

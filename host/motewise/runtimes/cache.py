@@ -23,10 +23,10 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=entry.parent, prefix=".part-") as scratch:
-            draft = Path(scratch) / "entry"
-            draft.mkdir()
-            fill(draft)
-            draft.rename(entry)
+            temporary = Path(scratch) / "entry"
+            temporary.mkdir()
+            fill(temporary)
+            temporary.rename(entry)
     except OSError as error:
         if not entry.is_dir():  # else another process won the race, with the same content
             raise MotewiseError(f"cannot write {entry}: {error}. Set MOTEWISE_CACHE to a writable folder.") from error

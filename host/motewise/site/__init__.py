@@ -206,7 +206,7 @@ def load_site(path: str | Path) -> Site:
     if not path.exists():
         raise MotewiseError(f"{path}: no such site file; `motewise init` writes one")
     try:
-        settings = tomllib.loads(read_text(path, most_mb=1))
+        settings = tomllib.loads(read_text(path, max_mb=1))
     except (ValueError, RecursionError) as error:
         raise MotewiseError(
             f'{path} is not valid TOML: {error}; write each line like name = "text" or x_m = 1.5, with straight quotes'

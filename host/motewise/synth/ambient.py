@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.synth.sound import RATE_HZ, Rng, colour, harmonics, log_uniform, noise, seconds, swell, unit
+from motewise.synth.sound import RATE_HZ, Rng, colour, envelope, harmonics, log_uniform, noise, normalise_rms, seconds
 
 LOOP = 1 << 17  # samples
 
 
 class Ambience(NamedTuple):
-    """A loop with an RMS of 1, and how its level wanders."""
+    """A loop with an RMS of 1, and how its level varies."""
 
     loop: np.ndarray
-    swing_db: float = 1.0
+    variation_db: float = 1.0
     period_s: float = 10.0
 
 
@@ -26,7 +26,7 @@ def _wind(rng: Rng) -> Ambience:
     """Buffeting at the microphone, and leaves."""
     buffet = noise(rng, LOOP, log_uniform(rng, 40, 500), 4, rng.uniform(6, 14))
     leaves = noise(rng, LOOP, log_uniform(rng, 500, 4000), 4, 6) * log_uniform(rng, 0.03, 1.5)
-    return Ambience(unit(buffet + leaves), rng.uniform(2, 5), log_uniform(rng, 2.5, 12))
+    return Ambience(normalise_rms(buffet + leaves), rng.uniform(2, 5), log_uniform(rng, 2.5, 12))
 
 
 def _impacts(rng: Rng, per_second: float, spread: float) -> np.ndarray:
@@ -40,7 +40,7 @@ def _impacts(rng: Rng, per_second: float, spread: float) -> np.ndarray:
 def _rain(rng: Rng) -> Ambience:
     drops = colour(rng, _impacts(rng, log_uniform(rng, 30, 2000), 0.8), log_uniform(rng, 800, 5000), 4, 4)
     hiss = noise(rng, LOOP, log_uniform(rng, 300, 4000), rng.uniform(0, 4), rng.uniform(1, 6))
-    return Ambience(unit(drops * log_uniform(rng, 0.2, 2) + hiss), rng.uniform(0.3, 1.5), 12)
+    return Ambience(normalise_rms(drops * log_uniform(rng, 0.2, 2) + hiss), rng.uniform(0.3, 1.5), 12)
 
 
 def _water(rng: Rng) -> Ambience:
@@ -52,7 +52,7 @@ def _water(rng: Rng) -> Ambience:
 def _crackle(rng: Rng) -> Ambience:
     """Hail, twigs or drips on the case."""
     clicks = colour(rng, _impacts(rng, log_uniform(rng, 2, 40), 1.0), log_uniform(rng, 700, 5000), 5, 5)
-    return Ambience(unit(clicks + log_uniform(rng, 0.2, 2) * noise(rng, LOOP, 100, 4, 7)), 1.5, 5)
+    return Ambience(normalise_rms(clicks + log_uniform(rng, 0.2, 2) * noise(rng, LOOP, 100, 4, 7)), 1.5, 5)
 
 
 def _birds(rng: Rng) -> Ambience:
@@ -61,31 +61,31 @@ def _birds(rng: Rng) -> Ambience:
         times_s = seconds(log_uniform(rng, 0.04, 0.35))
         sweep = rng.normal(0, 0.25) * times_s / times_s[-1] + 0.06 * np.sin(times_s * rng.uniform(60, 400))
         pitch_hz = np.minimum(log_uniform(rng, 1500, 5500) * np.exp(sweep), 7400)
-        note = harmonics(pitch_hz, np.array([1, 0.15])) * swell(len(times_s), 1) * log_uniform(rng, 0.2, 1)
+        note = harmonics(pitch_hz, np.array([1, 0.15])) * envelope(len(times_s), 1) * log_uniform(rng, 0.2, 1)
         step = int(len(note) * rng.uniform(1.1, 2.5))
         for at in rng.integers(LOOP) + step * np.arange(rng.integers(1, 9)):
             song[(at + np.arange(len(note))) % LOOP] += note
-    return Ambience(unit(unit(song) + log_uniform(rng, 0.1, 0.8) * town(rng).loop), 2.5, 6)
+    return Ambience(normalise_rms(normalise_rms(song) + log_uniform(rng, 0.1, 0.8) * town(rng).loop), 2.5, 6)
 
 
 def _crickets(rng: Rng) -> Ambience:
-    turns = np.linspace(0, 2 * np.pi, LOOP, endpoint=False, dtype=np.float32)
+    phases = np.linspace(0, 2 * np.pi, LOOP, endpoint=False, dtype=np.float32)
     chorus = np.zeros(LOOP, np.float32)
     for _ in range(rng.integers(1, 4)):
-        chirps = np.clip(4 * np.sin(turns * int(rng.integers(8, 35))) + np.float32(rng.uniform(-2, 3)), 0, 1)
-        pulses = np.sin(turns * int(rng.integers(100, 260))) ** 2
+        chirps = np.clip(4 * np.sin(phases * int(rng.integers(8, 35))) + np.float32(rng.uniform(-2, 3)), 0, 1)
+        pulses = np.sin(phases * int(rng.integers(100, 260))) ** 2
         chorus += noise(rng, LOOP, rng.uniform(2800, 6500), 90, 90) * chirps * pulses * log_uniform(rng, 0.3, 1)
-    return Ambience(unit(unit(chorus) + log_uniform(rng, 0.1, 0.7) * town(rng).loop), 1.0, 10)
+    return Ambience(normalise_rms(normalise_rms(chorus) + log_uniform(rng, 0.1, 0.7) * town(rng).loop), 1.0, 10)
 
 
 def _machine(rng: Rng) -> Ambience:
     """A mower, a fan or an aircraft, far enough away to be as loud at every node."""
-    turns = np.linspace(0, 2 * np.pi, LOOP, endpoint=False, dtype=np.float32)
-    pitch_hz = log_uniform(rng, 30, 220) * (1 + rng.uniform(0, 0.06) * np.sin(turns * int(rng.integers(1, 5))))
+    phases = np.linspace(0, 2 * np.pi, LOOP, endpoint=False, dtype=np.float32)
+    pitch_hz = log_uniform(rng, 30, 220) * (1 + rng.uniform(0, 0.06) * np.sin(phases * int(rng.integers(1, 5))))
     tone = harmonics(pitch_hz, rng.lognormal(0, 0.6, 60) / np.arange(1, 61) ** rng.uniform(0.4, 1.2))
     drone = colour(rng, np.fft.rfft(tone), 200, 3, 1)
     rush = noise(rng, LOOP, log_uniform(rng, 100, 900), 4, 7) * log_uniform(rng, 0.3, 3)
-    return Ambience(unit(drone + rush), rng.uniform(1, 3), 20)
+    return Ambience(normalise_rms(drone + rush), rng.uniform(1, 3), 20)
 
 
 AMBIENCES: dict[str, Callable[[Rng], Ambience]] = {

@@ -8,11 +8,11 @@ import numpy as np
 from motewise._common.names import fold
 from motewise.errors import MotewiseError
 from motewise.recording import AUDIO_SUFFIXES, AudioFile
-from motewise.synth.sound import RATE_HZ, Rng, passband, unit
+from motewise.synth.sound import RATE_HZ, Rng, normalise_rms, passband
 
 AMBIENT, DISTRACTOR = "ambient", "distractor"
 MAX_CLIP_S = 60
-_SEAM = RATE_HZ // 8
+_CROSSFADE_SAMPLES = RATE_HZ // 8
 
 
 class Clips:
@@ -36,7 +36,7 @@ class Clips:
     def has(self, kind: str) -> bool:
         return bool(self._files.get(fold(kind)))
 
-    def pick(self, rng: Rng, kind: str) -> np.ndarray:
+    def choose(self, rng: Rng, kind: str) -> np.ndarray:
         files = self._files[fold(kind)]
         return _load(files[rng.integers(len(files))])
 
@@ -67,21 +67,26 @@ def loudest_rms(clip: np.ndarray) -> float:
 
 def as_loop(clip: np.ndarray, samples: int) -> np.ndarray:
     """Repeat or cut a clip to a loop of `samples` with an RMS of 1, fading over every join."""
-    fade = np.sin(np.linspace(0, np.pi / 2, _SEAM, dtype=np.float32))
+    fade = np.sin(np.linspace(0, np.pi / 2, _CROSSFADE_SAMPLES, dtype=np.float32))
 
-    def close(part: np.ndarray) -> np.ndarray:
-        return np.concatenate([part[:_SEAM] * fade + part[-_SEAM:] * fade[::-1], part[_SEAM:-_SEAM]])
+    def crossfade(part: np.ndarray) -> np.ndarray:
+        return np.concatenate(
+            [
+                part[:_CROSSFADE_SAMPLES] * fade + part[-_CROSSFADE_SAMPLES:] * fade[::-1],
+                part[_CROSSFADE_SAMPLES:-_CROSSFADE_SAMPLES],
+            ]
+        )
 
-    if len(clip) < samples + _SEAM:
-        clip = np.resize(close(clip), samples + _SEAM)
-    return unit(close(clip[: samples + _SEAM]))
+    if len(clip) < samples + _CROSSFADE_SAMPLES:
+        clip = np.resize(crossfade(clip), samples + _CROSSFADE_SAMPLES)
+    return normalise_rms(crossfade(clip[: samples + _CROSSFADE_SAMPLES]))
 
 
 def pass_spectrum(clip: np.ndarray, samples: int) -> np.ndarray:
     """The loudest part of a recorded pass as a steady loop: the scene adds its own rise and fall."""
-    length = min(len(clip), samples + _SEAM)
+    length = min(len(clip), samples + _CROSSFADE_SAMPLES)
     start = int(_moving_power(clip, length).argmax())
     part = clip[start : start + length]
     power = _moving_power(np.pad(part, (RATE_HZ // 4, RATE_HZ // 4 - 1), "reflect"), RATE_HZ // 2)
     level = (part / np.sqrt(np.maximum(power, power.max() / 30))).astype(np.float32)
-    return unit(np.fft.rfft(as_loop(level, samples)) * passband(samples))
+    return normalise_rms(np.fft.rfft(as_loop(level, samples)) * passband(samples))

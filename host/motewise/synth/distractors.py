@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from motewise.synth.sound import RATE_HZ, Rng, harmonics, log_uniform, noise, seconds, swell
+from motewise.synth.sound import RATE_HZ, Rng, envelope, harmonics, log_uniform, noise, seconds
 
 
 def _repeat(
@@ -16,25 +16,25 @@ def _repeat(
     return np.concatenate(parts)
 
 
-def _hiss(rng: Rng, samples: int, peak_hz: float, slope_db: float) -> np.ndarray:
+def _noise_burst(rng: Rng, samples: int, peak_hz: float, slope_db: float) -> np.ndarray:
     return noise(rng, 1 << samples.bit_length(), peak_hz, slope_db, slope_db)[:samples]
 
 
-def _call(rng: Rng, duration_s: float, pitch_hz: float, formants_hz: list[float], breath: float) -> np.ndarray:
-    """A throat's pulses through a mouth's resonances, with a pitch that arches."""
+def _vocalisation(rng: Rng, duration_s: float, pitch_hz: float, formants_hz: list[float], breath: float) -> np.ndarray:
+    """A source-filter voice: harmonics shaped by formants, with a pitch that rises and falls."""
     samples = int(duration_s * RATE_HZ)
-    arch = swell(samples, 1) * rng.normal(0.15, 0.12) + np.linspace(0, rng.normal(-0.05, 0.1), samples)
+    arch = envelope(samples, 1) * rng.normal(0.15, 0.12) + np.linspace(0, rng.normal(-0.05, 0.1), samples)
     overtones_hz = pitch_hz * np.arange(1, 50)
     amplitudes = sum(1 / (1 + ((overtones_hz - hz) / (0.2 * hz)) ** 2) / rank for rank, hz in enumerate(formants_hz, 1))
     voiced = harmonics(pitch_hz * np.exp(arch), np.asarray(amplitudes))
-    return (voiced + breath * _hiss(rng, samples, formants_hz[0], 7)) * swell(samples)
+    return (voiced + breath * _noise_burst(rng, samples, formants_hz[0], 7)) * envelope(samples)
 
 
 def _barks(rng: Rng) -> np.ndarray:
-    pitch_hz, mouth_hz = log_uniform(rng, 150, 700), log_uniform(rng, 400, 1300)
+    pitch_hz, formant_hz = log_uniform(rng, 150, 700), log_uniform(rng, 400, 1300)
 
     def bark() -> np.ndarray:
-        return _call(rng, rng.uniform(0.1, 0.3), pitch_hz, [mouth_hz, 2.3 * mouth_hz], rng.uniform(0.3, 1))
+        return _vocalisation(rng, rng.uniform(0.1, 0.3), pitch_hz, [formant_hz, 2.3 * formant_hz], rng.uniform(0.3, 1))
 
     return _repeat(rng, bark, rng.integers(1, 9), (0.1, 0.7))
 
@@ -44,17 +44,19 @@ def _voice(rng: Rng) -> np.ndarray:
 
     def syllable() -> np.ndarray:
         vowel_hz = [rng.uniform(300, 850), rng.uniform(900, 2300), rng.uniform(2400, 3200)]
-        return _call(rng, rng.uniform(0.08, 0.35), pitch_hz * log_uniform(rng, 0.85, 1.2), vowel_hz, 0.15)
+        return _vocalisation(rng, rng.uniform(0.08, 0.35), pitch_hz * log_uniform(rng, 0.85, 1.2), vowel_hz, 0.15)
 
     return _repeat(rng, syllable, rng.integers(4, 20), (0, 0.15))
 
 
 def _cries(rng: Rng) -> np.ndarray:
     """A child, a cock or a crow."""
-    pitch_hz, mouth_hz = log_uniform(rng, 300, 800), log_uniform(rng, 800, 2200)
+    pitch_hz, formant_hz = log_uniform(rng, 300, 800), log_uniform(rng, 800, 2200)
 
     def cry() -> np.ndarray:
-        return _call(rng, log_uniform(rng, 0.3, 2), pitch_hz, [mouth_hz, 2 * mouth_hz], rng.uniform(0.05, 0.6))
+        return _vocalisation(
+            rng, log_uniform(rng, 0.3, 2), pitch_hz, [formant_hz, 2 * formant_hz], rng.uniform(0.05, 0.6)
+        )
 
     return _repeat(rng, cry, rng.integers(1, 4), (0.15, 0.6))
 
@@ -66,7 +68,7 @@ def _bell(rng: Rng) -> np.ndarray:
     for hz in partials_hz[partials_hz < 7500]:
         decay = np.exp(-times_s / times_s[-1] * rng.uniform(1.5, 6))
         strike += rng.lognormal(0, 0.6) * np.sin(float(2 * np.pi * hz) * times_s) * decay
-    return _repeat(rng, lambda: strike * swell(len(strike), 0.1), rng.integers(1, 5), (0, 0.02))
+    return _repeat(rng, lambda: strike * envelope(len(strike), 0.1), rng.integers(1, 5), (0, 0.02))
 
 
 def _horn(rng: Rng) -> np.ndarray:
@@ -75,7 +77,7 @@ def _horn(rng: Rng) -> np.ndarray:
     def blast() -> np.ndarray:
         steady = np.ones_like(seconds(log_uniform(rng, 0.15, 1.5)))
         chord = harmonics(pitch_hz * steady, amplitudes) + harmonics(1.25 * pitch_hz * steady, amplitudes)
-        return chord * swell(len(chord), 0.1)
+        return chord * envelope(len(chord), 0.1)
 
     return _repeat(rng, blast, rng.integers(1, 4), (0.08, 0.4))
 
@@ -84,14 +86,14 @@ def _siren(rng: Rng) -> np.ndarray:
     """An alarm that stays where it is."""
     times_s = seconds(rng.uniform(2, 6))
     pitch_hz = log_uniform(rng, 600, 2000) * (1 + 0.3 * np.sin(times_s * log_uniform(rng, 1.5, 25)))
-    return harmonics(pitch_hz, np.array([1, 0.2, 0.3, 0.1])) * swell(len(times_s), 0.15)
+    return harmonics(pitch_hz, np.array([1, 0.2, 0.3, 0.1])) * envelope(len(times_s), 0.15)
 
 
 def _knocks(rng: Rng) -> np.ndarray:
     """Doors, footsteps or a hammer."""
     peak_hz, times_s = log_uniform(rng, 100, 3000), seconds(log_uniform(rng, 0.06, 0.5))
     decay = np.exp(-6 * times_s / times_s[-1])
-    return _repeat(rng, lambda: _hiss(rng, len(decay), peak_hz, 6) * decay, rng.integers(1, 10), (0.05, 0.6))
+    return _repeat(rng, lambda: _noise_burst(rng, len(decay), peak_hz, 6) * decay, rng.integers(1, 10), (0.05, 0.6))
 
 
 def _scrapes(rng: Rng) -> np.ndarray:
@@ -100,7 +102,7 @@ def _scrapes(rng: Rng) -> np.ndarray:
 
     def scrape() -> np.ndarray:
         samples = int(log_uniform(rng, 0.15, 1.5) * RATE_HZ)
-        return _hiss(rng, samples, peak_hz, rng.uniform(3, 9)) * swell(samples, 0.3)
+        return _noise_burst(rng, samples, peak_hz, rng.uniform(3, 9)) * envelope(samples, 0.3)
 
     return _repeat(rng, scrape, rng.integers(1, 5), (0.1, 0.6))
 

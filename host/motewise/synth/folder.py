@@ -20,7 +20,7 @@ from motewise.synth.scene import Scene
 from motewise.synth.sound import RATE_HZ
 
 VEHICLES_FILE = "vehicles.csv"
-_MARK = "# Made by `motewise synth`: a simulated road.\n"
+_HEADER = "# Made by `motewise synth`: a simulated road.\n"
 
 
 def synthesise(
@@ -39,16 +39,16 @@ def synthesise(
     folder = Path(folder)
     scene = Scene(site or street(), road or Road())
     stale = _stale_files(folder, replace)
-    home = next(place for place in [folder, *folder.resolve().parents] if place.is_dir())
+    parent = next(place for place in [folder, *folder.resolve().parents] if place.is_dir())
     needed_mb = 2 * scene.samples * len(scene.node_ids) // 1_000_000
-    if needed_mb > shutil.disk_usage(home).free // 1_000_000:
+    if needed_mb > shutil.disk_usage(parent).free // 1_000_000:
         raise MotewiseError(f"{folder} needs up to {needed_mb} MB, more than is free; lower --minutes")
-    with tempfile.TemporaryDirectory(prefix=".synth-", dir=home) as draft:
-        _write(Path(draft), scene, "flac" if flac else "wav", advance)
+    with tempfile.TemporaryDirectory(prefix=".synth-", dir=parent) as temporary:
+        _write(Path(temporary), scene, "flac" if flac else "wav", advance)
         folder.mkdir(parents=True, exist_ok=True)
         for file in stale:
             file.unlink()
-        for file in sorted(Path(draft).iterdir(), key=lambda file: file.name == SITE_FILE):
+        for file in sorted(Path(temporary).iterdir(), key=lambda file: file.name == SITE_FILE):
             os.replace(file, folder / file.name)
     return scene
 
@@ -59,11 +59,11 @@ def _stale_files(folder: Path, replace: bool) -> list[Path]:
         return []
     if not folder.is_dir():
         raise MotewiseError(f"{folder} is a file; name a new folder")
-    ours = rf"{SITE_FILE}|{LABELS_FILE}|{VEHICLES_FILE}|node\d+\.\w+"
-    files = [file for file in folder.iterdir() if re.fullmatch(ours, file.name, re.I)]
+    own_names = rf"{SITE_FILE}|{LABELS_FILE}|{VEHICLES_FILE}|node\d+\.\w+"
+    files = [file for file in folder.iterdir() if re.fullmatch(own_names, file.name, re.I)]
     if files:
         site_file = folder / SITE_FILE
-        if not site_file.is_file() or not site_file.read_text("utf-8", "replace").startswith(_MARK):
+        if not site_file.is_file() or not site_file.read_text("utf-8", "replace").startswith(_HEADER):
             raise MotewiseError(f"{folder} already has {files[0].name}, which synth did not make; name a new folder")
         if not replace:
             raise MotewiseError(f"{folder} already holds a synthetic recording; name a new folder, or give --replace")
@@ -87,7 +87,7 @@ def _write(folder: Path, scene: Scene, suffix: str, advance: Callable[[float], N
     write_labels(scene.labels, folder / LABELS_FILE)
     site_file = folder / SITE_FILE
     save_site(scene.site, site_file)
-    site_file.write_text(_MARK + site_file.read_text("utf-8"), "utf-8")
+    site_file.write_text(_HEADER + site_file.read_text("utf-8"), "utf-8")
     with (folder / VEHICLES_FILE).open("w", newline="", encoding="utf-8") as stream:
         rows = csv.writer(stream)
         rows.writerow(["enter_s", "leave_s", "class", "direction", "speed_kmh"])

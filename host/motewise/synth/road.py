@@ -12,10 +12,10 @@ from motewise.errors import MotewiseError
 from motewise.site import MAX_NODES, Site, make_site
 from motewise.synth.ambient import AMBIENCES
 from motewise.synth.sound import Rng
-from motewise.synth.vehicles import builds
+from motewise.synth.vehicles import vehicle_types
 
-_HEADWAY_S = 1.2  # the least, in one lane
-_FOLLOWING_S = (1.5, 3.0)
+_MIN_HEADWAY_S = 1.2  # within one lane
+_PLATOON_GAP_S = (1.5, 3.0)
 _QUIET_START_S = 8.0  # lets a node find its noise floor
 _QUIET_END_S = 3.0
 _LIMITS = {
@@ -46,7 +46,7 @@ class Road:
     mix: Mapping[str, float] | None = None  # each class's share; by default heavier is rarer
     platoon: float = 0.1  # the chance that a vehicle closely follows the one before
     forward_share: float = 0.5
-    most_at_once: int | None = None  # hold vehicles back, so that no more share the zone
+    most_at_once: int | None = None  # hold vehicles back, so that no more are in the zone
     snr_db: float = 15.0  # a car of middling speed at 6 m, over the ambient sound
     gain_db: float = 0.0
     heavy_db: float = 5.0  # a bus or lorry over a car
@@ -69,7 +69,7 @@ class Road:
 
 @dataclass(frozen=True)
 class Vehicle:
-    """The truth about one vehicle. It drives on the right, at a steady speed."""
+    """Ground truth for one vehicle. It drives on the right, at a steady speed."""
 
     enter_s: float
     leave_s: float
@@ -98,7 +98,7 @@ def street(
 
 def _shares(classes: list[str], mix: Mapping[str, float] | None) -> np.ndarray:
     if not mix:
-        shares = np.array([1 / (1 + 2 * build.weight) for build in builds(classes)])
+        shares = np.array([1 / (1 + 2 * vehicle_type.weight) for vehicle_type in vehicle_types(classes)])
         return shares / shares.sum()
     folded = [fold(name) for name in classes]
     shares = np.zeros(len(classes))
@@ -118,7 +118,7 @@ def draw_traffic(site: Site, road: Road, rng: Rng) -> list[Vehicle]:
     if road.per_hour == 0:
         return []
     zone_m = site.zone_m[1] - site.zone_m[0]
-    mean_gap_s, following_s = 3600 / road.per_hour, sum(_FOLLOWING_S) / 2
+    mean_gap_s, following_s = 3600 / road.per_hour, sum(_PLATOON_GAP_S) / 2
     platoon = min(road.platoon, 0.9 * mean_gap_s / following_s)
     free_gap_s = (mean_gap_s - platoon * following_s) / (1 - platoon)
     vehicles: list[Vehicle] = []
@@ -127,7 +127,7 @@ def draw_traffic(site: Site, road: Road, rng: Rng) -> list[Vehicle]:
     arrival_s = _QUIET_START_S
     while arrival_s < 60 * road.minutes:
         if vehicles and rng.random() < platoon:
-            arrival_s += rng.uniform(*_FOLLOWING_S)
+            arrival_s += rng.uniform(*_PLATOON_GAP_S)
             direction, speed_kmh = vehicles[-1].direction, vehicles[-1].speed_kmh
         else:
             arrival_s += rng.exponential(free_gap_s)
@@ -136,8 +136,8 @@ def draw_traffic(site: Site, road: Road, rng: Rng) -> list[Vehicle]:
         if road.most_at_once and len(leaves_s) >= road.most_at_once:
             enter_s = max(enter_s, leaves_s[-road.most_at_once] + 0.5)
         if leader := ahead.get(direction):
-            enter_s = max(enter_s, leader.enter_s + _HEADWAY_S)
-            speed_kmh = min(speed_kmh, 3.6 * zone_m / max(leader.leave_s + _HEADWAY_S - enter_s, 1e-3))
+            enter_s = max(enter_s, leader.enter_s + _MIN_HEADWAY_S)
+            speed_kmh = min(speed_kmh, 3.6 * zone_m / max(leader.leave_s + _MIN_HEADWAY_S - enter_s, 1e-3))
         leave_s = enter_s + 3.6 * zone_m / speed_kmh
         if leave_s <= 60 * road.minutes - _QUIET_END_S:
             name = site.classes[rng.choice(len(shares), p=shares)]

@@ -17,7 +17,7 @@ from motewise.synth.clips import AMBIENT, DISTRACTOR, Clips, as_loop, loudest_rm
 from motewise.synth.distractors import DISTRACTORS
 from motewise.synth.road import Road, Vehicle, draw_traffic
 from motewise.synth.sound import RATE_HZ, Rng, gain, noise
-from motewise.synth.sources import AUDIBLE_M, FADE_S, SOUND_M_S, STEP, Passing, Source, Spell, Standing
+from motewise.synth.sources import AUDIBLE_M, FADE_S, SOUND_M_S, STEP, AmbientSource, MovingSource, Source, StaticSource
 
 BLOCK = 1 << 17  # samples
 # An INMP441 gives -26 dBFS at 94 dB SPL, and a full-scale sine has an RMS of -3 dB.
@@ -27,7 +27,9 @@ _DB_PER_SPEED_DECADE = 15
 _LANE_M = 1.75
 _MAX_AUDIBLE = 200  # vehicles at once; each holds a loop of 2 MB
 
-Cue = tuple[float, Callable[[], tuple[Source, float]]]  # when to make a source, which then tells when it ends
+ScheduledSource = tuple[
+    float, Callable[[], tuple[Source, float]]
+]  # start time, and a factory of the source and its end time
 
 
 class Scene:
@@ -41,13 +43,13 @@ class Scene:
         self.node_ids = [node.id for node in site.nodes if node.sensor == "microphone"]
         self.samples = round(road.minutes * 60 * RATE_HZ)
         self.duration_s = self.samples / RATE_HZ
-        self._places_m = np.array([(site.node(each).x_m, site.node(each).y_m) for each in self.node_ids])
-        self._length_m = float(np.ptp(self._places_m[:, 0])) + 2 * AUDIBLE_M
+        self._positions_m = np.array([(site.node(each).x_m, site.node(each).y_m) for each in self.node_ids])
+        self._length_m = float(np.ptp(self._positions_m[:, 0])) + 2 * AUDIBLE_M
         if road.per_hour * self._length_m / 1000 / road.speed_kmh[0] > _MAX_AUDIBLE:
             raise MotewiseError(f"over {_MAX_AUDIBLE} vehicles would be heard at once; lower --per-hour or go faster")
-        self._builds = dict(zip(site.classes, vehicles.builds(site.classes), strict=True))
+        self._types = dict(zip(site.classes, vehicles.vehicle_types(site.classes), strict=True))
         self._clips = Clips(Path(road.clips), site.classes) if road.clips else None
-        self._usual_db = _CAR_DB + _speed_db(sum(road.speed_kmh) / 2)
+        self._reference_db = _CAR_DB + _speed_db(sum(road.speed_kmh) / 2)
         self.vehicles = draw_traffic(site, road, self._rng(0))
         self.labels = [Label(vehicle.enter_s, vehicle.leave_s, vehicle.name) for vehicle in self.vehicles]
 
@@ -56,83 +58,90 @@ class Scene:
         return np.random.default_rng([self.road.seed, *stream])
 
     def _clip(self, rng: Rng, kind: str) -> np.ndarray | None:
-        return self._clips.pick(rng, kind) if self._clips and self._clips.has(kind) else None
+        return self._clips.choose(rng, kind) if self._clips and self._clips.has(kind) else None
 
     def blocks(self) -> Iterator[np.ndarray]:
         """int16[nodes, n] at 16 kHz, in the order of `node_ids`. For I2S words, shift left by 16."""
         gains = (32768 * gain(self._rng(1).normal(self.road.gain_db, 1, len(self.node_ids)))).astype(np.float32)
-        cues = heapq.merge(self._vehicle_cues(), self._spell_cues(), self._distractor_cues(), key=lambda cue: cue[0])
-        cue = next(cues, None)
-        live = [self._floor()]
+        schedule = heapq.merge(
+            self._vehicle_schedule(),
+            self._ambient_schedule(),
+            self._distractor_schedule(),
+            key=lambda scheduled: scheduled[0],
+        )
+        scheduled = next(schedule, None)
+        active = [self._noise_floor()]
 
         def mix(block: np.ndarray, start: int, node: int) -> None:
             track = np.zeros((BLOCK // STEP, STEP), np.float32)
-            for source, _ in live:
+            for source, _ in active:
                 source.add(track, start // STEP, node)
             track *= gains[node]
             block[node] = np.rint(track, out=track).clip(-32768, 32767, out=track).reshape(-1)[: block.shape[1]]
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for start in range(0, self.samples, BLOCK):
-                making = []
-                while cue and cue[0] * RATE_HZ < start + BLOCK:
-                    making.append(pool.submit(cue[1]))
-                    cue = next(cues, None)
-                live = [(source, end_s) for source, end_s in live if end_s * RATE_HZ > start]
-                live += [made.result() for made in making]
+                pending = []
+                while scheduled and scheduled[0] * RATE_HZ < start + BLOCK:
+                    pending.append(pool.submit(scheduled[1]))
+                    scheduled = next(schedule, None)
+                active = [(source, end_s) for source, end_s in active if end_s * RATE_HZ > start]
+                active += [made.result() for made in pending]
                 block = np.empty((len(self.node_ids), min(BLOCK, self.samples - start)), np.int16)
                 list(pool.map(partial(mix, block, start), range(len(block))))
                 yield block
 
-    def _vehicle_cues(self) -> list[Cue]:
-        cues: list[Cue] = []
+    def _vehicle_schedule(self) -> list[ScheduledSource]:
+        schedule: list[ScheduledSource] = []
         for number, vehicle in enumerate(self.vehicles):
             velocity_m_s = vehicle.direction * vehicle.speed_kmh / 3.6
             start_x_m = self.site.zone_m[vehicle.direction < 0] - velocity_m_s * vehicle.enter_s
-            ends_m = np.array([self._places_m[:, 0].min() - AUDIBLE_M, self._places_m[:, 0].max() + AUDIBLE_M])
+            ends_m = np.array([self._positions_m[:, 0].min() - AUDIBLE_M, self._positions_m[:, 0].max() + AUDIBLE_M])
             start_s, end_s = sorted((ends_m - start_x_m) / velocity_m_s)
-            end_s += (self._length_m + np.abs(self._places_m[:, 1]).max()) / SOUND_M_S
-            cues.append((start_s, partial(self._passing, self._rng(2, number), vehicle, start_x_m, end_s)))
-        return sorted(cues, key=lambda cue: cue[0])
+            end_s += (self._length_m + np.abs(self._positions_m[:, 1]).max()) / SOUND_M_S
+            schedule.append((start_s, partial(self._vehicle, self._rng(2, number), vehicle, start_x_m, end_s)))
+        return sorted(schedule, key=lambda scheduled: scheduled[0])
 
-    def _passing(self, rng: Rng, vehicle: Vehicle, start_x_m: float, end_s: float) -> tuple[Source, float]:
-        build = self._builds[vehicle.name]
+    def _vehicle(self, rng: Rng, vehicle: Vehicle, start_x_m: float, end_s: float) -> tuple[Source, float]:
+        vehicle_type = self._types[vehicle.name]
         clip = self._clip(rng, vehicle.name)
         if clip is None:
-            spectrum = vehicles.vehicle_spectrum(rng, build, vehicle.speed_kmh)
+            spectrum = vehicles.vehicle_spectrum(rng, vehicle_type, vehicle.speed_kmh)
         else:
             spectrum = pass_spectrum(clip, vehicles.LOOP)
-        level_db = _CAR_DB + _speed_db(vehicle.speed_kmh) + build.weight * self.road.heavy_db + build.extra_db
+        level_db = (
+            _CAR_DB + _speed_db(vehicle.speed_kmh) + vehicle_type.weight * self.road.heavy_db + vehicle_type.extra_db
+        )
         rms = float(gain(level_db + rng.normal(0, 2.5)))
         start_m = (start_x_m, -vehicle.direction * _LANE_M + rng.normal(0, 0.25))
         velocity_m_s = vehicle.direction * vehicle.speed_kmh / 3.6
-        return Passing(rng, spectrum, rms, build.length_m, start_m, velocity_m_s, self._places_m), end_s
+        return MovingSource(rng, spectrum, rms, vehicle_type.length_m, start_m, velocity_m_s, self._positions_m), end_s
 
-    def _floor(self) -> tuple[Source, float]:
-        """What never stops: a distant town, 14 dB under the ambient sound, and the microphone's own noise."""
+    def _noise_floor(self) -> tuple[Source, float]:
+        """The constant background: a distant town, 14 dB under the ambient sound, and the microphone's own noise."""
         rng = self._rng(3)
-        loop = ambient.town(rng).loop * np.float32(gain(self._usual_db - self.road.snr_db - 14))
+        loop = ambient.town(rng).loop * np.float32(gain(self._reference_db - self.road.snr_db - 14))
         loop += noise(rng, ambient.LOOP, 100, 0, 1) * np.float32(gain(_SELF_NOISE_DB))
-        return Spell(rng, ambient.Ambience(loop, 0.3), 1, (-np.inf, np.inf), self._places_m), np.inf
+        return AmbientSource(rng, ambient.Ambience(loop, 0.3), 1, (-np.inf, np.inf), self._positions_m), np.inf
 
-    def _spell_cues(self) -> Iterator[Cue]:
+    def _ambient_schedule(self) -> Iterator[ScheduledSource]:
         rng = self._rng(4)
         start_s = -FADE_S
         while start_s < self.duration_s:
             end_s = start_s + rng.uniform(15, 60)
-            yield start_s, partial(self._spell, rng.spawn(1)[0], start_s, end_s)
+            yield start_s, partial(self._ambient, rng.spawn(1)[0], start_s, end_s)
             start_s = end_s - FADE_S
 
-    def _spell(self, rng: Rng, start_s: float, end_s: float) -> tuple[Source, float]:
+    def _ambient(self, rng: Rng, start_s: float, end_s: float) -> tuple[Source, float]:
         clip = self._clip(rng, AMBIENT)
         if clip is None:
             ambience = ambient.AMBIENCES[rng.choice(list(self.road.ambient))](rng)
         else:
             ambience = ambient.Ambience(as_loop(np.roll(clip, rng.integers(len(clip))), ambient.LOOP))
-        rms = float(gain(self._usual_db - self.road.snr_db + rng.normal(0, 3)))
-        return Spell(rng, ambience, rms, (start_s, end_s), self._places_m), end_s
+        rms = float(gain(self._reference_db - self.road.snr_db + rng.normal(0, 3)))
+        return AmbientSource(rng, ambience, rms, (start_s, end_s), self._positions_m), end_s
 
-    def _distractor_cues(self) -> Iterator[Cue]:
+    def _distractor_schedule(self) -> Iterator[ScheduledSource]:
         rng = self._rng(5)
         start_s = 0.0
         while self.road.distractors_per_hour and start_s < self.duration_s:
@@ -144,8 +153,8 @@ class Scene:
         sound = self._clip(rng, DISTRACTOR)
         if sound is None:
             sound = DISTRACTORS[rng.integers(len(DISTRACTORS))](rng)
-        sound = sound * (gain(self._usual_db + rng.normal(0, 4)) / loudest_rms(sound))
-        source = Standing(sound, start_s, rng.choice(self._places_m) + rng.normal(0, 7, 2), self._places_m)
+        sound = sound * (gain(self._reference_db + rng.normal(0, 4)) / loudest_rms(sound))
+        source = StaticSource(sound, start_s, rng.choice(self._positions_m) + rng.normal(0, 7, 2), self._positions_m)
         return source, source.end_s
 
 

@@ -9,7 +9,7 @@ Rng = np.random.Generator
 
 
 def gain(db: float | np.ndarray) -> np.ndarray:
-    return np.exp(np.asarray(db) * 0.11512925)
+    return np.exp(np.asarray(db) * 0.11512925)  # ln(10) / 20
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
@@ -28,7 +28,7 @@ def passband(samples: int) -> np.ndarray:
     return hz / np.hypot(hz, 60) * np.clip((7900 - hz) / 900, 0, 1)
 
 
-def hump(hz: np.ndarray, peak_hz: float, rise_db: float, fall_db: float) -> np.ndarray:
+def bandpass_shape(hz: np.ndarray, peak_hz: float, rise_db: float, fall_db: float) -> np.ndarray:
     """Amplitudes that rise and fall by so many dB an octave, either side of a rounded peak."""
     octaves = np.log2(hz / np.float32(peak_hz))
     return 1 / np.sqrt(gain(np.minimum(-2 * rise_db * octaves, 400)) + gain(np.minimum(2 * fall_db * octaves, 400)))
@@ -45,7 +45,7 @@ def white(rng: Rng, samples: int) -> np.ndarray:
     return rng.standard_normal(samples + 2, np.float32).view(np.complex64)
 
 
-def unit(values: np.ndarray) -> np.ndarray:
+def normalise_rms(values: np.ndarray) -> np.ndarray:
     """Samples scaled to an RMS of 1, or a spectrum scaled so that its inverse transform has that."""
     power = float(np.vdot(values, values).real) / len(values)
     if np.iscomplexobj(values):
@@ -61,13 +61,13 @@ def noise(rng: Rng, samples: int, peak_hz: float, rise_db: float, fall_db: float
 def colour(rng: Rng, spectrum: np.ndarray, peak_hz: float, rise_db: float, fall_db: float) -> np.ndarray:
     samples = 2 * len(spectrum) - 2
     coarse_hz = frequencies(samples)[:-1:16]  # the shape is smooth, so a sixteenth of the bins will do
-    shape = np.repeat(hump(coarse_hz, peak_hz, rise_db, fall_db) * ripple(rng, coarse_hz, 2), 16)
+    shape = np.repeat(bandpass_shape(coarse_hz, peak_hz, rise_db, fall_db) * ripple(rng, coarse_hz, 2), 16)
     shaped = spectrum * passband(samples)
     shaped[:-1] *= shape
-    return unit(np.fft.irfft(shaped).astype(np.float32))
+    return normalise_rms(np.fft.irfft(shaped).astype(np.float32))
 
 
-class Wander:
+class SmoothNoise:
     """A smooth random curve with a standard deviation of 1, changing over about `period_s`."""
 
     def __init__(self, rng: Rng, period_s: float) -> None:
@@ -91,9 +91,9 @@ def harmonics(pitch_hz: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
     count = min(len(amplitudes), max(1, int(7500 / pitch_hz.max())))
     cycle[1 : count + 1] = amplitudes[:count] * np.exp(1j * np.arange(count) ** 2)
     phases = np.cumsum(pitch_hz, dtype=np.float64) * (4096 / RATE_HZ)
-    return unit(np.fft.irfft(cycle).astype(np.float32))[phases.astype(np.int64) & 4095]
+    return normalise_rms(np.fft.irfft(cycle).astype(np.float32))[phases.astype(np.int64) & 4095]
 
 
-def swell(samples: int, sharpness: float = 0.5) -> np.ndarray:
+def envelope(samples: int, sharpness: float = 0.5) -> np.ndarray:
     """An envelope from silence to silence; flatter for a smaller `sharpness`."""
     return np.abs(np.sin(np.linspace(0, np.pi, samples, dtype=np.float32))) ** np.float32(sharpness)

@@ -1,17 +1,17 @@
-"""Carries each kind of source to a node. Gains and delays are worked out once a step, and sound is read from loops."""
+"""Propagates each kind of source to a node. Gains and delays are computed once a step; sound is read from loops."""
 
 from typing import Protocol
 
 import numpy as np
 
 from motewise.synth.ambient import Ambience
-from motewise.synth.sound import RATE_HZ, Rng, Wander, frequencies, gain
+from motewise.synth.sound import RATE_HZ, Rng, SmoothNoise, frequencies, gain
 
 STEP = 128  # samples
 SOUND_M_S = 343.0
 REFERENCE_M = 6.0  # levels are given at this distance
 AUDIBLE_M = 130.0  # a vehicle fades in from this far beyond the outer nodes
-FADE_S = 2.0  # between one spell of ambient sound and the next
+FADE_S = 2.0  # between one period of ambient sound and the next
 _OVERSAMPLING = 8  # so that the nearest sample will do for a fractional delay
 _FRACTION_BITS = 12
 _RAMP = np.arange(STEP, dtype=np.int32)
@@ -22,7 +22,7 @@ class Source(Protocol):
         """Add what a node hears to `track`, which is float32[steps, STEP]."""
 
 
-class Passing:
+class MovingSource:
     """A vehicle on a straight line: spreading, travel time and so Doppler shift, and treble lost with distance."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Passing:
         length_m: float,
         start_m: tuple[float, float],
         velocity_m_s: float,
-        places_m: np.ndarray,
+        positions_m: np.ndarray,
     ) -> None:
         """`start_m` is where the vehicle would be at time 0."""
         samples = 2 * len(spectrum) - 2
@@ -44,37 +44,37 @@ class Passing:
         self._loop.imag = np.fft.irfft(spectrum * treble, len(self._loop))
         self._rms = rms * _OVERSAMPLING
         self._velocity_m_s = velocity_m_s
-        self._along_m = start_m[0] - places_m[:, 0]
-        # A long vehicle is never all at its nearest, and a microphone stands above the road.
-        self._across_m = np.sqrt((start_m[1] - places_m[:, 1]) ** 2 + (length_m / 5) ** 2 + 1)
+        self._along_m = start_m[0] - positions_m[:, 0]
+        # The vehicle's length and the microphone's height (1 m) add to the distance.
+        self._across_m = np.sqrt((start_m[1] - positions_m[:, 1]) ** 2 + (length_m / 5) ** 2 + 1)
         self._start_x_m = start_m[0]
-        self._ends_m = places_m[:, 0].min() - AUDIBLE_M, places_m[:, 0].max() + AUDIBLE_M
-        self._revs, self._revs_depth = Wander(rng, 8), rng.uniform(0.005, 0.04)
-        self._load, self._load_db = Wander(rng, 3), rng.uniform(0.3, 1.2)
-        self._surface, self._surface_db = Wander(rng, 0.8), rng.uniform(0.1, 0.7)
-        self._horn_db = rng.uniform(0, 2.5)  # the wedge between tyre and road throws treble fore and aft
+        self._ends_m = positions_m[:, 0].min() - AUDIBLE_M, positions_m[:, 0].max() + AUDIBLE_M
+        self._revs, self._revs_depth = SmoothNoise(rng, 8), rng.uniform(0.005, 0.04)
+        self._load, self._load_db = SmoothNoise(rng, 3), rng.uniform(0.3, 1.2)
+        self._surface, self._surface_db = SmoothNoise(rng, 0.8), rng.uniform(0.1, 0.7)
+        self._horn_db = rng.uniform(0, 2.5)  # horn effect: tyre noise radiates most to the front and rear
         self._exhaust_db = rng.uniform(0, 1)  # and the exhaust points backwards
 
     def add(self, track: np.ndarray, first_step: int, node: int) -> None:
-        heard_s = (first_step + np.arange(len(track) + 1)) * (STEP / RATE_HZ)
+        received_s = (first_step + np.arange(len(track) + 1)) * (STEP / RATE_HZ)
         mach, across_m = self._velocity_m_s / SOUND_M_S, self._across_m[node]
-        now_m = self._along_m[node] + self._velocity_m_s * heard_s
+        now_m = self._along_m[node] + self._velocity_m_s * received_s
         # The distance when the sound left solves distance² = (now - mach distance)² + across².
         distance_m = (np.sqrt(now_m**2 + (1 - mach**2) * across_m**2) - mach * now_m) / (1 - mach**2)
-        sent_s = heard_s - distance_m / SOUND_M_S
-        x_m = self._start_x_m + self._velocity_m_s * sent_s
+        emitted_s = received_s - distance_m / SOUND_M_S
+        x_m = self._start_x_m + self._velocity_m_s * emitted_s
         fade = np.clip(np.minimum(x_m - self._ends_m[0], self._ends_m[1] - x_m) / 60, 0, 1)
         audible = np.flatnonzero(fade[:-1])
         if not len(audible):
             return
         level = self._rms * fade * REFERENCE_M / distance_m
         receding = (now_m - mach * distance_m) / distance_m * np.sign(mach)
-        bass_db = self._load_db * self._load(sent_s) + self._exhaust_db * receding
-        treble_db = self._surface_db * self._surface(sent_s) + self._horn_db * receding**2 - 0.03 * distance_m
+        bass_db = self._load_db * self._load(emitted_s) + self._exhaust_db * receding
+        treble_db = self._surface_db * self._surface(emitted_s) + self._horn_db * receding**2 - 0.03 * distance_m
         gains = (level * (gain(bass_db) - 1j * gain(treble_db))).astype(np.complex64)
-        places = (sent_s + self._revs_depth * self._revs.integral(sent_s)) * (RATE_HZ * _OVERSAMPLING)
-        starts = (places % len(self._loop) * (1 << _FRACTION_BITS)).astype(np.int32)
-        strides = (np.diff(places) * ((1 << _FRACTION_BITS) / STEP)).astype(np.int32)
+        read_positions = (emitted_s + self._revs_depth * self._revs.integral(emitted_s)) * (RATE_HZ * _OVERSAMPLING)
+        starts = (read_positions % len(self._loop) * (1 << _FRACTION_BITS)).astype(np.int32)
+        strides = (np.diff(read_positions) * ((1 << _FRACTION_BITS) / STEP)).astype(np.int32)
         for first in range(audible[0], audible[-1] + 1, 256):  # small enough to stay in the cache
             steps = slice(first, min(first + 256, audible[-1] + 1))
             index = strides[steps, None] * _RAMP
@@ -85,39 +85,39 @@ class Passing:
             track[steps] += sound.real
 
 
-class Spell:
+class AmbientSource:
     """Ambient sound for a while. Each node hears its own part of the loop, and gusts drift along the road."""
 
     def __init__(
-        self, rng: Rng, ambience: Ambience, rms: float, span_s: tuple[float, float], places_m: np.ndarray
+        self, rng: Rng, ambience: Ambience, rms: float, span_s: tuple[float, float], positions_m: np.ndarray
     ) -> None:
         self._loop = ambience.loop.reshape(-1, STEP)
         self._span_s = span_s
-        self._offsets = rng.permutation(len(self._loop))[: len(places_m)]
-        self._rms = rms * gain(rng.normal(0, 1, len(places_m)) - 0.115 * ambience.swing_db**2)
-        self._lags_s = places_m[:, 0] * rng.uniform(-0.15, 0.15)
+        self._offsets = rng.permutation(len(self._loop))[: len(positions_m)]
+        self._rms = rms * gain(rng.normal(0, 1, len(positions_m)) - 0.115 * ambience.variation_db**2)
+        self._lags_s = positions_m[:, 0] * rng.uniform(-0.15, 0.15)
         shared = rng.uniform(0.2, 0.9)
-        self._shared, self._shared_db = Wander(rng, ambience.period_s), ambience.swing_db * np.sqrt(shared)
-        self._own = [Wander(rng, ambience.period_s) for _ in places_m]
-        self._own_db = ambience.swing_db * np.sqrt(1 - shared)
+        self._shared, self._shared_db = SmoothNoise(rng, ambience.period_s), ambience.variation_db * np.sqrt(shared)
+        self._own = [SmoothNoise(rng, ambience.period_s) for _ in positions_m]
+        self._own_db = ambience.variation_db * np.sqrt(1 - shared)
 
     def add(self, track: np.ndarray, first_step: int, node: int) -> None:
         steps = first_step + np.arange(len(track))
         times_s = steps * (STEP / RATE_HZ)
         fade = np.sqrt(np.clip(np.minimum(times_s - self._span_s[0], self._span_s[1] - times_s) / FADE_S, 0, 1))
-        swing_db = self._shared_db * self._shared(times_s - self._lags_s[node]) + self._own_db * self._own[node](
+        variation_db = self._shared_db * self._shared(times_s - self._lags_s[node]) + self._own_db * self._own[node](
             times_s
         )
         sound = self._loop[(steps + self._offsets[node]) % len(self._loop)]
-        sound *= (self._rms[node] * fade * gain(swing_db)).astype(np.float32)[:, None]
+        sound *= (self._rms[node] * fade * gain(variation_db)).astype(np.float32)[:, None]
         track += sound
 
 
-class Standing:
+class StaticSource:
     """A sound from one place, with spreading and travel time."""
 
-    def __init__(self, sound: np.ndarray, start_s: float, place_m: np.ndarray, places_m: np.ndarray) -> None:
-        distances_m = np.hypot(np.hypot(*(places_m - place_m).T), 3)
+    def __init__(self, sound: np.ndarray, start_s: float, position_m: np.ndarray, positions_m: np.ndarray) -> None:
+        distances_m = np.hypot(np.hypot(*(positions_m - position_m).T), 3)
         self._sound = sound.astype(np.float32)
         self._gains = (REFERENCE_M / distances_m).astype(np.float32)
         self._starts = ((start_s + distances_m / SOUND_M_S) * RATE_HZ).astype(np.int64)

@@ -1,4 +1,8 @@
-"""A table's rows in blocks of a few megabytes. pandas parses the regular blocks of a large file."""
+"""A table's rows in blocks of a few megabytes.
+
+`split_block` defines how rows are read. For a large file, pandas is a fast path that takes only regular blocks:
+the csv module is several times slower on numbers, and importing pandas takes longer than reading a small file.
+"""
 
 import io
 import warnings
@@ -6,13 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewise.tables.layout import MAX_COLUMNS, SPACES, Layout, is_remark, split_rows
+from motewise.tables.layout import MAX_COLUMNS, SPACES, Layout, is_comment, split_rows
 from motewise.tables.numbers import MISSING, CellError, is_number
 
 BLOCK_CHARS = 2_000_000
 BULK_CHARS = 1_500_000  # a smaller file is split before pandas could be imported
 _MAX_LINE_CHARS = 1_000_000
-_MISSING_SPELLINGS = sorted({spell(word) for word in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
+_MISSING_SPELLINGS = sorted(
+    {transform(word) for word in MISSING for transform in (str, str.upper, str.title)} | {"NaN"}
+)
 
 
 @dataclass
@@ -48,7 +54,7 @@ def _block_end(text: str, start: int) -> int:
     """The end of a line that is not inside a quoted cell."""
     end = text.find("\n", start + BLOCK_CHARS) + 1 or len(text)
     quotes = text.count('"', start, end) if text.find('"', start, end) >= 0 else 0  # find is far quicker
-    for _ in range(100):  # past that, the odd mark was an inch sign
+    for _ in range(100):  # past that, take the unpaired quote as literal, such as an inch sign
         if quotes % 2 == 0:
             break
         previous, end = end, text.find("\n", end) + 1 or len(text)
@@ -59,13 +65,13 @@ def _block_end(text: str, start: int) -> int:
 def split_block(text: str, first_line: int, layout: Layout) -> Block:
     """Every cell as text. Raises CellError with a line number in place of a row."""
     lines, rows = [], []
-    most = len(layout.header) if layout.header else MAX_COLUMNS
+    max_cells = len(layout.header) if layout.header else MAX_COLUMNS
     for line, row in split_rows(text, layout.separator, first_line):
-        if is_remark(row) or row == layout.header:  # files that were joined repeat the header
+        if is_comment(row) or row == layout.header:  # files that were joined repeat the header
             continue
-        if len(row) > most:
-            cure = "name every column, and put quotes around a cell that holds the separator"
-            raise CellError(f"{len(row)} cells, where there can be {most}; {cure}", line)
+        if len(row) > max_cells:
+            hint = "name every column, and put quotes around a cell that holds the separator"
+            raise CellError(f"{len(row)} cells, where there can be {max_cells}; {hint}", line)
         lines.append(line)
         rows.append(row)
     width = max(map(len, rows), default=0)

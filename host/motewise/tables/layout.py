@@ -54,7 +54,7 @@ def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[tuple
         raise CellError("a quotation mark is never closed, or a cell is far too long; correct it", line) from None
 
 
-def is_remark(row: Row) -> bool:
+def is_comment(row: Row) -> bool:
     """A comment, or the frequency range that Audacity writes under a label."""
     first = row[0]
     return first == "\\" or (first[:1] == "#" and (len(row) == 1 or first[1:2] in ("", " ")))
@@ -71,13 +71,13 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
         text, separator = text[hint.end() - 1 :], hint[1]
     separator = separator or _find_separator(text)
     rows = list(islice(split_rows(text, separator), _SAMPLE_ROWS))
-    content = [(line, row) for line, row in rows if not is_remark(row)]
+    content = [(line, row) for line, row in rows if not is_comment(row)]
     if not content:
         return Layout(separator, None, text.count("\n") + 1, [])
-    width, valued = _shape([row for _, row in content])
+    width, value_columns = _shape([row for _, row in content])
 
     def values_in(row: Row) -> list[bool]:
-        return [is_value(row[at]) for at in valued if at < len(row) and row[at].lower() not in MISSING]
+        return [is_value(row[at]) for at in value_columns if at < len(row) and row[at].lower() not in MISSING]
 
     def is_data(row: Row) -> bool:
         return len(row) >= width and bool(values_in(row)) and all(values_in(row))
@@ -87,12 +87,17 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
         # Sensors may have whole numbers for names.
         named = all((cell.isdecimal() and len(cell) < 5 and width > 2) or not is_value(cell) for cell in row)
         named = named and not row[0].endswith(":")  # such as `Source: meter`
-        return len(row) >= width and named and words >= min(2, width - 1 or 1) and not (valued and all(values_in(row)))
+        return (
+            len(row) >= width
+            and named
+            and words >= min(2, width - 1 or 1)
+            and not (value_columns and all(values_in(row)))
+        )
 
     top = next((at for at, (_, row) in enumerate(content) if is_data(row)), len(content))
     above = [(line, _join_units(row, separator)) for line, row in content[:top]]
     candidates = [(line, row) for line, row in above if is_header(row) and any(row[1:] or row)]
-    if not valued:
+    if not value_columns:
         candidates = candidates[:1]
     if header and not candidates:
         candidates = content[top : top + 1]
@@ -100,13 +105,13 @@ def find_layout(text: str, separator: str | None, header: bool | None) -> Layout
     if header is False or not candidates:
         # A title has no values, or a single cell. Anything else is data, even if it is faulty.
         first = next((line for line, row in content if any(values_in(row)) and len(row) >= min(2, width)), 1)
-        names = None if header is False else _remark_header(rows, first, width)
+        names = None if header is False else _comment_header(rows, first, width)
     else:
         # A title fits the data's width less well than the header does, or stands above it.
-        first, names = min(reversed(candidates), key=lambda item: _misfit(item[1], width, separator))
+        first, names = min(reversed(candidates), key=lambda item: _header_rank(item[1], width, separator))
         first += 1 + sum(cell.count("\n") for cell in names)
         under = next((row for line, row in content if line == first), [])
-        if under and _is_units(under) and any(under[at] for at in valued if at < len(under)):
+        if under and _is_units(under) and any(under[at] for at in value_columns if at < len(under)):
             first, units = first + 1, under
     return Layout(separator, names, first, [row for line, row in content if line >= first], units)
 
@@ -126,7 +131,7 @@ def _is_units(row: Row) -> bool:
     return all(_UNIT.fullmatch(cell) for cell in row) or (not row[0] and not any(map(is_value, row)))
 
 
-def _misfit(row: Row, width: int, separator: str) -> tuple[bool, bool, int]:
+def _header_rank(row: Row, width: int, separator: str) -> tuple[bool, bool, int]:
     excess = len(row) - width if separator == SPACES else -sum(map(bool, row))
     return all(map(_UNIT.fullmatch, row)), any(map(is_value, row)), excess
 
@@ -142,7 +147,7 @@ def _join_units(row: Row, separator: str) -> Row:
     return joined
 
 
-def _remark_header(rows: list[tuple[int, Row]], first_line: int, width: int) -> Row | None:
+def _comment_header(rows: list[tuple[int, Row]], first_line: int, width: int) -> Row | None:
     """numpy and gnuplot write the header as a comment just above the data."""
     for line, row in rows:
         if line == first_line - 1 and row[0].startswith("#"):

@@ -9,7 +9,7 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", 
 
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.A)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?", re.A)
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.A)  # 1,234 is a thousand and more, or one and a bit
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.A)  # 1,234 is 1234 or 1.234
 
 
 class CellError(ValueError):
@@ -20,21 +20,21 @@ class CellError(ValueError):
         self.row = row
 
 
-def _tidy(cell: str) -> str:
+def _normalise(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2013", "-").strip()
     return cell.removeprefix("'")  # how a spreadsheet marks text
 
 
 def is_number(cell: str) -> bool:
-    cell = _tidy(cell)
+    cell = _normalise(cell)
     return len(cell) < 100 and bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark shown by the first cell that can be read only one way."""
-    for cell in map(_tidy, cells):
-        if ("," in cell or "." in cell) and is_number(cell) and not _EITHER.fullmatch(cell):
+    for cell in map(_normalise, cells):
+        if ("," in cell or "." in cell) and is_number(cell) and not _AMBIGUOUS.fullmatch(cell):
             grouped = _GROUPED.fullmatch(cell)
             if grouped:
                 return grouped[2] or ("." if grouped[1] == "," else ",")
@@ -42,18 +42,18 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def parse_number(cell: str, mark: str | None, usual_mark: str | None) -> float:
-    """NaN if missing. `mark` is the table's decimal mark if known; `usual_mark` needs no such evidence."""
-    cell = _tidy(cell)
+def parse_number(cell: str, mark: str | None, default_mark: str | None) -> float:
+    """NaN if missing. `mark` is the table's decimal mark if known; `default_mark` needs no such evidence."""
+    cell = _normalise(cell)
     if cell.lower() in MISSING:
         return math.nan
     if len(cell) >= 100:
         raise CellError("is too long for a number; correct it")
-    if either := _EITHER.fullmatch(cell):
-        whole, fraction = cell.replace(either[1], ""), cell.replace(",", ".")
-        if mark is None and either[1] != usual_mark:
+    if ambiguous := _AMBIGUOUS.fullmatch(cell):
+        whole, fraction = cell.replace(ambiguous[1], ""), cell.replace(",", ".")
+        if mark is None and ambiguous[1] != default_mark:
             raise CellError(f"could be {whole} or {fraction}; write {whole} or {cell}0, or give --decimal")
-        return float(fraction if either[1] == (mark or usual_mark) else whole)
+        return float(fraction if ambiguous[1] == (mark or default_mark) else whole)
     if not _PLAIN.fullmatch(cell):
         grouped = _GROUPED.fullmatch(cell)
         if not grouped:

@@ -66,7 +66,7 @@ class Table:
     """Rows are counted from 0, without titles, comments and empty rows.
 
     `names` holds the header's cells, or "column 1" and so on if `has_header` is False. `lines` holds each
-    row's line in the file. Every fault is a MotewiseError that names file, line, value and cure.
+    row's line in the file. Every fault is a MotewiseError that names file, line, value and remedy.
     """
 
     def __init__(self, path: Path, text: str, layout: Layout, decimal: str | None, date_order: str | None) -> None:
@@ -75,8 +75,8 @@ class Table:
         self._layout = layout
         self._date_order = date_order
         self._decimal = decimal or decimal_mark(cell for row in layout.sample for cell in row)
-        self._usual_decimal = None if layout.separator == ";" else "."
-        self._blocks = read_blocks(text, layout, self._decimal or self._usual_decimal)
+        self._default_decimal = None if layout.separator == ";" else "."
+        self._blocks = read_blocks(text, layout, self._decimal or self._default_decimal)
         self._starts = np.cumsum([0] + [len(block.lines) for block in self._blocks])
         self._as_text: tuple[Block, Block] | None = None
         self.lines = np.concatenate([np.empty(0, np.int32)] + [block.lines for block in self._blocks])
@@ -89,13 +89,13 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """The column with the first of these names, whatever its case, spacing or bracketed unit."""
-        for spell in (str, fold, lambda name: fold(_BRACKETS.sub("", name))):
-            spelt = [spell(name) for name in self.names]
+        for transform in (str, fold, lambda name: fold(_BRACKETS.sub("", name))):
+            transformed = [transform(name) for name in self.names]
             for name in names:
-                if spelt.count(spell(name)) > 1:
+                if transformed.count(transform(name)) > 1:
                     raise MotewiseError(f"{self.path} has two columns named {quoted(name)}; rename or remove one")
-                if spell(name) in spelt:
-                    return spelt.index(spell(name))
+                if transform(name) in transformed:
+                    return transformed.index(transform(name))
         return None
 
     def column(self, *names: str, position: int | None = None) -> int:
@@ -118,7 +118,7 @@ class Table:
 
     def kind(self, column: Column) -> Literal["number", "time", "text", "empty"]:
         """What most of the column's cells are, so that one faulty cell does not turn numbers into text."""
-        cells = self._some_cells(self._index(column))
+        cells = self._sample_cells(self._index(column))
         if not cells:
             return "empty"
         if 2 * sum(map(is_number, cells)) >= len(cells):
@@ -127,7 +127,7 @@ class Table:
 
     def time_columns(self) -> list[int]:
         """The column that tells the time, or a date column and a time-of-day column. Empty if there is none."""
-        parts = {at: time_parts(self._some_cells(at)[0]) for at in range(len(self.names)) if self.kind(at) == "time"}
+        parts = {at: time_parts(self._sample_cells(at)[0]) for at in range(len(self.names)) if self.kind(at) == "time"}
         dates = [at for at, (dated, _) in parts.items() if dated]
         clocks = [at for at, (dated, _) in parts.items() if not dated]
         if dates and not parts[dates[0]][1]:
@@ -211,7 +211,7 @@ class Table:
         return self.error(row, f"{quoted(self.cell(row, column))} in {self._name(self._index(column))} {problem}")
 
     def _holds_day_numbers(self, index: int) -> bool:
-        cells = self._some_cells(index)
+        cells = self._sample_cells(index)
         return bool(cells) and all(re.fullmatch(r"([34]\d{4}|20\d{6})(\.0)?", cell) for cell in cells)
 
     def _index(self, column: Column) -> int:
@@ -231,7 +231,7 @@ class Table:
             self._as_text = block, split_block(block.text, block.first_line, self._layout)
         return self._as_text[1].column(index)
 
-    def _some_cells(self, index: int) -> list[str]:
+    def _sample_cells(self, index: int) -> list[str]:
         found: list[str] = []
         for block in self._blocks:
             cells = block.column(index)
@@ -256,7 +256,7 @@ class Table:
         self, cells: np.ndarray, start: int, index: int, special: Callable[[str], float | None]
     ) -> np.ndarray:
         listed = cells.tolist()
-        if (self._decimal or self._usual_decimal) == "." and not re.search(r"[^\d.eE+-]", "".join(listed)):
+        if (self._decimal or self._default_decimal) == "." and not re.search(r"[^\d.eE+-]", "".join(listed)):
             try:
                 values = np.array([cell or "nan" for cell in listed], np.float64)
                 if not np.isinf(values).any():
@@ -268,7 +268,7 @@ class Table:
         for cell in known:
             try:
                 value = special(cell)
-                known[cell] = parse_number(cell, mark, self._usual_decimal) if value is None else value
+                known[cell] = parse_number(cell, mark, self._default_decimal) if value is None else value
             except CellError as error:
                 raise self.error(start + listed.index(cell), str(error), index) from None
         return np.array([known[cell] for cell in listed])
@@ -277,17 +277,17 @@ class Table:
         """Numbers as seconds, or None if they spell dates, as 20240331140500 does."""
         values = self.durations(index, required=required)
         present = values if required else values[~np.isnan(values)]
-        usual = float(np.median(present[:: len(present) // 1000 + 1]))
+        median = float(np.median(present[:: len(present) // 1000 + 1]))
         name = fold(self._name(index))
-        if 1.9e13 < usual < 2.1e13 or ("date" in name and 1.9e7 < usual < 2.1e7):
+        if 1.9e13 < median < 2.1e13 or ("date" in name and 1.9e7 < median < 2.1e7):
             return None
         first = int(np.isnan(values).argmin())
         if present.min() > 32874 and present.max() < 55153 and not re.search(r"[\s_(\[]s\W?$", self._name(index)):
             steps = np.diff(np.unique(present))  # as days, the range is the years 1990 to 2050
             if "date" in name or (len(steps) and np.median(steps) < 0.05):
-                cure = "format the column as dates and save again, or name it time_s if it holds seconds"
-                raise self.error(first, f"looks like a spreadsheet's day number; {cure}", index)
+                hint = "format the column as dates and save again, or name it time_s if it holds seconds"
+                raise self.error(first, f"looks like a spreadsheet's day number; {hint}", index)
         first_cells = (self._layout.sample or [[]])[0][index : index + 1]
-        if usual > 1e9 and any(re.search(r"\.\d{1,5}E\+", cell) for cell in first_cells):
+        if median > 1e9 and any(re.search(r"\.\d{1,5}E\+", cell) for cell in first_cells):
             raise self.error(0, "was rounded by a spreadsheet; export it again with every digit", index)
-        return values / (1e9 if usual > 1e17 else 1e6 if usual > 1e14 else 1e3 if usual > 1e11 else 1)
+        return values / (1e9 if median > 1e17 else 1e6 if median > 1e14 else 1e3 if median > 1e11 else 1)

@@ -17,7 +17,7 @@ _DATE = (
     rf"|\d\d?(?:st|nd|rd|th|\.)?[- ]{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?(?:st|nd|rd|th)?,? \d{{4}}"
 )
 _CLOCK = r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?<=.{8})(\d\d)\.?(\d\d)(?:\.?(\d\d(?:[.,]\d+)?))?"
-_STAMP = re.compile(
+_TIMESTAMP = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DATE})?[t_,\s\xa0]*"
     rf"(?:(?:{_CLOCK})[\s\xa0\u202f]*([ap]\.?m\.?)?\s*(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?",
     re.I | re.A,
@@ -31,7 +31,7 @@ _EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 def time_parts(cell: str) -> tuple[bool, bool]:
     """Whether the cell holds a date, and whether it holds a time of day."""
-    match = _STAMP.fullmatch(cell) if len(cell) < 100 else None
+    match = _TIMESTAMP.fullmatch(cell) if len(cell) < 100 else None
     if not match:
         return False, bool(_DURATION.fullmatch(cell))
     return bool(match[1]), bool(match[2] or match[5])
@@ -51,15 +51,15 @@ def parse_stamps(cells: np.ndarray, order: str | None, timezone: str) -> np.ndar
     dates: dict[str, int] = {}
     for rows in _by_shape(cells):
         first = cells[rows[0]]
-        match = _STAMP.fullmatch(first) if len(first) < 100 else None
+        match = _TIMESTAMP.fullmatch(first) if len(first) < 100 else None
         if not match or not (match[1] or match[2]):
             if first.lower() in MISSING:
                 continue
             raise CellError(_UNREADABLE, int(rows[0]))
-        letters = cells[rows].astype(f"U{len(first)}").view(np.uint32).reshape(len(rows), -1)
-        seconds[rows] = _clock_seconds(match, letters, rows)
+        characters = cells[rows].astype(f"U{len(first)}").view(np.uint32).reshape(len(rows), -1)
+        seconds[rows] = _clock_seconds(match, characters, rows)
         if match[1]:
-            _, examples, which = np.unique(_digits(match, letters, 1), return_index=True, return_inverse=True)
+            _, examples, which = np.unique(_digits(match, characters, 1), return_index=True, return_inverse=True)
             texts = [cell[slice(*match.span(1))] for cell in cells[rows[examples]]]
             date_of_row[rows] = np.array([dates.setdefault(text, len(dates)) for text in texts])[which]
             local[rows] = not (match[9] or match[10])
@@ -89,16 +89,16 @@ def _by_shape(cells: np.ndarray) -> Iterator[np.ndarray]:
         yield from np.split(start + np.argsort(shape_of_row, kind="stable"), ends[:-1])
 
 
-def _digits(match: re.Match[str], letters: np.ndarray, *groups: int) -> np.ndarray:
+def _digits(match: re.Match[str], characters: np.ndarray, *groups: int) -> np.ndarray:
     """Each row's digits, read as one number, where the first of `groups` that matched stands."""
     span = next((match.span(group) for group in groups if match[group]), (0, 0))
     places = [at for at in range(*span) if match.string[at].isdigit()]
-    return (letters[:, places] - 48.0) @ 10.0 ** np.arange(len(places))[::-1]
+    return (characters[:, places] - 48.0) @ 10.0 ** np.arange(len(places))[::-1]
 
 
-def _clock_seconds(match: re.Match[str], letters: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    hour, minute = _digits(match, letters, 2, 5), _digits(match, letters, 3, 6)
-    second = _digits(match, letters, 4, 7) / 10.0 ** len((match[4] or match[7] or "")[3:])
+def _clock_seconds(match: re.Match[str], characters: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    hour, minute = _digits(match, characters, 2, 5), _digits(match, characters, 3, 6)
+    second = _digits(match, characters, 4, 7) / 10.0 ** len((match[4] or match[7] or "")[3:])
     wrong = (minute > 59) | (second >= 61) | (hour * 60 + minute > 1440)
     if match[8]:
         wrong |= (hour < 1) | (hour > 12)
@@ -106,7 +106,7 @@ def _clock_seconds(match: re.Match[str], letters: np.ndarray, rows: np.ndarray) 
     if wrong.any():
         raise CellError("is not a time of day; write it like 14:05:00", int(rows[wrong.argmax()]))
     if match[10]:
-        minute -= int(match[10] + "1") * (_digits(match, letters, 11) * 60 + _digits(match, letters, 12))
+        minute -= int(match[10] + "1") * (_digits(match, characters, 11) * 60 + _digits(match, characters, 12))
     return hour * 3600 + minute * 60 + second
 
 

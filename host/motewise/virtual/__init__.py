@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from motewise.virtual.hardware import Hardware
-from motewise.virtual.machine import Reset
+from motewise.virtual.mcu import Reset
 from motewise.virtual.radio import Air
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from motewise.virtual.bridge import Bridge
 from motewise.virtual.console import Console
 from motewise.virtual.costs import BLOCK_BYTES, commit_us
 from motewise.virtual.hardware import Hardware
-from motewise.virtual.machine import HARD_RESET, PWRON_RESET, SOFT_RESET, WDT_RESET, Reset
+from motewise.virtual.mcu import HARD_RESET, PWRON_RESET, SOFT_RESET, WDT_RESET, Reset
 
 _FLASH_BLOCKS = 512  # the 2 MB file system of a 4 MB module
 _BOOT_STEP_US = 300_000
-_PATIENCE_S = 10.0
+_HANG_TIMEOUT_S = 10.0
 _ROM_LINES = (
     b"ets Jul 29 2019 12:21:46\r\n\r\n",
     b"rst:0x1 (POWERON_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)\r\nconfigsip: 0, SPIWP:0xee\r\n",
@@ -41,7 +41,7 @@ class VirtualBoard:
         self._program = micropython_path()
         self._guest = cross_compile(sources={"_board.py": Path(__file__).with_name("guest.py")})
         self._process: subprocess.Popen[bytes] | None = None
-        self._life: threading.Thread | None = None
+        self._thread: threading.Thread | None = None
         self._powered = False
         self._cause = 0  # of a reset from outside
         self._called_at = time.monotonic()
@@ -61,24 +61,24 @@ class VirtualBoard:
         if not self._powered:
             self._powered, self._cause = True, 0
             self.hardware.actor.hold()
-            self._life = threading.Thread(target=self._live, daemon=True)
-            self._life.start()
+            self._thread = threading.Thread(target=self._run, daemon=True)
+            self._thread.start()
 
     def power_off(self) -> None:
         self._powered = False
         self.reset()
-        if self._life:
-            self._life.join()
+        if self._thread:
+            self._thread.join()
 
     def reset(self, cause: int = PWRON_RESET) -> None:
         """The reset button, which an ESP32 cannot tell from a power cut."""
         self._cause = cause
-        self.hardware.demand_reset(cause)
+        self.hardware.request_reset(cause)
         if process := self._process:
             process.kill()
 
     def unplug(self) -> None:
-        """Take the cable away. The board runs on, as if from its battery."""
+        """Disconnect the cable. The board runs on, as if from its battery."""
         self._console.plug(False)
 
     def plug(self) -> None:
@@ -94,14 +94,14 @@ class VirtualBoard:
         if self._process and not hardware.waiting:
             if hardware.timeline.now_us >= hardware.watchdog_due_us:
                 self.reset(WDT_RESET)
-            elif hardware.actor.holds and time.monotonic() > self._called_at + _PATIENCE_S:
+            elif hardware.actor.holds and time.monotonic() > self._called_at + _HANG_TIMEOUT_S:
                 hardware.actor.hold(False)
 
     def _opened(self) -> None:
         if self.reboot_on_open and self._powered:
             self.reset()
 
-    def _live(self) -> None:
+    def _run(self) -> None:
         cause = PWRON_RESET
         while True:
             self.hardware.actor.hold()
@@ -109,7 +109,7 @@ class VirtualBoard:
             if not self._powered:
                 break
             try:
-                self._announce(cause)
+                self._print_boot_messages(cause)
                 cause = self._interpret()
             except Reset as reset:
                 cause = reset.cause
@@ -118,24 +118,24 @@ class VirtualBoard:
             cause, self._cause = self._cause or cause, 0
         self.hardware.actor.hold(False)
 
-    def _announce(self, cause: int) -> None:
+    def _print_boot_messages(self, cause: int) -> None:
         if cause == SOFT_RESET:
-            self._console.say(b"MPY: soft reboot\r\n")
+            self._console.write(b"MPY: soft reboot\r\n")
             return
         self._console.raw = False
         for line in _ROM_LINES:
             self.hardware.spend(_BOOT_STEP_US)
-            self._console.say(self.hardware.random.randbytes(12) + line)
+            self._console.write(self.hardware.random.randbytes(12) + line)
 
     def _interpret(self) -> int:
         """Run the interpreter until it ends, and return the cause of the reset that follows."""
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs:
-                process = self._spawn(theirs.fileno())
+        host_socket, guest_socket = socket.socketpair()
+        with host_socket:
+            with guest_socket:
+                process = self._spawn(guest_socket.fileno())
             try:
                 with contextlib.suppress(ConnectionError):
-                    Bridge(ours, self.hardware, self._modules()).serve(self._called)
+                    Bridge(host_socket, self.hardware, self._modules()).serve(self._called)
                 return SOFT_RESET if process.wait() >= 0 else HARD_RESET
             finally:
                 process.kill()
@@ -147,8 +147,8 @@ class VirtualBoard:
         self._called_at = time.monotonic()
         self._process = process = subprocess.Popen(
             [self._program, "-X", f"heapsize={self.heap_kb}k", "-i", "-c", "__import__('_board').start()"],
-            stdin=self._console.theirs.fileno(),
-            stdout=self._console.theirs.fileno(),
+            stdin=self._console.guest_socket.fileno(),
+            stdout=self._console.guest_socket.fileno(),
             stderr=subprocess.STDOUT,
             env={"MICROPYPATH": str(self._guest), "MOTEWISE_LINK": str(link_fd), "MOTEWISE_FLASH": str(self.folder)},
             cwd=self.folder,

@@ -5,6 +5,7 @@ import json
 import socket
 import struct
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from motewise.virtual.costs import computing_us
@@ -13,21 +14,21 @@ from motewise.virtual.hardware import Hardware
 _REQUEST, _REPLY = struct.Struct("5i"), struct.Struct("4i")
 _CALL, _READ, _SYNC = 0, 1, 2
 _SPECIAL_IN_GUEST = ("I2S", "WDT", "ESPNow", "SoftI2C", "I2C")
-_RAISED = (OSError, ValueError, TypeError, AttributeError, LookupError, RuntimeError, KeyboardInterrupt)
+_FORWARDED_ERRORS = (OSError, ValueError, TypeError, AttributeError, LookupError, RuntimeError, KeyboardInterrupt)
 
 
 class Bridge:
     """Lasts as long as one run of the interpreter. `extras` are further modules, by name."""
 
-    def __init__(self, link: socket.socket, hardware: Hardware, extras: dict[str, Any]) -> None:
+    def __init__(self, link: socket.socket, hardware: Hardware, extras: dict[str, SimpleNamespace]) -> None:
         self._link = link
         self._requests = link.makefile("rb")
         self._hardware = hardware
-        self._objects = hardware.modules() | extras
+        self._objects: dict[str, Any] = hardware.modules() | extras
         self._handles: dict[int, str] = {}
 
     def serve(self, on_call: Callable[[], None]) -> None:
-        """Return when the interpreter ends. A reset is raised. `on_call` is told as each call starts and ends."""
+        """Return when the interpreter ends. A reset is raised. `on_call` is called as each call starts and ends."""
         time = self._objects["time"]
         with self._requests:
             while len(header := self._requests.read(_REQUEST.size)) == _REQUEST.size:
@@ -42,8 +43,8 @@ class Bridge:
                         self._hardware.wait(computing_us(jumps))
                     if kind != _SYNC:
                         answer = self._read(handle, size_bytes) if kind == _READ else self._call(text)
-                except _RAISED as error:
-                    name = next(known.__name__ for known in _RAISED if isinstance(error, known))
+                except _FORWARDED_ERRORS as error:
+                    name = next(known.__name__ for known in _FORWARDED_ERRORS if isinstance(error, known))
                     raised, answer = True, json.dumps([name, error.args], default=str).encode()
                 on_call()
                 self._link.sendall(_REPLY.pack(raised, len(answer), time.ticks_ms(), time.ticks_us()) + answer)

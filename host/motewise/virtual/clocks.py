@@ -3,13 +3,10 @@
 import calendar
 import time
 from types import SimpleNamespace
-from typing import TYPE_CHECKING
 
+from motewise.virtual.mcu import Mcu
 from motewise.virtual.timeline import Timeline
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
-
-if TYPE_CHECKING:
-    from motewise.virtual.hardware import Hardware
 
 _EPOCH_2000_S = 946_684_800
 _RTC_MEMORY_BYTES = 2048
@@ -23,21 +20,21 @@ def _since_2000_s(fields: tuple[int, ...]) -> int:
     return calendar.timegm(fields[:6]) - _EPOCH_2000_S
 
 
-def time_module(hardware: "Hardware") -> SimpleNamespace:
+def time_module(mcu: Mcu) -> SimpleNamespace:
     def now_s() -> int:
-        return (hardware.timeline.now_us + hardware.rtc_offset_us) // 1_000_000
+        return (mcu.timeline.now_us + mcu.rtc_offset_us) // 1_000_000
 
     def gmtime(since_2000_s: int | None = None) -> tuple[int, ...]:
         return _calendar_time(now_s() if since_2000_s is None else since_2000_s)
 
     return SimpleNamespace(
-        ticks_ms=lambda: hardware.ticks_us() // 1000 & TICKS_MASK,
-        ticks_us=lambda: hardware.ticks_us() & TICKS_MASK,
+        ticks_ms=lambda: mcu.ticks_us() // 1000 & TICKS_MASK,
+        ticks_us=lambda: mcu.ticks_us() & TICKS_MASK,
         ticks_add=ticks_add,
         ticks_diff=ticks_diff,
-        sleep=lambda seconds: hardware.wait(round(seconds * 1e6)),
-        sleep_ms=lambda duration_ms: hardware.wait(duration_ms * 1000),
-        sleep_us=hardware.wait,
+        sleep=lambda seconds: mcu.wait(round(seconds * 1e6)),
+        sleep_ms=lambda duration_ms: mcu.wait(duration_ms * 1000),
+        sleep_us=mcu.wait,
         time=now_s,
         gmtime=gmtime,
         localtime=gmtime,
@@ -48,25 +45,25 @@ def time_module(hardware: "Hardware") -> SimpleNamespace:
 class RTC:
     """Its time and memory last through any reset but a power-on."""
 
-    def __init__(self, hardware: "Hardware") -> None:
-        self._hardware = hardware
+    def __init__(self, mcu: Mcu) -> None:
+        self._mcu = mcu
 
     def memory(self, data: bytes | None = None) -> bytes | None:
         if data is None:
-            return self._hardware.rtc_memory
+            return self._mcu.rtc_memory
         if len(data) > _RTC_MEMORY_BYTES:
             raise ValueError("buffer too long")
-        self._hardware.rtc_memory = bytes(data)
+        self._mcu.rtc_memory = bytes(data)
         return None
 
     def datetime(self, fields: tuple[int, ...] | None = None) -> tuple[int, ...] | None:
-        hardware = self._hardware
+        mcu = self._mcu
         if fields is None:
-            seconds, micros = divmod(hardware.timeline.now_us + hardware.rtc_offset_us, 1_000_000)
+            seconds, micros = divmod(mcu.timeline.now_us + mcu.rtc_offset_us, 1_000_000)
             year, month, day, hour, minute, second, weekday, _ = _calendar_time(seconds)
             return year, month, day, weekday, hour, minute, second, micros
         set_us = _since_2000_s((*fields[:3], *fields[4:7])) * 1_000_000 + fields[7]
-        hardware.rtc_offset_us = set_us - hardware.timeline.now_us
+        mcu.rtc_offset_us = set_us - mcu.timeline.now_us
         return None
 
 

@@ -16,8 +16,9 @@ from motewise.recording import Recording, open_recording
 from motewise.runtimes import host_arch
 from motewise.site import Site
 from motewise.virtual.board import VirtualBoard
-from motewise.virtual.hardware import NEVER_US, Hardware
-from motewise.virtual.pulses import Water
+from motewise.virtual.hardware import Hardware
+from motewise.virtual.mcu import NEVER_US
+from motewise.virtual.pulses import TracePlayer
 from motewise.virtual.radio import Air
 from motewise.virtual.sound import Player
 from motewise.virtual.timeline import Actor
@@ -66,26 +67,28 @@ class VirtualCluster:
         self._hardware = {
             role: Hardware(board_for(site, role, site_folder), self.air, has_clock and role == HEAD) for role in roles
         }
-        self._players: list[Player | Water] = []
+        self._players: list[Player | TracePlayer] = []
         if isinstance(recording, str | Path) and not site.is_road:
-            self._pour(recording)
+            self._connect_trace(recording)
         elif recording is not None:
-            self._hear(recording if isinstance(recording, Recording) else open_recording(recording, site.classes))
+            self._connect_recording(
+                recording if isinstance(recording, Recording) else open_recording(recording, site.classes)
+            )
         self._pacer = Actor(self.air.timeline)
         self._goal_us = NEVER_US
         self._reached = threading.Event()
         self._stopping = threading.Event()
         self._cleanup = contextlib.ExitStack()
 
-    def _pour(self, path: str | Path) -> None:
+    def _connect_trace(self, path: str | Path) -> None:
         from motewise.events import read_trace
 
         trace = read_trace(path)
         for node in self.site.nodes:
-            self._hardware[node.id].meter.water = water = Water(trace, node.pulses_per_litre)
-            self._players.append(water)
+            self._hardware[node.id].meter.pulses_until = player = TracePlayer(trace, node.pulses_per_litre)
+            self._players.append(player)
 
-    def _hear(self, recording: Recording) -> None:
+    def _connect_recording(self, recording: Recording) -> None:
         if not recording.has_audio:
             raise MotewiseError("the recording holds band levels, and virtual microphones need audio")
         listeners = [node.id for node in self.site.nodes if node.sensor == "microphone"]
@@ -101,7 +104,7 @@ class VirtualCluster:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
-            cleanup.enter_context(self._own_folder())
+            cleanup.enter_context(self._lock_folder())
             self._pacer.hold()
             for role, hardware in self._hardware.items():
                 name = HEAD if role == HEAD else f"node{role}"
@@ -111,7 +114,7 @@ class VirtualCluster:
             pacing = threading.Thread(target=self._pace, daemon=True)
             pacing.start()
             cleanup.callback(pacing.join)
-            cleanup.callback(self._pacer.rouse)
+            cleanup.callback(self._pacer.wake)
             cleanup.callback(self._stopping.set)
             self._cleanup = cleanup.pop_all()
         return self
@@ -120,7 +123,7 @@ class VirtualCluster:
         self._cleanup.close()
 
     @contextlib.contextmanager
-    def _own_folder(self) -> Iterator[None]:
+    def _lock_folder(self) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / ".lock").open("w") as lock:
             try:
@@ -198,7 +201,7 @@ class VirtualCluster:
                 self._pacer.wait(min(self._goal_us, timeline.now_us + _MAX_STEP_US))
                 due_at = time.monotonic()
                 continue
-            due_at = max(due_at + _STEP_S, time.monotonic() - 1)  # make up for a hiccup, but not for a long stall
+            due_at = max(due_at + _STEP_S, time.monotonic() - 1)  # catch up by at most a second
             time.sleep(max(0, due_at - time.monotonic()))
             self._pacer.wait(timeline.now_us + round(self.speed * _STEP_S * 1e6))
         supervising.join()

@@ -1,4 +1,4 @@
-"""Carries bytes between a virtual board's port and its interpreter, with the habits of a real console."""
+"""Carries bytes between a virtual board's port and its interpreter, as a real console does."""
 
 import contextlib
 import re
@@ -33,8 +33,8 @@ class Console:
         self._lock = threading.RLock()
         self._port: Port | None = Port(path)
         self._process: subprocess.Popen[bytes] | None = None
-        self._ours, self.theirs = socket.socketpair()  # the interpreter's stdin and stdout
-        self._ours.setblocking(False)
+        self._host_socket, self.guest_socket = socket.socketpair()  # the interpreter's stdin and stdout
+        self._host_socket.setblocking(False)
         self._tail = b""
         self._muted = False
         self._ctrl_c_at: float | None = None
@@ -46,8 +46,8 @@ class Console:
         self._closed = True
         self._thread.join()
         self.plug(False)
-        self._ours.close()
-        self.theirs.close()
+        self._host_socket.close()
+        self.guest_socket.close()
 
     def plug(self, plugged: bool) -> None:
         with self._lock:
@@ -60,19 +60,19 @@ class Console:
     def attach(self, process: "subprocess.Popen[bytes] | None") -> None:
         """Give the console to a new interpreter, or to none."""
         with self._lock:
-            self._pass_output()
+            self._relay_output()
             self._drop_input()
             self._process, self.at_repl, self._muted, self._ctrl_c_at = process, False, False, None
 
     def reach_repl(self) -> None:
         with self._lock:
-            self._pass_output()
+            self._relay_output()
             self.at_repl = True
             if self.raw:  # the unix port always starts with the friendly prompt
                 self._muted, self._tail = True, b""
-                self._ours.send(_CTRL_A)
+                self._host_socket.send(_CTRL_A)
 
-    def say(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         with self._lock:
             if self._port:
                 self.line_bytes += len(data)
@@ -81,15 +81,15 @@ class Console:
     def _relay(self) -> None:
         while not self._closed:
             port = self._port
-            watched = [self._ours.fileno(), *([port.fd] if port and port.is_open else [])]
+            watched = [self._host_socket.fileno(), *([port.fd] if port and port.is_open else [])]
             with contextlib.suppress(OSError):  # unplugged meanwhile
                 select.select(watched, [], [], _POLL_S)
             with self._lock:
-                self._pass_input()
-                self._pass_output()
+                self._relay_input()
+                self._relay_output()
                 self._interrupt_if_stuck()
 
-    def _pass_input(self) -> None:
+    def _relay_input(self) -> None:
         if not self._port:
             return
         was_open = self._port.is_open
@@ -108,39 +108,39 @@ class Console:
         if not self.at_repl:
             typed = typed[: max(0, _INPUT_BUFFER_BYTES - len(self._peek_input()))]
         with contextlib.suppress(BlockingIOError):
-            self._ours.send(typed)
+            self._host_socket.send(typed)
 
-    def _pass_output(self) -> None:
-        printed = b""
+    def _relay_output(self) -> None:
+        output = b""
         with contextlib.suppress(BlockingIOError):
-            printed = self._ours.recv(1 << 20)
-        seen, self._tail = self._tail + printed, (self._tail + printed)[-len(_RAW_BANNER) :]
+            output = self._host_socket.recv(1 << 20)
+        seen, self._tail = self._tail + output, (self._tail + output)[-len(_RAW_BANNER) :]
         if not self.at_repl:
-            self._hardware.printed(len(printed))
+            self._hardware.charge_output(len(output))
         elif self._muted:
             self._muted = _RAW_BANNER not in seen
-            printed = b"" if self._muted else _RAW_BANNER
+            output = b"" if self._muted else _RAW_BANNER
         elif _RAW_BANNER in seen or _PROMPT in seen:
             self.raw = seen.rfind(_RAW_BANNER) > seen.rfind(_PROMPT)
-        self.say(_BARE_LINE_FEED.sub(b"\r\n", printed))
+        self.write(_BARE_LINE_FEED.sub(b"\r\n", output))
 
     def _interrupt_if_stuck(self) -> None:
         """Code that neither calls the hardware nor reads its input needs a signal."""
         if self._ctrl_c_at and self._process and time.monotonic() > self._ctrl_c_at + _STUCK_S:
             self._ctrl_c_at = None
-            unheard = _CTRL_C in self._peek_input() if self.at_repl else self._hardware.interrupt_pending
-            if unheard and self._hardware.waiting:
+            unhandled = _CTRL_C in self._peek_input() if self.at_repl else self._hardware.interrupt_pending
+            if unhandled and self._hardware.waiting:
                 self._hardware.interrupt()
-            elif unheard:
+            elif unhandled:
                 self._hardware.cancel_interrupt()
                 self._process.send_signal(signal.SIGINT)
 
     def _peek_input(self) -> bytes:
         try:
-            return self.theirs.recv(1 << 16, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+            return self.guest_socket.recv(1 << 16, socket.MSG_DONTWAIT | socket.MSG_PEEK)
         except BlockingIOError:
             return b""
 
     def _drop_input(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            self.theirs.recv(1 << 20, socket.MSG_DONTWAIT)
+            self.guest_socket.recv(1 << 20, socket.MSG_DONTWAIT)

@@ -1,6 +1,6 @@
 """Runs on the unix port: mounts the flash folder, hands hardware calls to the host, then boots as an ESP32 does.
 
-The hardware's state lives in the host, as a chip's lives in C, so it weighs little on the Python heap.
+The hardware's state lives in the host, as a chip's lives in C, so it takes little of the Python heap.
 Reading the microphone, reading the clock and feeding the watchdog allocate nothing. See bridge.py.
 
 Computing is measured in jumps of the bytecode, at each of which the interpreter runs one scheduled callback. Unlike
@@ -121,8 +121,8 @@ class I2S(Remote):
 
 class WDT(Remote):
     def feed(self) -> None:
-        _sync()  # it may be too late
-        _request[3] = 1  # rides on the next call
+        _sync()  # the watchdog may already have expired
+        _request[3] = 1  # sent with the next call
         if _at_repl:
             _sync()
 
@@ -238,5 +238,5 @@ def start() -> None:
     while True:
         try:
             return _call("board.reach_repl", ())
-        except KeyboardInterrupt:  # while it paid for the script's last computing
+        except KeyboardInterrupt:  # raised while the script's last computing time was charged
             pass

@@ -1,12 +1,11 @@
 """An I2S microphone, and the ESP32 driver that reads it through a ring of DMA blocks."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from motewise.virtual.hardware import Hardware
+from motewise.virtual.mcu import Mcu
 
 Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, samples, rate_hz) -> int32 words
 
@@ -19,7 +18,7 @@ _EINVAL = 22
 
 
 class Microphone:
-    """An INMP441. Set its attributes to stage faults."""
+    """An INMP441. Set its attributes to inject faults."""
 
     def __init__(self, seed: int) -> None:
         self.sound: Sound | None = None  # None: only its own noise
@@ -32,7 +31,7 @@ class Microphone:
         self.lost_samples = 0  # to overruns, of which firmware is told nothing
         self.restarts = 0
         self.held_levels: dict[int, int] = {}  # by GPIO: pad holds, which no peripheral can override
-        self.floating_us = 0  # of light sleep with a clock line undriven, when it may not stand by
+        self.floating_us = 0  # of light sleep with a clock line undriven, when it may not enter standby
         self._random = np.random.default_rng(seed)
         self._junk = self._random.integers(0, 1 << 16, 1 << 12, dtype=np.int32)
 
@@ -52,40 +51,49 @@ class Microphone:
         return words
 
 
-def i2s_class(hardware: "Hardware") -> type:
+def i2s_class(mcu: Mcu, microphone: Microphone) -> type:
     """`machine.I2S` for one board: blocking reception only."""
-    instances: dict[int, Any] = {}
-    microphone = hardware.microphone
 
     class I2S:
         RX, TX = 0, 1
         MONO, STEREO = 0, 1
 
         def __new__(cls, id: int, **settings: Any) -> "I2S":
-            if id not in range(2 if hardware.board.chip.arch == "xtensawin" else 1):
+            if id not in range(2 if mcu.board.chip.arch == "xtensawin" else 1):
                 raise ValueError("invalid id")
             return instances.setdefault(id, super().__new__(cls))
 
         def __init__(self, id: int, **settings: Any) -> None:
             self.init(**settings)
 
-        def init(self, *, sck: Any, ws: Any, sd: Any, mode: int, bits: int, format: int, rate: int, ibuf: int) -> None:
+        def init(
+            self,
+            *,
+            sck: SupportsIndex,
+            ws: SupportsIndex,
+            sd: SupportsIndex,
+            mode: int,
+            bits: int,
+            format: int,
+            rate: int,
+            ibuf: int,
+        ) -> None:
             for name, valid in (("mode", mode == self.RX), ("bits", bits in (16, 32)), ("format", format in (0, 1))):
                 if not valid:
                     raise ValueError(f"invalid {name}")
-            wiring = [hardware.board.pins.get(name) for name in ("sck", "ws", "sd")]
+            wiring = [mcu.board.pins.get(name) for name in ("sck", "ws", "sd")]
             self._wired = [int(sck), int(ws), int(sd)] == wiring and not microphone.held_levels.keys() & set(wiring)
             self._type = np.int32 if bits == 32 else np.int16
             self._slots = ("left", "right") if format == self.STEREO else ("left",)
             self._rate_hz = rate
             self._queue_slots = max(2, ibuf // _BLOCK_BYTES) - 1
             self._open = True
-            hardware.spend(1000)
+            mcu.spend(1000)
             self._start_clock()
 
         def _start_clock(self) -> None:
             self._restarts = microphone.restarts
-            self._start_us = hardware.timeline.now_us
+            self._start_us = mcu.timeline.now_us
             self._taken = 0
 
         def deinit(self) -> None:
@@ -100,9 +108,9 @@ def i2s_class(hardware: "Hardware") -> type:
             block = max(-(-self._taken // _BLOCK_SAMPLES), filled_blocks - self._queue_slots)
             runs = []
             while samples:
-                crowded = filled_blocks - block >= max(1, self._queue_slots - 1)
-                first = block * _BLOCK_SAMPLES if crowded else self._taken
-                size = min(samples, _CHUNK_SAMPLES) if crowded else samples
+                nearly_full = filled_blocks - block >= max(1, self._queue_slots - 1)
+                first = block * _BLOCK_SAMPLES if nearly_full else self._taken
+                size = min(samples, _CHUNK_SAMPLES) if nearly_full else samples
                 runs.append((first, size))
                 microphone.lost_samples += first - self._taken
                 self._taken, samples, block = first + size, samples - size, block + 1
@@ -117,12 +125,12 @@ def i2s_class(hardware: "Hardware") -> type:
                 raise OSError(-258, "ESP_ERR_INVALID_ARG")
             if self._restarts != microphone.restarts:
                 self._start_clock()
-            hardware.spend(0)  # for what it printed
+            mcu.spend(0)  # charges pending console output
             per_us = self._rate_hz * (1 + microphone.clock_error) / 1e6
-            runs = self._take(samples, int((hardware.timeline.now_us - self._start_us) * per_us) // _BLOCK_SAMPLES)
+            runs = self._take(samples, int((mcu.timeline.now_us - self._start_us) * per_us) // _BLOCK_SAMPLES)
             last_block_end = -(-self._taken // _BLOCK_SAMPLES) * _BLOCK_SAMPLES
-            filled_in_us = self._start_us + round(last_block_end / per_us) - hardware.timeline.now_us
-            hardware.spend(max(filled_in_us + 100, samples * _COPY_US_PER_SAMPLE))
+            filled_in_us = self._start_us + round(last_block_end / per_us) - mcu.timeline.now_us
+            mcu.spend(max(filled_in_us + 100, samples * _COPY_US_PER_SAMPLE))
 
             frames = out.view(self._type).reshape(samples, len(self._slots))
             frames[:] = 0
@@ -132,4 +140,5 @@ def i2s_class(hardware: "Hardware") -> type:
                 frames[:, self._slots.index(microphone.slot)] = words if self._type is np.int32 else words >> 16
             return len(out)
 
+    instances: dict[int, I2S] = {}
     return I2S

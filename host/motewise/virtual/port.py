@@ -1,4 +1,4 @@
-"""The host's end of a virtual board's USB cable: a pseudo-terminal behind a link with a steady name."""
+"""The host's end of a virtual board's USB cable: a pseudo-terminal behind a symlink with a fixed name."""
 
 import contextlib
 import os

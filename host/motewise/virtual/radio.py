@@ -3,13 +3,11 @@
 from collections import deque
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from motewise.virtual.mcu import PWRON_RESET, SOFT_RESET, Mcu
 from motewise.virtual.timeline import Timeline
 from motewise_core.ticks import TICKS_MASK
-
-if TYPE_CHECKING:
-    from motewise.virtual.hardware import Hardware
 
 BROADCAST = b"\xff" * 6
 Frame = tuple[bytes, bytes, int, int]  # sender, payload, RSSI, arrival ticks
@@ -54,25 +52,28 @@ class Air:
 
 
 class Radio:
-    """One board's Wi-Fi hardware. Set the public attributes to stage faults."""
+    """One board's Wi-Fi hardware. Set the public attributes to inject faults."""
 
-    def __init__(self, hardware: "Hardware") -> None:
-        self.hardware = hardware
-        self.mac = b"\x02MW\0" + hardware.number.to_bytes(2, "big")
-        self.rssi_dbm = -60  # as others hear this one
+    def __init__(self, mcu: Mcu, air: Air) -> None:
+        self._air = air
+        self.mcu = mcu
+        self.mac = b"\x02MW\0" + mcu.number.to_bytes(2, "big")
+        self.rssi_dbm = -60  # as other radios receive it
         self.version = 2  # of ESP-NOW; MicroPython up to 1.28 has 1
         self.send_faults: deque[str] = deque()  # how the next sends end: "ETIMEDOUT", or a name such as "NO_MEM"
         self.ignored_channel_sets = 0  # how many of the next have no effect; assumed of a C6
         self.start_us = _START_US
         self.starts = 0
-        hardware.air.radios.append(self)
+        air.radios.append(self)
+        self._reset(PWRON_RESET)
+        mcu.on_reset.append(self._reset)
 
-    def reset(self, keep_wifi: bool) -> None:
+    def _reset(self, cause: int) -> None:
         self.espnow = ESPNow(self)
-        if not keep_wifi:
+        if cause != SOFT_RESET:
             self.interfaces = [False, False]
             self.channel = 1
-            self.wedged = False  # silently deaf and mute until Wi-Fi restarts
+            self.wedged = False  # neither sends nor receives, with no error, until Wi-Fi restarts
             self.out_of_buffers = False  # every send ends in NO_MEM, and restarting Wi-Fi does not help
 
     @property
@@ -81,11 +82,11 @@ class Radio:
 
     def transmit(self, mac: bytes, payload: bytes) -> bool:
         """Whether the addressee's radio acknowledged, which says nothing of its buffer."""
-        air, draw = self.hardware.air, self.hardware.random.random
+        air, draw = self._air, self.mcu.random.random
         acknowledged = False
         for other in air.radios:
-            in_reach = other is not self and other.on and other.channel == self.channel
-            if in_reach and mac in (BROADCAST, other.mac) and not (self.wedged or other.wedged) and draw() >= air.loss:
+            reachable = other is not self and other.on and other.channel == self.channel
+            if reachable and mac in (BROADCAST, other.mac) and not (self.wedged or other.wedged) and draw() >= air.loss:
                 other.espnow.arrive(self.mac, payload, self.rssi_dbm)
                 acknowledged = draw() >= air.loss
         return acknowledged or mac == BROADCAST
@@ -107,18 +108,18 @@ class WLAN:
             was_on = radio.on
             if wanted and not was_on:
                 radio.starts += 1
-                radio.hardware.spend(radio.start_us)
+                radio.mcu.spend(radio.start_us)
             radio.interfaces[self._interface] = bool(wanted)
             if was_on and not radio.on:
                 radio.channel, radio.wedged = 1, False
-                radio.hardware.spend(_STOP_US)
+                radio.mcu.spend(_STOP_US)
         return radio.interfaces[self._interface]
 
     def config(self, name: str | None = None, **settings: Any) -> Any:
         if not {*settings, name} <= {None, "channel", "mac", "pm", "txpower", "reconnects"}:
             raise ValueError("unknown config param")
         if "channel" in settings:
-            self._need_started()
+            self._require_started()
             if settings["channel"] not in range(1, 14):
                 raise RuntimeError("Wifi Unknown Error 0x0102")
             if self.radio.ignored_channel_sets:
@@ -131,9 +132,9 @@ class WLAN:
         return False
 
     def disconnect(self) -> None:
-        self._need_started()
+        self._require_started()
 
-    def _need_started(self) -> None:
+    def _require_started(self) -> None:
         if not self.radio.on:
             raise OSError("Wifi Not Started")
 
@@ -141,13 +142,13 @@ class WLAN:
 class ESPNow:
     def __init__(self, radio: Radio) -> None:
         self.peers_table: dict[bytes, list[int]] = {}
-        self.most_bytes, self._overhead_bytes, rxbuf = (1470, 14, 2968) if radio.version == 2 else (250, 13, 526)
+        self.max_bytes, self._overhead_bytes, rxbuf = (1470, 14, 2968) if radio.version == 2 else (250, 13, 526)
         self._radio = radio
         self._settings = {"rxbuf": rxbuf, "timeout_ms": 300_000}
         self._ring_bytes = 0  # 0 while inactive
         self._ring: deque[Frame] = deque()
         self._peers: dict[bytes, int] = {}
-        self._reused: list[Any] = [None, bytearray(self.most_bytes)]
+        self._reused: list[Any] = [None, bytearray(self.max_bytes)]
         self._sent = self._failures = self._received = self._dropped = 0
 
     def active(self, wanted: bool | None = None) -> bool:
@@ -166,12 +167,12 @@ class ESPNow:
     def stats(self) -> tuple[int, ...]:
         return self._sent, self._sent, self._failures, self._received, self._dropped
 
-    def _need_active(self) -> None:
+    def _require_active(self) -> None:
         if not self._ring_bytes:
             raise _error("NOT_INIT")
 
     def add_peer(self, mac: bytes, lmk: bytes | None = None, channel: int = 0) -> None:
-        self._need_active()
+        self._require_active()
         if _address(mac) in self._peers:
             raise _error("EXIST")
         if len(self._peers) == _MAX_PEERS:
@@ -179,25 +180,25 @@ class ESPNow:
         self._peers[bytes(mac)] = channel
 
     def del_peer(self, mac: bytes) -> None:
-        self._need_active()
+        self._require_active()
         if self._peers.pop(_address(mac), None) is None:
             raise _error("NOT_FOUND")
 
     def send(self, mac: bytes | None, payload: bytes, sync: bool = True, /) -> bool:
-        self._need_active()
+        self._require_active()
         if not mac:
             return False not in [self.send(peer, payload, sync) for peer in self._peers if peer != BROADCAST]
-        radio, hardware, mac = self._radio, self._radio.hardware, _address(mac)
+        radio, mcu, mac = self._radio, self._radio.mcu, _address(mac)
         fault = radio.send_faults.popleft() if radio.send_faults else ""
         fault = "NO_MEM" if radio.out_of_buffers else fault
         if fault == "ETIMEDOUT":
-            hardware.wait(_NO_STATUS_US)
+            mcu.wait(_NO_STATUS_US)
             raise OSError(_ETIMEDOUT)
         if fault == "NO_MEM":
-            hardware.wait(_QUEUE_FULL_US)
+            mcu.wait(_QUEUE_FULL_US)
         for name, applies in (
             (fault, fault),
-            ("ARG", not 0 < len(payload) <= self.most_bytes),
+            ("ARG", not 0 < len(payload) <= self.max_bytes),
             ("NOT_FOUND", mac not in self._peers),
             ("IF", not radio.interfaces[0]),
             ("CHAN", self._peers.get(mac) not in (0, radio.channel)),
@@ -205,35 +206,35 @@ class ESPNow:
             if applies:
                 raise _error(name)
         self._sent += 1
-        hardware.spend(192 + 8 * (43 + len(payload)))  # preamble and framing at 1 Mbit/s
+        mcu.spend(192 + 8 * (43 + len(payload)))  # preamble and framing at 1 Mbit/s
         acknowledged = radio.transmit(mac, bytes(payload))
         self._failures += not acknowledged
         if sync and not acknowledged:
-            hardware.wait(_UNANSWERED_US)
+            mcu.wait(_UNANSWERED_US)
         return acknowledged or not sync
 
     def arrive(self, mac: bytes, payload: bytes, rssi_dbm: int) -> None:
         """The driver's callback: a full ring drops the newest."""
-        if not self._ring_bytes or len(payload) > self.most_bytes:
+        if not self._ring_bytes or len(payload) > self.max_bytes:
             return
         held_bytes = sum(len(frame[1]) + self._overhead_bytes for frame in tuple(self._ring))
         if held_bytes + len(payload) + self._overhead_bytes >= self._ring_bytes:
             self._dropped += 1
             return
-        hardware = self._radio.hardware
+        mcu = self._radio.mcu
         self._received += 1
-        self._ring.append((mac, payload, rssi_dbm, hardware.ticks_us() // 1000 & TICKS_MASK))
-        hardware.actor.rouse()
+        self._ring.append((mac, payload, rssi_dbm, mcu.ticks_us() // 1000 & TICKS_MASK))
+        mcu.actor.wake()
 
     def any(self) -> bool:
-        self._need_active()
+        self._require_active()
         return bool(self._ring)
 
     def next_frame(self, timeout_ms: int | None = None) -> Frame | None:
         """What every way of receiving has in common."""
-        self._need_active()
+        self._require_active()
         timeout_ms = self._settings["timeout_ms"] if timeout_ms is None else timeout_ms
-        self._radio.hardware.wait(1 << 60 if timeout_ms < 0 else timeout_ms * 1000 or 50, lambda: self._ring)
+        self._radio.mcu.wait(1 << 60 if timeout_ms < 0 else timeout_ms * 1000 or 50, lambda: self._ring)
         if not self._ring:
             return None
         frame = self._ring.popleft()
@@ -266,4 +267,4 @@ def network_module(radio: Radio) -> SimpleNamespace:
 
 
 def espnow_module(radio: Radio) -> SimpleNamespace:
-    return SimpleNamespace(ESPNow=lambda: radio.espnow, MAX_DATA_LEN=radio.espnow.most_bytes)
+    return SimpleNamespace(ESPNow=lambda: radio.espnow, MAX_DATA_LEN=radio.espnow.max_bytes)

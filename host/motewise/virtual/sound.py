@@ -1,4 +1,4 @@
-"""Plays a recording to the microphones, round and round, reading only as far as they have listened."""
+"""Plays a recording to the microphones in a loop, reading only as far as they have listened."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -1,7 +1,7 @@
 """Virtual time, shared by the threads that stand for boards.
 
 Time moves only while every actor that holds it is waiting, and then jumps to the earliest wake-up.
-A board pays for computing by waiting too, so a busy host slows a cluster down without changing what it does.
+Computing time is simulated by waiting too, so a busy host slows a cluster down without changing what it does.
 """
 
 import threading
@@ -29,14 +29,14 @@ class Timeline:
 
 
 class Actor:
-    """One thread's place on a timeline. Between waits it holds time still, unless it has let go."""
+    """One thread's place on a timeline. While `holds` is set, time stands still between its waits."""
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         self.holds = False
         self.resumed = threading.Lock()
         self.resumed.acquire()
-        self._roused = False
+        self._wake_pending = False
 
     def hold(self, holds: bool = True) -> None:
         timeline = self.timeline
@@ -49,21 +49,21 @@ class Actor:
                 timeline._advance()
 
     def wait(self, until_us: int) -> None:
-        """Return at `until_us`, or sooner if roused."""
+        """Return at `until_us`, or sooner after `wake`."""
         timeline = self.timeline
         with timeline._lock:
-            if self._roused or until_us <= timeline.now_us:
-                self._roused = False
+            if self._wake_pending or until_us <= timeline.now_us:
+                self._wake_pending = False
                 return
             timeline._holding.discard(self)
             timeline._waiting[self] = until_us
             timeline._advance()
         self.resumed.acquire()
 
-    def rouse(self) -> None:
+    def wake(self) -> None:
         """End the current wait, or else the next."""
         with self.timeline._lock:
             if self in self.timeline._waiting:
                 self.timeline._resume(self)
             else:
-                self._roused = True
+                self._wake_pending = True

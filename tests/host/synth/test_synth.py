@@ -12,8 +12,8 @@ from motewise.synth import scene as scene_module
 from motewise.synth.ambient import AMBIENCES
 from motewise.synth.distractors import DISTRACTORS
 from motewise.synth.sound import frequencies
-from motewise.synth.sources import STEP, Passing
-from motewise.synth.vehicles import LOOP, builds, vehicle_spectrum
+from motewise.synth.sources import STEP, MovingSource
+from motewise.synth.vehicles import LOOP, vehicle_spectrum, vehicle_types
 
 QUIET = {"snr_db": 60, "distractors_per_hour": 0}
 
@@ -29,7 +29,7 @@ def pitch_hz(sound):
 def test_a_tone_follows_doppler_spreading_and_travel_time():
     spectrum = np.zeros(LOOP // 2 + 1, np.complex64)
     spectrum[512] = LOOP / np.sqrt(2)  # 250 Hz, RMS 1
-    passing = Passing(np.random.default_rng(0), spectrum, 1, 0, (-150, 0), 30, np.array([[0.0, 6.0], [0.0, 60.0]]))
+    passing = MovingSource(np.random.default_rng(0), spectrum, 1, 0, (-150, 0), 30, np.array([[0.0, 6.0], [0.0, 60.0]]))
     passing._revs_depth = passing._load_db = passing._surface_db = passing._horn_db = passing._exhaust_db = 0
     near, far = np.zeros((2, 10 * 16000 // STEP, STEP), np.float32)
     passing.add(near, 0, 0)
@@ -73,8 +73,8 @@ def test_heavier_vehicles_sound_lower_and_tyres_peak_near_a_kilohertz():
     rng, hz = np.random.default_rng(0), frequencies(LOOP)
 
     def power(name, speed_kmh):
-        build = builds(["first", "Bus", "last"])[name]
-        return np.mean([np.abs(vehicle_spectrum(rng, build, speed_kmh)) ** 2 for _ in range(25)], axis=0)
+        vehicle_type = vehicle_types(["first", "Bus", "last"])[name]
+        return np.mean([np.abs(vehicle_spectrum(rng, vehicle_type, speed_kmh)) ** 2 for _ in range(25)], axis=0)
 
     bass = [each[hz < 300].sum() / each.sum() for each in (power(0, 50), power(1, 50), power(2, 50))]
     assert bass[0] + 0.08 < min(bass[1:])

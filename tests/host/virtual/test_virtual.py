@@ -12,7 +12,7 @@ from motewise.flash import connect
 from motewise.recording import open_recording
 from motewise.synth import Road, synthesise
 from motewise.virtual import VirtualCluster
-from motewise.virtual.machine import WDT_RESET
+from motewise.virtual.mcu import WDT_RESET
 from motewise.virtual.sound import Player
 from tests.device.bench import looped, road_site
 from tests.device.probes import crash_of, wait_until

@@ -4,7 +4,7 @@ import pytest
 
 from motewise.virtual import VirtualCluster
 from motewise.virtual.costs import commit_us
-from motewise.virtual.machine import WDT_RESET
+from motewise.virtual.mcu import WDT_RESET
 from tests.device.bench import road_site
 
 CHIP_US = 82_000  # compute(10_000) took an emulated ESP32 8.75 million instructions; 1.5 cycles each at 160 MHz
