@@ -9,6 +9,7 @@ import time
 import machine
 from micropython import const
 
+from motewise_core.components import find
 from motewise_device.drivers.power import Battery, Clock
 
 TYPE_CHECKING = False
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 DATA_FOLDER = "/motewise/data"
 _AT_REPL_MS = const(600_000)  # then counting resumes, since a stray byte can be a Ctrl-C
 _AFTER_CRASH_MS = const(5000)
-_GARBAGE_BYTES = const(4096)  # collect this often, or what lasts is strewn among garbage and no large block is left
+_GARBAGE_BYTES = const(
+    4096
+)  # collect this often, so that lasting objects are packed together and large blocks stay free
 
 
 class Board:
@@ -32,7 +35,8 @@ class Board:
         self.clock = clock
         self.data_folder = DATA_FOLDER
         self.reset_cause = machine.reset_cause()
-        self.radio = _radio(config, clock)  # first: Wi-Fi needs memory that the Python heap would grow into
+        radio = find(config["radio"])  # first: Wi-Fi needs memory that the Python heap would grow into
+        self.radio = radio(config["channel"]) if "id" in config else radio(config["channel"], clock)
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
         self.entropy = os.urandom(16)
         self.boots = 0 if "id" in config else _count_boot()  # only the head's journal needs it
@@ -53,21 +57,11 @@ class Board:
             stream.close()
         return model
 
-    def i2c(self) -> "Any":
+    def i2c(self) -> "machine.SoftI2C | None":
         pins = self.config["pins"]
         if "scl" not in pins or "sda" not in pins:
             return None
         return machine.SoftI2C(scl=machine.Pin(pins["scl"]), sda=machine.Pin(pins["sda"]), freq=100_000)
-
-
-def _radio(config: "dict[str, Any]", clock: Clock) -> "Any":
-    if "id" in config:
-        from motewise_device.drivers.node_radio import NodeRadio
-
-        return NodeRadio(config["channel"])
-    from motewise_device.drivers.head_radio import HeadRadio
-
-    return HeadRadio(config["channel"], clock)
 
 
 def _count_boot() -> int:
@@ -102,7 +96,7 @@ def start(folder: str) -> None:
     try:
         try:
             board = Board(folder, config, clock)
-            __import__(config["program"], None, None, ("run",)).run(board)
+            find(config["program"])(board)
         except Exception as error:
             clock.set_watchdog(_AFTER_CRASH_MS)
             board = None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from motewise.cluster import choose_methods
 from motewise.modelfile import save_model
 from motewise.recording import open_recording
 from motewise.recording.examples import Example
@@ -17,11 +18,11 @@ from motewise.replay.diagnostic import write_diagnostic
 from motewise.replay.scores import score
 from motewise.replay.to_log import write_log
 from motewise.report import Options, build_report
-from motewise.road.cluster import POLICIES, choose_methods
 from motewise.road.training import fit
 from motewise.site import Site
 from motewise.spectrum import band_levels, default_signal
 from motewise.synth import Road, Scene, street, synthesise
+from motewise_core.policies import POLICIES
 
 _TRAIN = Road(minutes=10, per_hour=360, most_at_once=2, seed=1)
 _STREET = Road(minutes=6, per_hour=300, most_at_once=2, seed=2)

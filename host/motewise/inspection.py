@@ -35,7 +35,7 @@ def describe(path: str | Path, *, listen: bool = True) -> Facts:
         return describe_model(load_model(path))
     if str(path) != "starter":
         raise MotewiseError(f"{path}: no such file or folder; name a model, a recording or a site file")
-    from motewise.road.cluster import load_road_model
+    from motewise.road.models import load_road_model
 
     return describe_model(load_road_model(path))
 

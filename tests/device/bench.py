@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from motewise.flash import HEAD
-from motewise.flash.bundle import board_settings
+from motewise.flash.bundle import Bundle
 from motewise.site import make_site
 from motewise.virtual import Air, Hardware
 from motewise_core.radio.head import Head
+from motewise_core.radio.service import service_head
+from motewise_core.road.counter import Counter
 from tools.targets.firmware import Firmware
 
 KEY = "5a" * 16
@@ -67,7 +69,7 @@ class Bench:
         self.node.audio_loop.front_end = front_end
 
     def _config(self, role):
-        return board_settings(self.site, self.model, role, self.node.hardware.board)
+        return Bundle(self.site, self.model, role, self.node.hardware.board).settings
 
     def _run_node(self):
         (self.folder / "model.bin").write_bytes(self.model.for_node(1).to_bytes())
@@ -78,10 +80,10 @@ class Bench:
     def _run_head(self):
         config, clock = self._config(HEAD), self.head.power.Clock(False)
         self.head_radio = self.head.head_radio.HeadRadio(config["channel"], clock)
-        head = Head(self.model.for_head(), config, bytes(16), self.notes, clock.now_ms())
+        head = Head(self.model.for_head(), config, bytes(16), self.notes, clock.now_ms(), Counter)
         self.peer = head.peers[0]
         while True:
-            self.head.head_loop.service_head(head, self.head_radio, clock, 1000)
+            service_head(head, self.head_radio, clock, 1000)
 
     def run(self, seconds):
         errors = []

@@ -10,6 +10,7 @@ from motewise.synth import Road, street, synthesise
 from motewise.virtual import Air, Hardware, VirtualCluster
 from motewise.virtual.mcu import WDT_RESET
 from motewise_core.radio.peer import IDLE, LISTENING
+from motewise_core.radio.service import service_head
 from tests.core.store.test_on_virtual_boards import BoardClock
 from tests.device.bench import Firmware, road_site
 from tests.device.probes import crash_of
@@ -93,7 +94,7 @@ def test_reports_queued_during_a_stall_count_in_their_own_epoch():
     for packet in b"c", b"d":
         sender.send(packet)
     for _ in range(3):
-        head.head_loop.service_head(Head(), listener, clock, 250)
+        service_head(Head(), listener, clock, 250)
     assert calls == [b"a", b"b", b"c", "tick"]  # and later frames cannot put the tick off
 
 

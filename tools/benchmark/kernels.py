@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 
 from motewise import hmm
+from motewise.cluster import choose_methods, node_config
 from motewise.recording import open_recording
-from motewise.road.cluster import STARTER, Methods, load_road_model, node_config
+from motewise.road.models import STARTER, load_road_model
 from motewise.spectrum import band_levels
-from motewise.synth import Road, synthesise
+from motewise.synth import Road, street, synthesise
 from motewise.zone.training import count_transitions, zone_states
 from motewise_core.model import Model
 from tools.targets.chips import run_riscv, run_xtensa
@@ -185,7 +186,7 @@ def measure(model_name: str, recording_path: Path, policy: str, seconds: float) 
         if len(words) >= seconds * signal["rate_hz"]:
             break
     slices = words.reshape(-1, samples)[: int(seconds * signal["rate_hz"]) // samples]
-    model, config = whole.for_node(node_id), node_config(node_id, bytes(16), Methods(policy, ""), 0)
+    model, config = whole.for_node(node_id), node_config(node_id, bytes(16), choose_methods(whole, street(), policy), 0)
     return {
         "instructions_per_frame": instructions(model, config, slices),
         "unix_epoch": unix_epoch(model, config, slices[:160]),

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from motewise.cluster import choose_methods
 from motewise.flash import connect
 from motewise.recording import open_recording
 from motewise.replay.in_process import HostHead, HostRuntime
 from motewise.replay.results import Replay
 from motewise.replay.run import replay_levels
-from motewise.road.cluster import choose_methods
 from motewise.runtimes import cross_compile
 from motewise.synth import Road, street, synthesise
 from motewise_core.model import Model
 from motewise_core.radio.head import Head
+from motewise_core.road.counter import Counter
 from tools.chip.emulator import Emulator, powered
 
 _INSTRUCTIONS_PER_US = 250  # the emulator's rate
@@ -24,7 +25,7 @@ _INSTRUCTIONS_PER_US = 250  # the emulator's rate
 _PROGRAM = """
 import gc, json, os, time
 gc.threshold(4096)
-from motewise_core.store.gateway import Gateway
+from motewise_core.road.gateway import RoadGateway
 from motewise_core.model import read_model
 
 class Store:
@@ -32,7 +33,7 @@ class Store:
     size = append = remove = lambda self, *_: 0
     free_kb = lambda self: 1024
 
-class Counting(Gateway):
+class Counting(RoadGateway):
     passes = 0
     def passed(self, a_pass):
         self.passes += 1
@@ -87,7 +88,7 @@ class TickCost:
 
 class _RecordingHead(HostHead):
     def __init__(self, traffic: Traffic, result: Replay) -> None:
-        super().__init__(Head(traffic.share, traffic.config, traffic.entropy, result, 0))
+        super().__init__(Head(traffic.share, traffic.config, traffic.entropy, result, 0, Counter))
         self._traffic, self._result = traffic, result
 
     def step(self, packet: bytes, now_ms: int) -> list[bytes]:

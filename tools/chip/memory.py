@@ -12,7 +12,7 @@ from typing import NamedTuple
 from motewise.boards import load_board
 from motewise.flash import HEAD, build_bundle
 from motewise.flash.budget import KB, MIN_PYTHON_FREE_BYTES, MIN_SYSTEM_FREE_BYTES, Budget
-from motewise.flash.bundle import Role, memory_budget, role_name
+from motewise.flash.bundle import Bundle, Role, role_name
 from motewise.flash.slots import DATA_FOLDER, SLOTS, main_script
 from motewise.site import Site
 from motewise_core.model import Model
@@ -59,7 +59,7 @@ def measure(emulator: Emulator, folder: Path, site: Site, model: Model, sound: P
             board.wait_for(_PROBE, _SENDS)
     for role, board in zip(roles, boards, strict=True):
         _, system_free, used, free = zip(*(map(int, row) for row in re.findall(_PROBE, board.console)), strict=True)
-        yield Measured(role, memory_budget(site, model, role, load_board()), max(used), min(free), min(system_free))
+        yield Measured(role, Bundle(site, model, role, load_board()).budget(), max(used), min(free), min(system_free))
 
 
 def largest_model(site: Site, model: Model) -> Model:
@@ -72,7 +72,7 @@ def largest_model(site: Site, model: Model) -> Model:
         return grown
 
     def short_bytes(role: Role, items: int) -> int:
-        return memory_budget(site, padded(role, items), role, load_board()).short_bytes
+        return Bundle(site, padded(role, items), role, load_board()).budget().short_bytes
 
     for role in _GROWN_TABLES:
         sizes = range(0, 1 << 15, 64)

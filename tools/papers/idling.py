@@ -15,10 +15,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
+from motewise.cluster import choose_methods
 from motewise.recording.examples import Example
 from motewise.replay import replay_levels
 from motewise.replay.scores import score
-from motewise.road.cluster import Methods
 from motewise.spectrum import band_levels, default_signal
 from motewise.synth import Road, Scene, street
 from motewise.zone.training import EMISSIONS, train_zone
@@ -65,7 +65,13 @@ class Spectra:
 def compare(model: Model, test: Example, runs: int, idle_nodes: int, idle_ranges: list[tuple[int, int]]) -> list[Runs]:
     """`paper` at each range of t_idle against `always`, run by run."""
     slices = RUN_STEPS * SIGNAL["epoch_slices"]
-    policies = [Methods("always", "vote"), *(Methods("paper", "vote", idle_nodes, span) for span in idle_ranges)]
+    policies = [
+        choose_methods(model, test.site, "always", "vote"),
+        *(
+            choose_methods(model, test.site, "paper", "vote", idle_nodes=idle_nodes, idle_epochs=span)
+            for span in idle_ranges
+        ),
+    ]
     frames, accuracy = np.empty((2, len(policies), runs))
     for run in range(runs):
         part = test.part(run * slices, (run + 1) * slices, SLICE_S)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise.events import Event, Trace, make_trace
-from motewise.events.node import flow_config
+from motewise.sensors.flow import flow_config
 from motewise.virtual.pulses import TracePlayer
 from motewise_core.model import Model
 from tools.targets.ports import run_unix

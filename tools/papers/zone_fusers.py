@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from motewise.cluster import choose_methods
 from motewise.recording import open_recording
 from motewise.recording.examples import Example
 from motewise.replay import replay_levels
 from motewise.replay.scores import score
-from motewise.road.cluster import choose_methods, load_road_model
+from motewise.road.models import load_road_model
 from motewise.road.training import fit
 from motewise.spectrum import default_signal
 from motewise_core.model import Model

@@ -19,10 +19,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from motewise.cluster import choose_methods
 from motewise.modelfile import load_model
 from motewise.recording import open_recording
 from motewise.replay import replay_levels
-from motewise.road.cluster import choose_methods, load_road_model
+from motewise.road.models import load_road_model
 from motewise.road.training import train
 from motewise.runtimes import cache_folder
 from motewise.spectrum import default_signal

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from motewise.recording import open_recording
-from motewise.road.cluster import load_road_model
 from motewise.road.follower_training import listen
+from motewise.road.models import load_road_model
 from motewise.site import Node
 from motewise_core.model import Model
 

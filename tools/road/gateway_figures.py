@@ -17,7 +17,7 @@ from motewise.check import judge_order
 from motewise.log import Coverage, Pass, Source, open_log
 from motewise.recording import open_recording
 from motewise.replay import Replay, replay
-from motewise.road.cluster import load_road_model
+from motewise.road.models import load_road_model
 from motewise_core.sighting import Sighting
 
 _START_MS = 1_798_761_600_000

@@ -19,14 +19,15 @@ from typing import Any
 import numpy as np
 
 from motewise.boards import load_board
+from motewise.cluster import choose_methods, head_config, node_config
 from motewise.recording import Recording, open_recording
 from motewise.replay.scores import match_times
-from motewise.road.cluster import choose_methods, head_config, load_road_model, node_config
+from motewise.road.models import load_road_model
 from motewise.virtual import Air, Hardware
 from motewise.virtual.sound import Player
 from motewise_core.model import Model
+from motewise_core.road.gateway import RoadGateway
 from motewise_core.road.node import Node
-from motewise_core.store.gateway import Gateway
 from motewise_device.drivers.segments import Segments
 from tools.targets.firmware import Firmware
 
@@ -83,10 +84,10 @@ def count(model: Model, recording: Recording, stall_ms: int, gap_ms: int) -> tup
         clock, config = head.power.Clock(False), head_config(site, _KEY, methods) | {"site": site.name}
         radio = head.head_radio.HeadRadio(_CHANNEL, clock)
         with tempfile.TemporaryDirectory() as folder:
-            gateway = Gateway(model.for_head(), config, Segments(folder), None, bytes(24), 1, False, clock.now_ms())
+            gateway = RoadGateway(model.for_head(), config, Segments(folder), None, bytes(24), 1, False, clock.now_ms())
             vars(gateway)["passed"] = passes.append
             try:
-                head.head_loop.HeadLoop(gateway, radio, clock, console, head.power.Battery(None, 0)).run()
+                head.head.HeadLoop(gateway, radio, clock, console, head.power.Battery(None, 0)).run()
             finally:
                 gateway.head.flush(clock.now_ms())
 

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from motewise.flash.mpy import read_mpy
 from motewise.runtimes import cross_compile
+from motewise.runtimes.mpy import read_mpy
 from tools.targets.kernels import Kernel
 
 

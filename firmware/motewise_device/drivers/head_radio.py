@@ -8,7 +8,7 @@ from motewise_device.drivers.radio import Radio
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from motewise_device.drivers.power import Clock
 
 _RING_BYTES = const(4400)  # a full packet from each of 16 nodes, while flash is being erased
 _MAX_WAIT_MS = const(5000)
@@ -23,7 +23,7 @@ class HeadRadio(Radio):
     Silence alone never ends in a reset, since the nodes may just be away.
     """
 
-    def __init__(self, channel: int, clock: "Any") -> None:
+    def __init__(self, channel: int, clock: "Clock") -> None:
         super().__init__(channel, _RING_BYTES, 0)
         self.deaf = False
         self.rssi_dbm = 0  # of the last packet, as is `arrived_ms`

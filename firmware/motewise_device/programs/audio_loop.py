@@ -37,9 +37,9 @@ class NodeLoop:
         microphone: "Any",
         radio: "Any",
         clock: "Any",
-        ear: "AudioFrontEnd | None" = None,
+        audio: "AudioFrontEnd | None" = None,
     ) -> None:
-        self._ear = ear or AudioFrontEnd(model.meta["signal"])
+        self._audio = audio or AudioFrontEnd(model.meta["signal"])
         self.lost_ms = self.work_ms = 0  # of the last step
         self._node = node
         self._microphone = microphone
@@ -49,12 +49,12 @@ class NodeLoop:
         self._quiet_slices = 0
 
     def step(self) -> None:
-        node, ear = self._node, self._ear
-        self.lost_ms = self._microphone.read(ear.words)
+        node, audio = self._node, self._audio
+        self.lost_ms = self._microphone.read(audio.words)
         read_ms = self._clock.now_ms()
         self._end_ms = self._slice_end_ms(read_ms, self.lost_ms)
-        ear.front_end.analyse(ear.words, ear.levels_q4)
-        node.hear(ear.levels_q4, self._end_ms)
+        audio.front_end.analyse(audio.words, audio.levels_q4)
+        node.hear(audio.levels_q4, self._end_ms)
         now_ms = self._clock.now_ms()
         self.work_ms = ticks_diff(now_ms, read_ms)
         # Catch up before using the radio, or its stalls would add up to an overrun.

@@ -7,7 +7,7 @@ import machine
 from micropython import const
 
 from motewise_core.flow.node import FlowNode
-from motewise_core.radio.service import pump
+from motewise_core.radio.service import service_radio
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_device.boot import Board
 from motewise_device.programs.health import Health
@@ -39,6 +39,6 @@ def run(board: Board) -> None:
             health.update(0 if possible else _FULL_SCALE, 0, 0, now_ms)  # noise on the wire shows as clipping
             due_ms = ticks_add(now_ms if 2 * late_ms > step_ms else due_ms, step_ms)
         if ticks_diff(due_ms, now_ms) >= min(_RADIO_MS, step_ms >> 1):
-            pump(node.uplink, board.radio, now_ms)
+            service_radio(node.uplink, board.radio, now_ms)
         wait_ms = _BUSY_MS if node.uplink.busy() else _IDLE_MS
         time.sleep_ms(max(0, min(wait_ms, ticks_diff(due_ms, clock.now_ms()))))

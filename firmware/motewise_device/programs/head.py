@@ -1,18 +1,32 @@
-"""Starts the head on a board."""
+"""The head's program: serves the radio, the journal and the console in turn."""
 
 import gc
 import os
 import select
 import sys
 
-from motewise_core.store.gateway import Gateway
+from motewise_core.components import find
+from motewise_core.radio.service import service_head
+from motewise_core.store import telemetry
+from motewise_core.ticks import ticks_diff
+from motewise_core.viper import const
 from motewise_device.drivers.segments import Segments
-from motewise_device.programs.head_loop import HeadLoop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from motewise_device.boot import Board
+    from collections.abc import Iterable
 
+    from motewise_core.store.gateway import Gateway
+    from motewise_device.boot import Board
+    from motewise_device.drivers.head_radio import HeadRadio
+    from motewise_device.drivers.power import Battery, Clock
+
+_IDLE_WAIT_MS = const(250)
+_BUSY_WAIT_MS = const(5)  # a host that is emptying the journal asks again at once
+_BUSY_MS = const(100)
+_STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
+_MAX_LINE_BYTES = const(80)
+_MAX_BYTES_A_TURN = const(260)
 _POWER_KEPT = (2, 3)  # reset causes: a crash or machine.reset(), and the watchdog
 
 
@@ -22,10 +36,94 @@ class Console:
         self._poll.register(sys.stdin, select.POLLIN)
 
     def read(self) -> bytes:
+        """One byte, or none, at once."""
         return sys.stdin.buffer.read(1) if self._poll.poll(0) else b""
 
     def write(self, data: bytes) -> None:
         sys.stdout.buffer.write(data)
+
+
+class HeadLoop:
+    def __init__(
+        self, gateway: "Gateway", radio: "HeadRadio", clock: "Clock", console: Console, battery: "Battery"
+    ) -> None:
+        self.gateway = gateway
+        self._radio = radio
+        self._clock = clock
+        self._console = console
+        self._battery = battery
+        self._line = b""
+        self._busy = False
+        self.arrived_ms = self._answered_ms = 0
+        gateway.battery_mv = battery.millivolts()
+
+    def receive(self, wait_ms: int) -> "bytes | None":
+        packet = self._radio.receive(wait_ms)
+        if not packet:
+            return None
+        self.gateway.rssi_dbm = self._radio.rssi_dbm
+        self.arrived_ms = self._radio.arrived_ms
+        return packet
+
+    def send(self, packet: bytes) -> None:
+        self._radio.send(packet)
+        self.gateway.replied(packet[1])
+
+    def step(self) -> None:
+        gateway = self.gateway
+        service_head(gateway.head, self, self._clock, _BUSY_WAIT_MS if self._busy else _IDLE_WAIT_MS)
+        now_ms = self._clock.now_ms()
+        if gateway.tick(now_ms):
+            gateway.battery_mv = self._battery.millivolts()
+        gateway.flags &= ~telemetry.FLAG_RADIO_DEAF
+        if self._radio.deaf:
+            gateway.flags |= telemetry.FLAG_RADIO_DEAF
+        self._busy = self._busy and ticks_diff(now_ms, self._answered_ms) < _BUSY_MS
+        try:
+            self._serve()
+        except MemoryError:  # the host will ask again, and counting comes first
+            pass
+
+    def _serve(self) -> None:
+        gateway = self.gateway
+        self._write(gateway.live_line())
+        line = self._read_line()
+        if line:
+            gateway.tick(self._clock.now_ms())  # the host dates the head's clock by the answer
+            self._write(gateway.answer(line))
+            self._busy = True
+            self._answered_ms = self._clock.now_ms()
+
+    def _read_line(self) -> bytes:
+        for _ in range(_MAX_BYTES_A_TURN):
+            byte = self._console.read()
+            if not byte:
+                break
+            if byte == b"#":
+                self._line = byte
+            elif self._line and byte in b"\r\n":
+                line, self._line = self._line, b""
+                return line
+            elif 0 < len(self._line) < _MAX_LINE_BYTES:
+                self._line += byte
+        return b""
+
+    def _write(self, pieces: "Iterable[bytes]") -> None:
+        for piece in pieces:
+            started_ms = self._clock.now_ms()
+            self._console.write(piece)
+            if ticks_diff(self._clock.now_ms(), started_ms) > _STALLED_MS:
+                self.gateway.streaming = False  # until the host speaks again
+                return
+
+    def run(self) -> None:
+        """Never returns. What is in RAM goes to flash before a crash or Ctrl-C takes its course."""
+        try:
+            while True:
+                self.step()
+        except BaseException as error:
+            self.gateway.stop(isinstance(error, KeyboardInterrupt))
+            raise
 
 
 def run(board: "Board") -> None:
@@ -38,7 +136,9 @@ def run(board: "Board") -> None:
     store = Segments(board.data_folder + "/journal")
     power_kept = board.reset_cause in _POWER_KEPT
     now_ms = board.clock.now_ms()
-    gateway = Gateway(board.read_model(), board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms)
+    gateway = find(board.config["gateway"])(
+        board.read_model(), board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms
+    )
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
     gc.threshold(-1)  # all that lasts is built
     loop.run()

@@ -8,7 +8,9 @@ from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from motewise_core.flow.node import FlowNode
+    from motewise_core.road.node import Node
+    from motewise_device.boot import Board
 
 _HOLD_MS = const(60_000)
 _CLIPPED_PEAK = const(32_000)
@@ -21,7 +23,7 @@ _FLAGS = (wire.FLAG_CLIPPING, wire.FLAG_OVERRUN, wire.FLAG_TOO_SLOW, wire.FLAG_R
 class Health:
     """Keeps `node.faults` and the battery reading up to date. `lasting` holds the flags that were settled at boot."""
 
-    def __init__(self, node: "Any", board: "Any", lasting: int) -> None:
+    def __init__(self, node: "Node | FlowNode", board: "Board", lasting: int) -> None:
         now_ms = board.clock.now_ms()
         self._node = node
         self._battery = board.battery

@@ -29,9 +29,9 @@ def run(board: Board) -> None:
     microphone = _microphone(board.config)
     words = array("i", range(board.config["slice_samples"]))
     model = board.read_model(words)  # between slices, the audio buffer is free for the networks that run seldom
-    ear = AudioFrontEnd(model.meta["signal"], words)
-    lasting = 0 if _self_test(ear) else wire.FLAG_SELFTEST_FAILED
-    if ear.front_end.engine == "ulab":
+    audio = AudioFrontEnd(model.meta["signal"], words)
+    lasting = 0 if _self_test(audio) else wire.FLAG_SELFTEST_FAILED
+    if audio.front_end.engine == "ulab":
         lasting |= wire.FLAG_ULAB
     gc.collect()
 
@@ -39,7 +39,7 @@ def run(board: Board) -> None:
 
     clock = board.clock
     node = Node(model, board.config, board.entropy)
-    loop = NodeLoop(model, node, microphone, board.radio, clock, ear)
+    loop = NodeLoop(model, node, microphone, board.radio, clock, audio)
     del model  # its tables are in use; its settings need no room
 
     from motewise_device.programs.health import Health
@@ -51,12 +51,12 @@ def run(board: Board) -> None:
     while True:
         clock.feed()
         loop.step()
-        health.update(ear.front_end.peak, loop.lost_ms, loop.work_ms, clock.now_ms())
+        health.update(audio.front_end.peak, loop.lost_ms, loop.work_ms, clock.now_ms())
 
 
-def _self_test(ear: AudioFrontEnd) -> bool:
+def _self_test(audio: AudioFrontEnd) -> bool:
     __import__("motewise_core.network")  # the test covers the kernels that are loaded
     from motewise_core.selftest import self_test
 
     unload("motewise_core.selftest")
-    return self_test(ear.front_end, ear.words, ear.levels_q4)
+    return self_test(audio.front_end, audio.words, audio.levels_q4)

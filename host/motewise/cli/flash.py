@@ -34,6 +34,7 @@ def flash(
 ) -> None:
     """Put Motewise and a model on a board. With neither --head nor --node, a flashed board keeps its part."""
     from motewise._common.output import progress
+    from motewise.cluster import choose_methods
     from motewise.flash import HEAD, build_bundle, find_port, flash_board, install_micropython, load_site_model
     from motewise.flash.bundle import Role, board_for
     from motewise.site import load_site
@@ -47,7 +48,9 @@ def flash(
         if role is None:
             raise MotewiseError("--firmware erases what the board was; add --head or --node")
         board = board_for(site, role, folder)
-        build_bundle(site, tables, role, board)  # whatever can be refused, before erasing
+        build_bundle(
+            site, tables, role, board, methods=choose_methods(tables, site, site_folder=folder)
+        )  # whatever can be refused, before erasing
         port = install_micropython(firmware, board.chip, find_port(port), lambda question: yes or _ask(question))
     with progress("Flashing", 1) as advance:
         flashed = flash_board(site, tables, role, port, folder=folder, advance=advance)

@@ -23,8 +23,8 @@ def label(
     """Draft an Audacity label track, for you to correct."""
     from motewise._common.output import progress
     from motewise.recording import LABELS_FILE, open_recording, write_labels
-    from motewise.road.cluster import load_road_model
     from motewise.road.drafting import UNKNOWN, draft_labels, draft_path
+    from motewise.road.models import load_road_model
 
     road_model = load_road_model(model)
     opened = open_recording(recording, road_model.meta["classes"] or ([default_class] if default_class else None))

@@ -77,8 +77,14 @@ def _start_utc_s(text: str, timezone: str) -> float:
 def replay(
     model: Annotated[str, typer.Argument(help="A model file, or the word starter.")],
     recording: Annotated[Path, typer.Argument(help="A recording's folder, or one audio file.")],
-    policy: Annotated[str | None, typer.Option(help="always, paper or thrifty (the default).")] = None,
-    fusion: Annotated[str | None, typer.Option(help="For always and paper: vote, neural, evidence or tracks.")] = None,
+    policy: Annotated[str | None, typer.Option(help="always, paper, thrifty (the default), or FILE.py:CLASS.")] = None,
+    fusion: Annotated[
+        str | None, typer.Option(help="For always and paper: vote, neural, evidence, tracks, or FILE.py:CLASS.")
+    ] = None,
+    idle_nodes: Annotated[int | None, typer.Option(help="For paper: its y, the nodes idled when all agree.")] = None,
+    idle_epochs: Annotated[
+        tuple[int, int] | None, typer.Option(metavar="MIN MAX", help="For paper: the range of its t_idle.")
+    ] = None,
     runtime: Annotated[str, typer.Option(help="host, or micropython to run the firmware itself.")] = "host",
     loss: Annotated[float, typer.Option(help="The chance of losing each radio frame, 0 to 1.")] = 0.0,
     seed: int = 0,
@@ -104,7 +110,6 @@ def replay(
     from motewise._common.output import progress, refuse_overwrite
     from motewise.recording import open_recording
     from motewise.replay import replay as run
-    from motewise.replay.scores import score
     from motewise.road import load_road_model
     from motewise.road.describe import describe_replay
 
@@ -134,6 +139,8 @@ def replay(
             opened,
             policy=policy,
             fusion=fusion,
+            idle_nodes=idle_nodes,
+            idle_epochs=idle_epochs,
             runtime=runtime,
             loss=loss,
             seed=seed,
@@ -154,5 +161,5 @@ def replay(
 
         write_diagnostic(diagnostic, result, opened, loaded.meta["signal"])
         _tell(f"Truth against decisions: {diagnostic}")
-    summary = result.summary() | (score(result, labels) if labels is not None else {})
+    summary = result.summary()
     print(json.dumps(summary) if as_json else describe_replay(summary))

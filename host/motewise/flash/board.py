@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from motewise.boards import CHIPS, Board
+from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
-from motewise.flash.bundle import HEAD, Role, board_for, board_settings, build_bundle, role_name
+from motewise.flash.bundle import HEAD, Role, board_for, build_bundle, role_name
 from motewise.flash.link import BOOT_WAIT_S, Link, connect
 from motewise.flash.ports import find_port
 from motewise.flash.transfer import Transfer, install, load_agent
@@ -43,13 +44,19 @@ def flash_board(
     port: str | None = None,
     *,
     folder: str | Path = ".",
-    advance: Callable[[float], None] = lambda share: None,
+    policy: object = None,
+    fusion: object = None,
+    advance: Callable[[float], None] = lambda fraction: None,
 ) -> Flashed:
-    """With no `role`, a board that was flashed for this site keeps its own. `folder` is the site file's."""
+    """With no `role`, a board that was flashed for this site keeps its own. `folder` is the site file's.
+
+    `policy` and `fusion` are as `replay` takes them, and by default the site's.
+    """
     site.key_bytes()
     site.radio_channel()
+    methods = choose_methods(model, site, policy, fusion, site_folder=Path(folder))
     if role is not None:  # refuse before the board is disturbed
-        board_settings(site, model, role, board_for(site, role, folder))
+        build_bundle(site, model, role, board_for(site, role, folder), methods=methods)
     port = find_port(port)
     with connect(port) as link:
         load_agent(link)
@@ -60,7 +67,7 @@ def flash_board(
             arch = check_firmware(board, machine, version, mpy, file_system)
         except MotewiseError as error:
             raise MotewiseError(f"{port}, to be {role_name(role)}: {error}") from None
-        transfer = install(link, build_bundle(site, model, role, board, arch), advance)
+        transfer = install(link, build_bundle(site, model, role, board, arch, methods), advance)
     warnings = []
     if link.boot_hangs:
         warnings.append(

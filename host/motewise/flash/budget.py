@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from motewise.flash.heap_sizes import machine_code_bytes, module_bytes, names_bytes, object_bytes, reachable
-from motewise.flash.mpy import Compiled
+from motewise.runtimes.mpy import Compiled
 
 KB = 1024
 MIN_SYSTEM_FREE_BYTES = 16 * KB

@@ -2,9 +2,9 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 
-from motewise.flash.mpy import Code, Compiled
+from motewise.runtimes.mpy import Code, Compiled
 
 _BLOCK_BYTES = 16
 _WORD_BYTES = 4
@@ -73,7 +73,7 @@ def reachable(roots: Iterable[object]) -> Iterator[object]:
     waiting = list(roots)
     while waiting:
         item = waiting.pop()
-        if id(item) in seen or isinstance(item, type | ModuleType | FunctionType):
+        if id(item) in seen or isinstance(item, type | ModuleType | FunctionType | MethodType):
             continue
         seen.add(id(item))
         yield item

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from motewise_core.radio import peer, wire
+from motewise_core.road import records
 from motewise_core.store import telemetry
 
 if TYPE_CHECKING:
@@ -112,10 +113,10 @@ def read_news(payload: bytes) -> list[Levels | Sighted]:
     while at < len(payload):
         kind, node, ticks_ms, size = struct.unpack_from(telemetry.ITEM, payload, at)
         at += struct.calcsize(telemetry.ITEM) + size
-        if kind == wire.RECORD_LEVELS:
-            items.append(Levels(node, ticks_ms, telemetry.unpack_levels(payload[at - size : at])))
-        elif kind == wire.RECORD_SIGHTING:
-            items.append(Sighted(node, ticks_ms, *struct.unpack(wire.SIGHTING, payload[at - size : at])))
+        if kind == records.LEVELS_KIND:
+            items.append(Levels(node, ticks_ms, records.unpack_levels(payload[at - size : at])))
+        elif kind == records.SIGHTING_KIND:
+            items.append(Sighted(node, ticks_ms, *struct.unpack(records.SIGHTING, payload[at - size : at])))
     return items
 
 

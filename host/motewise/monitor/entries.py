@@ -5,10 +5,11 @@ from binascii import crc32
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from motewise_core.flow import record as flow
 from motewise_core.store import journal
 
 UPTIME_BYTES = struct.calcsize(journal.UPTIME)
-_PASS_BYTES = struct.calcsize(journal.PASS_BODY)
+_FLOW_TAG = 135  # release 0.1 stored a flow record under its own tag, and without its kind
 
 
 class JournalEntry(NamedTuple):
@@ -51,10 +52,12 @@ class SegmentReader:
         while at < end:
             place, tag = (self.segment << 20) + self.offset + at, data[at]
             zigzag, at = _varint(data, at + 1)
-            size, at = _varint(data, at) if tag >= journal.BEGIN else (_PASS_BYTES, at)
+            size, at = _varint(data, at) if tag >= journal.BEGIN else (journal.SHORT_BODY_BYTES, at)
             body = data[at : at + size]
             at += size
-            if tag == journal.BEGIN:
+            if tag == _FLOW_TAG:
+                tag, body = journal.RECORD, body[:1] + bytes([flow.KIND]) + body[1:]
+            elif tag == journal.BEGIN:
                 if not body.startswith(journal.MAGIC):
                     raise ValueError("another journal format")
                 self._uptime_ms = read_uptime_ms(body, len(journal.MAGIC))

@@ -11,7 +11,8 @@ from motewise.log import Coverage, FlowEvent, Health, Level, Pass, Record, Sourc
 from motewise.log.timeline import Stretch, Timeline
 from motewise.monitor.dating import Dated, RunTimes, Window
 from motewise.monitor.entries import UPTIME_BYTES, JournalEntry, read_uptime_ms
-from motewise_core.radio import wire
+from motewise_core.flow import record as flow
+from motewise_core.road import records as road
 from motewise_core.store import journal
 
 OPEN_PASS_MS = 20_000  # a vehicle this recent may still be undecided, and so lost with the power
@@ -104,17 +105,19 @@ class Run:
         time_ms = clock.utc_ms(uptime_ms) if clock else None
         elapsed_ms = None if clock else uptime_ms
         if tag < journal.BEGIN:
-            facts, heard_by = struct.unpack(journal.PASS_BODY, body)
-            name, direction, speed_kmh = self._class_name(facts % 27 // 3 - 1), facts % 3 - 1, facts // 27 / 10
+            index, direction, speed_dkmh, heard_by = road.unpack_pass(body)
+            name, speed_kmh = self._class_name(index), speed_dkmh / 10
             yield Pass(place, time_ms, name, direction or None, speed_kmh or None, tag, heard_by, None, elapsed_ms)
-        elif tag == journal.FLOW and len(body) > struct.calcsize(wire.FLOW):
-            duration_ms, volume_ml, index, confidence, leak = struct.unpack_from(wire.FLOW, body, 1)
+        elif tag == journal.RECORD and len(body) >= 2 + flow.BYTES and body[1] & ~journal.UNTRUSTED == flow.KIND:
+            duration_ms, volume_ml, index, confidence, leak = struct.unpack_from(flow.LAYOUT, body, 2)
+            if body[1] & journal.UNTRUSTED:  # its class number may mean something else
+                index, confidence = -1, 0
             name = self._class_name(index)
             yield FlowEvent(
                 place, time_ms, duration_ms, body[0], name, volume_ml / 1000, confidence, bool(leak), elapsed_ms
             )
-        elif tag == journal.LEVELS and time_ms:
-            for node, level_q4 in struct.iter_unpack("<BH", body):
+        elif tag == road.MINUTE_LEVELS_TAG and time_ms:
+            for node, level_q4 in struct.iter_unpack(road.MINUTE_LEVEL, body):
                 if level_q4:
                     yield Level(place << 8 | node, time_ms - journal.SYNC_MS, time_ms, node, dbfs(level_q4))
         elif tag == journal.HEALTH and time_ms:

@@ -7,6 +7,7 @@ from motewise.replay.air import Radio
 from motewise.replay.results import Replay
 from motewise_core.model import Model
 from motewise_core.radio.head import Head
+from motewise_core.road.counter import Counter
 from motewise_core.road.node import Node
 
 
@@ -15,7 +16,7 @@ class HostRuntime:
         return HostNode(share, config, entropy)
 
     def head(self, share: Model, config: dict[str, Any], entropy: bytes, result: Replay) -> "HostHead":
-        return HostHead(Head(share, config, entropy, result, 0))
+        return HostHead(Head(share, config, entropy, result, 0, Counter))
 
 
 class HostNode:

@@ -1,6 +1,6 @@
 """The MicroPython runtime: the firmware itself, one unix-port process per board, in lockstep with the host.
 
-`motewise_device.lockstep` is the other end, and describes the messages.
+guest.py is the other end, and describes the messages.
 """
 
 import json
@@ -14,10 +14,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from motewise.cluster.settings import references, settings_json, user_sources
 from motewise.errors import MotewiseError
 from motewise.replay.air import Radio
 from motewise.replay.results import Replay
-from motewise.runtimes import cross_compile, micropython_path
+from motewise.runtimes import micropython_path
+from motewise.runtimes.program import compile_program
 from motewise_core.model import Model
 from motewise_core.ticks import ticks_add, ticks_diff
 
@@ -31,7 +33,6 @@ class MicroPythonRuntime(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._program = micropython_path()
-        self._compiled = cross_compile()
 
     def node(self, share: Model, config: dict[str, Any], entropy: bytes) -> "ProcessNode":
         return ProcessNode(self._start(f"node {config['id']}", "run_node", share, config, entropy))
@@ -44,12 +45,16 @@ class MicroPythonRuntime(ExitStack):
         link = self.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
         link.bind(("127.0.0.1", 0))
         (folder / "model").write_bytes(share.to_bytes())
-        (folder / "config").write_text(json.dumps(config | {"entropy": entropy.hex(), "port": link.getsockname()[1]}))
-        code = f"from motewise_device.lockstep import {function}; {function}()"
+        (folder / "config").write_text(
+            settings_json(config | {"entropy": entropy.hex(), "port": link.getsockname()[1]}), "utf-8"
+        )
+        sources = user_sources(config) | {"guest.py": Path(__file__).with_name("guest.py")}
+        program = compile_program(None, [f"guest:{function}", *references(config)], sources)
+        code = f"from guest import {function}; {function}()"
         process = subprocess.Popen(
             [self._program, "-X", f"heapsize={_HEAP}", "-c", code],
             cwd=folder,
-            env=os.environ | {"MICROPYPATH": str(self._compiled)},
+            env=os.environ | {"MICROPYPATH": str(program.folder)},
             stdin=subprocess.PIPE,
             stdout=self.enter_context((folder / "output").open("w")),
             stderr=subprocess.STDOUT,

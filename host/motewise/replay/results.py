@@ -12,7 +12,9 @@ import numpy as np
 from motewise._common.output import spreadsheet_text, whole_file
 from motewise.boards import Board
 from motewise.boards.energy import Usage, battery_days
-from motewise.road.cluster import Methods
+from motewise.cluster import Methods
+from motewise.recording import Recording
+from motewise.replay.scores import score
 from motewise.site import Site
 from motewise_core.radio.peer import IDLE, LISTENING
 from motewise_core.ticks import TICKS_MASK, ticks_diff
@@ -30,7 +32,7 @@ class Pass(NamedTuple):
 
 
 class Status(NamedTuple):
-    """A node's last word on itself in a minute, with every flag of that minute."""
+    """A node's last status in a minute, with every flag of that minute."""
 
     flags: int
     floor_q4: int
@@ -61,7 +63,7 @@ class NodeResult:
 
 @dataclass
 class Replay:
-    """Also the head's sink (`motewise_core.radio.head.Sink`) while the replay runs."""
+    """Also the head's sink (`motewise_core.road.counter.RoadSink`) while the replay runs."""
 
     site: Site
     classes: list[str]
@@ -75,6 +77,7 @@ class Replay:
     bytes_down: int = 0
     passes: list[Pass] = field(default_factory=list)
     unreliable_spans_ms: list[list[int]] = field(default_factory=list)
+    labelled: Recording | None = None  # set once the replay is over
     _state_rows: "array[int]" = field(default_factory=lambda: array("q"))
 
     def _unwrap_ms(self, ticks_ms: int) -> int:
@@ -112,8 +115,11 @@ class Replay:
         flags = peer.flags | (node.statuses[minute].flags if minute in node.statuses else 0)
         node.statuses[minute] = Status(flags, peer.floor_q4, peer.level_q4, node.radio_totals())
 
-    def record(self, node_id: int, kind: int, time_ms: int, payload: bytes) -> None:
+    def levels(self, node_id: int, time_ms: int, payload: bytes) -> None:
         """A replay is never in record mode."""
+
+    def record(self, node_id: int, kind: int, time_ms: int, payload: bytes, trusted: bool) -> None:
+        """The counter passes no record on."""
 
     def finish(self) -> None:
         self.passes.sort(key=lambda a_pass: a_pass.time_s)
@@ -142,6 +148,12 @@ class Replay:
                 start_ms = since_ms
             (up.add if is_up else up.discard)(node_id)
         return spans
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Against the recording's labels; none if it has none."""
+        labels = self.labelled.labels if self.labelled else None
+        return {} if labels is None else score(self, labels)
 
     def summary(self) -> dict[str, Any]:
         """The figures that `replay --json` prints. Currents and days are modelled."""
@@ -177,7 +189,7 @@ class Replay:
                 "battery_mah": self.site.head.battery_mah,
                 "battery_days": round(battery_days(self.site.head.battery_mah, head_ma), 1),
             },
-        }
+        } | self.scores
 
     def write_states(self, path: str | Path) -> None:
         rows = ([f"{row[0] / 1000:.3f}", f"{row[1] / 1000:.3f}", *row[2:].tolist()] for row in self.states)

@@ -13,12 +13,12 @@ import numpy as np
 
 from motewise._common.output import Advance
 from motewise.boards import load_board
+from motewise.cluster import Methods, choose_methods, head_config, node_config
 from motewise.errors import MotewiseError
 from motewise.recording import Recording
 from motewise.replay.air import Air, Radio
 from motewise.replay.in_process import HostRuntime
 from motewise.replay.results import NodeResult, Replay
-from motewise.road.cluster import Methods, choose_methods, class_names, head_config, node_config
 from motewise.site import Site
 from motewise_core.features.timing import slice_ms, slice_samples
 from motewise_core.model import Model
@@ -37,19 +37,24 @@ def replay(
     model: Model,
     recording: Recording,
     *,
-    policy: str | None = None,
-    fusion: str | None = None,
+    policy: object = None,
+    fusion: object = None,
+    idle_nodes: int | None = None,
+    idle_epochs: tuple[int, int] | None = None,
     runtime: str = "host",
     loss: float = 0.0,
     seed: int = 0,
     fail_s: Mapping[int, float] | None = None,
     advance: Advance | None = None,
 ) -> Replay:
-    """Stream a recording through a cluster. `fail_s` says which nodes die, and when; `advance` gets seconds."""
+    """Stream a recording through a cluster. `fail_s` says which nodes die, and when; `advance` gets seconds.
+
+    `policy` and `fusion` are each a name, "FILE.py:NAME", or the user's own class or object.
+    """
     if runtime not in RUNTIMES:
         raise MotewiseError(f"unknown runtime '{runtime}'; use {' or '.join(RUNTIMES)}")
     signal, site = model.meta["signal"], recording.site
-    methods = choose_methods(model, site, policy, fusion)
+    methods = choose_methods(model, site, policy, fusion, idle_nodes=idle_nodes, idle_epochs=idle_epochs)
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(2))
         boards: Any = HostRuntime()
@@ -62,7 +67,9 @@ def replay(
             boards = stack.enter_context(MicroPythonRuntime())
         folder = recording.path if recording.path.is_dir() else recording.path.parent
         cluster = _Cluster(model, site, methods, boards, feeds, loss, seed, fail_s or {}, folder)
-        return cluster.run(recording.slice_count(signal), advance)
+        result = cluster.run(recording.slice_count(signal), advance)
+    result.labelled = recording
+    return result
 
 
 def replay_levels(
@@ -107,10 +114,10 @@ def _slices(blocks: Iterable[np.ndarray]) -> Iterator[memoryview]:
 
 
 @dataclass(slots=True)
-class _Seat:
+class _Station:
     """A node, with what the simulator knows about it and it does not."""
 
-    station: Any
+    node: Any
     radio: Radio
     sound: Iterator[memoryview]
     result: NodeResult
@@ -139,12 +146,14 @@ class _Cluster:
             site.node(node_id)
         self._slice_ms = slice_ms(model.meta["signal"])
         nodes = [NodeResult(node.id, load_board(node.board, folder), node.battery_mah) for node in site.nodes]
-        self._result = result = Replay(site, class_names(model), methods, nodes, load_board(site.head.board, folder))
+        self._result = result = Replay(
+            site, list(model.meta["classes"]) or ["unknown"], methods, nodes, load_board(site.head.board, folder)
+        )
         rng = random.Random(seed)
         self._head = head = runtime.head(model.for_head(), head_config(site, _KEY, methods), rng.randbytes(16), result)
         self._air = Air(result, lambda packet, now_ms: head.step(packet, now_ms & TICKS_MASK), loss, seed)
-        self._seats = [
-            _Seat(
+        self._stations = [
+            _Station(
                 runtime.node(
                     model.for_node(node.id),
                     node_config(node.id, _KEY, methods, node.board.settle_ms),
@@ -166,12 +175,14 @@ class _Cluster:
         head_due_ms = 0
         for index in range(1, slices + 1):
             result.now_ms = now_ms = index * step_ms
-            for seat in self._seats:
-                heard = next(seat.sound)
-                if seat.hears_from_ms < now_ms <= seat.dies_ms:
-                    asleep_ms = seat.station.step(heard, (now_ms + int(seat.clock_ahead_ms)) & TICKS_MASK, seat.radio)
+            for station in self._stations:
+                heard = next(station.sound)
+                if station.hears_from_ms < now_ms <= station.dies_ms:
+                    asleep_ms = station.node.step(
+                        heard, (now_ms + int(station.clock_ahead_ms)) & TICKS_MASK, station.radio
+                    )
                     if asleep_ms:
-                        self._sleep(seat, asleep_ms, slices * step_ms)
+                        self._sleep(station, asleep_ms, slices * step_ms)
             if now_ms + 1 >= head_due_ms:  # the head's turn comes just after the nodes'
                 ticks_ms = (now_ms + 1) & TICKS_MASK
                 self._air.from_head(head.step(b"", ticks_ms))
@@ -179,17 +190,17 @@ class _Cluster:
             if advance and index % _PROGRESS_SLICES == 0:
                 advance(_PROGRESS_SLICES * step_ms / 1000)
         head.flush((result.now_ms + 1) & TICKS_MASK)
-        for seat in self._seats:
-            seat.result.usage.total_ms = int(min(result.now_ms, max(0, seat.dies_ms)))
+        for station in self._stations:
+            station.result.usage.total_ms = int(min(result.now_ms, max(0, station.dies_ms)))
         result.finish()
         return result
 
-    def _sleep(self, seat: _Seat, asleep_ms: int, end_ms: int) -> None:
+    def _sleep(self, station: _Station, asleep_ms: int, end_ms: int) -> None:
         """The node is deaf while asleep and while its microphone settles, to the nearest slice."""
-        now_ms, settle_ms = self._result.now_ms, seat.result.board.settle_ms
-        true_ms = asleep_ms * seat.sleep_stretch
-        seat.clock_ahead_ms -= true_ms - asleep_ms
-        seat.hears_from_ms = now_ms + round((true_ms + settle_ms) / self._slice_ms) * self._slice_ms
-        wakes_ms = int(min(seat.hears_from_ms - settle_ms, end_ms, seat.dies_ms))
-        seat.result.usage.asleep_ms += wakes_ms - now_ms
-        seat.result.asleep_spans_ms.extend((now_ms, wakes_ms))
+        now_ms, settle_ms = self._result.now_ms, station.result.board.settle_ms
+        true_ms = asleep_ms * station.sleep_stretch
+        station.clock_ahead_ms -= true_ms - asleep_ms
+        station.hears_from_ms = now_ms + round((true_ms + settle_ms) / self._slice_ms) * self._slice_ms
+        wakes_ms = int(min(station.hears_from_ms - settle_ms, end_ms, station.dies_ms))
+        station.result.usage.asleep_ms += wakes_ms - now_ms
+        station.result.asleep_spans_ms.extend((now_ms, wakes_ms))

@@ -1,13 +1,16 @@
 """A replay against the labels of its recording."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motewise._common.names import fold
 from motewise.recording import Label
 from motewise.recording.examples import zone_counts
-from motewise.replay import Replay
+
+if TYPE_CHECKING:
+    from motewise.replay.results import Replay
 
 MATCH_S = 2.0
 _GRID_S = 0.25
@@ -28,21 +31,21 @@ def match_times(true_s: list[float], said_s: list[float], within_s: float = MATC
     return pairs
 
 
-def match_window_s(result: Replay) -> float:
+def match_window_s(result: "Replay") -> float:
     """A lone node knows neither direction nor speed, so its times are out by its distance from the middle."""
     heard = [node.id for node in result.nodes if node.usage.total_ms]
     off_m = abs(result.site.node(heard[0]).x_m - sum(result.site.zone_m) / 2) if len(heard) == 1 else 0
     return MATCH_S + off_m / _SLOW_M_S
 
 
-def matched_passes(result: Replay, labels: list[Label]) -> tuple[list[Label], list[tuple[int, int]]]:
+def matched_passes(result: "Replay", labels: list[Label]) -> tuple[list[Label], list[tuple[int, int]]]:
     """The labels whose middle was replayed, in order of time, and which of `result.passes` each one matches."""
     vehicles = sorted((v for v in labels if 0 <= v.middle_s <= result.now_ms / 1000), key=lambda v: v.middle_s)
     said_s = [a_pass.time_s for a_pass in result.passes]
     return vehicles, match_times([v.middle_s for v in vehicles], said_s, match_window_s(result))
 
 
-def score(result: Replay, labels: list[Label]) -> dict[str, float]:
+def score(result: "Replay", labels: list[Label]) -> dict[str, float]:
     """Only figures that the labels can support: none on states from point labels, none on classes it lacks."""
     by_fold = {fold(name): name for name in result.classes}
     labels = [Label(label.start_s, label.end_s, by_fold.get(fold(label.name), label.name)) for label in labels]
@@ -63,7 +66,7 @@ def score(result: Replay, labels: list[Label]) -> dict[str, float]:
     return {name: round(value, 4) for name, value in figures.items()}
 
 
-def _score_states(result: Replay, labels: list[Label]) -> dict[str, float]:
+def _score_states(result: "Replay", labels: list[Label]) -> dict[str, float]:
     """Time with no decision counts as wrong. Taken an hour at a time, so that memory stays flat."""
     rows, length_s = result.states, result.now_ms / 1000
     if not len(rows):

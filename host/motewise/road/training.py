@@ -8,12 +8,12 @@ import numpy as np
 from motewise._common.names import fold
 from motewise._common.output import Advance
 from motewise._common.parallel import in_subprocess, one_blas_thread
+from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
 from motewise.recording import Label, Recording
 from motewise.recording.examples import Example
 from motewise.replay import replay_levels
 from motewise.replay.scores import score
-from motewise.road.cluster import choose_methods
 from motewise.road.follower_training import train_follower
 from motewise.road.tracker_training import train_tracker
 from motewise.site import Site, make_site

@@ -23,7 +23,9 @@ from pydantic import (
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import whole_file
 from motewise._common.textfile import read_text
+from motewise.cluster.extensions import is_reference
 from motewise.errors import MotewiseError
+from motewise_core.policies import POLICIES
 
 if TYPE_CHECKING:
     from motewise_core.layout import Layout
@@ -51,6 +53,7 @@ def _not_boolean(value: Any) -> Any:
 Name = Annotated[str, AfterValidator(_one_line)]
 _Number = BeforeValidator(_not_boolean)
 _Keyword = BeforeValidator(lambda value: fold(value) if isinstance(value, str) else value)
+_Method = BeforeValidator(lambda value: fold(value) if isinstance(value, str) and not is_reference(value) else value)
 Microphone = Annotated[Literal["inmp441", "ics43434", "sph0645"], _Keyword]  # None: the board profile's
 Metres = Annotated[float, Field(ge=-MAX_M, le=MAX_M), _Number]
 Positive = Annotated[float, Field(gt=0), _Number]
@@ -95,8 +98,10 @@ class Site(_Section):
     most_at_once: Annotated[int, Field(ge=1, le=8), _Number] = 2
     key: SecretStr | None = Field(default=None, repr=False, exclude=True)
     channel: Annotated[int, Field(ge=1, le=13), _Number] = 1  # a recording may have 12 or 13; see `radio_channel`
-    policy: Annotated[Literal["always", "paper", "thrifty"], _Keyword] = "thrifty"
-    fusion: Annotated[Name, _Keyword] | None = None  # None: the product's default
+    policy: Annotated[Name, _Method] = "thrifty"
+    fusion: Annotated[Name, _Method] | None = None  # None: the product's default
+    idle_nodes: Annotated[int, Field(ge=0, le=MAX_NODES), _Number] | None = None  # the paper's y
+    idle_epochs: tuple[int, int] | None = None  # the range of its t_idle
     board: Name = "esp32"
     microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
@@ -116,6 +121,13 @@ class Site(_Section):
                 return zone
         hint = suggestion(name, zones)
         raise ValueError(f"is not a known time zone; {hint if hint.endswith('?') else 'write it like Europe/Helsinki'}")
+
+    @field_validator("policy")
+    @classmethod
+    def _known_policy(cls, name: str) -> str:
+        if name not in POLICIES and not is_reference(name):
+            raise ValueError(f"should be {', '.join(map(repr, POLICIES))} or your own, as 'FILE.py:CLASS'")
+        return name
 
     @field_validator("key")
     @classmethod
@@ -247,7 +259,7 @@ def _explain(kind: str, place: tuple[int | str, ...], message: str) -> str:
         return f"{within}unknown setting {quoted(key)}; {suggestion(key, keys)}"
     if key in ("node", "nodes"):
         return f"a site needs 1 to {MAX_NODES} nodes, each under its own [[node]] line with id, x_m and y_m"
-    if key in ("zone_m", "directions") and kind in ("missing", "too_long", "tuple_type"):
+    if key in ("zone_m", "directions", "idle_epochs") and kind in ("missing", "too_long", "tuple_type"):
         return f"{key} takes two values in square brackets, with a comma between them"
     if kind == "missing":
         return f"{within}{key} is missing; add it"

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Flashed, Role, build_bundle, flash_board, slots
 from motewise.flash.bundle import board_for
@@ -173,8 +174,9 @@ class VirtualCluster:
 
     def install(self, model: Model) -> None:
         """Put the same files straight into the flash folders, and restart the boards."""
+        methods = choose_methods(model, self.site, site_folder=Path(self._site_folder))
         for role, board in self.boards.items():
-            files = build_bundle(self.site, model, role, board.hardware.board, host_arch())
+            files = build_bundle(self.site, model, role, board.hardware.board, host_arch(), methods)
             board.power_off()
             for slot in slots.SLOTS:
                 shutil.rmtree(board.folder / slot[1:], ignore_errors=True)

@@ -1,12 +1,10 @@
 """A flow-meter node: pulse counts and the time go in; packets with uses and leaks come out."""
 
 import struct
-from binascii import unhexlify
 
+from motewise_core.flow import record
 from motewise_core.flow.recogniser import LEAK_MARGIN, MAX_FLOW, REST_MS, Recogniser
-from motewise_core.radio import wire
 from motewise_core.radio.outbox import Outbox
-from motewise_core.radio.session import NodeSession, Signer
 from motewise_core.radio.uplink import Uplink
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.viper import const
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
     from motewise_core.model import Model
 
 _OUTBOX_SLOTS = const(60)  # the head knows a repeat among the last 64
-_FLOW_BYTES = const(11)
 _MAX_LATE_STEPS = const(600)
 
 
@@ -113,7 +110,7 @@ class Meter:
 
 
 class FlowNode:
-    """Call `count` every `slice_ms`, and `pump` its `uplink`.
+    """Call `count` every `slice_ms`, and `service_radio` with its `uplink`.
 
     `config` has `id`, `key` (hex), `pulse_ul` (a pulse's volume), `pulse_flow_q8` (the flow of one pulse a step, on
     the model's scale) and `most_pulses` (in a step; more cannot be water). `entropy` must be new at every boot.
@@ -123,9 +120,8 @@ class FlowNode:
         self.meter = Meter(model, self._post)
         self.slice_ms = self.meter.step_ms
         self.faults = 0  # the drivers' wire.FLAG_ bits
-        self._outbox = Outbox(_OUTBOX_SLOTS, _FLOW_BYTES)
-        session = NodeSession(Signer(unhexlify(config["key"]), entropy), config["id"])
-        self.uplink = Uplink(session, self._outbox, model.identity())
+        self._outbox = Outbox(_OUTBOX_SLOTS, record.BYTES)
+        self.uplink = Uplink(config, entropy, self._outbox, model.identity())
         self.uplink.confirm = True
         self._pulse_ul = config["pulse_ul"]
         self._pulse_flow_q8 = config["pulse_flow_q8"]
@@ -155,5 +151,5 @@ class FlowNode:
         return possible
 
     def _post(self, start_ms: int, duration_ms: int, volume_ml: int, index: int, confidence: int, leak: int) -> None:
-        at = self._outbox.post(wire.RECORD_FLOW, start_ms, _FLOW_BYTES)
-        struct.pack_into(wire.FLOW, self._outbox.payloads, at, duration_ms, volume_ml, index, confidence, leak)
+        at = self._outbox.post(record.KIND, start_ms, record.BYTES)
+        struct.pack_into(record.LAYOUT, self._outbox.payloads, at, duration_ms, volume_ml, index, confidence, leak)

@@ -1,4 +1,4 @@
-"""A node's news, kept until the head has it."""
+"""A node's records, kept until the head has them."""
 
 import struct
 from array import array

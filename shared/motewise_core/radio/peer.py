@@ -4,7 +4,7 @@ from motewise_core.radio.session import HeadSession
 
 DOWN = 0  # not heard from
 LISTENING = 1
-IDLE = 2  # asleep at the head's word
+IDLE = 2  # asleep because it was named in rsv
 DEAF = 3  # in touch, but with a faulty input or another model than the head's
 
 
@@ -14,13 +14,14 @@ class Peer:
         self.index = index
         self.session = HeadSession()
         self.condition = DOWN
+        self.trusted = False  # it runs the head's model, and reports no fault of its input
         self.heard_ms = 0
         self.overdue_ms = 0  # when silence starts to mean death
         self.serial = -1  # of the last record taken
         self.idle_total_s = 0
-        self.question = b""  # the tag of an uplink that waits for the end of the epoch
+        self.request_tag = b""  # of an uplink whose reply is being held
 
-        # The node's last word on itself: see wire.STATUS.
+        # The node's last status: see wire.STATUS.
         self.flags = 0
         self.battery_mv = 0
         self.identity = 0

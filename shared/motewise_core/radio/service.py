@@ -1,11 +1,14 @@
-"""Moves a node's packets through whichever radio it is given: ESP-NOW, loopback or the simulator's."""
+"""Moves a node's or the head's packets through whichever radio it is given: ESP-NOW, loopback or the simulator's."""
 
 from motewise_core.radio import wire
 from motewise_core.radio.uplink import Uplink
+from motewise_core.ticks import ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Protocol
+
+    from motewise_core.radio.head import Head
 
     class NodeRadio(Protocol):
         def start(self, now_ms: int) -> int:
@@ -24,11 +27,21 @@ if TYPE_CHECKING:
         def unpin(self) -> None:
             """Broadcast again."""
 
+    class HeadRadio(Protocol):
+        arrived_ms: int  # of the last frame
+
+        def receive(self, wait_ms: int) -> bytes | None: ...
+
+        def send(self, packet: bytes) -> object: ...
+
+    class Clock(Protocol):
+        def now_ms(self) -> int: ...
+
 
 _MAX_STRAY_FRAMES = 32
 
 
-def pump(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
+def service_radio(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
     """Send at most one packet, so that the microphone never waits long. True if a reply came."""
     replied = uplink.awaiting and _listen(uplink, radio, 0, now_ms)
     if not (replied and uplink.idle_ms) and uplink.due(now_ms):
@@ -60,3 +73,22 @@ def _listen(uplink: Uplink, radio: "NodeRadio", wait_ms: int, now_ms: int) -> bo
     if not uplink.awaiting:
         radio.off()
     return kind == wire.KIND_REPLY
+
+
+def service_head(head: "Head", radio: "HeadRadio", clock: "Clock", max_wait_ms: int) -> None:
+    """Wait for a frame or the next epoch, and send the replies."""
+    packet = radio.receive(min(max_wait_ms, head.wait_ms(clock.now_ms())))
+    if packet:
+        now_ms = clock.now_ms()
+        queued_ms = ticks_diff(now_ms, radio.arrived_ms)
+        head.receive(packet, now_ms, queued_ms)
+        _send_replies(head, radio)  # before the epoch's work: the node is waiting with its radio on
+        if queued_ms and head.wait_ms(radio.arrived_ms):
+            return  # more that came before the epoch's end may be queued behind it
+    head.tick(clock.now_ms())
+    _send_replies(head, radio)
+
+
+def _send_replies(head: "Head", radio: "HeadRadio") -> None:
+    while head.replies:
+        radio.send(head.replies.pop(0))

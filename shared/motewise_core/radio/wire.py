@@ -22,21 +22,12 @@ REPLY_BYTES = 6
 STATUS = "<8H"
 STATUS_BYTES = 16
 
-RECORD_HEADER = "<BBHI"  # kind, payload bytes, serial, age_ms
+RECORD_HEADER = "<BBHI"  # kind, payload bytes, serial, age_ms; each application declares its kinds, 1 to 127
 RECORD_HEADER_BYTES = 8
 MAX_AGE_MS = 0x0FFFFFFF  # three days
 
-RECORD_REPORT = 1  # state u8, level u8, then a cost u8 per state
-RECORD_SIGHTING = 2  # SIGHTING, then a cost u8 per class
-RECORD_LEVELS = 3  # levels_q4 i16 per band
-RECORD_FLOW = 4  # FLOW
-SIGHTING = "<bHH"  # odds_q4, width_ms, level_q4
-SIGHTING_BYTES = 5
-FLOW = "<IIbBB"  # duration_ms, volume_ml, class (-1 if unknown), confidence, leak
-
 MODE_COUNT = 0
-MODE_CHECK = 1  # nodes stay awake and report their health often
-MODE_RECORD = 2  # nodes stay awake and send every slice's band levels
+MODE_RECORD = 2  # nodes stay awake, report their health often, and send their raw readings
 
 FLAG_DEAD_INPUT = 0x01
 FLAG_CLIPPING = 0x02
@@ -44,13 +35,13 @@ FLAG_OVERRUN = 0x04
 FLAG_TOO_SLOW = 0x08
 FLAG_SELFTEST_FAILED = 0x10
 FLAG_SUSTAINED = 0x20  # loud, with no passes to tell apart
-FLAG_DROPPED = 0x40  # news was lost while the head was out of reach
+FLAG_DROPPED = 0x40  # records were lost while the head was out of reach
 FLAG_ULAB = 0x80
 FLAG_RADIO_ERRORS = 0x100
 FLAG_WATCHDOG_RESET = 0x200
 FLAGS_DEAF = FLAG_DEAD_INPUT | FLAG_TOO_SLOW | FLAG_SELFTEST_FAILED
 
-# A node asks for a reply along with its news after the first time, and speaks up unprompted after the second.
+# A node asks for a reply along with its records after the first time, and speaks up unprompted after the second.
 REPLY_AFTER_MS = 40_000
 HEARTBEAT_MS = 60_000
 QUICK_REPLY_MS = 80  # how long a node waits for a reply that the head does not hold for the epoch's end

@@ -6,96 +6,133 @@ the work. Each job carries the time at which it came, so the results do not depe
 
 import struct
 
+from motewise_core.components import build
 from motewise_core.features.timing import closing_ms, epoch_ms, max_lag_epochs
 from motewise_core.model import Model
 from motewise_core.radio import wire
+from motewise_core.radio.application import Application
 from motewise_core.radio.peer import LISTENING, Peer
+from motewise_core.road import records
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
+    from collections.abc import Iterator, Sequence
+    from typing import Any, Protocol
 
-    from motewise_core.radio.head import Sink
+    from motewise_core.radio.application import Sink
+    from motewise_core.road.policy import Policy
     from motewise_core.tracker import Pass, Tracker
 
+    class RoadSink(Sink, Protocol):
+        def passed(self, vehicle: Pass) -> None: ...
+
+        def sighted(self, node_id: int, sighting: Sighting) -> None: ...
+
+        def levels(self, node_id: int, time_ms: int, payload: bytes) -> None:
+            """One slice's band levels, in record mode."""
+
+        def state(self, start_ms: int, end_ms: int, counts: Sequence[int]) -> None:
+            """Vehicles in the zone, per class. Not called for time that nobody heard."""
+
+        def unreliable(self, since_ms: int, unreliable: bool) -> None:
+            """Sustained sound starts, or stops, hiding passes."""
+
+
 _MAX_CATCH_UP_MS = 10_000
+_LATE_MS = 15_000  # a sighting this old has missed its pass
 _MAX_JOBS = 32
-_SLICE_WORK = 1200  # as in tracker.py; a slice ends with the step that reaches it
+_SLICE_WORK = 1200  # in the tracker's units; a slice ends with the step that reaches it
 _BACKLOG_WORK = 50  # more for each job in the queue, so that a head that is seldom ticked catches up
 _SIGHTING_WORK = 100
 _CHANGE_WORK = 10
-_NEWS_WORK = 40
+_OUTPUT_WORK = 40
 
 
-class Counter:
-    def __init__(self, model: Model, config: "dict[str, Any]", peers: "list[Peer]", sink: "Sink", now_ms: int) -> None:
-        layout = config["layout"]
-        classes = len(model.meta["classes"])
-        self.state = 0  # st: the zone state, or under `thrifty` the number of vehicles in the zone
-        self.idle_means_asleep = config["policy"] == "thrifty"
-        self._peers = peers
-        self._sink = sink
-        self._epoch_ms = epoch_ms(model.meta["signal"])
-        self._slack_ms = closing_ms(model.meta["signal"])
-        self.due_ms = ticks_add(now_ms, self._epoch_ms + self._slack_ms)
+class Counter(Application):
+    """`config` has `layout` and `policy_spec`, and whatever the policy needs."""
+
+    sink: "RoadSink"
+
+    def __init__(
+        self, model: Model, config: "dict[str, Any]", peers: "list[Peer]", sink: "RoadSink", now_ms: int
+    ) -> None:
+        super().__init__(model, config, peers, sink, now_ms)
+        signal = model.meta["signal"]
+        self.unreliable = False
+        self.epoch_ms = epoch_ms(signal)
+        self.lag_epochs = max_lag_epochs(signal)  # a state is about this long ago
+        self.state_from_tracks = True
+        self._slack_ms = closing_ms(signal)
+        self.due_ms = ticks_add(now_ms, self.epoch_ms + self._slack_ms)
         self.jobs: list[Iterator[int]] = []  # unfinished, oldest first
-        self._sighting = Sighting(classes)
-        self._tracker = self._rota = self._zone = None
+        self._sighting = Sighting(len(model.meta["classes"]))
+        self.tracker = None
         if "tracker" in model.meta:
             from motewise_core.tracker import Tracker
 
-            self._tracker = Tracker(model, layout)
+            self.tracker = Tracker(model, config["layout"])
             for peer in peers:
                 self.changed(peer, now_ms)
-        if self.idle_means_asleep:
-            from motewise_core.road.scheduler import SleepScheduler
+        self.policy: Policy = build(config["policy_spec"])
+        self.idle_means_asleep = not self.policy.sends_reports
+        self.policy.start_head(self, model, config)
+        self._warm_up_epochs = self.lag_epochs  # the first decisions are about time before the start
 
-            self._rota = SleepScheduler(layout)
-            self._lag_epochs = max_lag_epochs(model.meta["signal"])
-        else:
-            from motewise_core.zone.fusion import ZoneFusion
-
-            self._zone = ZoneFusion(model, config)
-            self._lag_epochs = self._zone.fuser.lag_epochs
-        self._by_tracks = self.idle_means_asleep or config["fusion"] == "tracks"
-        self._unborn_epochs = self._lag_epochs  # the first decisions are about time before the start
-
-    def take(self, peer: Peer, kind: int, time_ms: int, payload: bytes, now_ms: int) -> None:
-        if kind == wire.RECORD_REPORT:
-            if self._zone and ticks_diff(now_ms, time_ms) < self._epoch_ms:
-                self._zone.take(peer.index, payload)
-        elif self._tracker and len(payload) == wire.SIGHTING_BYTES + len(self._sighting.class_costs_q4):
-            self._do_in_turn(self._take(self._tracker, peer, time_ms, payload, now_ms))
+    def take(self, peer: Peer, kind: int, time_ms: int, payload: bytes, now_ms: int) -> bool:
+        age_ms = ticks_diff(now_ms, time_ms)
+        if kind == records.LEVELS_KIND:
+            self.sink.levels(peer.node_id, time_ms, payload)
+        elif kind != records.SIGHTING_KIND:
+            if peer.trusted:
+                self.policy.take(peer, kind, age_ms, payload)
+        elif age_ms > _LATE_MS:
+            return False
+        elif (
+            peer.trusted
+            and self.tracker
+            and len(payload) == records.SIGHTING_BYTES + len(self._sighting.class_costs_q4)
+        ):
+            self._do_in_turn(self._take(self.tracker, peer, time_ms, payload, now_ms))
+        return True
 
     def changed(self, peer: Peer, now_ms: int) -> None:
-        if self._tracker:
-            self._do_in_turn(self._change(self._tracker, peer.index, peer.condition == LISTENING, now_ms))
+        if self.tracker:
+            self._do_in_turn(self._change(self.tracker, peer.index, peer.condition == LISTENING, now_ms))
+
+    def health_changed(self, now_ms: int) -> None:
+        """The count is unreliable while sustained sound masks at least half of the listening nodes."""
+        listening = masked = 0
+        for peer in self.peers:
+            if peer.condition == LISTENING:
+                listening += 1
+                masked += 1 if peer.flags & wire.FLAG_SUSTAINED else 0
+        unreliable = masked > 0 and 2 * masked >= listening
+        if unreliable != self.unreliable:
+            self.unreliable = unreliable
+            self.sink.unreliable(now_ms, unreliable)
 
     def holds_reply(self, peer: Peer) -> bool:
-        """Whether this node's reply waits for the epoch's decision."""
-        return self._zone is not None and self._zone.holds_reply(peer.index)
+        return self.policy.holds_reply(peer)
 
-    def idle_ms(self, peer: Peer, now_ms: int) -> int:
-        if self._zone:
-            return self._zone.idle_epochs(peer.index) * self._epoch_ms
-        if self._rota and self._tracker:
-            return self._rota.idle_ms(peer.index, now_ms, self._peers, self._tracker)
-        return 0
+    def rsv_ms(self, peer: Peer, now_ms: int) -> int:
+        return self.policy.rsv_ms(peer, now_ms)
+
+    def wait_ms(self, now_ms: int) -> int:
+        return 0 if self.jobs else max(0, ticks_diff(self.due_ms, now_ms))
 
     def tick(self, now_ms: int) -> bool:
         """Close every epoch that is due, and work on `jobs`. True if an epoch closed."""
         late_ms = ticks_diff(now_ms, self.due_ms)
         if late_ms >= 0:
             if late_ms > _MAX_CATCH_UP_MS:
-                self.due_ms = ticks_add(self.due_ms, late_ms - late_ms % self._epoch_ms)
-            if self._tracker:
-                self._queue(self._advance(self._tracker, now_ms))
+                self.due_ms = ticks_add(self.due_ms, late_ms - late_ms % self.epoch_ms)
+            if self.tracker:
+                self._queue(self._advance(self.tracker, now_ms))
             while ticks_diff(now_ms, self.due_ms) >= 0:
                 self._close_epoch()
-            if self._zone:  # nodes are waiting for the decision with their radios on
+            if self.policy.sends_reports:  # nodes are waiting for the decision with their radios on
                 return True
         work_left = _SLICE_WORK + _BACKLOG_WORK * len(self.jobs)
         while self.jobs and work_left > 0:
@@ -108,28 +145,22 @@ class Counter:
         return late_ms >= 0
 
     def flush(self, now_ms: int) -> None:
-        while ticks_diff(self.due_ms, now_ms) <= self._slack_ms + self._lag_epochs * self._epoch_ms:
+        while ticks_diff(self.due_ms, now_ms) <= self._slack_ms + self.lag_epochs * self.epoch_ms:
             self._close_epoch()
         self._finish_jobs(0)
-        if self._tracker:
-            for a_pass in self._tracker.flush(now_ms):
-                self._sink.passed(a_pass)
+        if self.tracker:
+            for vehicle in self.tracker.flush(now_ms):
+                self.sink.passed(vehicle)
 
     def _close_epoch(self) -> None:
-        end_ms = ticks_add(self.due_ms, -self._slack_ms - self._lag_epochs * self._epoch_ms)
-        self.due_ms = ticks_add(self.due_ms, self._epoch_ms)
+        end_ms = ticks_add(self.due_ms, -self._slack_ms - self.lag_epochs * self.epoch_ms)
+        self.due_ms = ticks_add(self.due_ms, self.epoch_ms)
         counts = [0] * (len(self._sighting.class_costs_q4) or 1)
-        heard = False
-        if self._zone:
-            heard = self._zone.decide(counts)
-            self.state = self._zone.state
-        else:
-            for peer in self._peers:
-                heard = heard or peer.condition == LISTENING
-        if self._unborn_epochs:
-            self._unborn_epochs -= 1
+        heard = self.policy.close_epoch(counts)
+        if self._warm_up_epochs:
+            self._warm_up_epochs -= 1
             heard = False
-        self._do_in_turn(self._tell_state(end_ms, counts, heard))
+        self._do_in_turn(self._emit_state(end_ms, counts, heard))
 
     def _queue(self, job: "Iterator[int]") -> None:
         """A full queue stalls the head rather than lose anything: frames wait in the radio's buffer."""
@@ -150,10 +181,10 @@ class Counter:
     def _take(self, tracker: "Tracker", peer: Peer, time_ms: int, payload: bytes, now_ms: int) -> "Iterator[int]":
         sighting = self._sighting
         sighting.time_ms = time_ms
-        sighting.odds_q4, sighting.width_ms, sighting.level_q4 = struct.unpack_from(wire.SIGHTING, payload)
-        sighting.class_costs_q4[:] = payload[wire.SIGHTING_BYTES :]
+        sighting.odds_q4, sighting.width_ms, sighting.level_q4 = struct.unpack_from(records.SIGHTING, payload)
+        sighting.class_costs_q4[:] = payload[records.SIGHTING_BYTES :]
         tracker.sight(peer.index, sighting, now_ms)
-        self._sink.sighted(peer.node_id, sighting)
+        self.sink.sighted(peer.node_id, sighting)
         yield _SIGHTING_WORK
 
     def _change(self, tracker: "Tracker", index: int, listening: bool, now_ms: int) -> "Iterator[int]":
@@ -163,14 +194,14 @@ class Counter:
     def _advance(self, tracker: "Tracker", now_ms: int) -> "Iterator[int]":
         passes: list[Pass] = []
         yield from tracker.advance_steps(now_ms, passes)
-        for a_pass in passes:
-            self._sink.passed(a_pass)
-            yield _NEWS_WORK
+        for vehicle in passes:
+            self.sink.passed(vehicle)
+            yield _OUTPUT_WORK
 
-    def _tell_state(self, end_ms: int, counts: "list[int]", heard: bool) -> "Iterator[int]":
-        if self._tracker and self._by_tracks:
-            yield from self._tracker.occupancy_steps(ticks_add(end_ms, -(self._epoch_ms >> 1)), counts)
-        if not self._zone:
+    def _emit_state(self, end_ms: int, counts: "list[int]", heard: bool) -> "Iterator[int]":
+        if self.tracker and self.state_from_tracks:
+            yield from self.tracker.occupancy_steps(ticks_add(end_ms, -(self.epoch_ms >> 1)), counts)
+        if not self.policy.sends_reports:
             self.state = min(255, sum(counts))
         if heard:
-            self._sink.state(ticks_add(end_ms, -self._epoch_ms), end_ms, counts)
+            self.sink.state(ticks_add(end_ms, -self.epoch_ms), end_ms, counts)

@@ -2,15 +2,15 @@
 
 import struct
 from array import array
-from binascii import unhexlify
 
+from motewise_core.components import build
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
 from motewise_core.radio import wire
 from motewise_core.radio.outbox import Outbox
-from motewise_core.radio.service import pump
-from motewise_core.radio.session import NodeSession, Signer
+from motewise_core.radio.service import service_radio
 from motewise_core.radio.uplink import Uplink
+from motewise_core.road import records
 from motewise_core.ticks import ticks_diff
 
 TYPE_CHECKING = False
@@ -18,18 +18,19 @@ if TYPE_CHECKING:
     from typing import Any
 
     from motewise_core.radio.service import NodeRadio
+    from motewise_core.road.policy import Policy
+    from motewise_core.sighting import Sighting
 
 _OUTBOX_SLOTS = 20
 _DEAD_AFTER_SLICES = 12  # longer than any microphone takes to start
 _MIN_SLEEP_MS = 100
-_WATCH_MS = 4000  # how long news of a vehicle elsewhere in the zone keeps this node awake
-_OWN_VEHICLE_MS = 12_000
+_LONG_AGO_MS = 3_600_000
 
 
 class Node:
     """Call `hear` with each slice, then `talk`, then sleep for `sleep_ms()` if that is not 0.
 
-    `model` is this node's share. `config` has `id`, `key` (hex), `policy` and `settle_ms`.
+    `model` is this node's part. `config` has `id`, `key` (hex), `policy_spec` and `settle_ms`.
     `entropy` must be new at every boot.
     """
 
@@ -37,30 +38,21 @@ class Node:
         signal = model.meta["signal"]
         self.slice_ms = slice_ms(signal)
         self.faults = 0  # the drivers' wire.FLAG_ bits
-        self._thrifty = config["policy"] == "thrifty"
         self._settle_ms = config["settle_ms"]
         self._bands = len(signal["band_edges"]) - 1
-        slot_bytes = 2 * self._bands
-        self._follower = self._zone = None
+        self.follower = None
         if "follower" in model.meta:
             from motewise_core.follower import Follower
 
-            self._follower = Follower(model)
-        if not self._thrifty:
-            from motewise_core.zone.reporter import ZoneReporter
-
-            self._zone = ZoneReporter(model)
-            slot_bytes = max(slot_bytes, self._zone.report_bytes)
-        self._outbox = Outbox(_OUTBOX_SLOTS, slot_bytes)
-        session = NodeSession(Signer(unhexlify(config["key"]), entropy), config["id"])
-        self.uplink = Uplink(session, self._outbox, model.identity())
-        if self._zone and config["policy"] == "paper":
-            self.uplink.every_reply_ms = self._zone.epoch_ms
+            self.follower = Follower(model)
+        self.outbox = Outbox(_OUTBOX_SLOTS, max(2 * self._bands, records.MAX_POLICY_BYTES))
+        self.uplink = Uplink(config, entropy, self.outbox, model.identity())
+        self.since_sighting_ms = _LONG_AGO_MS
         self._heard_ms = -1
         self._silent_slices = 0
         self._idle_ms = 0
-        self._watch_ms = 0
-        self._since_sighting_ms = _OWN_VEHICLE_MS
+        self.policy: Policy = build(config["policy_spec"])
+        self.policy.start_node(self, model)
 
     def hear(self, levels_q4: array, end_ms: int) -> None:
         """Take the slice that ended at `end_ms`. Allocates nothing."""
@@ -75,71 +67,59 @@ class Node:
         self._heard_ms = end_ms
         if not 0 <= passed_ms - (self.slice_ms >> 1) <= self.slice_ms:
             self._gap(passed_ms - self.slice_ms if passed_ms > self.slice_ms else wire.MAX_AGE_MS)
-        if self._watch_ms > 0:
-            self._watch_ms -= self.slice_ms
-        if self._since_sighting_ms < _OWN_VEHICLE_MS:
-            self._since_sighting_ms += abs(passed_ms)
+        self.since_sighting_ms = min(self.since_sighting_ms + min(abs(passed_ms), _LONG_AGO_MS), _LONG_AGO_MS)
 
         uplink.flags = self.faults
         uplink.level_q4 = levels_q4[self._bands >> 1]
-        follower = self._follower
+        follower = self.follower
         if follower:
             if follower.hear(levels_q4, end_ms):
                 self._post_sighting(follower.sighting)
             uplink.floor_q4 = follower.floor_q4
             if follower.sustained:
                 uplink.flags |= wire.FLAG_SUSTAINED
-        if self._zone:
-            self._zone.hear(levels_q4, end_ms, self._outbox)
+        self.policy.hear(levels_q4, end_ms)
         if uplink.mode == wire.MODE_RECORD:
-            at = self._outbox.post(wire.RECORD_LEVELS, end_ms, 2 * self._bands, False)
+            at = self.outbox.post(records.LEVELS_KIND, end_ms, 2 * self._bands, False)
             for band in range(self._bands):
-                struct.pack_into("<h", self._outbox.payloads, at + 2 * band, levels_q4[band])
+                struct.pack_into("<h", self.outbox.payloads, at + 2 * band, levels_q4[band])
 
     def _gap(self, deaf_ms: int) -> None:
-        if self._follower:
-            self._follower.gap(deaf_ms)
-        if self._zone:
-            self._zone.gap()
+        if self.follower:
+            self.follower.gap(deaf_ms)
+        self.policy.gap()
 
-    def _post_sighting(self, sighting: "Any") -> None:
+    def _post_sighting(self, sighting: "Sighting") -> None:
         costs_q4 = sighting.class_costs_q4
-        payloads = self._outbox.payloads
-        # The other policies send a report every epoch, which the sighting can ride on.
-        at = self._outbox.post(
-            wire.RECORD_SIGHTING, sighting.time_ms, wire.SIGHTING_BYTES + len(costs_q4), self._thrifty
-        )
-        struct.pack_into(wire.SIGHTING, payloads, at, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
+        payloads = self.outbox.payloads
+        urgent = not self.policy.sends_reports  # else it goes with the next report
+        at = self.outbox.post(records.SIGHTING_KIND, sighting.time_ms, records.SIGHTING_BYTES + len(costs_q4), urgent)
+        struct.pack_into(records.SIGHTING, payloads, at, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
         for index in range(len(costs_q4)):
-            payloads[at + wire.SIGHTING_BYTES + index] = costs_q4[index]
-        self._since_sighting_ms = 0
+            payloads[at + records.SIGHTING_BYTES + index] = costs_q4[index]
+        self.since_sighting_ms = 0
 
     def talk(self, radio: "NodeRadio", now_ms: int) -> None:
         """Exchange whatever is due with the head, and obey its (rsv, st)."""
         uplink = self.uplink
-        if not pump(uplink, radio, now_ms):
+        if not service_radio(uplink, radio, now_ms):
             return
-        if self._zone:
-            self._zone.obey(uplink.idle_ms, uplink.state)
-            return
-        self._idle_ms = uplink.idle_ms
-        if uplink.state and self._since_sighting_ms >= _OWN_VEHICLE_MS:
-            self._watch_ms = _WATCH_MS
+        if not self.policy.sends_reports:
+            self._idle_ms = uplink.idle_ms
+        self.policy.obey(uplink.idle_ms, uplink.state)
 
     def sleep_ms(self) -> int:
         """How long to sleep now. The microphone's settling time comes on top."""
         uplink = self.uplink
-        if not self._thrifty or uplink.mode:
+        if uplink.mode:
             return 0
         if self._idle_ms:
             deaf_ms, self._idle_ms = self._idle_ms, 0
-            uplink.hail()  # on waking, so that the head counts on this node again
-        elif self._follower and not (self._watch_ms > 0 or self._silent_slices):
-            deaf_ms = self._follower.nap_ms()
+            uplink.force_send()  # on waking, so that the head counts on this node again
+        else:
+            deaf_ms = 0 if self._silent_slices else self.policy.nap_ms()
             if deaf_ms and uplink.busy():
                 return 0
-        else:
-            return 0
         asleep_ms = deaf_ms - self._settle_ms
         if asleep_ms < _MIN_SLEEP_MS:
             return 0

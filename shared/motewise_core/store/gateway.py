@@ -6,6 +6,7 @@ from array import array
 
 from motewise_core.model import Model
 from motewise_core.radio import wire
+from motewise_core.radio.application import Application
 from motewise_core.radio.head import Head
 from motewise_core.radio.peer import DEAF, DOWN, Peer
 from motewise_core.store import journal, telemetry
@@ -14,7 +15,7 @@ from motewise_core.viper import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any, Protocol
 
     from motewise_core.store.journal import Store
@@ -32,7 +33,7 @@ _ATTENDED_S = const(60)
 _MAX_DELAY_MS = const(600_000)
 _PART_BYTES = const(180)
 _READ_PARTS = const(4)  # 85 ms of a UART, during which no node is answered
-_MAX_NEWS = const(16)
+_MAX_LIVE = const(16)
 _TALLY = const(11)  # per node: flags, frames up, unanswered, asleep_s, frames down; the node's 3 totals; see below
 _BASED = const(8)  # the totals are from this session
 _HEARD_S = const(9)  # uptime at its last status, plus one
@@ -45,6 +46,8 @@ class Gateway:
     `config` is the head's, plus `site`. `entropy` is 24 fresh bytes. `boots` counts every boot, and
     `power_kept` says that this one followed a crash or a watchdog. It speaks only to a host that asks.
     """
+
+    application: "Callable[..., Application]" = Application
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Gateway:
         self._model = model
         self._config = config
         self._now_ms = now_ms
-        self._news: list[bytes] = []
+        self._live: list[bytes] = []
         self._command = self._told = self._health_s = 0
         self._health_due_s = _FIRST_HEALTH_S
         self._asked_s = self._chip_s = -_HEALTH_S
@@ -73,21 +76,12 @@ class Gateway:
         self.journal = journal.Journal(store, run, now_ms)
         self._ids = [node[0] for node in config["layout"]["nodes"]]
         self._tally = array("i", bytes(4 * _TALLY * len(self._ids)))
-        self.head = Head(model, config, entropy[8:], self, now_ms)
-
-    def passed(self, a_pass: "Any") -> None:
-        self.journal.add_pass(a_pass)
-
-    def state(self, start_ms: int, end_ms: int, counts: "Any") -> None:
-        """Zone states are not logged."""
+        self.head = Head(model, config, entropy[8:], self, now_ms, self.application)
 
     def condition(self, node_id: int, since_ms: int, condition: int) -> None:
         self.journal.switch(node_id, since_ms, condition not in (DOWN, DEAF))
         if condition == DOWN:  # it may have rebooted, and its totals with it
             self._tally[_TALLY * self._ids.index(node_id) + _BASED] = 0
-
-    def unreliable(self, since_ms: int, unreliable: bool) -> None:
-        self.journal.switch(0, since_ms, unreliable)
 
     def status(self, peer: Peer, now_ms: int) -> None:
         tally, at = self._tally, _TALLY * peer.index
@@ -104,27 +98,25 @@ class Gateway:
         """Count a frame that the head sent."""
         self._tally[_TALLY * self._ids.index(node_id) + 4] += 1
 
-    def sighted(self, node_id: int, sighting: "Any") -> None:
-        if self.streaming:
-            facts = struct.pack(wire.SIGHTING, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
-            self._tell(wire.RECORD_SIGHTING, node_id, sighting.time_ms, facts)
+    def record(self, node_id: int, kind: int, time_ms: int, payload: bytes, trusted: bool) -> None:
+        self.journal.add(
+            journal.RECORD, time_ms, bytes((node_id, kind if trusted else kind | journal.UNTRUSTED)) + payload
+        )
+        self.journal.sync()  # the node is about to forget it
 
-    def record(self, node_id: int, kind: int, time_ms: int, payload: bytes) -> None:
-        if kind == wire.RECORD_FLOW:
-            self.journal.add(journal.FLOW, time_ms, bytes((node_id,)) + payload)
-            self.journal.sync()  # rare, and the node is about to forget it
-        elif kind == wire.RECORD_LEVELS and self.streaming:
-            self._tell(kind, node_id, time_ms, telemetry.pack_levels(payload))
+    def stream(self, kind: int, node_id: int, time_ms: int, payload: bytes) -> None:
+        """Queue a record for a host that is `streaming`. It is not kept."""
+        if len(self._live) < _MAX_LIVE:
+            self._live.append(struct.pack(telemetry.ITEM, kind, node_id, time_ms, len(payload)) + payload)
 
-    def _tell(self, kind: int, node_id: int, time_ms: int, payload: bytes) -> None:
-        if len(self._news) < _MAX_NEWS:
-            self._news.append(struct.pack(telemetry.ITEM, kind, node_id, time_ms, len(payload)) + payload)
+    def attended_minute(self, now_ms: int) -> None:
+        """A host has been reading the journal, so there is room for entries too bulky to keep for a fortnight."""
 
-    def news(self) -> "Iterable[bytes]":
+    def live_line(self) -> "Iterable[bytes]":
         """The pieces of a line for the host that set the mode, or none."""
-        if not self._news:
+        if not self._live:
             return ()
-        items, self._news = self._news, []
+        items, self._live = self._live, []
         self._told += 1
         return telemetry.pieces(telemetry.NEWS, self._boot, self._told, items)
 
@@ -140,9 +132,8 @@ class Gateway:
             self._read_chip()
         if uptime_s >= self._health_due_s:
             self._add_health()
-        if uptime_s - self._asked_s < _ATTENDED_S:  # too bulky to keep for a fortnight
-            levels = [struct.pack("<BH", peer.node_id, peer.level_q4) for peer in self.head.peers if peer.up]
-            self.journal.add(journal.LEVELS, now_ms, b"".join(levels))
+        if uptime_s - self._asked_s < _ATTENDED_S:
+            self.attended_minute(now_ms)
         self.journal.sync()
         return True
 
@@ -235,7 +226,7 @@ class Gateway:
             return ()
         if kind == telemetry.SET_TIME and size == 18:
             return self._set_time(struct.unpack(telemetry.TIME, payload)[0], payload[4:11], payload[11:])
-        if kind == telemetry.SET_MODE and size == 1 and payload[0] <= wire.MODE_RECORD:
+        if kind == telemetry.SET_MODE and size == 1 and payload[0] in (wire.MODE_COUNT, wire.MODE_RECORD):
             self.head.set_mode(payload[0], telemetry.LEASE_MS, self._now_ms)
             self.streaming = payload[0] != wire.MODE_COUNT
             return ()

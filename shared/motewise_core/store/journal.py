@@ -3,8 +3,8 @@
     segment: block...            block: size varint | entry... | CRC-32 of the entries
     entry:   tag u8 | time | body
 
-Times are zigzag varints, in 10 ms since the entry before. A tag up to 100 is a pass's confidence, and its
-body is PASS_BODY: six bytes a vehicle in all. Any other body is a varint size and that many bytes. Each
+Times are zigzag varints, in 10 ms since the entry before. Tags below BEGIN are the application's, with bodies of
+SHORT_BODY_BYTES: six bytes an entry in all. Any other body is a varint size and that many bytes. Each
 boot and each segment starts with a BEGIN, so a segment stands alone and a torn block costs only itself.
 """
 
@@ -15,7 +15,7 @@ from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Protocol
+    from typing import Protocol
 
     class Store(Protocol):
         """Numbered files. A missing one is empty; only `append` may raise."""
@@ -36,19 +36,20 @@ if TYPE_CHECKING:
 
 BEGIN = 128  # MAGIC, UPTIME, RUN, then JSON: [site, classes]
 MARK = 129  # the head has run until now
-SWITCH = 130  # node id (0: "unreliable"), on
+SWITCH = 130  # node id, up; id 0 is the application's own switch
 HOST_TIME = 131  # UPTIME, ANCHOR
 CHIP_TIME = 132  # UPTIME, the DS3231's seven registers
 HEALTH = 133  # seconds covered u16, then a BOARD_HEALTH per board
-LEVELS = 134  # (node id u8, level_q4 u16)...
-FLOW = 135  # node id u8, wire.FLOW
+# 134 is the road's, and 135 held flow records before there was RECORD.
 STOP = 136  # Ctrl-C: the next boot may be much later, whatever its cause
+RECORD = 137  # node id u8, kind u8 (plus UNTRUSTED), the payload as the node sent it
+UNTRUSTED = 0x80
 
 MAGIC = b"MWJ1"
 UPTIME = "<iH"  # seconds, milliseconds
 RUN = "<8sIB"  # random id, boot count, power has stayed on since the boot before
 ANCHOR = "<IHB"  # Unix second, ms, the host saw the boot before this one end
-PASS_BODY = "<HB"  # speed_dkmh * 27 + (class + 1) * 3 + direction + 1, nodes that heard it
+SHORT_BODY_BYTES = 3
 BOARD_HEALTH = "<B7H"  # node id, flags, battery_mv, floor_q4, frames up, unanswered, asleep_s, frames down
 
 SYNC_MS = 60_000  # littlefs erases a block for each append, so this sets the wear as well as the loss
@@ -120,12 +121,6 @@ class Journal:
         self._entry_ms = ticks_add(self._entry_ms, steps * 10)
         size = _varint(len(body)) if tag >= BEGIN else b""
         self._entries += bytes((tag,)) + _varint(2 * steps if steps >= 0 else -2 * steps - 1) + size + body
-
-    def add_pass(self, a_pass: "Any") -> None:
-        heard_by = bin(a_pass.nodes).count("1")
-        speed_dkmh = a_pass.speed_dkmh if a_pass.speed_dkmh <= 2400 else 0
-        facts = speed_dkmh * 27 + (a_pass.class_index + 1) * 3 + a_pass.direction + 1
-        self.add(a_pass.confidence, a_pass.time_ms, struct.pack(PASS_BODY, facts, heard_by))
 
     def switch(self, key: int, since_ms: int, on: bool) -> None:
         if on != (key in self._on):

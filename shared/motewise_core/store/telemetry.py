@@ -76,23 +76,3 @@ def decode(line: bytes) -> "tuple[int, bytes, int, bytes] | None":
         return None
     kind, boot, counter = struct.unpack_from(_HEADER, message)
     return kind, boot, counter, message[9:-4]
-
-
-def pack_levels(levels: bytes) -> bytes:
-    """16-bit levels as 12 bits each, which lets 16 nodes record through a UART."""
-    packed = bytearray()
-    levels += b"\0\0"
-    for at in range(0, len(levels) - 3, 4):
-        packed.append(levels[at])
-        packed.append(levels[at + 2])
-        packed.append(levels[at + 1] & 15 | (levels[at + 3] & 15) << 4)
-    return bytes(packed)
-
-
-def unpack_levels(packed: bytes) -> "list[int]":
-    """An odd number of bands comes back with a zero after it."""
-    levels_q4 = []
-    for at in range(0, len(packed) - 2, 3):
-        levels_q4.append(packed[at] | (packed[at + 2] & 15) << 8)
-        levels_q4.append(packed[at + 1] | packed[at + 2] >> 4 << 8)
-    return levels_q4

@@ -5,9 +5,9 @@ from array import array
 from motewise_core.decoder import Decoder
 from motewise_core.features.timing import epoch_ms
 from motewise_core.model import Model
-from motewise_core.radio import wire
 from motewise_core.radio.outbox import Outbox
 from motewise_core.viper import const, micropython, ptr16, ptr32
+from motewise_core.zone.fusion import REPORT_KIND
 
 GROUPS = const(6)  # of neighbouring bands
 HISTORY = const(16)  # epochs of loudness
@@ -138,7 +138,7 @@ class ZoneReporter:
             self._idle_epochs -= 1
             return
         payloads = outbox.payloads
-        at = outbox.post(wire.RECORD_REPORT, end_ms, self.report_bytes)
+        at = outbox.post(REPORT_KIND, end_ms, self.report_bytes)
         payloads[at] = best
         payloads[at + 1] = min(rise_q4 >> 3, 255)
         for state in range(decoder.states):

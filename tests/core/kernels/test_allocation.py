@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 
-from motewise.road.cluster import Methods, node_config
+from motewise.cluster import choose_methods, node_config, settings_json
+from motewise.road import load_road_model
 from motewise.road.starter import starter_model
 from motewise.spectrum import band_levels, default_signal
+from motewise.synth import street as street_site
 from tests.core.kernels.sounds import SLICE, extreme_slices, to_words
 from tools.benchmark.kernels import ULAB_ALLOCATION
 from tools.targets.ports import run_unix, run_wasm
@@ -46,7 +48,9 @@ def street():
 
 
 def listen(run, engine, source):
-    config = json.dumps(node_config(1, bytes(16), Methods("thrifty", "tracks"), 0)).encode()
+    config = settings_json(
+        node_config(1, bytes(16), choose_methods(load_road_model("starter"), street_site()), 0)
+    ).encode()
     files = {"model": starter_model().for_node(1).to_bytes(), "config": config, "input": source.tobytes()}
     allocated, has_news = json.loads(run(SCRIPT.format(engine=engine), files))
     assert has_news

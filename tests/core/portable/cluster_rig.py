@@ -3,10 +3,14 @@
 from array import array
 
 from motewise_core.model import Model
+from motewise_core.policies import POLICIES
 from motewise_core.radio.head import Head
+from motewise_core.road import records
+from motewise_core.road.counter import Counter
 from motewise_core.road.node import Node
 from motewise_core.ticks import ticks_add
 from motewise_core.zone import reporter as zone
+from motewise_core.zone.fusion import FUSERS
 
 KEY = "00112233445566778899aabbccddeeff"
 SLICE_MS = 128
@@ -41,8 +45,11 @@ class News:
     def condition(self, node_id, since_ms, condition):
         self.conditions.append((node_id, since_ms, condition))
 
-    def record(self, node_id, kind, time_ms, payload):
-        self.records.append((node_id, kind, time_ms, payload))
+    def record(self, node_id, kind, time_ms, payload, trusted):
+        self.records.append((node_id, kind, time_ms, payload, trusted))
+
+    def levels(self, node_id, time_ms, payload):
+        self.records.append((node_id, records.LEVELS_KIND, time_ms, payload, True))
 
     def status(self, peer, now_ms):
         pass
@@ -84,11 +91,12 @@ class Radio:
 
 
 class Rig:
-    def __init__(self, nodes=3, policy="always", now_ms=0, key=KEY, **settings):
+    def __init__(self, nodes=3, policy="always", now_ms=0, key=KEY, fusion="vote", application=Counter, **options):
         self.model = loudness_model()
-        self.policy = policy
+        self.policy_spec = lambda: POLICIES[policy](**options)
         self.key = key
-        self.settings = settings
+        self.fusion = fusion
+        self.application = application
         self.now_ms = now_ms
         self.boots = 0
         self.news = News()
@@ -102,14 +110,14 @@ class Rig:
         return str(self.boots).encode()
 
     def boot_node(self, index):
-        config = {"id": index + 1, "key": self.key, "policy": self.policy, "settle_ms": 256}
+        config = {"id": index + 1, "key": self.key, "policy_spec": self.policy_spec, "settle_ms": 256}
         return Node(self.model.for_node(index + 1), config, self._entropy())
 
     def boot_head(self):
         layout = {"zone_cm": [0, 100], "nodes": [[index + 1, 0, 0] for index in range(len(self.radios))]}
-        config = {"key": self.key, "policy": self.policy, "fusion": "vote", "layout": layout}
-        config.update(self.settings)
-        self.head = Head(self.model.for_head(), config, self._entropy(), self.news, self.now_ms)
+        config = {"key": self.key, "policy_spec": self.policy_spec, "fusion": self.fusion, "layout": layout}
+        config["fuser_spec"] = ":".join(FUSERS[self.fusion]), None
+        self.head = Head(self.model.for_head(), config, self._entropy(), self.news, self.now_ms, self.application)
 
     def broadcast(self):
         while self.head.replies:

@@ -1,7 +1,8 @@
 """Stand-ins for the head's devices, for any interpreter."""
 
 from motewise_core.model import Model
-from motewise_core.store.gateway import Gateway
+from motewise_core.radio.application import Application
+from motewise_core.road.gateway import RoadGateway
 
 CLASSES = ["light", "heavy", "自転車"]
 
@@ -88,9 +89,13 @@ class Devices:
         return 3900
 
 
+class BareGateway(RoadGateway):
+    application = Application
+
+
 def bare_gateway(store, entropy, now_ms=0, nodes=2, chip=None, boots=1, power_kept=False, site="Mill Lane"):
     """A head with no tracker, whose passes the test supplies."""
     layout = {"zone_cm": [0, 100], "nodes": [[number + 1, 0, 0] for number in range(nodes)]}
     config = {"site": site, "key": "00" * 16, "layout": layout, "policy": "thrifty"}
     model = Model("bare", {"classes": CLASSES, "identity": 7})
-    return Gateway(model, config, store, chip, entropy, boots, power_kept, now_ms)
+    return BareGateway(model, config, store, chip, entropy, boots, power_kept, now_ms)

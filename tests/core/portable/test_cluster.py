@@ -1,7 +1,9 @@
 import struct
 from binascii import hexlify
 
+from motewise_core.flow import record as flow_record
 from motewise_core.radio import wire
+from motewise_core.radio.application import Application
 from motewise_core.radio.outbox import Outbox
 from motewise_core.radio.peer import DEAF, DOWN, LISTENING
 from motewise_core.radio.session import Signer
@@ -60,7 +62,7 @@ def test_a_lone_node_is_never_idled():
 def test_an_idled_node_takes_up_the_heads_path():
     rig = Rig(1)
     rig.run(10, 0)
-    reporter = rig.nodes[0]._zone
+    reporter = rig.nodes[0].policy.reporter
     reporter.obey(512, 2)
     scores = list(reporter._decoder.scores_q8)[:3]
     assert scores[2] == 0 and 0 < scores[0] < scores[1]
@@ -91,13 +93,13 @@ def test_a_node_with_another_model_is_not_believed():
     assert rig.head.peers[0].condition == DEAF and not rig.news.states
 
 
-def test_a_flow_record_from_another_model_keeps_its_volume_and_loses_its_class():
-    rig = Rig(1)
+def test_a_head_with_no_application_passes_any_record_on_and_says_whether_its_model_is_the_same():
+    rig = Rig(1, application=Application)
     rig.head.identity ^= 1
-    outbox = rig.nodes[0]._outbox
-    struct.pack_into(wire.FLOW, outbox.payloads, outbox.post(wire.RECORD_FLOW, 0, 11), 9000, 1500, 2, 80, 1)
+    outbox = rig.nodes[0].outbox
+    struct.pack_into("<I", outbox.payloads, outbox.post(99, 0, 4), 9000)
     rig.run(2, 0)
-    assert [struct.unpack(wire.FLOW, record[3]) for record in rig.news.records] == [(9000, 1500, -1, 0, 1)]
+    assert rig.news.records[0] == (1, 99, 0, struct.pack("<I", 9000), False)
 
 
 def test_nodes_find_a_rebooted_head_again():
@@ -134,7 +136,7 @@ def test_the_sequence_never_wraps_inside_a_session():
 def test_a_full_outbox_keeps_the_newest_and_owns_up():
     outbox = Outbox(4, 1)
     for number in range(6):
-        outbox.payloads[outbox.post(wire.RECORD_FLOW, number, 1)] = number
+        outbox.payloads[outbox.post(flow_record.KIND, number, 1)] = number
     assert outbox.dropped and bytes(outbox.pack(250, 10))[8] == 2
     outbox.delivered()
     assert not outbox.due() and outbox.pack(250, 10) == b""

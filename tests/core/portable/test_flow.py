@@ -5,11 +5,11 @@ import sys
 from array import array
 
 from motewise_core.flow import recogniser as flow
+from motewise_core.flow import record as flow_record
 from motewise_core.flow.bank import Bank
 from motewise_core.flow.node import FlowNode, Meter
-from motewise_core.radio import wire
 from motewise_core.radio.head import Head
-from motewise_core.radio.service import pump
+from motewise_core.radio.service import service_radio
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
 from tests.core.portable.cluster_rig import KEY, Radio, Rig
 from tests.core.portable.flow_rig import MOVE_Q8, STAY_Q8, STRONG, WEAK, emission_q8, level_model
@@ -98,7 +98,7 @@ class FlowRig(Rig):
         for pulses in counts:
             self.now_ms = ticks_add(self.now_ms, step_ms)
             self.node.count(pulses, self.now_ms)
-            pump(self.node.uplink, self.radio, self.now_ms)
+            service_radio(self.node.uplink, self.radio, self.now_ms)
 
 
 def test_uses_reach_the_head_once_each_after_an_outage_and_across_the_wrap():
@@ -109,9 +109,9 @@ def test_uses_reach_the_head_once_each_after_an_outage_and_across_the_wrap():
     rig.pour(([10] * 4 + [0] * 16 + [60] * 8 + [0] * 12) * 10)
     rig.radio.reaches = True
     rig.pour([0] * 60)
-    assert [record[:2] for record in rig.news.records] == [(1, wire.RECORD_FLOW)] * 20
+    assert [record[:2] for record in rig.news.records] == [(1, flow_record.KIND)] * 20
     assert [ticks_diff(record[2], first_ms) for record in rig.news.records] == list(range(5000, 405_000, 20_000))
-    facts = [struct.unpack(wire.FLOW, record[3]) for record in rig.news.records]
+    facts = [struct.unpack(flow_record.LAYOUT, record[3]) for record in rig.news.records]
     assert [fact[:3] for fact in facts] == [(4000, 90, 0), (8000, 1080, 1)] * 10
 
 
@@ -120,4 +120,4 @@ def test_a_late_reading_is_spread_and_an_impossible_one_is_dropped():
     rig.pour([60], 6000)  # six weak steps, not one strong one
     assert not rig.node.count(2001, rig.now_ms)
     rig.pour([0] * 15)
-    assert [struct.unpack(wire.FLOW, record[3])[:3] for record in rig.news.records] == [(6000, 135, 0)]
+    assert [struct.unpack(flow_record.LAYOUT, record[3])[:3] for record in rig.news.records] == [(6000, 135, 0)]

@@ -1,6 +1,7 @@
 import struct
 
 from motewise_core.radio import wire
+from motewise_core.road import records
 from motewise_core.store import journal, telemetry
 from tests.core.portable.gateway_doubles import Flash, Vehicle, bare_gateway
 
@@ -31,8 +32,8 @@ def test_no_single_bit_error_gives_another_message():
 
 def test_levels_survive_packing():
     for levels_q4 in [0, 2400, 255, 256], [2399, 1, 2048]:
-        packed = telemetry.pack_levels(struct.pack("<%dh" % len(levels_q4), *levels_q4))
-        assert len(packed) == 6 and telemetry.unpack_levels(packed)[: len(levels_q4)] == levels_q4
+        packed = records.pack_levels(struct.pack("<%dh" % len(levels_q4), *levels_q4))
+        assert len(packed) == 6 and records.unpack_levels(packed)[: len(levels_q4)] == levels_q4
 
 
 def test_a_command_counts_once_and_only_for_this_boot():
@@ -46,15 +47,15 @@ def test_a_command_counts_once_and_only_for_this_boot():
 
 def test_the_head_says_nothing_unasked_and_a_mode_lapses():
     gateway = bare_gateway(Flash(), ENTROPY)
-    gateway.record(1, wire.RECORD_LEVELS, 0, bytes(48))
-    assert not gateway.news()
+    gateway.levels(1, 0, bytes(48))
+    assert not gateway.live_line()
     command(gateway, telemetry.SET_MODE, 1, bytes([wire.MODE_RECORD]))
-    gateway.record(1, wire.RECORD_LEVELS, 0, bytes(48))
-    assert gateway.news()
+    gateway.levels(1, 0, bytes(48))
+    assert gateway.live_line()
     gateway.head.tick(telemetry.LEASE_MS)
     gateway.tick(telemetry.LEASE_MS)
-    gateway.record(1, wire.RECORD_LEVELS, 0, bytes(48))
-    assert not gateway.news()
+    gateway.levels(1, 0, bytes(48))
+    assert not gateway.live_line()
 
 
 def test_a_pass_takes_six_bytes_and_flash_is_written_once_a_minute():
@@ -76,7 +77,7 @@ def test_reading_runs_on_from_flash_into_ram():
     flash = Flash()
     book = journal.Journal(flash, b"run", 0)
     book.sync()
-    book.add_pass(Vehicle(5))
+    book.add(90, 5, records.pack_pass(Vehicle(5)))
     seen = b"".join(book.read(0, offset, 7) for offset in range(0, 100, 7))
     assert len(seen) > flash.size(0)
     book.sync()

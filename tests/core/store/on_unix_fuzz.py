@@ -5,7 +5,7 @@ import struct
 import sys
 
 from motewise_core.store import telemetry
-from motewise_device.programs.head_loop import HeadLoop
+from motewise_device.programs.head import HeadLoop
 from tests.core.portable.gateway_doubles import Devices, Flash, Vehicle, bare_gateway
 from tests.core.store.mutations import bad_line, noise
 

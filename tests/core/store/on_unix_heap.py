@@ -11,10 +11,10 @@ import os
 import struct
 
 from motewise_core.model import read_model
-from motewise_core.radio import wire
 from motewise_core.radio.peer import LISTENING
+from motewise_core.road import records
+from motewise_core.road.gateway import RoadGateway
 from motewise_core.store import telemetry
-from motewise_core.store.gateway import Gateway
 from motewise_device.drivers import ds3231
 from motewise_device.programs import head as head_program
 
@@ -44,14 +44,14 @@ def main():
     with open("head.bin", "rb") as stream, open("config.json") as config:
         model, config = read_model(stream, os.stat("head.bin")[6]), json.load(config)
     devices = Devices()
-    gateway = Gateway(model, config, head_program.Segments("journal"), None, bytes(24), 1, False, 0)
+    gateway = RoadGateway(model, config, head_program.Segments("journal"), None, bytes(24), 1, False, 0)
     loop = head_program.HeadLoop(gateway, devices, devices, devices, devices)
     gc.threshold(-1)
     head, most_bytes = gateway.head, 0
     for peer in head.peers:
-        peer.overdue_ms = 1 << 28
+        peer.overdue_ms, peer.trusted = 1 << 28, True
         head._change(peer, LISTENING, 0, 0)
-    sighting = struct.pack(wire.SIGHTING, 120, 450, 1600) + bytes(len(model.meta["classes"]))
+    sighting = struct.pack(records.SIGHTING, 120, 450, 1600) + bytes(len(model.meta["classes"]))
     commands = (telemetry.ASK, b""), (telemetry.READ, bytes(8)), (telemetry.SET_MODE, b"\2"), (telemetry.DESCRIBE, b"")
     gc.collect()
     start_bytes = gc.mem_alloc()
@@ -59,9 +59,9 @@ def main():
         now_ms = devices.ticks_ms
         for peer in head.peers:  # one way every 5 s, and the other way every 7 s
             if not (step - 12 * peer.index) % 39 or not (step + 10 * peer.index) % 55:
-                head._counter.take(peer, wire.RECORD_SIGHTING, now_ms, sighting, now_ms)
+                head.application.take(peer, records.SIGHTING_KIND, now_ms, sighting, now_ms)
         gateway.status(head.peers[step & 15], now_ms)
-        gateway.record(1, wire.RECORD_LEVELS, now_ms, bytes(48))
+        gateway.levels(1, now_ms, bytes(48))
         if not step & 7:
             kind, payload = commands[step >> 3 & 3]
             LINE[0] = telemetry.encode(kind, bytes(4), step, payload)

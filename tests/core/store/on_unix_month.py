@@ -10,12 +10,12 @@ import random
 import sys
 
 from motewise_core.model import read_model
+from motewise_core.road.gateway import RoadGateway
 from motewise_core.road.node import Node
 from motewise_core.sighting import Sighting
-from motewise_core.store.gateway import Gateway
 from motewise_core.ticks import TICKS_MASK, ticks_diff
 from motewise_device.drivers.segments import Segments
-from motewise_device.programs.head_loop import HeadLoop
+from motewise_device.programs.head import HeadLoop
 from tests.core.portable.gateway_doubles import Devices
 from tests.core.store.mutations import noise
 
@@ -28,7 +28,7 @@ def load(name):
         return read_model(stream, os.stat(name)[6])
 
 
-class Witness(Gateway):
+class Witness(RoadGateway):
     """Tells the test what the head was given."""
 
     def passed(self, a_pass):
@@ -60,7 +60,7 @@ class Mote:
 
     def boot(self):
         self.node = Node(self.model, self.config, noise(16))
-        self.node._outbox._first_serial = 0xFFFF - 50  # so that it wraps
+        self.node.outbox._first_serial = 0xFFFF - 50  # so that it wraps
         self.booted_ms = road.now_ms
         self.inbox = []
 

@@ -10,7 +10,7 @@ from motewise.monitor import Handover
 from motewise_core.radio import peer
 from motewise_core.ticks import TICKS_MASK
 from motewise_device.drivers.ds3231 import Ds3231
-from motewise_device.programs.head_loop import HeadLoop
+from motewise_device.programs.head import HeadLoop
 from tests.core.portable.gateway_doubles import CLASSES, Devices, Flash, Vehicle, bare_gateway
 
 START_S = 1_800_000_000

@@ -39,7 +39,7 @@ def test_the_host_accepts_none_of_100_000_bad_lines(tmp_path):
                 rig.run(60, 3)
                 link.set_mode(wire.MODE_RECORD)
                 told.append(len(told))
-                rig.gateway.record(1, wire.RECORD_LEVELS, 0, told[-1].to_bytes(4, "little"))
+                rig.gateway.levels(1, 0, told[-1].to_bytes(4, "little"))
                 handover.poll()
                 heard += [item.levels_q4[0] for item in link.news()]
         assert worst_error_s(log, rig.truth) < 0.3

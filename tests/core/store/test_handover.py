@@ -8,6 +8,7 @@ from motewise.errors import MotewiseError
 from motewise.link import LinkLost
 from motewise.log import FlowEvent, Health, Level, Pass, Undated, open_log
 from motewise.monitor import Handover, date_run
+from motewise_core.flow import record as flow_record
 from motewise_core.radio import peer, wire
 from motewise_core.store import journal, telemetry
 from tests.core.portable.gateway_doubles import Flash
@@ -266,17 +267,24 @@ def test_radio_use_is_summed_across_the_counters_wrap(log):
     assert (health.frames_up, health.asleep_ms) == (90, 120_000)
 
 
-def test_a_flow_event_is_in_flash_at_once(log):
+@pytest.mark.parametrize(
+    "stored, name, confidence", [("trusted", "heavy", 80), ("other model", None, 0), ("0.1", "heavy", 80)]
+)
+def test_a_flow_event_is_in_flash_at_once_and_keeps_its_class_unless_from_another_model(log, stored, name, confidence):
     rig = Rig()
     rig.connect()
     rig.sleep(20)
-    rig.gateway.record(2, wire.RECORD_FLOW, rig.ticks_ms(9), struct.pack(wire.FLOW, 8000, 1500, 1, 80, 0))
+    payload = struct.pack(flow_record.LAYOUT, 8000, 1500, 1, 80, 0)
+    if stored == "0.1":
+        rig.gateway.journal.add(135, rig.ticks_ms(9), b"\2" + payload)
+        rig.gateway.journal.sync()
+    else:
+        rig.gateway.record(2, flow_record.KIND, rig.ticks_ms(9), payload, stored == "trusted")
     started_s = rig.now_s - 9
     rig.fetch(log, reboots=True)
     (event,) = log.records(FlowEvent, SITE.name)
-    assert event[2:8] == (8000, 2, "heavy", 1.5, 80, False) and event.start_ms / 1000 == pytest.approx(
-        started_s, abs=0.2
-    )
+    assert event[2:8] == (8000, 2, name, 1.5, confidence, False)
+    assert event.start_ms / 1000 == pytest.approx(started_s, abs=0.2)
 
 
 def test_a_moved_head_keeps_each_streets_passes_apart(log):
@@ -308,6 +316,6 @@ def test_a_console_that_nobody_reads_stalls_the_head_once():
     rig.connect().set_mode(wire.MODE_RECORD)
     rig.devices.write_ms = 500
     for _ in range(50):
-        rig.gateway.record(1, wire.RECORD_LEVELS, rig.ticks_ms(), bytes(48))
+        rig.gateway.levels(1, rig.ticks_ms(), bytes(48))
         rig.sleep(1)
     assert b"".join(rig.devices.printed).count(b"#") == 1

@@ -1,6 +1,7 @@
 import json
 
-from motewise.road.cluster import choose_methods, head_config, load_road_model
+from motewise.cluster import choose_methods, head_config
+from motewise.road.models import load_road_model
 from motewise.synth import street
 from tests.core.store import unix
 

@@ -7,10 +7,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from motewise.cluster import choose_methods, head_config, node_config
 from motewise.link import Link, LinkLost
 from motewise.log import Pass, SiteInfo, open_log
 from motewise.monitor import Handover
-from motewise.road.cluster import choose_methods, head_config, load_road_model, node_config
+from motewise.road.models import load_road_model
 from motewise.site import make_site
 from tests.core.store import unix
 from tests.core.store.mutations import mutated

@@ -23,7 +23,7 @@ from motewise.log import Pass, open_log
 from motewise.monitor import monitor
 from motewise.record import record
 from motewise.recording import open_recording
-from motewise.road.cluster import load_road_model
+from motewise.road.models import load_road_model
 from motewise.site import load_site, make_site
 from motewise.spectrum import default_signal
 from motewise.synth import Road, street, synthesise

@@ -7,10 +7,14 @@ import sys
 import pytest
 
 from motewise_core.model import Model
-from motewise_core.radio import wire
 from motewise_core.radio.peer import DOWN, LISTENING, Peer
+from motewise_core.road import records
 from motewise_core.road.counter import Counter
+from motewise_core.road.thrifty import Thrifty
 from motewise_core.ticks import TICKS_MASK, ticks_add
+from motewise_core.zone.fusion import REPORT_KIND
+from motewise_core.zone.policies import Paper
+from motewise_core.zone.vote import VoteFuser
 from tests.core.tracker.street import Street
 
 STEP_MS = 128
@@ -35,9 +39,9 @@ class Rig:
         self.changes = {street.rng.randrange(self.steps): street.rng.randrange(nodes) for _ in range(12)}
         self.peers = [Peer(node + 1, node) for node in range(nodes)]
         for peer in self.peers:
-            peer.condition = LISTENING
+            peer.condition, peer.trusted = LISTENING, True
         self.passes, self.states, self.max_jobs = [], [], 0
-        self.counter = Counter(MODEL, {"layout": street.layout, "policy": "thrifty"}, self.peers, self, START_MS)
+        self.counter = Counter(MODEL, {"layout": street.layout, "policy_spec": Thrifty}, self.peers, self, START_MS)
 
     def passed(self, a_pass):
         self.passes.append(vars(a_pass))
@@ -54,8 +58,10 @@ class Rig:
         for step in range(self.steps):
             now_ms = ticks_add(START_MS, step * STEP_MS)
             for node, said in self.arrivals.get(step, ()):
-                payload = struct.pack(wire.SIGHTING, said.odds_q4, said.width_ms, said.level_q4) + said.class_costs_q4
-                counter.take(self.peers[node], wire.RECORD_SIGHTING, said.time_ms, payload, now_ms)
+                payload = (
+                    struct.pack(records.SIGHTING, said.odds_q4, said.width_ms, said.level_q4) + said.class_costs_q4
+                )
+                counter.take(self.peers[node], records.SIGHTING_KIND, said.time_ms, payload, now_ms)
             if step in self.changes:
                 peer = self.peers[self.changes[step]]
                 peer.condition = DOWN if peer.condition == LISTENING else LISTENING
@@ -126,10 +132,10 @@ def test_a_tick_runs_a_bounded_number_of_lines(nodes, flood):
 def test_held_replies_get_their_decision_before_the_tracker_works_and_the_state_follows():
     zone = {"states": [[0, 0], [1, 0]], "lag_epochs": 0}
     rig = Rig(4, 0)
-    config = {"layout": Street([0, 20, 40, 60]).layout, "policy": "paper", "fusion": "vote"}
+    config = {"layout": Street([0, 20, 40, 60]).layout, "policy_spec": Paper, "fusion": "vote", "fuser_spec": VoteFuser}
     counter = Counter(Model("road", MODEL.meta | {"zone": zone}), config, rig.peers, rig, 0)
     now_ms = counter.due_ms
-    counter.take(rig.peers[0], wire.RECORD_REPORT, now_ms, bytes((1, 40, 90, 0)), now_ms)
+    counter.take(rig.peers[0], REPORT_KIND, now_ms, bytes((1, 40, 90, 0)), now_ms)
     assert counter.holds_reply(rig.peers[0])
     assert counter.tick(now_ms) and counter.state == 1 and not counter.holds_reply(rig.peers[0])
     assert counter.jobs and not rig.states

@@ -13,10 +13,10 @@ from motewise.boards import CHIPS, load_board
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, build_bundle
 from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
-from motewise.flash.bundle import memory_budget
+from motewise.flash.bundle import Bundle
 from motewise.flash.heap_sizes import object_bytes, reachable
-from motewise.flash.mpy import read_mpy
 from motewise.modelfile import load_model
+from motewise.runtimes.mpy import read_mpy
 from motewise.site import make_site
 from motewise_core.zone.fusion import FUSERS
 from tests.device.bench import KEY, road_site
@@ -40,14 +40,14 @@ def assert_room(budget):
 @pytest.mark.parametrize("methods", METHODS, ids=lambda methods: "-".join(methods.values()))
 def test_a_node_and_a_head_of_sixteen_fit_every_chip_under_every_policy(trained, methods, chip):
     for role in (1, HEAD):
-        assert_room(memory_budget(road_site(16, **methods), trained, role, load_board(chip)))
+        assert_room(Bundle(road_site(16, **methods), trained, role, load_board(chip)).budget())
 
 
 @pytest.mark.parametrize("chip", [name for name, chip in CHIPS.items() if chip.counts_pulses])
 def test_a_flow_meter_and_its_head_fit(shared, chip):
     site = make_site({"key": KEY, "node": [{"id": 1, "sensor": "flow"}]})
     for role in (1, HEAD):
-        assert_room(memory_budget(site, load_model(shared / "released/bd53a99/water.model"), role, load_board(chip)))
+        assert_room(Bundle(site, load_model(shared / "released/bd53a99/water.model"), role, load_board(chip)).budget())
 
 
 def test_flash_refuses_what_will_not_fit_and_names_a_board_that_takes_it(trained):
@@ -72,7 +72,7 @@ from motewise.boards import load_board
 from motewise.flash import build_bundle, load_site_model
 from motewise.site import make_site
 from motewise_core.features import front_end
-from motewise_core.road.node import Node
+from motewise_core.node import Node
 site = make_site({"key": "5a" * 16, "classes": ["car"], "zone_m": [0, 9], "node": [{"id": 1}]})
 model = load_site_model(site, "starter")
 node = Node(model.for_node(1), {"id": 1, "key": "00", "policy": "thrifty", "settle_ms": 256}, b"")

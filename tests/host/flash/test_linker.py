@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from motewise.flash.linker import link
-from motewise.flash.mpy import read_mpy
-from motewise.flash.program import compile_program
 from motewise.runtimes import cross_compile, device_sources, micropython_path
+from motewise.runtimes.linker import link
+from motewise.runtimes.mpy import read_mpy
+from motewise.runtimes.program import compile_program
 
 SOURCES = {
     "pkg/__init__.py": '"""Only a docstring."""',
@@ -58,6 +58,7 @@ def run(unused: OnlyInAnnotations = None) -> OnlyInAnnotations:
     renamed.fail("on purpose")
 """,
 }
+PARTS = ["motewise_core.road.gateway:RoadGateway", "motewise_core.policies:POLICIES"]
 
 
 def write(folder, texts):
@@ -92,7 +93,9 @@ def test_what_nothing_reaches_is_dropped(linked):
 
 @pytest.mark.parametrize("program", ["road_node", "head", "flow_node"])
 def test_every_statement_of_the_firmware_keeps_its_line_and_every_kernel_its_machine_code(program):
-    built = compile_program("xtensawin", "motewise_device.boot:start", f"motewise_device.programs.{program}:run")
+    built = compile_program(
+        "xtensawin", ["motewise_device.boot:start", f"motewise_device.programs.{program}:run", *PARTS]
+    )
     whole = cross_compile("xtensawin")
 
     def statements(text):

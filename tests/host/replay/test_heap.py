@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from motewise.cluster import choose_methods
 from motewise.recording import open_recording
 from tools.targets.ports import run_unix
 
@@ -15,7 +16,7 @@ from motewise_core.road.node import Node
 words = array("i", range(2048))
 model = read_model(open("model", "rb"), os.stat("model")[6], words)
 front = front_end(model.meta["signal"], scratch=words)
-node = Node(model, {"id": 1, "key": "00" * 16, "policy": "%s", "settle_ms": 256}, b"boot")
+node = Node(model, {"id": 1, "key": "00" * 16, "policy_spec": %r, "settle_ms": 256}, b"boot")
 def listen(audio, words, levels):
     now_ms = 0
     gc.collect()
@@ -26,7 +27,7 @@ def listen(audio, words, levels):
         front.analyse(words, levels)
         node.hear(levels, now_ms)
     return gc.mem_alloc() - before
-print(listen(open("audio", "rb"), words, array("h", range(24))), node._outbox.count, crc32(node._outbox.payloads))
+print(listen(open("audio", "rb"), words, array("h", range(24))), node.outbox.count, crc32(node.outbox.payloads))
 """
 
 
@@ -38,7 +39,10 @@ def test_the_frame_loop_allocates_nothing_with_networks_in_memory_or_paged(model
     share, outboxes = model.for_node(1), set()
     for paged in ([], [name for name in share.tables if name.endswith(".layers")]):
         share.meta["paged"] = paged
-        printed = run_unix(LISTEN % policy, {"model": share.to_bytes(), "audio": audio.tobytes()})
+        printed = run_unix(
+            LISTEN % (choose_methods(model, open_recording(scene).site, policy).policy_spec,),
+            {"model": share.to_bytes(), "audio": audio.tobytes()},
+        )
         allocated, records, checksum = map(int, printed.split())
         assert allocated == 0 and records >= 10
         outboxes.add(checksum)

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from motewise.cluster import choose_methods
 from motewise.recording import open_recording
 from motewise.replay import replay, replay_levels
 from motewise.replay.scores import score
-from motewise.road.cluster import Methods
 from motewise.synth import Road, street, synthesise
 from motewise.zone.neural_training import node_reports
-from motewise_core.zone.fusion import ZoneFusion
+from motewise_core.zone.policies import Always
 
 
 def accuracy(model, folder, fusion, **options):
@@ -36,8 +36,10 @@ def test_training_sees_the_reports_that_nodes_send(model, scene, monkeypatch):
     recording = open_recording(scene)
     levels = recording.all_levels(model.meta["signal"])
     sent = []
-    monkeypatch.setattr(ZoneFusion, "take", lambda self, index, payload: index or sent.append(tuple(payload[1:])))
-    replay_levels(model, recording.site, levels, Methods("always", "neural"))
+    monkeypatch.setattr(
+        Always, "take", lambda self, peer, kind, age_ms, payload: peer.index or sent.append(tuple(payload[1:]))
+    )
+    replay_levels(model, recording.site, levels, choose_methods(model, recording.site, "always", "neural"))
     rebuilt = node_reports(model, 1, levels[1])[:, 1:]
     assert len(sent) > 300
     np.testing.assert_array_equal(sent[-300:-1], rebuilt[len(rebuilt) - 300 : -1])

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from motewise.cluster import choose_methods
 from motewise.modelfile import load_model
 from motewise.replay import replay_levels
 from motewise.replay.scores import score
-from motewise.road.cluster import Methods
 from motewise.runtimes import cache_folder
 from tools.papers.zone_fusers import FAULTS, load_scene, with_fault
 from tools.road.accuracy import Bench
@@ -61,7 +61,7 @@ def test_the_default_counts_and_the_firmware_agrees(run):
 def test_evidence_beats_the_vote_and_names_a_faulty_node(scenes, folder, fault):
     model, busy = load_model(folder / "model"), with_fault(load_scene(scenes.scene("busy")), 2, fault)
     vote, evidence, idling = (
-        replay_levels(model, busy.site, busy.levels, Methods(*methods))
+        replay_levels(model, busy.site, busy.levels, choose_methods(model, busy.site, *methods))
         for methods in (("always", "vote"), ("always", "evidence"), ("paper", "evidence"))
     )
     assert score(evidence, busy.labels)["state_accuracy"] > score(vote, busy.labels)["state_accuracy"]

@@ -8,10 +8,10 @@ import soundfile
 
 from motewise.boards import load_board
 from motewise.boards.energy import Usage
+from motewise.cluster import choose_methods
 from motewise.recording import open_recording
 from motewise.replay import replay, replay_levels
 from motewise.replay.scores import score
-from motewise.road.cluster import choose_methods
 from motewise.synth import Road, street, synthesise
 from motewise_core.zone.fusion import FUSERS
 

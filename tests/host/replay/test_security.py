@@ -35,7 +35,7 @@ def mutated(rng, packet):
 def beliefs(rig):
     """Everything that an accepted packet would change."""
     peers = [{k: v for k, v in vars(peer).items() if k != "session"} for peer in rig.head.peers]
-    reports = [vars(report) for report in rig.head._counter._zone._reports]
+    reports = [vars(report) for report in rig.head.application.policy.reports]
     links = [(n.uplink.idle_ms, n.uplink.state, n.uplink.mode, n.uplink.awaiting) for n in rig.nodes]
     return copy.deepcopy((peers, reports, links, len(rig.news.conditions), len(rig.news.records)))
 

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
+from motewise.cluster import choose_methods
 from motewise.hmm import decode
 from motewise.modelfile import get_table
 from motewise.recording import open_recording
 from motewise.recording.examples import Example
 from motewise.replay import replay_levels
 from motewise.replay.scores import MATCH_S, match_times
-from motewise.road.cluster import Methods
 from motewise.site import make_site
 from motewise.spectrum import default_signal
 from motewise.zone.training import (
@@ -58,7 +58,11 @@ def test_a_node_reports_what_training_computed_even_with_unseen_states(scene, em
     assert model.for_node(3).tables == model.for_node(4).tables != model.for_node(2).tables  # pooled, and its own
     for node in (2, 3):
         site = make_site({"classes": ["light"], "zone_m": [0, 9], "node": [{"id": node}]})
-        said = replay_levels(model, site, {node: levels[node]}, Methods("always", "vote")).states[:, 2:].tolist()
+        said = (
+            replay_levels(model, site, {node: levels[node]}, choose_methods(model, site, "always", "vote"))
+            .states[:, 2:]
+            .tolist()
+        )
         costs_q8 = emission_costs(model, node, epoch_features(levels[node], 4)[0])
         live = decode(costs_q8, get_table(model, "all.zone.arcs"))[1][model.meta["zone"]["lag_epochs"] :]
         assert said[: len(live)] == [model.meta["zone"]["states"][state] for state in live]

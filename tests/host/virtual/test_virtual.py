@@ -27,12 +27,12 @@ def note(name, value):
         print(value, file=stream)
 """
 NOTE_PASSES = """
-from motewise_core.store.gateway import Gateway
-passed = Gateway.passed
+from motewise_core.road.gateway import RoadGateway
+passed = RoadGateway.passed
 def spy(self, a_pass):
     note("passes", "%d %d" % (a_pass.time_ms, a_pass.direction))
     passed(self, a_pass)
-Gateway.passed = spy
+RoadGateway.passed = spy
 """
 
 

@@ -2,12 +2,13 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 Constants = dict[str, int | str]
 
 # MicroPython knows `const`, `micropython.viper` and the pointer types by their spelling, and needs no import.
 _KNOWN_BY_SPELLING = "motewise_core.viper"
+_FALSE_ON_A_BOARD = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")
 _CONSTANT_EXPRESSION = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
 
 
@@ -27,6 +28,24 @@ def fold_module(tree: ast.Module, constants_of: Callable[[str], Constants]) -> C
                     folder.values[name] = value  # type: ignore[assignment]
     folder.visit(tree)
     return {name: value for name, value in folder.values.items() if "." not in name}
+
+
+def number_parameters(trees: Sequence[ast.Module]) -> None:
+    """Call parameters `_0`, `_1`, ..., unless some call names them. A board keeps their names for that alone."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    keywords = {node.arg for node in nodes if isinstance(node, ast.keyword)} | {"self"}
+    keywords |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}  # for `**`
+    blocks = [tree.body for tree in trees] + [node.body for node in nodes if isinstance(node, ast.ClassDef)]
+    for function in (node for block in blocks for node in block if isinstance(node, ast.FunctionDef)):
+        inside = [inner for statement in function.body for inner in ast.walk(statement)]
+        if any(isinstance(inner, ast.FunctionDef | ast.Lambda | ast.ClassDef) for inner in inside):
+            continue  # an inner scope may use the same names
+        for number, parameter in enumerate(function.args.args):
+            if parameter.arg not in keywords:
+                for inner in inside:
+                    if isinstance(inner, ast.Name) and inner.id == parameter.arg:
+                        inner.id = f"_{number}"
+                parameter.arg = f"_{number}"
 
 
 def _is_load(node: ast.Name | ast.Attribute) -> bool:
@@ -78,7 +97,7 @@ class _DropTyping(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If) -> object:
         self.generic_visit(node)
-        return node.orelse if isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING" else node
+        return node.orelse if ast.unparse(node.test) in _FALSE_ON_A_BOARD else node
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> object:
         return None if node.module == _KNOWN_BY_SPELLING else node

@@ -1,4 +1,4 @@
-"""The firmware on the unix port, for `replay --runtime micropython`: audio from a file, the radio over UDP.
+"""Runs on the unix port, for `replay --runtime micropython`: the firmware's loops, with the host as their hardware.
 
 The host owns the time. A board sends it a letter and a body, and waits only where the table says so;
 each answer starts with the board's clock.
@@ -8,10 +8,11 @@ each answer starts with the board's clock.
     R wait_ms  listens                              waits: a frame, nothing, or "!" to end the head's run
     O  P  U    radio off, pinned, unpinned
     Z ms       sleeps
-    E json     the head's news
+    E json     a call to the head's sink
 """
 
-import gc
+# mypy: ignore-errors
+
 import json
 import os
 import socket
@@ -87,33 +88,32 @@ class _Sink:
     def __init__(self, host: _Host) -> None:
         self._host = host
 
-    def _news(self, *event: "Any") -> None:
+    def _call(self, *event: "Any") -> None:
         self._host.tell(b"E" + json.dumps(event).encode())
 
-    def passed(self, a_pass: "Any") -> None:
+    def passed(self, vehicle: "Any") -> None:
         names = ("time_ms", "class_index", "direction", "speed_dkmh", "confidence", "nodes")
-        self._news("passed", {name: getattr(a_pass, name) for name in names})
+        self._call("passed", {name: getattr(vehicle, name) for name in names})
 
     def state(self, start_ms: int, end_ms: int, counts: "Any") -> None:
-        self._news("state", start_ms, end_ms, counts)
+        self._call("state", start_ms, end_ms, counts)
 
     def condition(self, node_id: int, since_ms: int, condition: int) -> None:
-        self._news("condition", node_id, since_ms, condition)
+        self._call("condition", node_id, since_ms, condition)
 
     def unreliable(self, since_ms: int, unreliable: bool) -> None:
-        self._news("unreliable", since_ms, unreliable)
+        self._call("unreliable", since_ms, unreliable)
 
     def status(self, peer: "Any", now_ms: int) -> None:
-        self._news("status", {name: getattr(peer, name) for name in ("index", "flags", "floor_q4", "level_q4")}, now_ms)
+        self._call("status", {name: getattr(peer, name) for name in ("index", "flags", "floor_q4", "level_q4")}, now_ms)
 
     def _ignore(self, *_: "Any") -> None:
         """A replay has no use for these."""
 
-    sighted = record = _ignore
+    sighted = levels = _ignore
 
 
 def _load(is_node: bool) -> "tuple[Model, dict[str, Any], _Host]":
-    gc.threshold(4096)  # as on a board: what lasts must not be strewn among garbage
     with open("config") as file:
         config = json.load(file)
     with open("model", "rb") as stream:
@@ -125,11 +125,10 @@ def run_node() -> None:
     model, config, host = _load(True)
     from motewise_device.programs.audio_loop import AudioFrontEnd, NodeLoop
 
-    ear = AudioFrontEnd(model.meta["signal"])
+    audio = AudioFrontEnd(model.meta["signal"])
     from motewise_core.road.node import Node
 
-    loop = NodeLoop(model, Node(model, config, unhexlify(config["entropy"])), host, host, host, ear)
-    gc.threshold(-1)
+    loop = NodeLoop(model, Node(model, config, unhexlify(config["entropy"])), host, host, host, audio)
     while True:
         loop.step()
 
@@ -137,10 +136,10 @@ def run_node() -> None:
 def run_head() -> None:
     model, config, host = _load(False)
     from motewise_core.radio.head import Head
-    from motewise_device.programs.head_loop import service_head
+    from motewise_core.radio.service import service_head
+    from motewise_core.road.counter import Counter
 
-    head = Head(model, config, unhexlify(config["entropy"]), _Sink(host), 0)
-    gc.threshold(-1)
+    head = Head(model, config, unhexlify(config["entropy"]), _Sink(host), 0, Counter)
     while True:
         service_head(head, host, host, 60_000)
         if host.ended:

@@ -1,7 +1,7 @@
 """Reduces the core and the firmware to what one program uses.
 
 MicroPython keeps every function, global and distinct name that it loads on the heap. So constants are folded, and
-definitions and imports that nothing reaches are dropped. Files, names and line numbers stay, so tracebacks are true.
+definitions and imports that nothing reaches are dropped. Tracebacks keep their true files, lines and functions.
 """
 
 import ast
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from motewise.flash.folding import Constants, fold_module
+from motewise.runtimes.folding import Constants, fold_module, number_parameters
 
 
 @dataclass
@@ -17,6 +17,7 @@ class LinkedModule:
     path: str  # on the board, such as motewise_core/model.py
     text: str
     imports: set[str]  # the modules that load with it
+    outside_imports: set[str]  # those not among the sources
     constants: Constants
 
 
@@ -27,7 +28,9 @@ def link(sources: Mapping[str, Path], entry_points: Iterable[str]) -> dict[str, 
         module, _, function = entry_point.partition(":")
         program.need(module, function)
     program.mark()
-    return {name: module.linked() for name, module in sorted(program.needed.items()) if module.prune()}
+    modules = {name: module for name, module in sorted(program.needed.items()) if module.prune()}
+    number_parameters([module.tree for module in modules.values()])
+    return {name: module.linked() for name, module in modules.items()}
 
 
 @dataclass(eq=False)
@@ -49,6 +52,7 @@ class _Module:
     definitions: list[_Definition] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # its globals that live code reads or imports
     imports: set[str] = field(default_factory=set)
+    outside_imports: set[str] = field(default_factory=set)
 
     def prune(self) -> bool:
         """Remove the dead definitions. False for an empty `__init__.py`, which MicroPython does without."""
@@ -56,7 +60,9 @@ class _Module:
         return bool(self.tree.body) or not self.path.endswith("__init__.py")
 
     def linked(self) -> LinkedModule:
-        return LinkedModule(self.path, _unparse_on_same_lines(self.tree), self.imports, self.constants)
+        return LinkedModule(
+            self.path, _unparse_on_same_lines(self.tree), self.imports, self.outside_imports, self.constants
+        )
 
 
 class _Program:
@@ -85,7 +91,7 @@ class _Program:
         """Keep a module and one of its members, and return the modules that importing them loads."""
         if f"{name}.{member}" in self._paths:
             return self.need(f"{name}.{member}")
-        if name not in self._paths:  # built into MicroPython
+        if name not in self._paths:
             return set()
         self.needed.setdefault(name, self._parse(name)).used.add(member)
         return {name} | self.need(name.rpartition(".")[0])
@@ -112,7 +118,7 @@ class _Program:
     def _follow(self, module: _Module, definition: _Definition) -> None:
         node = definition.node
         if isinstance(node, ast.alias):
-            module.imports |= self.need(definition.source, node.name) if definition.source else self.need(node.name)
+            module.imports |= self._import(module, definition.source, node)
             return
         parts = [*node.bases, *node.decorator_list] if isinstance(node, ast.ClassDef) else [node]
         for inner in (inner for part in parts for inner in ast.walk(part)):
@@ -124,12 +130,16 @@ class _Program:
                 case ast.Constant(value=str(text)):  # for `__import__` and `getattr`
                     self._attributes.add(text)
                     self.need(text)
-                case ast.Import(names=aliases):
+                case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
                     for alias in aliases:
-                        self.need(alias.name)
-                case ast.ImportFrom(module=str(source), names=aliases):
-                    for alias in aliases:
-                        self.need(source, alias.name)
+                        self._import(module, getattr(inner, "module", None), alias)
+
+    def _import(self, module: _Module, source: str | None, alias: ast.alias) -> set[str]:
+        if (source or alias.name) not in self._paths:
+            module.outside_imports.add(source or alias.name)
+        if alias.name == "*" and source in self._paths:
+            self._parse(source).used.update(each.name for each in self._parse(source).definitions if each.name)
+        return self.need(source, alias.name) if source else self.need(alias.name)
 
 
 def _definitions(tree: ast.Module, constants: Constants) -> Iterator[_Definition]:

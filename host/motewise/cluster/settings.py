@@ -1,0 +1,43 @@
+"""The settings that the core's nodes and head take, and their form on MicroPython."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from motewise.cluster.extensions import PACKAGE, Extension
+from motewise.cluster.methods import Methods
+from motewise.errors import MotewiseError
+
+if TYPE_CHECKING:
+    from motewise.site import Site
+
+
+def node_config(node_id: int, key: bytes, methods: Methods, settle_ms: int) -> dict[str, Any]:
+    return {"id": node_id, "key": key.hex(), "policy_spec": methods.policy_spec, "settle_ms": settle_ms}
+
+
+def head_config(site: "Site", key: bytes, methods: Methods) -> dict[str, Any]:
+    return {"key": key.hex(), "layout": site.layout(), **vars(methods)}
+
+
+def settings_json(settings: dict[str, Any]) -> str:
+    return json.dumps(settings, ensure_ascii=False, default=Extension.spec)
+
+
+def references(settings: dict[str, Any]) -> Iterator[str]:
+    """The "module:name" of each policy or fuser that a board builds from these settings."""
+    for name, spec in settings.items():
+        if name.endswith("_spec") and spec:
+            yield (spec.spec() if isinstance(spec, Extension) else spec)[0]
+
+
+def user_sources(settings: dict[str, Any]) -> dict[str, Path]:
+    """The user's own files among them, by path on the board."""
+    sources: dict[str, Path] = {}
+    for spec in settings.values():
+        if isinstance(spec, Extension) and spec.module.startswith(PACKAGE):
+            other = sources.setdefault(spec.module.replace(".", "/") + ".py", spec.file)
+            if other != spec.file:
+                raise MotewiseError(f"{other} and {spec.file} would have the same name on a board; rename one")
+    return sources
