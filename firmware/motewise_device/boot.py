@@ -57,6 +57,13 @@ class Board:
             stream.close()
         return model
 
+    def finish_start_up(self) -> None:
+        """A node calls this once all is built. The settings and the model's reader are not needed again."""
+        self.config.clear()
+        unload("motewise_core.model")
+        gc.threshold(-1)  # or large call frames would set off collections for nothing
+        gc.collect()
+
     def i2c(self) -> "machine.SoftI2C | None":
         pins = self.config["pins"]
         if "scl" not in pins or "sda" not in pins:

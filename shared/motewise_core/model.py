@@ -52,27 +52,27 @@ class Model:
         return body + struct.pack("<I", crc32(body))
 
     def identity(self) -> int:
-        """16 bits that tell models apart. A board's share keeps those of the whole."""
+        """16 bits that tell models apart. A board's part keeps those of the whole."""
         if "identity" in self.meta:
             return self.meta["identity"]
         return crc32(self.to_bytes()[:-4]) & 0xFFFF
 
     def for_node(self, node_id: int) -> "Model":
-        """The share that one node needs, with its own tables under the `node.` names."""
-        return self._share((("all.", "all."), ("node.", "node."), ("node%d." % node_id, "node.")))
+        """The part that one node needs, with its own tables under the `node.` names."""
+        return self._part((("all.", "all."), ("node.", "node."), ("node%d." % node_id, "node.")))
 
     def for_head(self) -> "Model":
-        return self._share((("all.", "all."), ("head.", "head.")))
+        return self._part((("all.", "all."), ("head.", "head.")))
 
-    def _share(self, renames: "tuple[tuple[str, str], ...]") -> "Model":
+    def _part(self, renames: "tuple[tuple[str, str], ...]") -> "Model":
         meta = {key: value for key, value in self.meta.items() if key != "host"}
         meta["identity"] = self.identity()
-        share = Model(self.kind, meta)
+        part = Model(self.kind, meta)
         for old, new in renames:
             for name, values in self.tables.items():
                 if name.startswith(old):
-                    share.add(new + name[len(old) :], self._typecodes[name], self.shapes[name], values)
-        return share
+                    part.add(new + name[len(old) :], self._typecodes[name], self.shapes[name], values)
+        return part
 
 
 def read_model(stream: "Any", size_bytes: int, scratch: "array | None" = None) -> Model:

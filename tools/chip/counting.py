@@ -22,11 +22,11 @@ _MATCH_S = 2
 
 
 def write_sound(path: Path, recording: Recording, model: Model, lead_s: int = _LEAD_S) -> float:
-    """The first node's audio for the emulator, with its first and last moments drawn out. Returns the seconds."""
+    """The first node's audio for the emulator, after digital silence, which a node ignores. Returns the seconds."""
     rate_hz = model.meta["signal"]["rate_hz"]
     words = np.concatenate(list(recording.words(recording.node_ids[0], model.meta["signal"])))
-    moment = rate_hz // 8
-    lead = np.pad(words[:moment], (lead_s * rate_hz, 0), "reflect")[:-moment]
+    moment = rate_hz // 8  # the last is drawn out, so that the end is no event
+    lead = np.zeros(lead_s * rate_hz, words.dtype)
     tail = np.pad(words[-moment:], (0, 2 * _TAIL_S * rate_hz), "reflect")[moment:]
     left = np.concatenate([lead, words, tail])
     np.column_stack([left, np.zeros_like(left)]).astype("<i4").tofile(path)

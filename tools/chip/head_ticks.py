@@ -35,13 +35,13 @@ class Store:
 
 class Counting(RoadGateway):
     passes = 0
-    def passed(self, a_pass):
+    def passed(self, vehicle):
         self.passes += 1
-        super().passed(a_pass)
+        super().passed(vehicle)
 
 def run():
-    with open("model", "rb") as share, open("config") as text:
-        model, config = read_model(share, os.stat("model")[6]), json.load(text)
+    with open("model", "rb") as part, open("config") as text:
+        model, config = read_model(part, os.stat("model")[6]), json.load(text)
     gateway = Counting(model, config, Store(), None, bytes.fromhex(config["entropy"]), 1, False, 0)
     head = gateway.head
     gc.threshold(-1)
@@ -70,7 +70,7 @@ def run():
 class Traffic:
     """All that a head was given during a replay."""
 
-    share: Model
+    part: Model
     config: dict[str, Any]
     entropy: bytes
     steps: list[tuple[int, bytes]] = field(default_factory=list)  # the time, and a frame or none
@@ -88,7 +88,7 @@ class TickCost:
 
 class _RecordingHead(HostHead):
     def __init__(self, traffic: Traffic, result: Replay) -> None:
-        super().__init__(Head(traffic.share, traffic.config, traffic.entropy, result, 0, Counter))
+        super().__init__(Head(traffic.part, traffic.config, traffic.entropy, result, 0, Counter))
         self._traffic, self._result = traffic, result
 
     def step(self, packet: bytes, now_ms: int) -> list[bytes]:
@@ -99,8 +99,8 @@ class _RecordingHead(HostHead):
 
 
 class _RecordingRuntime(HostRuntime):
-    def head(self, share: Model, config: dict[str, Any], entropy: bytes, result: Replay) -> HostHead:
-        self.traffic = Traffic(share, config, entropy)
+    def head(self, part: Model, config: dict[str, Any], entropy: bytes, result: Replay) -> HostHead:
+        self.traffic = Traffic(part, config, entropy)
         return _RecordingHead(self.traffic, result)
 
 
@@ -124,7 +124,7 @@ def measure_ticks(emulator: Emulator, folder: Path, traffic: Traffic) -> TickCos
     }
     config = traffic.config | {"site": "street", "entropy": (bytes(8) + traffic.entropy).hex()}
     files["config"] = json.dumps(config).encode()
-    files["model"] = traffic.share.to_bytes()
+    files["model"] = traffic.part.to_bytes()
     files["steps"] = b"".join(ms.to_bytes(4, "little") + bytes([len(frame)]) + frame for ms, frame in traffic.steps)
     board = emulator.new_board(folder / "head", 0, files)
     with powered([board]):

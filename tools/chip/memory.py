@@ -63,7 +63,7 @@ def measure(emulator: Emulator, folder: Path, site: Site, model: Model, sound: P
 
 
 def largest_model(site: Site, model: Model) -> Model:
-    """`model`, with the shares of node 1 and the head each padded until `flash` would refuse any more."""
+    """`model`, with the parts of node 1 and the head each padded until `flash` would refuse any more."""
 
     def padded(role: Role, items: int) -> Model:
         name, grown = _GROWN_TABLES[role], copy.deepcopy(model)

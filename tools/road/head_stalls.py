@@ -52,11 +52,11 @@ class _StallingConsole:
         return b""
 
 
-def _run_node(firmware: Firmware, share: Model, config: dict[str, Any]) -> None:
-    pins, rate_hz = firmware.hardware.board.pins, share.meta["signal"]["rate_hz"]
+def _run_node(firmware: Firmware, part: Model, config: dict[str, Any]) -> None:
+    pins, rate_hz = firmware.hardware.board.pins, part.meta["signal"]["rate_hz"]
     clock, radio = firmware.power.Clock(True), firmware.node_radio.NodeRadio(_CHANNEL)
     microphone = firmware.microphone.Microphone(pins, rate_hz, config["settle_ms"])
-    loop = firmware.audio_loop.NodeLoop(share, Node(share, config, bytes([config["id"]])), microphone, radio, clock)
+    loop = firmware.audio_loop.NodeLoop(part, Node(part, config, bytes([config["id"]])), microphone, radio, clock)
     microphone.start()
     while True:
         clock.feed()
@@ -73,7 +73,7 @@ def _live(hardware: Hardware, program: Callable[[], None]) -> None:
 
 
 def count(model: Model, recording: Recording, stall_ms: int, gap_ms: int) -> tuple[list[Any], float]:
-    """The head's passes in order, timed from the recording's start, and the share of the time that it stalled."""
+    """The head's passes in order, timed from the recording's start, and the fraction of the time that it stalled."""
     site, air = recording.site, Air()
     passes: list[Any] = []
     methods = choose_methods(model, site)
@@ -102,7 +102,7 @@ def count(model: Model, recording: Recording, stall_ms: int, gap_ms: int) -> tup
         hardware.interrupt(recording.duration_s)
     with ThreadPoolExecutor(len(programs)) as pool:
         list(pool.map(_live, programs, programs.values()))
-    return sorted(passes, key=lambda a_pass: a_pass.time_ms), console.stalled_ms / 1000 / recording.duration_s
+    return sorted(passes, key=lambda vehicle: vehicle.time_ms), console.stalled_ms / 1000 / recording.duration_s
 
 
 def speed_errors(passes: list[Any], vehicles: list[tuple[float, int, float]]) -> list[float]:
@@ -110,8 +110,8 @@ def speed_errors(passes: list[Any], vehicles: list[tuple[float, int, float]]) ->
     errors = []
     for direction in 1, -1:
         true = sorted(vehicle for vehicle in vehicles if vehicle[1] == direction)
-        said = [a_pass for a_pass in passes if a_pass.direction != -direction]
-        pairs = match_times([vehicle[0] for vehicle in true], [a_pass.time_ms / 1000 for a_pass in said])
+        said = [vehicle for vehicle in passes if vehicle.direction != -direction]
+        pairs = match_times([row[0] for row in true], [vehicle.time_ms / 1000 for vehicle in said])
         errors += [abs(said[j].speed_dkmh / 10 / true[i][2] - 1) for i, j in pairs]
     return errors
 

@@ -23,8 +23,14 @@ class Firmware:
         module = ModuleType(name)
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
         exec(compile(paths[name].read_text(), paths[name], "exec"), vars(module))
+        if name == "boot":  # nothing is unloaded, since the core's modules belong to this whole process
+            vars(module).update(find=self._find, unload=lambda name: None)
         setattr(self, name, module)
         return module
+
+    def _find(self, reference: str) -> Any:
+        module, _, name = reference.partition(":")
+        return getattr(self._import(module), name)
 
     def _import(self, name: str, *rest: Any) -> Any:
         if name.startswith("motewise_device."):

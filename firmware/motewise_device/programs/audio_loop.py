@@ -8,11 +8,12 @@ from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from motewise_core.features.timing import Signal
     from motewise_core.model import Model
     from motewise_core.road.node import Node
+    from motewise_device.drivers.microphone import Microphone
+    from motewise_device.drivers.node_radio import NodeRadio
+    from motewise_device.drivers.power import Clock
 
 _MAX_QUIET_SLICES = 8
 _MAX_BACKLOG_MS = 8  # the rest of the microphone's slack is for a slice's work and one exchange
@@ -34,9 +35,9 @@ class NodeLoop:
         self,
         model: "Model",
         node: "Node",
-        microphone: "Any",
-        radio: "Any",
-        clock: "Any",
+        microphone: "Microphone",
+        radio: "NodeRadio",
+        clock: "Clock",
         audio: "AudioFrontEnd | None" = None,
     ) -> None:
         self._audio = audio or AudioFrontEnd(model.meta["signal"])

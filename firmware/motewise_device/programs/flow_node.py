@@ -1,6 +1,5 @@
 """The program of a flow-meter node. It never light-sleeps, because the pulse counter would stop."""
 
-import gc
 import time
 
 import machine
@@ -27,8 +26,7 @@ def run(board: Board) -> None:
     node = FlowNode(board.read_model(), board.config, board.entropy, due_ms)
     step_ms = node.slice_ms
     health = Health(node, board, 0)
-    gc.threshold(-1)
-    gc.collect()
+    board.finish_start_up()
     due_ms = ticks_add(due_ms, step_ms)
     while True:
         clock.feed()

@@ -45,8 +45,7 @@ def run(board: Board) -> None:
     from motewise_device.programs.health import Health
 
     health = Health(node, board, lasting)
-    gc.threshold(-1)  # all is built, and large call frames would set off collections for nothing
-    gc.collect()
+    board.finish_start_up()
     microphone.start()
     while True:
         clock.feed()

@@ -4,7 +4,7 @@ from motewise.flash.board import Flashed, flash_board
 from motewise.flash.bundle import HEAD, Role, build_bundle, load_site_model
 from motewise.flash.image import install_micropython
 from motewise.flash.link import Link, connect
-from motewise.flash.ports import find_port
+from motewise.link.ports import find_port
 
 __all__ = [
     "HEAD",

@@ -10,8 +10,8 @@ from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
 from motewise.flash.bundle import HEAD, Role, board_for, build_bundle, role_name
 from motewise.flash.link import BOOT_WAIT_S, Link, connect
-from motewise.flash.ports import find_port
 from motewise.flash.transfer import Transfer, install, load_agent
+from motewise.link.ports import find_port
 from motewise.site import Site
 from motewise_core.model import Model
 

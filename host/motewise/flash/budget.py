@@ -17,7 +17,6 @@ _WANTED_SYSTEM_FREE_BYTES = 32 * KB  # the Python heap gets whatever is spare be
 _ERROR_BYTES = 2 * KB  # kept on top of each minimum, since the budget is a calculation
 _USABLE = 0.976  # of an area; the rest is the collector's tables
 _DMA_BLOCK_BYTES = 2112  # with its descriptor
-_FIRMWARE_BYTES = 3500  # the file system's caches and the drivers' own objects
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,10 @@ class ChipMemory:
 
 
 CHIP_MEMORY = {
-    "esp32": ChipMemory(56 * KB, 97_500, 10_392),
-    "esp32c3": ChipMemory(64 * KB, 94_500),
-    "esp32c6": ChipMemory(64 * KB, 94_500),
-    "esp32s3": ChipMemory(64 * KB, 151_400),
+    "esp32": ChipMemory(56 * KB, 98_000, 10_392),
+    "esp32c3": ChipMemory(64 * KB, 95_000),
+    "esp32c6": ChipMemory(64 * KB, 95_000),
+    "esp32s3": ChipMemory(64 * KB, 151_900),
 }
 
 
@@ -56,7 +55,7 @@ def demand_of(
     """`unloaded` modules served start-up alone. `buffer_bytes` is for what `objects` does not lead to."""
     code = names_bytes([*loaded, *unloaded]) + sum(map(module_bytes, loaded))
     return Demand(
-        python=_FIRMWARE_BYTES + code + buffer_bytes + sum(map(object_bytes, reachable(objects))),
+        python=code + buffer_bytes + sum(map(object_bytes, reachable(objects))),
         machine_code=sum(size for module in loaded for size in machine_code_bytes(module)),
         audio=dma_blocks * _DMA_BLOCK_BYTES,
     )

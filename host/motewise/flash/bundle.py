@@ -26,7 +26,8 @@ HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
 _START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap")  # the firmware unloads these
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29
-_HEAD_WORKING_BYTES = 1 * KB  # its queues, and journal entries that wait for flash
+# The file system's caches, the drivers' objects and a head's queues. Fitted to the emulated ESP32.
+_OTHER_NODE_BYTES, _OTHER_HEAD_BYTES = 5000, 2500
 
 
 def load_site_model(site: Site, name: str | Path) -> Model:
@@ -94,12 +95,16 @@ class Bundle:
     def budget(self, chip: str | None = None) -> Budget:
         """For the board's own chip, or for another in its place."""
         chip = chip or self.board.chip.name
-        program, objects = self._program(CHIPS[chip].arch), [self.settings, *self._objects()]
+        program, objects = self._program(CHIPS[chip].arch), self._objects()
         # A core module that is imported only when needed counts if some object is of one of its classes.
         roots = [name for name in program.modules if not name.startswith("motewise_core.")]
-        loaded = program.loaded_by([*roots, *_START_UP_ONLY, *(type(item).__module__ for item in reachable(objects))])
-        unloaded = [loaded.pop(name) for name in _START_UP_ONLY if name in loaded]
+        loaded = program.loaded_by(
+            [*roots, *_START_UP_ONLY, "motewise_core.model", *(type(item).__module__ for item in reachable(objects))]
+        )
+        start_up_only = _START_UP_ONLY if self.role == HEAD else (*_START_UP_ONLY, "motewise_core.model")
+        unloaded = [loaded.pop(name) for name in start_up_only if name in loaded]
         buffer_bytes = program.constant(self.settings["radio"].partition(":")[0], "_RING_BYTES") + _FRAME_BYTES
+        buffer_bytes += _OTHER_HEAD_BYTES if self.role == HEAD else _OTHER_NODE_BYTES
         dma_blocks = program.constant("motewise_device.drivers.microphone", "BLOCKS")
         return Budget(demand_of(list(loaded.values()), unloaded, objects, buffer_bytes, dma_blocks), CHIP_MEMORY[chip])
 
@@ -138,7 +143,7 @@ class Bundle:
             return self._sensor.objects(read, self.settings)
         store = SimpleNamespace(span=lambda: (0, 0), size=lambda segment: 0)
         gateway = find(self._sensor.gateway)(read(), self.settings, store, None, bytes(24), 0, False, 0)
-        return [gateway, bytes(_HEAD_WORKING_BYTES)]
+        return [gateway]
 
     def _refusal(self, budget: Budget) -> str:
         roomier = [chip for chip in CHIPS if not self.budget(chip).short_bytes]

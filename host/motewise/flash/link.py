@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from mpremote.transport import TransportError, TransportExecError
+from mpremote.transport_serial import SerialTransport
+from serial import Serial
 
 from motewise.errors import MotewiseError
 from motewise.flash.slots import slot_of
@@ -29,7 +31,7 @@ _LENGTHEN_WATCHDOG = "import os\nif os.uname()[0]=='esp32':__import__('machine')
 class Link:
     """A freshly reset interpreter, with `main.py` not running."""
 
-    def __init__(self, port: str, transport: Any, boot_hangs: bool = False) -> None:
+    def __init__(self, port: str, transport: SerialTransport, boot_hangs: bool = False) -> None:
         self.port = port
         self.boot_hangs = boot_hangs  # `boot.py` had to be interrupted
         self.lost = False
@@ -85,7 +87,7 @@ def connect(port: str) -> Iterator[Link]:
         transport.serial.close()
 
 
-def _enter(transport: Any, port: str) -> Link:
+def _enter(transport: SerialTransport, port: str) -> Link:
     for attempt in range(_ATTEMPTS):
         with contextlib.suppress(*_BROKEN), contextlib.redirect_stdout(io.StringIO()):
             if attempt:
@@ -100,7 +102,7 @@ def _enter(transport: Any, port: str) -> Link:
     )
 
 
-def _soft_reset(transport: Any) -> bool:
+def _soft_reset(transport: SerialTransport) -> bool:
     """True if `boot.py`, which runs even in the raw REPL, had to be interrupted."""
     try:
         transport.enter_raw_repl(timeout_overall=BOOT_WAIT_S)
@@ -112,18 +114,18 @@ def _soft_reset(transport: Any) -> bool:
     return False
 
 
-def _reach_prompt(serial: Any) -> bool:
-    """mpremote's one Ctrl-C is lost on a board that is booting or asleep, so keep knocking."""
+def _reach_prompt(serial: Serial) -> bool:
+    """mpremote's one Ctrl-C is lost on a board that is booting or asleep, so keep sending it."""
     heard = b""
-    knock_at = time.monotonic()
-    deadline = knock_at + _PROMPT_WAIT_S
+    send_at = time.monotonic()
+    deadline = send_at + _PROMPT_WAIT_S
     pause_s = _SAVING_S
     while b">>> " not in heard:
         if time.monotonic() > deadline:
             return False
-        if time.monotonic() >= knock_at or b"rst:" in heard:
+        if time.monotonic() >= send_at or b"rst:" in heard:
             serial.write(b"\x03\x02")  # Ctrl-B leaves the raw REPL, where Ctrl-C shows nothing
-            knock_at, pause_s = time.monotonic() + pause_s, 0
+            send_at, pause_s = time.monotonic() + pause_s, 0
         time.sleep(0.005)
         heard = heard[-3:] + serial.read(serial.in_waiting)
     while heard and time.monotonic() < deadline + _SILENCE_S:
@@ -132,7 +134,7 @@ def _reach_prompt(serial: Any) -> bool:
     return True
 
 
-def _press_reset(serial: Any) -> None:
+def _press_reset(serial: Serial) -> None:
     """RTS without DTR holds the usual development board in reset."""
     with contextlib.suppress(OSError):  # a pseudo-terminal has neither
         for held in (True, False):

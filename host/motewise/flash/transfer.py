@@ -36,7 +36,9 @@ def _digests(link: Link, slot: str) -> dict[str, str]:
     return {path[len(slot) + 1 :]: digest for path, digest in link.value(f"digests({slot!r})").items()}
 
 
-def install(link: Link, files: Mapping[str, bytes], advance: Callable[[float], None] = lambda share: None) -> Transfer:
+def install(
+    link: Link, files: Mapping[str, bytes], advance: Callable[[float], None] = lambda fraction: None
+) -> Transfer:
     """Needs `load_agent`. The calls to `advance` add up to 1."""
     script = link.main_script()
     old = slot_of(script)

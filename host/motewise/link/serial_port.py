@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from motewise.link.conversation import Clock, Link, LinkLost
+from motewise.link.ports import find_port
 
 _BOOT_S = 3  # by then a board that the cable has just powered has counted its boot
 
@@ -62,8 +63,6 @@ class SerialPort:
 def connect(port: str | None = None, clock: Clock = time, wait_s: float = 20) -> Iterator[Link]:
     """Open a link to the head at `port`, or at the only ESP32 that is plugged in."""
     if port is None:
-        from motewise.flash import find_port
-
         port = find_port()
     was_there = _was_there(str(port))
     with closing(SerialPort(str(port))) as opened:

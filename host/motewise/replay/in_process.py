@@ -12,17 +12,17 @@ from motewise_core.road.node import Node
 
 
 class HostRuntime:
-    def node(self, share: Model, config: dict[str, Any], entropy: bytes) -> "HostNode":
-        return HostNode(share, config, entropy)
+    def node(self, part: Model, config: dict[str, Any], entropy: bytes) -> "HostNode":
+        return HostNode(part, config, entropy)
 
-    def head(self, share: Model, config: dict[str, Any], entropy: bytes, result: Replay) -> "HostHead":
-        return HostHead(Head(share, config, entropy, result, 0, Counter))
+    def head(self, part: Model, config: dict[str, Any], entropy: bytes, result: Replay) -> "HostHead":
+        return HostHead(Head(part, config, entropy, result, 0, Counter))
 
 
 class HostNode:
-    def __init__(self, share: Model, config: dict[str, Any], entropy: bytes) -> None:
-        self._node = Node(share, config, entropy)
-        self._levels_q4 = array("h", bytes(2 * (len(share.meta["signal"]["band_edges"]) - 1)))
+    def __init__(self, part: Model, config: dict[str, Any], entropy: bytes) -> None:
+        self._node = Node(part, config, entropy)
+        self._levels_q4 = array("h", bytes(2 * (len(part.meta["signal"]["band_edges"]) - 1)))
         self._bytes = memoryview(self._levels_q4).cast("B")
 
     def step(self, heard: memoryview, now_ms: int, radio: Radio) -> int:

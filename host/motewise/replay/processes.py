@@ -34,17 +34,17 @@ class MicroPythonRuntime(ExitStack):
         super().__init__()
         self._program = micropython_path()
 
-    def node(self, share: Model, config: dict[str, Any], entropy: bytes) -> "ProcessNode":
-        return ProcessNode(self._start(f"node {config['id']}", "run_node", share, config, entropy))
+    def node(self, part: Model, config: dict[str, Any], entropy: bytes) -> "ProcessNode":
+        return ProcessNode(self._start(f"node {config['id']}", "run_node", part, config, entropy))
 
-    def head(self, share: Model, config: dict[str, Any], entropy: bytes, result: Replay) -> "ProcessHead":
-        return ProcessHead(self._start("the head", "run_head", share, config, entropy), result)
+    def head(self, part: Model, config: dict[str, Any], entropy: bytes, result: Replay) -> "ProcessHead":
+        return ProcessHead(self._start("the head", "run_head", part, config, entropy), result)
 
-    def _start(self, name: str, function: str, share: Model, config: dict[str, Any], entropy: bytes) -> "_Board":
+    def _start(self, name: str, function: str, part: Model, config: dict[str, Any], entropy: bytes) -> "_Board":
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="motewise-")))
         link = self.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
         link.bind(("127.0.0.1", 0))
-        (folder / "model").write_bytes(share.to_bytes())
+        (folder / "model").write_bytes(part.to_bytes())
         (folder / "config").write_text(
             settings_json(config | {"entropy": entropy.hex(), "port": link.getsockname()[1]}), "utf-8"
         )

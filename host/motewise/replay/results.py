@@ -2,10 +2,10 @@
 
 import csv
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,11 @@ from motewise.replay.scores import score
 from motewise.site import Site
 from motewise_core.radio.peer import IDLE, LISTENING
 from motewise_core.ticks import TICKS_MASK, ticks_diff
+
+if TYPE_CHECKING:
+    from motewise_core import tracker
+    from motewise_core.radio.peer import Peer
+    from motewise_core.sighting import Sighting
 
 MINUTE_MS = 60_000
 
@@ -83,15 +88,15 @@ class Replay:
     def _unwrap_ms(self, ticks_ms: int) -> int:
         return self.now_ms + ticks_diff(ticks_ms, self.now_ms & TICKS_MASK)
 
-    def passed(self, a_pass: Any) -> None:
+    def passed(self, vehicle: "tracker.Pass") -> None:
         self.passes.append(
             Pass(
-                self._unwrap_ms(a_pass.time_ms) / 1000,
-                self.classes[a_pass.class_index] if a_pass.class_index >= 0 else "unknown",
-                a_pass.direction or None,
-                a_pass.speed_dkmh / 10 or None,
-                a_pass.confidence,
-                tuple(node.id for index, node in enumerate(self.nodes) if a_pass.nodes >> index & 1),
+                self._unwrap_ms(vehicle.time_ms) / 1000,
+                self.classes[vehicle.class_index] if vehicle.class_index >= 0 else "unknown",
+                vehicle.direction or None,
+                vehicle.speed_dkmh / 10 or None,
+                vehicle.confidence,
+                tuple(node.id for index, node in enumerate(self.nodes) if vehicle.nodes >> index & 1),
             )
         )
 
@@ -107,10 +112,10 @@ class Replay:
         else:
             self.unreliable_spans_ms[-1].append(self._unwrap_ms(since_ms))
 
-    def sighted(self, node_id: int, sighting: Any) -> None:
+    def sighted(self, node_id: int, sighting: "Sighting") -> None:
         """The passes say all that a replay needs."""
 
-    def status(self, peer: Any, now_ms: int) -> None:
+    def status(self, peer: "Peer", now_ms: int) -> None:
         node, minute = self.nodes[peer.index], (self.now_ms - 1) // MINUTE_MS
         flags = peer.flags | (node.statuses[minute].flags if minute in node.statuses else 0)
         node.statuses[minute] = Status(flags, peer.floor_q4, peer.level_q4, node.radio_totals())
@@ -122,7 +127,7 @@ class Replay:
         """The counter passes no record on."""
 
     def finish(self) -> None:
-        self.passes.sort(key=lambda a_pass: a_pass.time_s)
+        self.passes.sort(key=lambda vehicle: vehicle.time_s)
         if self.unreliable_spans_ms and len(self.unreliable_spans_ms[-1]) == 1:
             self.unreliable_spans_ms[-1].append(self.now_ms)
 
@@ -200,7 +205,7 @@ class Replay:
         _write_csv(path, ["time_s", "class", "direction", "speed_kmh"], rows)
 
 
-def _write_csv(path: str | Path, header: list[str], rows: Any) -> None:
+def _write_csv(path: str | Path, header: list[str], rows: Iterable[list[Any]]) -> None:
     with whole_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header)

@@ -7,7 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from motewise.cluster import Methods, choose_methods, head_config, node_config
 from motewise.errors import MotewiseError
 from motewise.recording import Recording
 from motewise.replay.air import Air, Radio
-from motewise.replay.in_process import HostRuntime
+from motewise.replay.in_process import HostNode, HostRuntime
 from motewise.replay.results import NodeResult, Replay
 from motewise.site import Site
 from motewise_core.features.timing import slice_ms, slice_samples
@@ -26,6 +26,11 @@ from motewise_core.ticks import TICKS_MASK
 
 if TYPE_CHECKING:
     from motewise_core.features.timing import Signal
+
+if TYPE_CHECKING:
+    from motewise.replay.processes import MicroPythonRuntime, ProcessNode
+
+    Runtime = HostRuntime | MicroPythonRuntime
 
 RUNTIMES = ("host", "micropython")
 SLEEP_CLOCK_ERROR = 0.01
@@ -57,7 +62,7 @@ def replay(
     methods = choose_methods(model, site, policy, fusion, idle_nodes=idle_nodes, idle_epochs=idle_epochs)
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(2))
-        boards: Any = HostRuntime()
+        boards: Runtime = HostRuntime()
         if runtime == "host":
             feeds = {node: _read_ahead(recording.levels(node, signal), pool) for node in recording.node_ids}
         else:
@@ -117,7 +122,7 @@ def _slices(blocks: Iterable[np.ndarray]) -> Iterator[memoryview]:
 class _Station:
     """A node, with what the simulator knows about it and it does not."""
 
-    node: Any
+    node: "HostNode | ProcessNode"
     radio: Radio
     sound: Iterator[memoryview]
     result: NodeResult
@@ -133,7 +138,7 @@ class _Cluster:
         model: Model,
         site: Site,
         methods: Methods,
-        runtime: Any,
+        runtime: "Runtime",
         feeds: Mapping[int, Iterable[np.ndarray]],
         loss: float,
         seed: int,

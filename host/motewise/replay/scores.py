@@ -41,7 +41,7 @@ def match_window_s(result: "Replay") -> float:
 def matched_passes(result: "Replay", labels: list[Label]) -> tuple[list[Label], list[tuple[int, int]]]:
     """The labels whose middle was replayed, in order of time, and which of `result.passes` each one matches."""
     vehicles = sorted((v for v in labels if 0 <= v.middle_s <= result.now_ms / 1000), key=lambda v: v.middle_s)
-    said_s = [a_pass.time_s for a_pass in result.passes]
+    said_s = [vehicle.time_s for vehicle in result.passes]
     return vehicles, match_times([v.middle_s for v in vehicles], said_s, match_window_s(result))
 
 

@@ -16,10 +16,10 @@ from motewise_core.zone.neural import FRESH, blend_reports, input_count, nearnes
 from motewise_core.zone.reporter import GROUPS
 
 _ROWS = 120_000
-_MAX_REPEATS = 60  # more disguises of a short recording teach nothing new
+_MAX_REPEATS = 60  # more augmented copies of a short recording add nothing
 _SPELL_EPOCHS = 600
-_PACE_SPREAD = 0.2  # of the logarithm of speed
-_COLOUR_SPREAD_DB = (4, 3, 2, 2)  # of ever finer ripples across the bands
+_SPEED_SPREAD = 0.2  # of the logarithm of speed
+_EQUALISER_SPREAD_DB = (4, 3, 2, 2)  # of ever finer ripples across the bands
 _NOISY_SHARE, _MAX_EXTRA_DB = 0.5, 18
 _EMPTY_SHARE, _CLEAR_EPOCHS = 0.2, 7
 _DOWN_SHARE = 0.1
@@ -66,12 +66,12 @@ def train_neural(model: Model, examples: Sequence[Example], seed: int = 0) -> No
     rng = np.random.default_rng(seed)
     truths = [true_states(model, example) for example in examples]
     lengths = np.array([len(truth) for truth in truths])
-    spells, count = [], 0
+    episodes, count = [], 0
     while count < min(_ROWS, _MAX_REPEATS * lengths.sum()):
         index = rng.choice(len(examples), p=lengths / lengths.sum())
-        spells.append(_spell(model, examples[index], truths[index], rng))
-        count += max(len(spells[-1][1]), _SPELL_EPOCHS // 4)
-    rows, truth = (np.concatenate(column) for column in zip(*spells, strict=True))
+        episodes.append(_episode(model, examples[index], truths[index], rng))
+        count += max(len(episodes[-1][1]), _SPELL_EPOCHS // 4)
+    rows, truth = (np.concatenate(column) for column in zip(*episodes, strict=True))
     states = len(model.meta["zone"]["states"])
     epochs = min(60, max(8, 500_000 // len(rows)))
     network = train_network(
@@ -80,8 +80,8 @@ def train_neural(model: Model, examples: Sequence[Example], seed: int = 0) -> No
     quantise(network, model, "head.neural.", rows)
 
 
-def _spell(model: Model, example: Example, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Inputs and states for a few minutes, at another pace, perhaps mirrored, and short of some reports."""
+def _episode(model: Model, example: Example, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Inputs and states for a few minutes, at another speed, perhaps mirrored, and short of some reports."""
     epoch_slices = model.meta["signal"]["epoch_slices"]
     slices = _some_slices(truth, epoch_slices, rng)
     truth = truth[slices[epoch_slices // 2 :: epoch_slices] // epoch_slices]
@@ -90,7 +90,7 @@ def _spell(model: Model, example: Example, truth: np.ndarray, rng: np.random.Gen
     nodes = layout["nodes"] = [node for node in layout["nodes"] if node[0] in example.levels]
     if rng.random() < 0.5:
         layout["nodes"] = [[node_id, sum(layout["zone_cm"]) - x_cm, y_cm] for node_id, x_cm, y_cm in nodes]
-    levels = _disguised([example.levels[node[0]][slices] for node in nodes], rng)
+    levels = _augmented([example.levels[node[0]][slices] for node in nodes], rng)
     reports = np.stack([node_reports(model, node[0], rows) for node, rows in zip(nodes, levels, strict=True)], axis=1)
 
     down = rng.random(len(nodes)) < _DOWN_SHARE
@@ -108,17 +108,17 @@ def _some_slices(truth: np.ndarray, epoch_slices: int, rng: np.random.Generator)
     if rng.random() < _EMPTY_SHARE:
         empty = np.flatnonzero(maximum_filter1d(truth, _CLEAR_EPOCHS) == 0)
         pool = empty if len(empty) >= _SPELL_EPOCHS // 4 else pool
-    pace = np.exp(rng.normal(0, _PACE_SPREAD))
+    pace = np.exp(rng.normal(0, _SPEED_SPREAD))
     epochs = max(1, min(_SPELL_EPOCHS, int(len(pool) / pace)))
     first = rng.random() * max(0, len(pool) - epochs * pace) * epoch_slices
     places = (first + pace * (np.arange(epochs * epoch_slices) + 0.5)).astype(int)
     return pool[np.minimum(places // epoch_slices, len(pool) - 1)] * epoch_slices + places % epoch_slices
 
 
-def _disguised(levels_q4: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-    """In another colour, and perhaps noisier. The nodes' tables were fitted to the plain sound, and err less on it."""
+def _augmented(levels_q4: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+    """With another frequency response, and perhaps noisier, since the nodes' tables were fitted to the plain sound."""
     ripples = np.cos(np.pi * np.arange(1, 5)[:, None] * np.linspace(0, 1, levels_q4[0].shape[1]))
-    colour_q4 = (16 * rng.normal(0, _COLOUR_SPREAD_DB) @ ripples).astype(np.int16)
+    colour_q4 = (16 * rng.normal(0, _EQUALISER_SPREAD_DB) @ ripples).astype(np.int16)
     levels_q4 = [np.where(rows > 0, np.clip(rows + colour_q4, 1, 2400), rows) for rows in levels_q4]
     if rng.random() >= _NOISY_SHARE:
         return levels_q4

@@ -93,11 +93,11 @@ def epoch_features(levels_q4: np.ndarray, epoch_slices: int) -> tuple[np.ndarray
 
 @dataclass
 class _Histograms:
-    log_chances: np.ndarray  # [state, group, bin]
+    log_probabilities: np.ndarray  # [state, group, bin]
     lowest_q4: int
 
     def outputs(self, levels_q4: np.ndarray) -> np.ndarray:
-        return self.log_chances[:, np.arange(GROUPS), _bins(levels_q4, self.lowest_q4)].sum(axis=2).T
+        return self.log_probabilities[:, np.arange(GROUPS), _bins(levels_q4, self.lowest_q4)].sum(axis=2).T
 
 
 @dataclass
@@ -124,9 +124,9 @@ def _fit_histograms(model: Model, prefix: str, rows: np.ndarray, truth: np.ndarr
     np.add.at(counts, (truth[:, None], np.arange(GROUPS), _bins(rows, lowest_q4)), 1)
     counts = gaussian_filter1d(counts, 0.7, axis=2) + 0.15
     counts += 20 * counts.sum(axis=0) / counts[:, 0].sum()  # a rare state sounds like the rest, so transitions decide
-    log_chances = _HISTOGRAM_WEIGHT * np.log(counts / counts.sum(axis=2, keepdims=True))
-    put_table(model, prefix + "histograms_q8", np.rint(-log_chances * Q8).astype(np.int16))
-    return _Histograms(log_chances, lowest_q4)
+    log_probabilities = _HISTOGRAM_WEIGHT * np.log(counts / counts.sum(axis=2, keepdims=True))
+    put_table(model, prefix + "histograms_q8", np.rint(-log_probabilities * Q8).astype(np.int16))
+    return _Histograms(log_probabilities, lowest_q4)
 
 
 def _fit_network(
@@ -150,7 +150,7 @@ def _prior_shift(truth: np.ndarray, states: int) -> np.ndarray:
 def train_zone(model: Model, examples: Sequence[Example], emission: str = "network", seed: int = 0) -> FloatZone:
     """Add the zone HMM: pooled emission tables for any node, and its own for each node that was recorded."""
     states = zone_states(len(model.meta["classes"]), max(example.site.most_at_once for example in examples))
-    # A node is right more often about a moment ago, so it speaks of as far back as stays live.
+    # A node is right more often about a moment ago, so its report lags by as much as a live state may.
     lag_epochs = max_lag_epochs(model.meta["signal"])
     model.meta["zone"] = {"states": states, "emission": emission, "lag_epochs": lag_epochs}
     model.meta["zone"]["length_m"] = round(np.median([np.ptp(example.site.zone_m) for example in examples]))
@@ -217,7 +217,7 @@ def fixed_point_loss(model: Model, floats: FloatZone, examples: Sequence[Example
 
 
 def _float_live_states(log_likelihoods: np.ndarray, log_transitions: np.ndarray) -> np.ndarray:
-    """The yardstick for the fixed-point decoder, so it must not share its arithmetic."""
+    """The reference for the fixed-point decoder, so it must not share its arithmetic."""
     scores = np.zeros(len(log_transitions))
     live = np.empty(len(log_likelihoods), np.intp)
     for step, row in enumerate(log_likelihoods):

@@ -14,7 +14,7 @@ SHIFT_MS = const(240_000)  # also the longest that a sleeper takes to cover for 
 _QUIET_PER_HOUR = const(90)
 _DENSE_PER_HOUR = const(400)
 _POOR_Q8 = const(96)
-_SOUND_Q8 = const(200)  # the reliability that counts as one whole listener
+_FULL_Q8 = const(200)  # the reliability that counts as one whole listener
 _TRIAL_REPLIES = const(3)  # a poor node listens for this many between shifts, to show whether it has mended
 _LOW_MV = const(60)
 _SAME_PLACE_CM = const(500)
@@ -37,12 +37,12 @@ class SleepScheduler:
             self._trials[index] = (self._trials[index] + 1) % _TRIAL_REPLIES
             return SHIFT_MS if len(awake) >= 2 and not self._trials[index] else 0
 
-        # Three nodes can check a line. Vehicles that hide one another take more, and so does a long street.
+        # A track needs three nodes to be checked. Vehicles that mask one another take more, and so does a long street.
         per_hour = tracker.per_hour()
         quiet = per_hour < _QUIET_PER_HOUR
         needed = max(3 if quiet else 4 if per_hour < _DENSE_PER_HOUR else 6, (len(up) + 1) // 2)
-        spare = sum(min(reliability_q8[node], _SOUND_Q8) for node in awake) + _SOUND_Q8 // 4
-        spare = spare // _SOUND_Q8 - needed
+        spare = sum(min(reliability_q8[node], _FULL_Q8) for node in awake) + _FULL_Q8 // 4
+        spare = spare // _FULL_Q8 - needed
         if spare <= 0:
             return 0
 

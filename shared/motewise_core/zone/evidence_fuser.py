@@ -1,4 +1,4 @@
-"""The evidence fuser: each report is a mass on zone states, discounted by that node's record."""
+"""The evidence fuser: each report is a mass on zone states, discounted by that node's reliability."""
 
 from motewise_core.evidence import ONE, combine, discount, normalised, support
 from motewise_core.model import Model
@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from motewise_core.zone.fusion import Report
 
 _HALVING_Q4 = 64  # a state's weight halves with this much cost: a node's own scores are overconfident
-_CLASS_SHARE = 6  # tenths of a weight that go to the state; the rest to all states with that many vehicles
+_STATE_TENTHS = 6  # tenths of a weight that go to the state; the rest to all states with that many vehicles
 _MAX_TRUST = 900
 _THRESHOLD = 700
-_MEMORY_SHIFT = 7  # a record covers about 128 epochs of each kind
+_MEMORY_SHIFT = 7  # a reliability rests on about 128 epochs of each kind
 
 
 class EvidenceFuser:
-    """A node's record is how much more often it says "occupied" when the others do than when they do not.
+    """A node's reliability is how much more often it says "occupied" when the others do than when they do not.
 
     That is near zero for a node that is stuck, blocked or hears only noise, whatever the traffic.
     """
@@ -39,9 +39,9 @@ class EvidenceFuser:
             halvings, part = divmod(cost_q4, _HALVING_Q4)
             weight = (2000 - 1000 * part // _HALVING_Q4) >> halvings
             if weight > 100:
-                weights[1 << state] = weight * _CLASS_SHARE
+                weights[1 << state] = weight * _STATE_TENTHS
                 as_many = self._as_many[state]
-                weights[as_many] = weights.get(as_many, 0) + weight * (10 - _CLASS_SHARE)
+                weights[as_many] = weights.get(as_many, 0) + weight * (10 - _STATE_TENTHS)
         return normalised(weights or {self._frame: 1})
 
     def _trusts(self, reports: "list[Report]", fresh: "list[int]") -> "list[int]":
@@ -52,9 +52,9 @@ class EvidenceFuser:
             if lead:
                 rates = self._said_occupied_q16[index]
                 rates[lead > 0] += ((says << 16) - rates[lead > 0]) >> _MEMORY_SHIFT
-        records = [max(0, rates[1] - rates[0]) + 1024 for rates in self._said_occupied_q16]
-        best = max(records[index] for index in fresh)
-        return [_MAX_TRUST * records[index] // best for index in fresh]
+        reliabilities = [max(0, rates[1] - rates[0]) + 1024 for rates in self._said_occupied_q16]
+        best = max(reliabilities[index] for index in fresh)
+        return [_MAX_TRUST * reliabilities[index] // best for index in fresh]
 
     def fuse(self, reports: "list[Report]") -> int:
         fresh = [index for index, report in enumerate(reports) if report.fresh]
@@ -74,7 +74,7 @@ class EvidenceFuser:
         return self._state
 
     def outlier(self, reports: "list[Report]", state: int) -> int:
-        """A node with a bad record, even while it happens to agree; or else the least supported dissenter."""
+        """A node of low reliability, even while it happens to agree; or else the least supported dissenter."""
         if self._faulty >= 0:
             return self._faulty
         dissent = [

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     class Fuser(Protocol):
         """Built as `Fuser(model, layout)` from the head's part of the model."""
 
-        lag_epochs: int  # `fuse` speaks of this many epochs ago: 0 to 3
+        lag_epochs: int  # `fuse` gives the state of this many epochs ago: 0 to 3
 
         def fuse(self, reports: "list[Report]") -> int:
             """Called once an epoch with every node's report, fresh or not. Returns the zone state."""
@@ -27,7 +27,7 @@ REPORT_KIND = 1  # state u8, rise_q1 u8, then a cost_q4 u8 per state
 
 
 class Report:
-    """One node's report. Its state and costs speak of `meta["zone"]["lag_epochs"]` ago, and its level of now."""
+    """One node's report. Its state and costs are of `meta["zone"]["lag_epochs"]` ago, and its level of now."""
 
     def __init__(self, states: int) -> None:
         self.fresh = False  # it came during this epoch

@@ -72,7 +72,7 @@ def blend_reports(heard: ptr16, near: ptr16, inputs: ptr16, nodes: int, states: 
         weights = 0
         node = 0
         while node < nodes:
-            weight = heard[node * stride] * (heard[node * stride + 1] + 2)  # a loud node knows more
+            weight = heard[node * stride] * (heard[node * stride + 1] + 2)  # a louder node is nearer the vehicle
             cost = heard[node * stride + 2 + state]
             total += weight * (cost if cost < _COST_CAP_Q4 else _COST_CAP_Q4)
             weights += weight
@@ -94,7 +94,7 @@ def blend_reports(heard: ptr16, near: ptr16, inputs: ptr16, nodes: int, states: 
 
 class NeuralFuser:
     def __init__(self, model: Model, layout: "Layout") -> None:
-        self.lag_epochs = model.meta["zone"]["lag_epochs"]  # the nodes' costs speak of then too
+        self.lag_epochs = model.meta["zone"]["lag_epochs"]  # the nodes' costs lag by the same
         self._states = len(model.meta["zone"]["states"])
         self._network = Network(model, "head.neural.")
         self._near = nearness(layout)

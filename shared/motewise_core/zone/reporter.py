@@ -149,7 +149,7 @@ class ZoneReporter:
         self._decoder.restart()
 
     def obey(self, idle_ms: int, state: int) -> None:
-        """If named in rsv, fall silent and take up the head's path."""
+        """If named in rsv, stop reporting and move the Viterbi path to the head's state."""
         if idle_ms and state < self._decoder.states:
             self._idle_epochs = idle_ms // self.epoch_ms
             self._decoder.follow(state, _CORRECTION_Q8)

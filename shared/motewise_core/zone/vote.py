@@ -35,16 +35,16 @@ class VoteFuser:
 
     def outlier(self, reports: "list[Report]", state: int) -> int:
         """The node furthest from `st` and from the others, counting vehicles."""
-        said = [report.state for report in reports if report.fresh]
+        reported = [report.state for report in reports if report.fresh]
         furthest = -1
-        most = 0
-        if min(said) == max(said):
+        max_apart = 0
+        if min(reported) == max(reported):
             return furthest
         for index, report in enumerate(reports):
             if report.fresh:
-                apart = sum(self._apart(report.state, other) for other in said + [state])
-                if apart > most:
-                    furthest, most = index, apart
+                apart = sum(self._apart(report.state, other) for other in reported + [state])
+                if apart > max_apart:
+                    furthest, max_apart = index, apart
         return furthest
 
     def _apart(self, one: int, other: int) -> int:

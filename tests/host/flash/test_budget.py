@@ -92,7 +92,7 @@ def test_the_node_of_the_first_release_does_not_fit(first_release):
     files, objects = PlainObjects(io.BytesIO(built.stdout)).load()
     idle = ("zone.mpy", "ulab_fft.mpy", "head_radio.mpy", "selftest.mpy")
     loaded = [read_mpy(content) for path, content in files.items() if path.endswith(".mpy") and not path.endswith(idle)]
-    demand = demand_of(loaded, [], objects, buffer_bytes=1024 + 250, dma_blocks=20)
+    demand = demand_of(loaded, [], objects, buffer_bytes=1024 + 250 + 3500, dma_blocks=20)
     assert abs(demand.python - 86_000) < 5 * KB
     assert Budget(demand, CHIP_MEMORY["esp32"]).short_bytes > 10 * KB
 
