@@ -69,7 +69,7 @@ class Decoder:
         return viterbi_step(self.scores_q8, self._arcs, self.costs_q8, self.back, self.states)
 
     def restart(self, state: int = -1) -> None:
-        """Forget the path: start from `state`, or from anywhere."""
+        """Discard the path: start from `state`, or from anywhere."""
         for other in range(self.states):
             self.scores_q8[other] = COST_CAP_Q8 if state >= 0 and other != state else 0
 

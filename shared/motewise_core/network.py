@@ -31,6 +31,25 @@ SIGMOID_POINTS = const(146)  # every 1/8 from -9 to 9, and one more to interpola
 SIGMOID_EDGE_Q8 = const(9 << 8)
 _COST_CAP_Q8 = const(1 << 20)  # the decoder's
 
+# Offsets in the table: of its header, then of an input's, a layer's and a unit's words.
+_INPUTS = const(0)
+_LAYERS = const(1)
+_POINTS = const(2)
+_HEADER_BYTES = const(6)
+_LOW = const(0)
+_SPAN = const(1)
+_GAIN = const(2)
+_INPUT_SHIFT = const(3)
+_INPUT_BYTES = const(8)
+_UNITS = const(0)
+_ACTIVATION = const(1)
+_ZERO = const(2)
+_LAYER_BYTES = const(6)
+_BIAS_HIGH = const(0)
+_BIAS_LOW = const(1)
+_UNIT_SHIFT = const(2)
+_UNIT_BYTES = const(6)
+
 
 @micropython.viper
 def forward(table: ptr16, x: int, work: ptr16, inputs: ptr16, outputs_q8: ptr32) -> int:
@@ -38,23 +57,23 @@ def forward(table: ptr16, x: int, work: ptr16, inputs: ptr16, outputs_q8: ptr32)
     table = ptr16(table)
     work = ptr16(work)
     inputs = ptr16(inputs)
-    count = table[0]
-    layers = table[1]
-    curve = ptr16(uint(table) + 6)
-    table = ptr16(uint(table) + 6 + (table[2] << 1))
+    count = table[_INPUTS]
+    layers = table[_LAYERS]
+    curve = ptr16(uint(table) + _HEADER_BYTES)
+    table = ptr16(uint(table) + _HEADER_BYTES + (table[_POINTS] << 1))
     first = uint(work)
     last = first + (count << 1)
     total = 0
     while uint(work) < last:
-        x = ((inputs[0] ^ 0x8000) & 0xFFFF) - (table[0] & 0xFFFF)
+        x = ((inputs[0] ^ 0x8000) & 0xFFFF) - (table[_LOW] & 0xFFFF)
         if x < 0:
             x = 0
-        elif x > table[1] & 0xFFFF:
-            x = table[1] & 0xFFFF
-        x = (table[2] * x) >> table[3]
+        elif x > table[_SPAN] & 0xFFFF:
+            x = table[_SPAN] & 0xFFFF
+        x = (table[_GAIN] * x) >> table[_INPUT_SHIFT]
         work[0] = x
         total += x
-        table = ptr16(uint(table) + 8)
+        table = ptr16(uint(table) + _INPUT_BYTES)
         work = ptr16(uint(work) + 2)
         inputs = ptr16(uint(inputs) + 2)
     best = 0
@@ -63,10 +82,10 @@ def forward(table: ptr16, x: int, work: ptr16, inputs: ptr16, outputs_q8: ptr32)
         layers -= 1
         last = first + (((count + 3) >> 2) << 3)
         results = ptr16(last)
-        count = table[0]
-        activation = table[1]
-        offset = table[2] * total + BIAS_ZERO
-        table = ptr16(uint(table) + 6)
+        count = table[_UNITS]
+        activation = table[_ACTIVATION]
+        offset = table[_ZERO] * total + BIAS_ZERO
+        table = ptr16(uint(table) + _LAYER_BYTES)
         total = 0
         unit = 0
         while unit < count:
@@ -101,7 +120,7 @@ def forward(table: ptr16, x: int, work: ptr16, inputs: ptr16, outputs_q8: ptr32)
                 work = ptr16(uint(work) + 8)
             end = unit + 4
             while unit < end:
-                x = (a - offset + (table[0] << 15) + table[1]) >> table[2]
+                x = (a - offset + (table[_BIAS_HIGH] << 15) + table[_BIAS_LOW]) >> table[_UNIT_SHIFT]
                 if unit >= count:
                     x = 0
                 elif activation == LINEAR:
@@ -127,7 +146,7 @@ def forward(table: ptr16, x: int, work: ptr16, inputs: ptr16, outputs_q8: ptr32)
                 a = b
                 b = c
                 c = d
-                table = ptr16(uint(table) + 6)
+                table = ptr16(uint(table) + _UNIT_BYTES)
                 unit += 1
         first = last
     return best

@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from motewise_core.features import FrontEnd
 
-_LOWEST_WORD = -1 << 31
+_MIN_WORD = -1 << 31
 _SPECTRUM_CRC = 0x0058347D  # of the integer FFT's output for the tone, as the host computes it
 
 
@@ -25,19 +25,20 @@ def self_test(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
 
 
 def _level_q4(power: float) -> float:
-    return 2240 + 160 * log(power) / log(10)
+    """The level of a power relative to a full-scale sine's."""
+    return 16 * 140 + 160 * log(power) / log(10)
 
 
 def _click(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     """A click from rail to rail in each frame has the same power in every bin."""
     for n in range(engine.samples):
-        words[n] = _LOWEST_WORD
-    for n in range(255, engine.samples, 512):
-        words[n] = ~_LOWEST_WORD
+        words[n] = _MIN_WORD
+    for n in range(FRAME // 2 - 1, engine.samples, FRAME):
+        words[n] = ~_MIN_WORD
     engine.analyse(words, levels_q4)
     for band in range(engine.bands):
         bins = engine.edges[band + 1] - engine.edges[band]
-        if abs(levels_q4[band] - _level_q4(bins / 6144)) > 8:  # 2^2 a bin, over 512^2 * 3/32
+        if abs(levels_q4[band] - _level_q4(bins * 2**2 / (FRAME**2 * 3 // 32))) > 8:  # 3/32 for the Hann window
             return False
     return engine.peak == 32768
 
@@ -45,14 +46,14 @@ def _click(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
 def _tone(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     """A tone at -54 dBFS, on a negative offset and with a junk low byte, is in bins 36 to 38 and nowhere else."""
     for n in range(engine.samples):
-        words[n] = ((engine.hann_q15[37 * n & 511] - 3_000_000) << 8) | (n * 73 & 255)
+        words[n] = ((engine.hann_q15[37 * n % FRAME] - 3_000_000) << 8) | ((n * 73) & 255)
     engine.analyse(words, levels_q4)
     for band in range(engine.bands):
         low, high = engine.edges[band], engine.edges[band + 1]
         sixths = (low <= 36 < high) + 4 * (low <= 37 < high) + (low <= 38 < high)
-        if sixths and abs(levels_q4[band] - _level_q4(sixths / 6 / 512**2)) > 2:
+        if sixths and abs(levels_q4[band] - _level_q4(sixths / 6 / FRAME**2)) > 2:
             return False
-        if not sixths and levels_q4[band] > _level_q4(1e-6 / 512**2):
+        if not sixths and levels_q4[band] > _level_q4(1e-6 / FRAME**2):
             return False
     tables = getattr(engine, "tables", None)  # only the integer engine has them; the last holds its spectrum
     if tables and crc32(memoryview(tables[-1])[: 2 * FRAME]) != _SPECTRUM_CRC:

@@ -143,7 +143,7 @@ def _best_s(job: Callable[[], object]) -> float:
     return min(times_s)
 
 
-def host_decoding(classes: int, most_at_once: int, dense: bool = False, steps: int = 100_000) -> dict[str, float]:
+def host_decoding(classes: int, max_vehicles: int, dense: bool = False, steps: int = 100_000) -> dict[str, float]:
     """From the same log-likelihoods to the best path through a zone's states, quantisation included."""
     from hmmlearn.base import BaseHMM
 
@@ -152,7 +152,7 @@ def host_decoding(classes: int, most_at_once: int, dense: bool = False, steps: i
             return frames
 
     rng = np.random.default_rng(0)
-    counts = zone_states(classes, most_at_once)
+    counts = zone_states(classes, max_vehicles)
     states = len(counts)
     transitions = 0.8 * np.eye(states) + 0.2 / states if dense else count_transitions(counts, [])
     truth = [0]

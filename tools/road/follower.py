@@ -68,7 +68,7 @@ def measure(model: Model, scene: Path, naps: bool) -> tuple[dict[str, str], np.n
         "Sent after, s": lambda: "{:.2f} / {:.2f}".format(*np.percentile(delays_s[real], [50, 90])),
     }
     figures |= {name: figure() if real.any() else "" for name, figure in of_passes.items()}
-    figures["Strays an hour"] = f"{3600 * (~real).sum() / node_s:.0f}"
+    figures["False sightings an hour"] = f"{3600 * (~real).sum() / node_s:.0f}"
     figures["mA without radio"] = f"{AWAKE_MA - (AWAKE_MA - ASLEEP_MA) * asleep_ms / 1000 / node_s:.1f}"
     figures["Host µs a slice"] = f"{1e6 * cpu_s / slices:.0f}"
     return figures, odds, real

@@ -9,7 +9,7 @@ STARTER_FILE = Path(__file__).with_name("starter.mote")
 
 
 def starter_model() -> Model:
-    """A road model for the `thrifty` policy. It has heard only generated sound, so it names no classes."""
+    """A road model for the `thrifty` policy. It is trained on generated sound alone, so it names no classes."""
     model = load_model(STARTER_FILE, "road")
     for name in [name for name in model.tables if name.startswith("host.")]:  # only training needs these
         del model.tables[name], model.shapes[name]

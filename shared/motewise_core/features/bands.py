@@ -1,6 +1,6 @@
 """What both engines do before and after their FFT.
 
-Two real frames ride in one complex FFT. Their summed power needs no unpacking, because
+Two real frames are packed into one complex FFT. Their summed power needs no unpacking, because
 |Z[k]|^2 + |Z[N-k]|^2 = 2 (|A[k]|^2 + |B[k]|^2). The slice is scaled as one block, by its range.
 
 Band powers span more than 32 bits, so `sums` holds two a band: a coarse sum of (Z >> 11)^2, which Parseval keeps
@@ -15,24 +15,32 @@ from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
 POINTS = const(512)
 _BIAS = const(1 << 26)  # as in fft.py: viper folds only the constants of its own module
-_PRECISE_SUM = const(1 << 17)
-_LOUDEST_Q4 = const(2400)
+_PRECISE_SUM = const(1 << 17)  # a coarse sum under this is too coarse
+_COARSE_BITS = const(2 * 11)  # dropped from the power in each kind of sum
+_FINE_BITS = const(2 * 5)
+_MANTISSA_BITS = const(29)
+_LEVEL_PER_LOG2_Q16 = const(12330)  # 160 log10(2) / 256
+# log2(1 + f) = f + f (1 - f) (0.4229 - 0.1592 f), to within 0.003 dB
+_LOG2_A_Q12 = const(1732)
+_LOG2_B_Q12 = const(652)
+_SIGN_24 = const(1 << 23)  # flipping it turns a 24-bit sample into offset binary
+MAX_LEVEL_Q4 = const(2400)
 _STEP_COS_Q48 = 281453782162583  # cos(2 pi / 512)
 
 
 @micropython.viper
 def sample_range(words: ptr32, low_word: int, samples: int, span: ptr32) -> int:
-    """Put the least and greatest sample, as 24-bit offset binary, in `span`. `low_word` is scratch.
+    """Put the minimum and maximum sample, as 24-bit offset binary, in `span`. `low_word` is scratch.
 
     Return half their distance on a 16-bit scale, rounded up so that only a constant input gives 0.
     """
     words = ptr32(words)
-    low = high = int(uint(words[0]) >> 8) ^ 0x800000
-    low_word = (low ^ 0x800000) << 8
+    low = high = int(uint(words[0]) >> 8) ^ _SIGN_24
+    low_word = (low ^ _SIGN_24) << 8
     width = uint(0)
     while samples:
         # Nearly every four lie within the range so far, which one unsigned comparison each can tell.
-        # The unix port's wide words only make it look closer more often.
+        # The unix port's wide words only make it take the slow path more often.
         if (
             uint(words[0] - low_word) > width
             or uint(words[1] - low_word) > width
@@ -42,12 +50,12 @@ def sample_range(words: ptr32, low_word: int, samples: int, span: ptr32) -> int:
             at = 4
             while at:
                 at -= 1
-                sample = int(uint(words[at]) >> 8) ^ 0x800000
+                sample = int(uint(words[at]) >> 8) ^ _SIGN_24
                 if sample < low:
                     low = sample
                 if sample > high:
                     high = sample
-            low_word = (low ^ 0x800000) << 8
+            low_word = (low ^ _SIGN_24) << 8
             width = uint(((high - low) << 8) | 255)
         words = ptr32(uint(words) + 16)
         samples -= 4
@@ -74,20 +82,20 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
     words = ptr32(uint(words) + (start << 2))
     points = ptr32(points)
     hann_q15 = ptr16(hann_q15)
-    left = 128
+    left = POINTS // 4
     while left:
         hann = hann_q15[0]
         points[0] = ((((int(uint(words[0]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        points[1] = ((((int(uint(words[512]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[1] = ((((int(uint(words[POINTS]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
         hann = hann_q15[1]
         points[2] = ((((int(uint(words[1]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        points[3] = ((((int(uint(words[513]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[3] = ((((int(uint(words[POINTS + 1]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
         hann = hann_q15[2]
         points[4] = ((((int(uint(words[2]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        points[5] = ((((int(uint(words[514]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[5] = ((((int(uint(words[POINTS + 2]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
         hann = hann_q15[3]
         points[6] = ((((int(uint(words[3]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        points[7] = ((((int(uint(words[515]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
+        points[7] = ((((int(uint(words[POINTS + 3]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
         words = ptr32(uint(words) + 16)
         points = ptr32(uint(points) + 32)
         hann_q15 = ptr16(uint(hann_q15) + 8)
@@ -97,31 +105,33 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
 
 @micropython.viper
 def take_levels(sums: ptr32, levels_q4: ptr16, bands: int, offset_q8: int) -> int:
-    """Turn `sums` into levels and clear them. `offset_q8` is added to each log2 of power."""
+    """Turn `sums` into levels and clear them. `offset_q8` is added to each log2 of power.
+
+    Callers take 2 * 256 off it for each bit that `window_pair` gained.
+    """
     band = 0
     while band < bands:
         total = sums[band << 1]
-        exponent = 29 + 22
+        exponent = _MANTISSA_BITS + _COARSE_BITS
         if total < _PRECISE_SUM:
             total = sums[(band << 1) + 1]
-            exponent = 29 + 10
+            exponent = _MANTISSA_BITS + _FINE_BITS
         level_q4 = 0
         if total:
-            while total < 1 << 25:
+            while total < (1 << (_MANTISSA_BITS - 4)):
                 total <<= 4
                 exponent -= 4
-            while total < 1 << 29:
+            while total < (1 << _MANTISSA_BITS):
                 total <<= 1
                 exponent -= 1
-            # log2(1 + f) = f + f (1 - f) (0.4229 - 0.1592 f), to within 0.003 dB
-            f_q12 = (total >> 17) - 4096
-            log_q12 = f_q12 + ((((f_q12 * (4096 - f_q12)) >> 12) * (1732 - ((f_q12 * 652) >> 12))) >> 12)
+            f_q12 = (total >> (_MANTISSA_BITS - 12)) - 4096
+            log_q12 = f_q12 + ((((f_q12 * (4096 - f_q12)) >> 12) * (_LOG2_A_Q12 - ((f_q12 * _LOG2_B_Q12) >> 12))) >> 12)
             log_q8 = (exponent << 8) + ((log_q12 + 8) >> 4) + offset_q8
-            level_q4 = (log_q8 * 12330 + 32768) >> 16  # 160 log10(2) / 256, in Q16
+            level_q4 = (log_q8 * _LEVEL_PER_LOG2_Q16 + 32768) >> 16
         if level_q4 < 0:
             level_q4 = 0
-        if level_q4 > _LOUDEST_Q4:
-            level_q4 = _LOUDEST_Q4
+        if level_q4 > MAX_LEVEL_Q4:
+            level_q4 = MAX_LEVEL_Q4
         levels_q4[band] = level_q4
         sums[band << 1] = 0
         sums[(band << 1) + 1] = 0

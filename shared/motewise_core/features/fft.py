@@ -8,27 +8,33 @@ passes needless.
 
 from array import array
 
-from motewise_core.features.bands import POINTS, Engine, cosines, sample_range, take_levels, window_pair
+from motewise_core.features.bands import Engine, cosines, sample_range, take_levels, window_pair
 from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 
+_POINTS = const(512)  # as in bands.py: viper folds only the constants of its own module
 _BIAS = const(1 << 26)
-_TURN_BIAS = const(1 << 14)
-_ROOT_HALF_Q14 = const(11585)
+_TWIDDLE_BIAS = const(1 << 14)
+_ROOT_HALF_Q14 = const(11585)  # 2^14 / sqrt(2)
+_BUTTERFLIES = const(_POINTS // 8)
+_TWIDDLE_BYTES = const(7 * 2 * 2)  # of one butterfly
+_POINT_BYTES = const(8)
+_QUARTER_BYTES = const(_POINTS // 4 * _POINT_BYTES)
+_EIGHTH = const(_POINTS // 8 * 2)  # in words: from one input of a butterfly to the next
 
 
 def twiddles() -> array:
-    """For each of 64 butterflies, the biased Q14 (cos, sin) by which outputs 1..7 turn."""
+    """For each of 64 butterflies, the biased Q14 (cos, sin) by which outputs 1..7 are rotated."""
     cos_q14 = cosines(1 << 14)
-    table = array("h", bytes(2 * 64 * 14))
-    for at in range(64 * 7):
+    table = array("h", bytes(_BUTTERFLIES * _TWIDDLE_BYTES))
+    for at in range(_BUTTERFLIES * 7):
         angle = (at // 7) * (at % 7 + 1)
-        table[2 * at] = min(cos_q14[angle] + _TURN_BIAS, 32767)
-        table[2 * at + 1] = min(cos_q14[(angle - 128) % POINTS] + _TURN_BIAS, 32767)
+        table[2 * at] = min(cos_q14[angle] + _TWIDDLE_BIAS, 32767)
+        table[2 * at + 1] = min(cos_q14[(angle - _POINTS // 4) % _POINTS] + _TWIDDLE_BIAS, 32767)
     return table
 
 
 @micropython.viper
-def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, turns: ptr16, mask: int) -> int:
+def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, factors: ptr16, mask: int) -> int:
     """One constant-geometry pass. With `mask` 63, 56 and then 0, bin (k2 k1 k0) in octal ends at (k0 k1 k2).
 
     `re` and `im` are scratch, passed in only to claim viper's two registers. The order of operands is chosen for
@@ -36,62 +42,62 @@ def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, turns: ptr16, ma
     """
     source = ptr32(source)
     target = ptr32(target)
-    table = uint(turns)
+    table = uint(factors)
     butterfly = 0
-    while butterfly < 64:
-        second = ptr32(uint(source) + 1024)  # each quarter has a pointer, to keep indices under 256 (see viper.py)
-        third = ptr32(uint(source) + 2048)
-        fourth = ptr32(uint(source) + 3072)
+    while butterfly < _BUTTERFLIES:
+        second = ptr32(uint(source) + _QUARTER_BYTES)  # a pointer a quarter keeps indices under 256 (see viper.py)
+        third = ptr32(uint(source) + 2 * _QUARTER_BYTES)
+        fourth = ptr32(uint(source) + 3 * _QUARTER_BYTES)
         # Two 4-point transforms. Points 0, 2, 4 and 6 give (a0, b0, a2, b2)...
         re = source[0]
         im = third[0]
-        held = re + im
-        near = re - im
+        partial = re + im
+        even_diff = re - im
         re = second[0]
         im = fourth[0]
-        far = re - im
+        odd_diff = re - im
         re += im
-        a0r = re + held
-        a2r = held - re
+        a0r = re + partial
+        a2r = partial - re
         re = source[1]
         im = third[1]
-        held = re + im
+        partial = re + im
         re -= im
-        b0i = re - far
-        b2i = re + far
+        b0i = re - odd_diff
+        b2i = re + odd_diff
         re = second[1]
         im = fourth[1]
-        a0i = re + im + held
-        a2i = held - re - im
+        a0i = re + im + partial
+        a2i = partial - re - im
         re -= im
-        b0r = re + near
-        b2r = near - re
-        # ...and points 1, 3, 5 and 7 give (a1, b1, -a3, b3), of which b1 and b3 turn by 45 and 135 degrees.
-        re = source[128]
-        im = third[128]
-        held = re + im
-        near = re - im
-        re = second[128]
-        im = fourth[128]
-        far = re - im
+        b0r = re + even_diff
+        b2r = even_diff - re
+        # ...and points 1, 3, 5 and 7 give (a1, b1, -a3, b3), of which b1 and b3 rotate by 45 and 135 degrees.
+        re = source[_EIGHTH]
+        im = third[_EIGHTH]
+        partial = re + im
+        even_diff = re - im
+        re = second[_EIGHTH]
+        im = fourth[_EIGHTH]
+        odd_diff = re - im
         re += im
-        a1r = re + held
-        a3r = re - held
-        re = source[129]
-        im = third[129]
-        held = re + im
+        a1r = re + partial
+        a3r = re - partial
+        re = source[_EIGHTH + 1]
+        im = third[_EIGHTH + 1]
+        partial = re + im
         re -= im
-        b1i = re - far
-        b3i = re + far
-        re = second[129]
-        im = fourth[129]
-        a1i = re + im + held
-        a3i = re + im - held
+        b1i = re - odd_diff
+        b3i = re + odd_diff
+        re = second[_EIGHTH + 1]
+        im = fourth[_EIGHTH + 1]
+        a1i = re + im + partial
+        a3i = re + im - partial
         re -= im
-        im = re + near
+        im = re + even_diff
         b1r = (((im + b1i) >> 11) * _ROOT_HALF_Q14) >> 3
         b1i = (((b1i - im) >> 11) * _ROOT_HALF_Q14) >> 3
-        im = near - re
+        im = even_diff - re
         b3r = (((b3i - im) >> 11) * _ROOT_HALF_Q14) >> 3
         b3i = (((im + b3i) >> 11) * -_ROOT_HALF_Q14) >> 3
 
@@ -99,49 +105,49 @@ def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, turns: ptr16, ma
         target[1] = (a0i + a1i) >> 3
         re = butterfly & mask
         if re:
-            turns = ptr16(table + re * 28)
+            factors = ptr16(table + re * _TWIDDLE_BYTES)
             re = (b0r + b1r) >> 11
             im = (b0i + b1i) >> 11
-            held = (turns[1] - _TURN_BIAS) * im
-            target[2] = (((turns[0] - _TURN_BIAS) * re + held) >> 6) + _BIAS
-            re = (turns[1] - _TURN_BIAS) * re
-            target[3] = (((turns[0] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            partial = (factors[1] - _TWIDDLE_BIAS) * im
+            target[2] = (((factors[0] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
+            re = (factors[1] - _TWIDDLE_BIAS) * re
+            target[3] = (((factors[0] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (a2r - a3i) >> 11
             im = (a3r + a2i) >> 11
-            held = (turns[3] - _TURN_BIAS) * im
-            target[4] = (((turns[2] - _TURN_BIAS) * re + held) >> 6) + _BIAS
-            re = (turns[3] - _TURN_BIAS) * re
-            target[5] = (((turns[2] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            partial = (factors[3] - _TWIDDLE_BIAS) * im
+            target[4] = (((factors[2] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
+            re = (factors[3] - _TWIDDLE_BIAS) * re
+            target[5] = (((factors[2] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (b2r + b3r) >> 11
             im = (b2i + b3i) >> 11
-            held = (turns[5] - _TURN_BIAS) * im
-            target[6] = (((turns[4] - _TURN_BIAS) * re + held) >> 6) + _BIAS
-            re = (turns[5] - _TURN_BIAS) * re
-            target[7] = (((turns[4] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            partial = (factors[5] - _TWIDDLE_BIAS) * im
+            target[6] = (((factors[4] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
+            re = (factors[5] - _TWIDDLE_BIAS) * re
+            target[7] = (((factors[4] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (a0r - a1r) >> 11
             im = (a0i - a1i) >> 11
-            held = (turns[7] - _TURN_BIAS) * im
-            target[8] = (((turns[6] - _TURN_BIAS) * re + held) >> 6) + _BIAS
-            re = (turns[7] - _TURN_BIAS) * re
-            target[9] = (((turns[6] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            partial = (factors[7] - _TWIDDLE_BIAS) * im
+            target[8] = (((factors[6] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
+            re = (factors[7] - _TWIDDLE_BIAS) * re
+            target[9] = (((factors[6] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (b0r - b1r) >> 11
             im = (b0i - b1i) >> 11
-            held = (turns[9] - _TURN_BIAS) * im
-            target[10] = (((turns[8] - _TURN_BIAS) * re + held) >> 6) + _BIAS
-            re = (turns[9] - _TURN_BIAS) * re
-            target[11] = (((turns[8] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            partial = (factors[9] - _TWIDDLE_BIAS) * im
+            target[10] = (((factors[8] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
+            re = (factors[9] - _TWIDDLE_BIAS) * re
+            target[11] = (((factors[8] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (a2r + a3i) >> 11
             im = (a2i - a3r) >> 11
-            held = (turns[11] - _TURN_BIAS) * im
-            target[12] = (((turns[10] - _TURN_BIAS) * re + held) >> 6) + _BIAS
-            re = (turns[11] - _TURN_BIAS) * re
-            target[13] = (((turns[10] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            partial = (factors[11] - _TWIDDLE_BIAS) * im
+            target[12] = (((factors[10] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
+            re = (factors[11] - _TWIDDLE_BIAS) * re
+            target[13] = (((factors[10] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (b2r - b3r) >> 11
             im = (b2i - b3i) >> 11
-            held = (turns[13] - _TURN_BIAS) * im
-            target[14] = (((turns[12] - _TURN_BIAS) * re + held) >> 6) + _BIAS
-            re = (turns[13] - _TURN_BIAS) * re
-            target[15] = (((turns[12] - _TURN_BIAS) * im - re) >> 6) + _BIAS
+            partial = (factors[13] - _TWIDDLE_BIAS) * im
+            target[14] = (((factors[12] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
+            re = (factors[13] - _TWIDDLE_BIAS) * re
+            target[15] = (((factors[12] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
         else:
             target[8] = ((a0r - a1r) >> 3) + _BIAS
             target[9] = ((a0i - a1i) >> 3) + _BIAS
@@ -169,8 +175,8 @@ def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, turns: ptr16, ma
             im = b3i
             target[7] = (re + im) >> 3
             target[15] = (re - im) >> 3
-        source = ptr32(uint(source) + 8)
-        target = ptr32(uint(target) + 64)
+        source = ptr32(uint(source) + _POINT_BYTES)
+        target = ptr32(uint(target) + 8 * _POINT_BYTES)
         butterfly += 1
     return 0
 
@@ -181,14 +187,14 @@ def add_power(part: int, coarse: int, points: ptr32, sums: ptr32, edges: ptr16, 
     sums = ptr32(sums)
     first = uint(points)
     part = edges[0] - 1
-    place = ((part & 7) << 9) | ((part & 56) << 3) | ((part >> 6) << 3)  # of the bin before, in bytes
+    position = (((part & 7) << 9) | ((part & 56) << 3)) | ((part >> 6) << 3)  # of the bin before, in bytes
     band = 0
     while band < bands:
         coarse = sums[0]
         fine = sums[1]
         left = edges[band + 1] - edges[band]
         while left:
-            point = ptr32(first + 4088 - place)  # bin N - k is the complement of bin k - 1
+            point = ptr32(first + (_POINTS - 1) * _POINT_BYTES - position)  # bin N - k is the complement of bin k - 1
             part = (point[0] - _BIAS) >> 5
             fine = part * part + fine
             part >>= 6
@@ -197,12 +203,12 @@ def add_power(part: int, coarse: int, points: ptr32, sums: ptr32, edges: ptr16, 
             fine = part * part + fine
             part >>= 6
             coarse = part * part + coarse
-            place += 512  # count up, with the octal digits reversed
-            if place >> 12:
-                place -= 4096 - 64
-                if place >> 9:
-                    place -= 512 - 8
-            point = ptr32(first + place)
+            position += 512  # count up, with the octal digits reversed
+            if position >> 12:
+                position -= 4096 - 64
+                if position >> 9:
+                    position -= 512 - 8
+            point = ptr32(first + position)
             part = (point[0] - _BIAS) >> 5
             fine = part * part + fine
             part >>= 6
@@ -221,17 +227,17 @@ def add_power(part: int, coarse: int, points: ptr32, sums: ptr32, edges: ptr16, 
 
 def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, tables: tuple) -> int:
     """Fill `levels_q4` and return the peak. The host compiles this too, to run whole recordings."""
-    span, hann_q15, turns, edges, sums, ping, pong = tables
+    span, hann_q15, factors, edges, sums, ping, pong = tables
     bands = len(edges) - 1
     peak = sample_range(words, 0, samples, span)
     start = gain_bits = 0
     while start < samples:
         gain_bits = window_pair(words, ping, hann_q15, start, span)
-        radix8_pass(0, 0, ping, pong, turns, 63)
-        radix8_pass(0, 0, pong, ping, turns, 56)
-        radix8_pass(0, 0, ping, pong, turns, 0)
+        radix8_pass(0, 0, ping, pong, factors, 63)
+        radix8_pass(0, 0, pong, ping, factors, 56)
+        radix8_pass(0, 0, ping, pong, factors, 0)
         add_power(0, 0, pong, sums, edges, bands)
-        start += 2 * POINTS
+        start += 2 * _POINTS
     take_levels(sums, levels_q4, bands, offset_q8 - (gain_bits << 9))
     return peak
 

@@ -15,8 +15,9 @@ def add_magnitudes(floats: ptr32, step: int, sums: ptr32, edges: ptr16, bands: i
 
     They are floats, or doubles if `wide` is 1, and are read as bits: viper has no floating point.
     """
+    # IEEE 754: a float has 23 bits of fraction and an exponent bias of 127; a double's high word has 20, and 1023.
     fraction_bits = 23 - 3 * wide  # within the word that holds the exponent
-    top = 127 + 896 * wide + 20 + 9 + 5  # the exponent at which 21 bits of mantissa are magnitude / 512 >> 5
+    top = 127 + (1023 - 127) * wide + 20 + 9 + 5  # the exponent at which 21 bits of mantissa are magnitude / 512 >> 5
     spare_bits = fraction_bits - 20
     band = 0
     while band < bands:

@@ -1,77 +1,82 @@
-"""Candidate tracks: straight lines through the nodes' sightings, each scored against "all of it is noise".
+"""Candidate tracks: straight lines through the nodes' sightings, each scored as a log-likelihood ratio against clutter.
 
-A line is its time at the middle of the zone and its pace, in 1/256 ms per decimetre, negative towards
-smaller x. Positions stay within 10 km, so that the slowest pace times any of them is under 2^30.
+A track is its time at the middle of the zone and its slowness (1 / speed), in 1/256 ms per decimetre, negative
+towards smaller x. Positions stay within 10 km, so that the greatest slowness times any of them is under 2^30.
 """
 
 from array import array
 
-from motewise_core.tracker.selection import CHOSEN, COST, OFFERS
-from motewise_core.tracker.sightings import NEVER_MS, Nodes, log_q6, misfit_q4
+from motewise_core.tracker.maths import log_q6, student_t_nll_q4
+from motewise_core.tracker.selection import BENEFITS, CHOSEN, COST
+from motewise_core.tracker.sightings import NEVER_MS, NodeTable
 from motewise_core.viper import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-PACE_DKMH = const(921600)  # pace times speed in 0.1 km/h
-SLOWEST = const(10240)  # 9 km/h
-_FASTEST = const(576)  # 160 km/h
-_APART_DM = const(25)  # nodes closer than this along the road cannot time a vehicle
-_MAX_SEEDS = const(12)
+SLOWNESS_DKMH = const(256 * 3600)  # slowness times speed in 0.1 km/h, at which a decimetre takes 3600 ms
+MAX_SLOWNESS = const(SLOWNESS_DKMH // 90)
+_MIN_SLOWNESS = const(SLOWNESS_DKMH // 1600)
+_MAX_TRACKS = const(48)
+_MIN_SPAN_DM = const(25)  # nodes closer than this along the road cannot time a vehicle
+_MAX_SEEDS = const(12)  # tracks tried for one sighting
 _ESTABLISHED = const(4)  # sightings from which a track takes the next on its line with no search
-_ODD_WIDTH_Q6 = const(80)  # a pace this far from what the width suggests is not tried
+_WIDTH_GATE_Q6 = const(80)  # a slowness this far from what the width suggests is not tried
 _GATE_MS = const(200)  # how far from a line a sighting is looked for, plus the time to go 3 m
 _REPORT_MS = const(1200)  # how long a node takes to report a pass, plus the time to go 6 m
-_HOPELESS_Q4 = const(24)
+_PRUNE_Q4 = const(24)  # a track that scores this far below 0 is dropped
+_MAX_DRIFT_MS = const(1000)
+# These two keep the sums of a fit within 30 bits.
+_MAX_RESIDUAL_MS = const(2000)
+_MAX_WEIGHT = const(31)
 
-# Work, as in tracker.py.
+# Work, in the unit that the package's docstring defines.
 _GATHER_WORK = const(10)  # for each node and two more, as is the next
 _SCORE_WORK = const(32)
 _COMPARE_WORK = const(2)  # for each track
 
 # Chosen on validation scenes.
 _HIT_Q4 = const(66)  # for a sighting right on the line; a track's first earns nothing
-_MERIT_Q4 = const(11)  # weight of its odds, since the nodes' mistakes go together
-_PAIR_Q4 = const(30)  # the cost of a free choice of pace
-_USUAL_PAIR_Q6 = const(628)  # that cost is for sightings 40 m apart at 45 km/h
-_LONE_Q4 = const(4)  # of a track heard at one place
-_MISS_Q4 = const(12)  # weight of a node's silence
-_LONE_MISS_Q4 = const(34)  # more against a track heard at one place, which has no line to speak for it
-_MASKED_Q4 = const(8)  # the least that silence costs
-_SHARED_Q4 = const(11)  # the cost of a sighting that a rival wins: the two vehicles made one peak
-_PACE_Q6 = const(48)  # spread of paces about the usual one
-_WIDTH_Q4 = const(8)  # spread of widths, by blur
-_LEVEL_Q4 = const(32)  # spread of one vehicle's levels
+_ODDS_WEIGHT_Q4 = const(11)  # weight of its odds, since the nodes' mistakes go together
+_PAIR_Q4 = const(30)  # the cost of a free choice of slowness
+_USUAL_PAIR_Q6 = const(628)  # 64 ln(400 dm) + 32 ln(2048): that cost is for sightings 40 m apart at 45 km/h
+_SINGLE_Q4 = const(4)  # of a track heard at one place
+_MISS_WEIGHT_Q4 = const(12)  # weight of a miss: a listening node with no sighting
+_SINGLE_MISS_Q4 = const(34)  # more for each miss of a track heard at one place
+_MASKED_Q4 = const(8)  # the minimum cost of a miss
+_SHARED_Q4 = const(11)  # the cost of a sighting that another track wins: the two vehicles made one peak
+_SLOWNESS_SIGMA_Q6 = const(48)  # of ln(slowness) about the usual one
+_WIDTH_SIGMA_Q4 = const(8)  # of ln(width), as a multiple of a sighting's `sigma_q8`
+_LEVEL_SIGMA_Q4 = const(32)  # of one vehicle's levels
 
 
-class Lines:
-    """A bounded table of tracks. Track `t` has the row at `t * stride` in `table`, laid out for `choose`."""
+class TrackTable:
+    """A bounded table of tracks. Track `t` has the row at `t * stride` in `table`, laid out for `select_tracks`."""
 
-    def __init__(self, nodes: Nodes, usual_pace: int) -> None:
+    def __init__(self, nodes: NodeTable, usual_slowness: int) -> None:
         self.nodes = nodes
-        self.usual_pace = usual_pace
-        self.rarity_q4 = 0  # of vehicles, at the present rate of traffic
-        self.stride = OFFERS + 2 * nodes.count
-        self.most = most = 48
+        self.usual_slowness = usual_slowness
+        self.birth_cost_q4 = 0  # of any track, from the present rate of traffic
+        self.stride = BENEFITS + 2 * nodes.count
         self.count = 0
-        rows = most + 1  # the last is for the track being built
+        rows = _MAX_TRACKS + 1  # the last is for the track being built
         self.table = array("h", bytes(2 * rows * self.stride))
         self.time_ms = array("i", bytes(4 * rows))
-        self.pace = array("h", bytes(2 * rows))
-        self.span_dm = array("i", bytes(4 * rows))  # between its outer sightings; 0 if the pace is a guess
-        self.base_q4 = array("h", bytes(2 * rows))  # its cost, but for silent nodes
-        self.review_ms = array("i", bytes(4 * rows))  # when the next of its nodes is overdue
+        self.slowness = array("h", bytes(2 * rows))
+        self.span_dm = array("i", bytes(4 * rows))  # between its outer sightings; 0 if the slowness is a guess
+        self.base_q4 = array("h", bytes(2 * rows))  # its cost without misses
+        self.update_ms = array("i", bytes(4 * rows))  # when the next of its nodes is overdue
         self.level_q4 = array("h", bytes(2 * rows))
-        self.score_q4 = array("h", bytes(2 * rows))  # with no rival
+        self.score_q4 = array("h", bytes(2 * rows))  # if it wins all its sightings
         self._members = bytearray(nodes.count)
 
     def at(self, track: int, x_dm: int) -> int:
         """When the track passes `x_dm`."""
-        return self.time_ms[track] + (self.pace[track] * x_dm >> 8)
+        return self.time_ms[track] + ((self.slowness[track] * x_dm) >> 8)
 
     def member(self, track: int, node: int) -> int:
-        return self.table[track * self.stride + OFFERS + 2 * node]
+        return self.table[track * self.stride + BENEFITS + 2 * node]
 
     def chosen(self, track: int) -> int:
         return self.table[track * self.stride + CHOSEN]
@@ -81,86 +86,96 @@ class Lines:
         nodes = self.nodes
         x_dm, times_ms = nodes.x_dm, nodes.time_ms
         # MicroPython's sort is not stable, so no key here may tie.
-        order = sorted(range(nodes.count), key=lambda other: abs(x_dm[other] - x_dm[node]) << 4 | other)
+        order = sorted(range(nodes.count), key=lambda other: (abs(x_dm[other] - x_dm[node]) << 4) | other)
         for track in range(self.count if nodes.count > _ESTABLISHED else 0):
             if self.chosen(track) and abs(self.at(track, x_dm[node]) - times_ms[slot]) < _GATE_MS:
                 others = [other for other in order if other != node and self.member(track, other)]
-                if len(others) >= _ESTABLISHED and abs(x_dm[others[-1]] - x_dm[node]) >= _APART_DM:
+                if len(others) >= _ESTABLISHED and abs(x_dm[others[-1]] - x_dm[node]) >= _MIN_SPAN_DM:
                     partner = self.member(track, others[-1])
-                    yield self._grow(node, slot, others[-1], partner, self.pace[track], order, now_ms)
+                    yield self._associate(node, slot, others[-1], partner, self.slowness[track], order, now_ms)
                     return
 
-        # Alone, its width suggests a pace, and more so the sharper the peak. Each step here is 1/64 nat.
+        # Alone, its width gives a slowness. Move from the usual one towards that, further for a smaller `sigma_q8`.
+        # Each step multiplies by about exp(1/64) or exp(-1/64).
         width_q6 = log_q6(nodes.width_ms[slot])
-        for way in (1, -1):
-            pace = self.usual_pace
-            steps = width_q6 - nodes.reach_q6[2 * node + (way < 0)] - log_q6(pace)
-            for _ in range(abs(steps) * (128 - nodes.blur_q8[slot]) // 120):
-                pace += pace // (63 if steps > 0 else -65)
-            yield self._grow(node, slot, node, slot, way * min(max(pace, _FASTEST), SLOWEST), order, now_ms)
+        for direction in (1, -1):
+            slowness = self.usual_slowness
+            steps = width_q6 - nodes.log_range_q6[2 * node + (direction < 0)] - log_q6(slowness)
+            for _ in range(abs(steps) * (128 - nodes.sigma_q8[slot]) // 120):
+                slowness += slowness // (63 if steps > 0 else -65)
+            yield self._associate(
+                node, slot, node, slot, direction * min(max(slowness, _MIN_SLOWNESS), MAX_SLOWNESS), order, now_ms
+            )
 
         tried = 2
         for other in order:
             apart_dm = x_dm[other] - x_dm[node]
-            if abs(apart_dm) < _APART_DM:
+            if abs(apart_dm) < _MIN_SPAN_DM:
                 continue
-            for partner in reversed(nodes.held[other]):
-                pace = (times_ms[partner] - times_ms[slot]) * 256 // apart_dm
-                if nodes.spent[partner] or not _FASTEST <= abs(pace) <= SLOWEST:
+            for partner in reversed(nodes.in_use[other]):
+                slowness = (times_ms[partner] - times_ms[slot]) * 256 // apart_dm
+                if nodes.counted[partner] or not _MIN_SLOWNESS <= abs(slowness) <= MAX_SLOWNESS:
                     continue
-                if abs(width_q6 - nodes.reach_q6[2 * node + (pace < 0)] - log_q6(abs(pace))) < _ODD_WIDTH_Q6:
-                    yield self._grow(node, slot, other, partner, pace, order, now_ms)
+                if (
+                    abs(width_q6 - nodes.log_range_q6[2 * node + (slowness < 0)] - log_q6(abs(slowness)))
+                    < _WIDTH_GATE_Q6
+                ):
+                    yield self._associate(node, slot, other, partner, slowness, order, now_ms)
                     tried += 1
                     if tried == _MAX_SEEDS:
                         return
 
-    def _grow(self, node: int, slot: int, other: int, partner: int, pace: int, order: "list[int]", now_ms: int) -> int:
-        """Gather the sightings along the line through two, outwards, and offer the track. Returns the work."""
+    def _associate(
+        self, node: int, slot: int, other: int, partner: int, slowness: int, order: "list[int]", now_ms: int
+    ) -> int:
+        """Gather the sightings along the line through two, outwards, and insert the track. Returns the work."""
         nodes, members = self.nodes, self._members
         x_dm, times_ms = nodes.x_dm, nodes.time_ms
         low_dm, high_dm = x_dm[node], x_dm[other]
         low_ms, high_ms = times_ms[slot], times_ms[partner]
         if low_dm > high_dm:
             low_dm, high_dm, low_ms, high_ms = high_dm, low_dm, high_ms, low_ms
-        gate_ms = _GATE_MS + (abs(pace) >> 3)
+        gate_ms = _GATE_MS + (abs(slowness) >> 3)  # 32 dm / 256
         for each in order:
             here_dm = x_dm[each]
             beyond_dm = max(low_dm - here_dm, here_dm - high_dm, 0)
             found = 0
             if each in (node, other):
                 found = slot if each == node else partner
-            elif node != other or beyond_dm < _APART_DM:
-                within_ms = gate_ms + min(gate_ms * beyond_dm // max(high_dm - low_dm, _APART_DM), 2 * gate_ms)
-                found = nodes.nearest(each, low_ms + (pace * (here_dm - low_dm) >> 8), within_ms)
+            elif node != other or beyond_dm < _MIN_SPAN_DM:
+                within_ms = gate_ms + min(gate_ms * beyond_dm // max(high_dm - low_dm, _MIN_SPAN_DM), 2 * gate_ms)
+                found = nodes.nearest(each, low_ms + ((slowness * (here_dm - low_dm)) >> 8), within_ms)
                 if found and beyond_dm and node != other:
                     if here_dm < low_dm:
                         low_dm, low_ms = here_dm, times_ms[found]
                     else:
                         high_dm, high_ms = here_dm, times_ms[found]
-                    pace = min(max((high_ms - low_ms) * 256 // (high_dm - low_dm), -SLOWEST), SLOWEST)
+                    slowness = min(max((high_ms - low_ms) * 256 // (high_dm - low_dm), -MAX_SLOWNESS), MAX_SLOWNESS)
             members[each] = found
-        new = self.most
-        self.time_ms[new] = low_ms - (pace * low_dm >> 8)
-        self.pace[new] = pace
+        new = _MAX_TRACKS
+        self.time_ms[new] = low_ms - ((slowness * low_dm) >> 8)
+        self.slowness[new] = slowness
         self.span_dm[new] = high_dm - low_dm
         work = _GATHER_WORK * (nodes.count + 2) + _COMPARE_WORK * self.count
         if not self._is_new(node):
             return work
         if node != other:
             self.fit(new, members)
-        if _FASTEST <= abs(self.pace[new]) <= SLOWEST:
+        if _MIN_SLOWNESS <= abs(self.slowness[new]) <= MAX_SLOWNESS:
             self._score(new)
-            self.review(new, now_ms)
-            self._admit(new)
+            self.update_cost(new, now_ms)
+            self._insert(new)
         return work + _SCORE_WORK * (nodes.count + 2)
 
     def _is_new(self, node: int) -> bool:
-        """`node` has the new sighting, which few tracks share."""
+        """Whether no track has the same sightings and direction. `node` has the new sighting, so it is tried first."""
         members, table, stride = self._members, self.table, self.stride
-        column, fresh = OFFERS + 2 * node, members[node]
+        column, new_slot = BENEFITS + 2 * node, members[node]
         for track in range(self.count):
-            if table[track * stride + column] == fresh and (self.pace[track] > 0) == (self.pace[self.most] > 0):
-                at = track * stride + OFFERS
+            if table[track * stride + column] == new_slot and (self.slowness[track] > 0) == (
+                self.slowness[_MAX_TRACKS] > 0
+            ):
+                at = track * stride + BENEFITS
                 for slot in members:
                     if table[at] != slot:
                         break
@@ -169,15 +184,18 @@ class Lines:
                     return False
         return True
 
-    def _spread_ms(self, track: int, slot: int) -> int:
-        # Speeds drift, so that a long track strays further from its line.
-        drift_ms = abs(self.pace[track]) * (self.span_dm[track] >> 4) >> 12
-        return self.nodes.spread_ms(slot) + (drift_ms if drift_ms < 1000 else 1000)
+    def sigma_ms(self, track: int, slot: int) -> int:
+        # Speeds drift, so the error grows by 1/256 of the time that the track spans.
+        drift_ms = (abs(self.slowness[track]) * (self.span_dm[track] >> 4)) >> 12
+        return self.nodes.sigma_ms(slot) + (drift_ms if drift_ms < _MAX_DRIFT_MS else _MAX_DRIFT_MS)
 
     def fit(self, track: int, members: bytearray) -> None:
         """Reweighted least squares, on residuals and on x in 1/128 of the span, so that the sums stay small."""
         nodes, span_dm = self.nodes, self.span_dm[track]
-        scale = 124 * min(min(self._spread_ms(track, slot) for slot in members if slot), 2000) ** 2
+        # Cauchy weights, scaled so that the most precise sighting gets _MAX_WEIGHT when it is on the line.
+        scale = (
+            4 * _MAX_WEIGHT * min(min(self.sigma_ms(track, slot) for slot in members if slot), _MAX_RESIDUAL_MS) ** 2
+        )
         for _ in range(2):
             points = []
             total = sum_dm = sum_ms = 0
@@ -185,9 +203,9 @@ class Lines:
                 slot = members[node]
                 if slot:
                     x_dm = nodes.x_dm[node]
-                    error_ms = min(max(nodes.time_ms[slot] - self.at(track, x_dm), -2000), 2000)
-                    spread_ms = self._spread_ms(track, slot)
-                    weight = min(31, 1 + scale // (4 * spread_ms * spread_ms + error_ms * error_ms))
+                    error_ms = min(max(nodes.time_ms[slot] - self.at(track, x_dm), -_MAX_RESIDUAL_MS), _MAX_RESIDUAL_MS)
+                    sigma_ms = self.sigma_ms(track, slot)
+                    weight = min(_MAX_WEIGHT, 1 + scale // (4 * sigma_ms * sigma_ms + error_ms * error_ms))
                     points.append((x_dm, error_ms, weight))
                     total += weight
                     sum_dm += weight * x_dm
@@ -199,100 +217,100 @@ class Lines:
                 squares += weight * along * along
                 products += weight * along * (error_ms - centre_ms)
             centre_ms += self.at(track, centre_dm)
-            pace = self.pace[track] + products * 2 // (squares // 64 + 1) * 256 // span_dm
-            self.pace[track] = pace = min(max(pace, -SLOWEST - 1), SLOWEST + 1)
-            self.time_ms[track] = centre_ms - (pace * centre_dm >> 8)
+            slowness = self.slowness[track] + products * 2 // (squares // 64 + 1) * 256 // span_dm
+            self.slowness[track] = slowness = min(max(slowness, -MAX_SLOWNESS - 1), MAX_SLOWNESS + 1)
+            self.time_ms[track] = centre_ms - ((slowness * centre_dm) >> 8)
             if len(points) < 3:
                 break
 
     def _score(self, track: int) -> None:
-        """Fill the track's row with what each of its sightings is worth to it."""
+        """Fill the track's row with the benefit of each of its sightings, and set its base cost."""
         nodes, members, table = self.nodes, self._members, self.table
-        pace, span_dm = self.pace[track], self.span_dm[track]
-        back = pace < 0
-        pace_q6 = log_q6(abs(pace))
+        slowness, span_dm = self.slowness[track], self.span_dm[track]
+        reverse = slowness < 0
+        slowness_q6 = log_q6(abs(slowness))
         heard = level_q4 = 0
         for node in range(nodes.count):
             if members[node]:
                 heard += 1
-                level_q4 += nodes.level_q4[members[node]] - nodes.gain_q4[2 * node + back]
+                level_q4 += nodes.level_q4[members[node]] - nodes.gain_q4[2 * node + reverse]
         self.level_q4[track] = level_q4 = level_q4 // heard
-        base_q4 = _HIT_Q4 + self.rarity_q4
+        base_q4 = _HIT_Q4 + self.birth_cost_q4
         if span_dm:
             # Any two sightings lie on a line: the further apart they are, the less that says.
-            base_q4 += _PAIR_Q4 + (log_q6(span_dm) + (pace_q6 >> 1) - _USUAL_PAIR_Q6 >> 2)
-            base_q4 += misfit_q4(pace_q6 - log_q6(self.usual_pace), _PACE_Q6)
+            base_q4 += _PAIR_Q4 + ((log_q6(span_dm) + (slowness_q6 >> 1) - _USUAL_PAIR_Q6) >> 2)
+            base_q4 += student_t_nll_q4(slowness_q6 - log_q6(self.usual_slowness), _SLOWNESS_SIGMA_Q6)
         else:
-            base_q4 += _LONE_Q4
+            base_q4 += _SINGLE_Q4
         at = track * self.stride
         table[at + CHOSEN] = 0
-        at += OFFERS
+        at += BENEFITS
         for node in range(nodes.count):
             slot = members[node]
-            offer_q4 = 0
+            benefit_q4 = 0
             if slot:
                 base_q4 += _SHARED_Q4
-                lane = 2 * node + back
-                offer_q4 = _SHARED_Q4 + _HIT_Q4 + (nodes.odds_q4[slot] * _MERIT_Q4 >> 4)
+                lane = 2 * node + reverse
+                benefit_q4 = _SHARED_Q4 + _HIT_Q4 + ((nodes.odds_q4[slot] * _ODDS_WEIGHT_Q4) >> 4)
                 error_ms = nodes.time_ms[slot] - self.at(track, nodes.x_dm[node])
-                offer_q4 -= misfit_q4(error_ms, self._spread_ms(track, slot))
-                error_q6 = log_q6(nodes.width_ms[slot]) - pace_q6 - nodes.reach_q6[lane]
-                offer_q4 -= misfit_q4(error_q6, 4 + (nodes.blur_q8[slot] * _WIDTH_Q4 >> 4))
-                offer_q4 -= misfit_q4(nodes.level_q4[slot] - nodes.gain_q4[lane] - level_q4, _LEVEL_Q4)
+                benefit_q4 -= student_t_nll_q4(error_ms, self.sigma_ms(track, slot))
+                error_q6 = log_q6(nodes.width_ms[slot]) - slowness_q6 - nodes.log_range_q6[lane]
+                benefit_q4 -= student_t_nll_q4(error_q6, 4 + ((nodes.sigma_q8[slot] * _WIDTH_SIGMA_Q4) >> 4))
+                benefit_q4 -= student_t_nll_q4(nodes.level_q4[slot] - nodes.gain_q4[lane] - level_q4, _LEVEL_SIGMA_Q4)
             table[at] = slot
-            table[at + 1] = 0 if nodes.spent[slot] else max(offer_q4, 0)
+            table[at + 1] = 0 if nodes.counted[slot] else max(benefit_q4, 0)
             at += 2
         self.base_q4[track] = max(base_q4, 1)
 
-    def review(self, track: int, now_ms: int) -> bool:
-        """Charge the track for the nodes that should have reported it by now. True if its cost changed."""
+    def update_cost(self, track: int, now_ms: int) -> bool:
+        """Add the cost of each node that should have reported the track by now. True if its cost changed."""
         nodes, table = self.nodes, self.table
         row = track * self.stride
         cost_q4 = self.base_q4[track]
-        offers_q4 = 0
-        review_ms = NEVER_MS
-        time_ms, pace, x_dm = self.time_ms[track], self.pace[track], nodes.x_dm
-        wait_ms = _REPORT_MS + (abs(pace) >> 2)
-        at = row + OFFERS - 2
+        benefits_q4 = 0
+        update_ms = NEVER_MS
+        time_ms, slowness, x_dm = self.time_ms[track], self.slowness[track], nodes.x_dm
+        wait_ms = _REPORT_MS + (abs(slowness) >> 2)  # 64 dm / 256
+        at = row + BENEFITS - 2
         for node in range(nodes.count):
             at += 2
             if table[at]:
-                offers_q4 += table[at + 1]
-                cost_q4 += nodes.clutter_q4(node, table[at])
+                benefits_q4 += table[at + 1]
+                cost_q4 += nodes.burst_cost_q4(node, table[at])
                 continue
-            due_ms = time_ms + (pace * x_dm[node] >> 8)
+            due_ms = time_ms + ((slowness * x_dm[node]) >> 8)
             if now_ms < due_ms + wait_ms:
-                if due_ms + wait_ms < review_ms:
-                    review_ms = due_ms + wait_ms
+                if due_ms + wait_ms < update_ms:
+                    update_ms = due_ms + wait_ms
             elif not nodes.deaf_from_ms[node] <= due_ms <= nodes.deaf_to_ms[node]:
-                miss_q4 = nodes.miss_q4(node) * _MISS_Q4 >> 4
-                exposed_q4 = miss_q4 * self.exposure_q4(track, node) >> 4
-                masked_q4 = miss_q4 if miss_q4 < _MASKED_Q4 else _MASKED_Q4
-                cost_q4 += exposed_q4 if exposed_q4 > masked_q4 else masked_q4
+                miss_cost_q4 = (nodes.miss_cost_q4(node) * _MISS_WEIGHT_Q4) >> 4
+                visible_q4 = (miss_cost_q4 * self.visibility_q4(track, node)) >> 4
+                masked_q4 = miss_cost_q4 if miss_cost_q4 < _MASKED_Q4 else _MASKED_Q4
+                cost_q4 += visible_q4 if visible_q4 > masked_q4 else masked_q4
                 if not self.span_dm[track]:
-                    cost_q4 += _LONE_MISS_Q4 * miss_q4 >> 5
-        self.review_ms[track] = review_ms
-        self.score_q4[track] = offers_q4 - cost_q4
+                    cost_q4 += (_SINGLE_MISS_Q4 * miss_cost_q4) >> 5
+        self.update_ms[track] = update_ms
+        self.score_q4[track] = benefits_q4 - cost_q4
         changed = table[row + COST] != cost_q4
         table[row + COST] = cost_q4
         return changed
 
-    def exposure_q4(self, track: int, node: int) -> int:
+    def visibility_q4(self, track: int, node: int) -> int:
         nodes = self.nodes
-        level_q4 = self.level_q4[track] + nodes.gain_q4[2 * node + (self.pace[track] < 0)]
-        return nodes.exposure_q4(node, self.at(track, nodes.x_dm[node]), level_q4)
+        level_q4 = self.level_q4[track] + nodes.gain_q4[2 * node + (self.slowness[track] < 0)]
+        return nodes.visibility_q4(node, self.at(track, nodes.x_dm[node]), level_q4)
 
-    def hopeless(self, track: int) -> bool:
-        return self.score_q4[track] < -_HOPELESS_Q4
+    def prunable(self, track: int) -> bool:
+        return self.score_q4[track] < -_PRUNE_Q4
 
-    def _admit(self, new: int) -> None:
-        """Put the new track in place of a poorer one that it extends, else in a free row, else of the poorest."""
-        if self.hopeless(new):
+    def _insert(self, new: int) -> None:
+        """Put the new track in place of a worse one that it extends, else in a free row, else of the worst."""
+        if self.prunable(new):
             return
         members, table = self._members, self.table
         for track in range(self.count - 1, -1, -1):
             if self.span_dm[track] and self.score_q4[track] <= self.score_q4[new]:
-                at = track * self.stride + OFFERS
+                at = track * self.stride + BENEFITS
                 for slot in members:
                     if table[at] and table[at] != slot:
                         break
@@ -300,7 +318,7 @@ class Lines:
                 else:
                     self.drop(track)
         place = self.count
-        if place < self.most:
+        if place < _MAX_TRACKS:
             self.count += 1
         else:
             for track in range(self.count):
@@ -318,19 +336,19 @@ class Lines:
         self.table[target * stride : (target + 1) * stride] = self.table[source * stride : (source + 1) * stride]
         for column in (
             self.time_ms,
-            self.pace,
+            self.slowness,
             self.span_dm,
             self.base_q4,
-            self.review_ms,
+            self.update_ms,
             self.level_q4,
             self.score_q4,
         ):
             column[target] = column[source]
 
     def withdraw(self, node: int, slot: int, gone: bool) -> None:
-        """No track gains by this sighting any more. If it is `gone`, its slot will be reused."""
+        """Zero this sighting's benefit to every track. If it is `gone`, its slot will be reused."""
         table = self.table
-        for at in range(OFFERS + 2 * node, self.count * self.stride, self.stride):
+        for at in range(BENEFITS + 2 * node, self.count * self.stride, self.stride):
             if table[at] == slot:
                 table[at + 1] = 0
                 if gone:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from motewise.road.follower_training import listen
 from motewise.road.starter import starter_model
 from motewise_core.follower import Follower
+from motewise_core.follower.stored import PEAK_CLASSIFIER, PREFIX
 from motewise_core.model import ModelError
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
 from tests.core.follower.sounds import ENGINE_DB, SLICE_S, TYRES_DB, levels, road_power, stretch
@@ -22,8 +23,8 @@ def likely(levels_q4, naps=False):
     return rows[rows[:, ODDS] > 0]
 
 
-def settled_in(speed_kmh, times_s):
-    """What a node makes of passes at `times_s`, once it has met a few vehicles of this road."""
+def after_warm_up(speed_kmh, times_s):
+    """The sightings of passes at `times_s`, once the node has learned the usual vehicle."""
     passes = [(20 + 25 * index, max(speed_kmh, 20)) for index in range(8)]
     passes += [(220 + time_s, speed_kmh) for time_s in times_s]
     heard = listen(MODEL, levels(road_power(235 + times_s[-1], passes)))
@@ -35,7 +36,7 @@ def settled_in(speed_kmh, times_s):
 @pytest.mark.parametrize("speed_kmh", [10, 20, 50, 90, 130])
 def test_each_pass_is_sighted_once_and_soon_with_its_time_and_width(speed_kmh):
     times_s = 30.03 * np.arange(12)
-    rows, _ = settled_in(speed_kmh, times_s)
+    rows, _ = after_warm_up(speed_kmh, times_s)
     width_ms = 6000 / (speed_kmh / 3.6)
     assert len(rows) == len(times_s)
     assert np.median(np.abs(rows[:, TIME] - 1000 * times_s)) < 15 + 0.06 * width_ms
@@ -45,7 +46,7 @@ def test_each_pass_is_sighted_once_and_soon_with_its_time_and_width(speed_kmh):
 
 def test_a_platoon_is_resolved():
     times_s = 1.8 * np.arange(8)
-    assert settled_in(50, times_s)[0][:, TIME] == pytest.approx(1000 * times_s, abs=150)
+    assert after_warm_up(50, times_s)[0][:, TIME] == pytest.approx(1000 * times_s, abs=150)
 
 
 def test_gain_moves_only_the_level():
@@ -85,14 +86,14 @@ def test_a_napping_node_still_catches_vehicles(speed_kmh):
     assert (heard.naps[:, 1] - 256).sum() > 0.55 * 1_240_000
 
 
-def test_a_node_does_not_nap_when_noise_would_leave_no_warning():
+def test_a_node_does_not_nap_when_noise_would_hide_an_approach():
     power = road_power(200, [(time_s, 50) for time_s in range(10, 100, 10)])
     power[stretch(110, 200)] += 10 ** (TYRES_DB / 10) / 2
     starts_ms = listen(MODEL, levels(power), naps=True).naps[:, 0]
     assert (starts_ms < 110_000).any() and not (starts_ms > 130_000).any()
 
 
-def test_lost_audio_is_bridged_and_a_long_absence_invents_nothing():
+def test_lost_audio_is_interpolated_and_a_long_gap_gives_no_false_sighting():
     heard = levels(road_power(120, [(20, 40), (55, 40), (100, 40)]))
     heard[stretch(19.3, 19.7)] = heard[stretch(40, 70)] = -1
     assert likely(heard)[:, TIME] == pytest.approx([20_000, 100_000], abs=120)
@@ -109,7 +110,7 @@ def test_sustained_sound_is_flagged_while_it_lasts(sound_db):
 
 
 def test_dense_traffic_that_can_be_counted_is_not_flagged():
-    rows, sustained = settled_in(50, 2.5 * np.arange(72))
+    rows, sustained = after_warm_up(50, 2.5 * np.arange(72))
     assert 0.8 * 72 <= len(rows) <= 72  # the floor climbs under an unbroken stream, and some odds fall below even
     assert not sustained.any()
 
@@ -179,7 +180,7 @@ def test_micropython_sights_the_same_and_allocates_nothing(run):
 
 def test_a_network_made_for_other_features_is_refused():
     model = starter_model()
-    model.tables["node.follower.judge.sizes"][0] -= 3
+    model.tables[PREFIX + PEAK_CLASSIFIER + "sizes"][0] -= 3
     with pytest.raises(ModelError, match="another release"):
         Follower(model)
 

@@ -19,7 +19,7 @@ from motewise_core.flow.recogniser import MAX_FLOW, Recogniser
 from motewise_core.follower import Follower
 from motewise_core.model import Model
 from motewise_core.network import Network
-from motewise_core.tracker import selection as tracker_choice
+from motewise_core.tracker import selection
 from motewise_core.zone import neural
 from motewise_core.zone import reporter as zone
 from tests.core.kernels.sounds import extreme_slices
@@ -100,18 +100,18 @@ def drive_zone(rng):
         zone.histogram_costs(features, table, words([0] * 6), 6, int(rng.choice([-992, 700, 1408])))
 
 
-def drive_track_choice(rng):
+def drive_track_selection(rng):
     for tracks, nodes, top in [(0, 4, 1), (1, 1, 200), (7, 4, 200), (12, 16, 200), (8, 4, 8000)]:
-        rows = np.zeros((tracks, tracker_choice.OFFERS + 2 * nodes), int)
-        rows[:, tracker_choice.CHOSEN] = rng.integers(0, 2, tracks)
-        rows[:, tracker_choice.COST] = rng.integers(0, top, tracks)
-        rows[:, tracker_choice.OFFERS :: 2] = 1 + 3 * np.arange(nodes) + rng.integers(0, 3, (tracks, nodes))
-        rows[:, tracker_choice.OFFERS + 1 :: 2] = rng.integers(0, top, (tracks, nodes))
+        rows = np.zeros((tracks, selection.BENEFITS + 2 * nodes), int)
+        rows[:, selection.CHOSEN] = rng.integers(0, 2, tracks)
+        rows[:, selection.COST] = rng.integers(0, top, tracks)
+        rows[:, selection.BENEFITS :: 2] = 1 + 3 * np.arange(nodes) + rng.integers(0, 3, (tracks, nodes))
+        rows[:, selection.BENEFITS + 1 :: 2] = rng.integers(0, top, (tracks, nodes))
         slots = 1 + 3 * nodes
-        table, bids, search = halves([*rows.ravel(), 0]), halves([0] * 2 * slots), words([0, 0])
+        table, best, search = halves([*rows.ravel(), 0]), halves([0] * 2 * slots), words([0, 0])
         while True:
-            tracker_choice.choose(table, bids, search, rows.size, rows.shape[1], slots, 1000)
-            if not search[tracker_choice.NEXT]:
+            selection.select_tracks(table, best, search, rows.size, rows.shape[1], slots, 1000)
+            if not search[selection.NEXT]:
                 break
 
 

@@ -42,8 +42,8 @@ class Listener:
 
 
 def test_a_node_rests_once_the_road_has_been_empty_for_a_while():
-    tracker, rota, peers = new_tracker(), SleepScheduler(LAYOUT), [Listener() for _ in range(4)]
-    assert rota.idle_ms(0, 0, peers, tracker) == 0
+    tracker, scheduler, peers = new_tracker(), SleepScheduler(LAYOUT), [Listener() for _ in range(4)]
+    assert scheduler.idle_ms(0, 0, peers, tracker) == 0
     for now_ms in range(0, 300_000, 1000):
         tracker.advance(now_ms)
-    assert [rota.idle_ms(node, now_ms, peers, tracker) for node in range(4)] == [SHIFT_MS, 0, 0, 0]
+    assert [scheduler.idle_ms(node, now_ms, peers, tracker) for node in range(4)] == [SHIFT_MS, 0, 0, 0]

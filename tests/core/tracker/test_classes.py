@@ -6,10 +6,10 @@ from statistics import NormalDist
 
 import pytest
 
-from motewise_core.tracker.classifier import Classifier
-from motewise_core.tracker.sightings import log_q6
+from motewise_core.tracker.classifier import TrackClassifier
+from motewise_core.tracker.maths import log_q6
 
-SHAPE_APART = 1.6  # standard deviations between the classes' spectra
+SPECTRA_APART = 1.6  # standard deviations between the classes' spectra
 SPREAD_DB = 2.5
 
 
@@ -17,16 +17,16 @@ SPREAD_DB = 2.5
 @pytest.mark.parametrize("heavy_db", [5, 0, -5])
 def test_loudness_is_used_at_any_gain_but_only_where_it_holds(heavy_db, gain_db):
     rng = random.Random(3)
-    classifier = Classifier({"louder_q4": [-20, 60], "rarity_q4": [0, 18]}, 2)
+    classifier = TrackClassifier({"louder_q4": [-20, 60], "rarity_q4": [0, 18]}, 2)
     right = [[], []]
     for _ in range(2000):
         heavy = rng.random() < 0.25
-        odds = SHAPE_APART * rng.gauss(SHAPE_APART * (heavy - 0.5), 1)
+        odds = SPECTRA_APART * rng.gauss(SPECTRA_APART * (heavy - 0.5), 1)
         costs_q4 = [round(16 * max(odds, 0)), round(16 * max(-odds, 0))]
         level_q4 = round(16 * (105 + gain_db + rng.gauss(heavy * heavy_db, SPREAD_DB)))
         right[heavy].append(classifier.decide(costs_q4, level_q4) == heavy)
         classifier.learn(costs_q4, level_q4)
-    apart = (SHAPE_APART**2 + (max(heavy_db, 0) / SPREAD_DB) ** 2) ** 0.5
+    apart = (SPECTRA_APART**2 + (max(heavy_db, 0) / SPREAD_DB) ** 2) ** 0.5
     assert sum(sum(hits) / len(hits) for hits in right) / 2 > NormalDist().cdf(apart / 2) - 0.04
 
 

@@ -37,7 +37,7 @@ def test_one_vehicle_is_one_pass_on_any_street(gaps_m, speed_kmh, direction, see
 
 
 @pytest.mark.parametrize(
-    ("xs_m", "traffic", "least_f1"),
+    ("xs_m", "traffic", "min_f1"),
     [
         (FOUR, {}, 0.97),
         (FOUR, {"gap_s": 4.5, "platoon": 0.4}, 0.94),
@@ -48,14 +48,14 @@ def test_one_vehicle_is_one_pass_on_any_street(gaps_m, speed_kmh, direction, see
         (list(range(0, 320, 20)), {"gap_s": 4.5, "platoon": 0.4}, 0.98),
     ],
 )
-def test_traffic_with_misses_merges_and_clutter(xs_m, traffic, least_f1):
+def test_traffic_with_misses_merges_and_clutter(xs_m, traffic, min_f1):
     street = Street(xs_m)
     vehicles = street.traffic(100 if len(xs_m) < 16 else 40, **traffic)
     heard = street.hear(vehicles, miss=0.05)
     for node in range(len(xs_m)):
         heard += street.clutter(node, 15, vehicles[-1].time_s)
     f1, pairs = match(vehicles, street.play(heard))
-    assert f1 >= least_f1
+    assert f1 >= min_f1
     assert np.mean([vehicle.direction == each.direction for vehicle, each in pairs]) > 0.9
     assert np.median(speed_errors(pairs)) < 0.04
 
@@ -74,16 +74,16 @@ def test_six_vehicles_in_the_zone_at_once():
     street = Street([0, 30, 60, 90, 120, 150], classes=0)
     vehicles = [Vehicle(60 + 3 * index, 1, 36) for index in range(3)]
     vehicles += [Vehicle(61.5 + 3 * index, -1, 40) for index in range(3)]
-    counts, most = [0], []
+    counts, occupancies = [0], []
 
     def look(tracker, elapsed_ms):
         tracker.occupancy(max(elapsed_ms - 2000, 0), counts)
-        most.append(counts[0])
+        occupancies.append(counts[0])
 
     passes = street.play(street.hear(vehicles), each_epoch=look)
     assert match(vehicles, passes)[0] == 1
     assert {each.class_index for each in passes} == {-1}
-    assert most.count(6) >= 10
+    assert occupancies.count(6) >= 10
 
 
 def test_occupancy_is_right_two_seconds_behind():
@@ -120,7 +120,7 @@ def test_a_dog_that_every_node_hears_is_no_vehicle():
     assert street.play(barks) == []
 
 
-def test_a_dead_node_and_a_chattering_one_are_found_out():
+def test_a_dead_node_and_a_noisy_one_get_a_low_reliability():
     street = Street([0, 20, 40, 60, 80])
     vehicles = street.traffic(100)
     heard = [each for each in street.hear(vehicles) if each.node != 0]
@@ -131,7 +131,7 @@ def test_a_dead_node_and_a_chattering_one_are_found_out():
     assert max(reliability_q8[0], reliability_q8[2]) < 128 < min(reliability_q8[1], *reliability_q8[3:])
 
 
-def test_silence_counts_only_from_a_node_that_listens():
+def test_a_miss_counts_only_from_a_node_that_listens():
     street = Street(FOUR)
     lone = [Heard(1, 30, 3, 0.5, -35, 0)]
     assert street.play(lone) == []
@@ -172,7 +172,7 @@ def test_flush_counts_the_vehicle_that_has_only_just_passed():
         max_size=80,
     ),
 )
-def test_nonsense_gives_well_formed_passes_and_no_more_than_its_sightings(xs_m, flood):
+def test_random_input_gives_well_formed_passes_and_no_more_than_its_sightings(xs_m, flood):
     street = Street(xs_m)
     passes = street.play([Heard(node % len(xs_m), *rest, 0) for node, *rest in flood])
     assert len(passes) <= len(flood)

@@ -8,7 +8,7 @@ from motewise.recording import Label
 from motewise.recording.examples import Example
 from motewise.road.follower_training import listen, pretrain_follower, train_follower
 from motewise.road.follower_training.alignment import align
-from motewise.road.follower_training.classes import fit_discriminant
+from motewise.road.follower_training.discriminant import fit_discriminant
 from motewise.site import make_site
 from motewise.spectrum import default_signal
 from motewise_core.model import Model
@@ -37,10 +37,10 @@ def street(seed, names=("car", "bus"), count=24, gain_db=0):
     return Example(make_site({"classes": list(names), "zone_m": [-10, 50], "node": nodes}), labels, heard), truth_s
 
 
-def by_hand(example):
+def as_points(example):
     """Point labels, each pressed up to 0.7 s early or late."""
-    slips_s = np.random.default_rng(0).uniform(-0.7, 0.7, len(example.labels))
-    times_s = [label.middle_s + slip_s for label, slip_s in zip(example.labels, slips_s, strict=True)]
+    errors_s = np.random.default_rng(0).uniform(-0.7, 0.7, len(example.labels))
+    times_s = [label.middle_s + error_s for label, error_s in zip(example.labels, errors_s, strict=True)]
     return replace(example, labels=[Label(t, t, label.name) for t, label in zip(times_s, example.labels, strict=True)])
 
 
@@ -61,26 +61,26 @@ def sighted_classes(model, example, truth_s):
     return [model.meta["classes"][index] for index in rows[:, 5:].argmin(axis=1)]
 
 
-@pytest.mark.parametrize("changes", [(), (by_hand,), (lone,), (by_hand, lone)])
+@pytest.mark.parametrize("changes", [(), (as_points,), (lone,), (as_points, lone)])
 def test_alignment_finds_each_closest_approach_without_being_told_the_direction(changes):
     example, truth_s = street(1)
     for change in changes:
         example = change(example)
-    for node, track in zip(example.levels, align(example, example.site.classes, SLICE_S), strict=True):
-        assert (track.times + 0.5) * SLICE_S == pytest.approx(truth_s[node], abs=0.25)
-        assert track.classes.tolist() == [0, 1] * 12
+    for node, trace in zip(example.levels, align(example, example.site.classes, SLICE_S), strict=True):
+        assert (trace.times + 0.5) * SLICE_S == pytest.approx(truth_s[node], abs=0.25)
+        assert trace.classes.tolist() == [0, 1] * 12
 
 
 def test_the_part_that_nobody_labelled_is_left_out():
     example, _ = street(1, count=40)
-    for track in align(replace(example, labels=example.labels[:12]), example.site.classes, SLICE_S):
-        assert (track.levels_q4[stretch(0, 190)] >= 0).all() and (track.levels_q4[stretch(205, 655)] == -1).all()
+    for trace in align(replace(example, labels=example.labels[:12]), example.site.classes, SLICE_S):
+        assert (trace.levels_q4[stretch(0, 190)] >= 0).all() and (trace.levels_q4[stretch(205, 655)] == -1).all()
     assert example.levels[1].min() >= 0
 
 
 def test_point_labels_at_one_node_train_three_classes_for_another_gain():
     names = ("moped", "car", "bus")
-    model = trained(lone(by_hand(street(2, names)[0])))
+    model = trained(lone(as_points(street(2, names)[0])))
     example, truth_s = street(3, names, gain_db=-18)
     assert sighted_classes(model, example, truth_s) == [label.name for label in example.labels]
 

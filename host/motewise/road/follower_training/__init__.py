@@ -5,6 +5,6 @@ rows = listen(model, levels_q4, naps=True).sightings
 """
 
 from motewise.road.follower_training.fitting import pretrain_follower, train_follower
-from motewise.road.follower_training.listening import listen
+from motewise.road.follower_training.playback import listen
 
 __all__ = ["listen", "pretrain_follower", "train_follower"]

@@ -1,18 +1,18 @@
-"""What one node heard, with the passes in it. Times and widths are in slices, and slice `i` is centred on `i`."""
+"""One node's band levels, with the passes in them. Times and widths are in slices, and slice `i` is centred on `i`."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from motewise_core.features.bands import MAX_LEVEL_Q4
 from motewise_core.follower.kernels import FIRST_TRAFFIC_BAND, TRAFFIC_BANDS
 
 TRAFFIC = slice(FIRST_TRAFFIC_BAND, FIRST_TRAFFIC_BAND + TRAFFIC_BANDS)
-MAX_LEVEL_Q4 = 2400
 NEPERS_PER_DB = float(np.log(10) / 10)
 
 
 @dataclass
-class Track:
+class Trace:
     levels_q4: np.ndarray  # int16[slices, bands], -1 where not heard
     times: np.ndarray  # of each closest approach, rising
     widths: np.ndarray
@@ -28,7 +28,7 @@ class Track:
         return times - passes[coming - 1], widths[coming - 1], passes[coming] - times, widths[coming]
 
 
-def extremes(bands: int) -> np.ndarray:
+def edge_ramps(bands: int) -> np.ndarray:
     """Two ramps, over the lowest and the highest bands: those that wind, wet roads and microphones change most."""
     places = np.linspace(0, 1, bands, dtype=np.float32)
     return np.maximum([1 - 4 * places, 4 * places - 3], 0)

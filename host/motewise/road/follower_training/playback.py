@@ -11,20 +11,20 @@ from motewise.jit import compiled, copy_into
 from motewise_core.features.timing import slice_ms
 from motewise_core.follower import Follower
 from motewise_core.follower.kernels import (
+    ACTIVITY_INPUTS,
     BANDS,
     COLUMNS,
-    JUDGE_INPUTS,
+    PEAK_INPUTS,
     SLOTS,
-    TRENDS,
+    TREND_WORDS,
     USUAL_Q4,
-    WATCH_INPUTS,
-    absorb,
-    forget,
+    push_levels,
+    reset_history,
 )
 from motewise_core.follower.peaks import MAX_BRIDGE, PeakFinder
 from motewise_core.model import Model
 
-_CALM_Q8 = 256  # from which a simulated node naps
+_NAP_ODDS_Q8 = 256  # log-odds of a clear road from which a simulated node naps
 
 
 class _Player:
@@ -44,15 +44,15 @@ class _Player:
 
 
 @dataclass
-class Listening:
-    """What one node made of a recording."""
+class FollowerOutput:
+    """One follower's output over a recording."""
 
     sightings: np.ndarray  # int32 rows: sent_ms, time_ms, odds_q4, width_ms, level_q4, then a cost_q4 per class
     naps: np.ndarray  # int32 rows: start_ms, deaf_ms
     sustained: np.ndarray  # a flag per slice heard
 
 
-def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> Listening:
+def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> FollowerOutput:
     """Run one follower, with no radio and no head, over int16[slices, bands]. Rows of -1 are gaps."""
     if levels_q4.shape[1:] != (BANDS,):
         raise MotewiseError(f"listen needs levels of shape (slices, {BANDS}), not {levels_q4.shape}")
@@ -76,54 +76,54 @@ def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> Listening
             napped.append((now_ms, deaf_ms))
             player.wake = heard + deaf_ms // step_ms
     columns = 5 + len(sighting.class_costs_q4)
-    return Listening(
+    return FollowerOutput(
         np.array(rows, np.int32).reshape(-1, columns), np.array(napped, np.int32).reshape(-1, 2), sustained
     )
 
 
 @dataclass
 class Peaks:
-    """The peaks that a `PeakFinder` gave, with what its networks would be told about each."""
+    """The peaks that a `PeakFinder` found, with each one's inputs to the networks."""
 
     times: np.ndarray
     widths: np.ndarray
-    shapes: np.ndarray
+    features: np.ndarray
     spectra: np.ndarray
 
 
 def find_peaks(model: Model, levels_q4: np.ndarray, usual: np.ndarray, nap: int) -> Peaks:
-    """Needs only the model's watch network. The node is deaf for `nap` slices whenever the road seems clear."""
+    """Needs only the model's activity network. The node is deaf for `nap` slices whenever the road seems clear."""
     finder = PeakFinder(model)
     np.asarray(finder.trends)[USUAL_Q4:] = usual
     spectrum = array("h", bytes(2 * BANDS))
-    places, shapes, spectra = [], array("h"), array("h")
+    places, features, spectra = [], array("h"), array("h")
     player = _Player(levels_q4)
     last = -SLOTS
     for index in player:
         if finder.hear(player.row, index - last):
-            finder.spectrum(spectrum)
+            finder.class_inputs(spectrum)
             places.append((index - finder.age_q4 / 16, finder.width_q4 / 16))
-            shapes += finder.shape
+            features += finder.features
             spectra += spectrum
         last = index
-        if nap and finder.calm_q8() >= _CALM_Q8:
+        if nap and finder.clear_odds_q8() >= _NAP_ODDS_Q8:
             player.wake = index + 1 + nap
     times, widths = np.array(places).reshape(-1, 2).T
-    return Peaks(times, widths, np.array(shapes).reshape(-1, JUDGE_INPUTS), np.array(spectra).reshape(-1, BANDS))
+    return Peaks(times, widths, np.array(features).reshape(-1, PEAK_INPUTS), np.array(spectra).reshape(-1, BANDS))
 
 
 @compiled
-def watch_inputs(levels_q4: np.ndarray, usual: np.ndarray, heard: np.ndarray) -> np.ndarray:
-    """What the watch network is told at each of the slices numbered in `heard`, if the others go unheard."""
-    history, trends = np.zeros(SLOTS * COLUMNS, np.int16), np.zeros(TRENDS, np.int32)
+def activity_inputs(levels_q4: np.ndarray, usual: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    """The activity network's inputs at each of the slices numbered in `heard`, if the others go unheard."""
+    history, trends = np.zeros(SLOTS * COLUMNS, np.int16), np.zeros(TREND_WORDS, np.int32)
     copy_into(trends[USUAL_Q4:], usual)
-    inputs = np.empty((len(heard), WATCH_INPUTS), np.int16)
+    inputs = np.empty((len(heard), ACTIVITY_INPUTS), np.int16)
     slot = 0
     for row, index in enumerate(heard):
         steps = index - heard[row - 1] if row else SLOTS
         if steps > MAX_BRIDGE:
-            forget(history, trends, levels_q4[index])
+            reset_history(history, trends, levels_q4[index])
             steps = 1
-        absorb(history, trends, levels_q4[index], inputs[row], slot, steps)
+        push_levels(history, trends, levels_q4[index], inputs[row], slot, steps)
         slot = (slot + steps) % SLOTS
     return inputs

@@ -7,10 +7,10 @@ this did better than any network with a hidden layer.
 import numpy as np
 
 from motewise.network import FloatNetwork
-from motewise.road.follower_training.tracks import extremes
+from motewise.road.follower_training.traces import edge_ramps
 
 _RIPPLE_Q4 = 2 * 16  # how far another microphone may move any one band
-_EXTREMES_Q4 = 10 * 16
+_EDGE_SPREAD_Q4 = 10 * 16
 _WILDLIFE = slice(19, None)  # from 2.8 kHz, where birds and insects may cover any band
 _UNSEEN_NATS = 12
 
@@ -22,10 +22,10 @@ def fit_discriminant(spectra: np.ndarray, numbers: np.ndarray, classes: int) -> 
     seen = np.unique(numbers)
     groups = [spectra[numbers == number] - centre for number in seen]
     means = np.array([group.mean(axis=0) for group in groups])
-    ramps = _EXTREMES_Q4 * extremes(bands)
+    ramps = _EDGE_SPREAD_Q4 * edge_ramps(bands)
     spread = np.mean([np.cov(group.T, bias=True) for group in groups], axis=0)
-    spread += ramps.T @ ramps + _RIPPLE_Q4**2 * np.eye(bands) + _EXTREMES_Q4**2  # the last ignores loudness
-    spread[_WILDLIFE, _WILDLIFE] += _EXTREMES_Q4**2 * np.eye(bands - _WILDLIFE.start)
+    spread += ramps.T @ ramps + _RIPPLE_Q4**2 * np.eye(bands) + _EDGE_SPREAD_Q4**2  # the last ignores loudness
+    spread[_WILDLIFE, _WILDLIFE] += _EDGE_SPREAD_Q4**2 * np.eye(bands - _WILDLIFE.start)
     weights, biases = np.zeros((bands, classes)), np.full(classes, -float(_UNSEEN_NATS))
     weights[:, seen] = np.linalg.solve(spread, means.T)
     biases[seen] = -0.5 * (means.T * weights[:, seen]).sum(axis=0)
