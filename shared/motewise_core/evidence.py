@@ -9,20 +9,21 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    Masses = dict[int, Any]
+    Mass = Any  # int or float, and the same in all of one call's arguments and its result
+    Masses = dict[int, Mass]
 
 ONE = 1000  # its cube is under 2^30
 
 
-def belief(masses: "Masses", subset: int) -> "Any":
+def belief(masses: "Masses", subset: int) -> "Mass":
     return sum(mass for focus, mass in masses.items() if not focus & ~subset)
 
 
-def plausibility(masses: "Masses", subset: int) -> "Any":
+def plausibility(masses: "Masses", subset: int) -> "Mass":
     return sum(mass for focus, mass in masses.items() if focus & subset)
 
 
-def _one(masses: "Masses") -> "Any":
+def _one(masses: "Masses") -> "Mass":
     return ONE if all(isinstance(mass, int) for mass in masses.values()) else 1.0
 
 
@@ -38,11 +39,11 @@ def normalised(weights: "Masses") -> "Masses":
     return masses
 
 
-def discount(masses: "Masses", trust: "Any", frame: int) -> "Masses":
-    """Keep the share `trust`, on the masses' scale, and move the rest to `frame`: "it could be anything"."""
+def discount(masses: "Masses", reliability: "Mass", frame: int) -> "Masses":
+    """Keep the share `reliability`, on the masses' scale, and move the rest to `frame`: "it could be anything"."""
     one = _one(masses)
-    weights = {focus: mass * trust for focus, mass in masses.items()}
-    weights[frame] = weights.get(frame, 0) + (one - trust) * one
+    weights = {focus: mass * reliability for focus, mass in masses.items()}
+    weights[frame] = weights.get(frame, 0) + (one - reliability) * one
     return normalised(weights)
 
 
@@ -55,10 +56,10 @@ def _products(first: "Masses", second: "Masses") -> "Masses":
     return products
 
 
-def conflict(first: "Masses", second: "Masses") -> "Any":
+def conflict(first: "Masses", second: "Masses") -> "Mass":
     """K: the joint mass of sets that exclude each other."""
-    clash = _products(first, second)[0]
-    return clash // ONE if isinstance(clash, int) else clash
+    conflicting = _products(first, second)[0]
+    return conflicting // ONE if isinstance(conflicting, int) else conflicting
 
 
 def dempster(first: "Masses", second: "Masses") -> "Masses":
@@ -69,7 +70,7 @@ def dempster(first: "Masses", second: "Masses") -> "Masses":
     return normalised(products)
 
 
-def distance(first: "Masses", second: "Masses", order: int = 1) -> "Any":
+def distance(first: "Masses", second: "Masses", order: int = 1) -> "Mass":
     """The Minkowski distance, scaled so that two different certainties are one apart. Integers take order 1."""
     total = 0
     for focus, mass in first.items():
@@ -80,22 +81,22 @@ def distance(first: "Masses", second: "Masses", order: int = 1) -> "Any":
     return total // 2 if isinstance(total, int) else (total / 2) ** (1 / order)
 
 
-def support(evidence: "Sequence[Masses]", order: int = 1) -> "list[Any]":
-    """For each piece, its mean likeness to all the pieces, itself included, so that none is ever zero."""
+def support(evidence: "Sequence[Masses]", order: int = 1) -> "list[Mass]":
+    """For each piece, its mean similarity to all the pieces, itself included, so that none is ever zero."""
     one = _one(evidence[0])
     sums = [one] * len(evidence)
     for first in range(len(evidence)):
         for second in range(first):
-            likeness = one - distance(evidence[first], evidence[second], order)
-            sums[first] += likeness
-            sums[second] += likeness
+            similarity = one - distance(evidence[first], evidence[second], order)
+            sums[first] += similarity
+            sums[second] += similarity
     return [total // len(sums) if isinstance(one, int) else total / len(sums) for total in sums]
 
 
 def combine(
-    evidence: "Sequence[Masses]", weights: "Sequence[Any] | None" = None, threshold: "Any" = None, order: int = 1
+    evidence: "Sequence[Masses]", weights: "Sequence[Mass] | None" = None, threshold: "Mass" = None, order: int = 1
 ) -> "Masses":
-    """The improved rule. Pieces join one by one, the weightiest first.
+    """The improved rule. Pieces join one by one, the largest weight first.
 
     Where the mean of K and the distance is under `threshold` (one half by default), Dempster's rule joins them.
     Otherwise they are averaged by weight. Positive `weights` default to each piece's `support`.
@@ -103,14 +104,14 @@ def combine(
     one = _one(evidence[0])
     weights = weights or support(evidence, order)
     limit = one if threshold is None else 2 * threshold
-    turns = sorted(range(len(evidence)), key=lambda index: (-weights[index], index))
-    joined, joined_weight = evidence[turns[0]], weights[turns[0]]
-    for index in turns[1:]:
+    ranking = sorted(range(len(evidence)), key=lambda index: (-weights[index], index))
+    joined, joined_weight = evidence[ranking[0]], weights[ranking[0]]
+    for index in ranking[1:]:
         piece = evidence[index]
         total = joined_weight + weights[index]
         products = _products(joined, piece)
-        clash = products.pop(0)
-        if any(products.values()) and clash + distance(joined, piece, order) * one < limit * one:
+        conflicting = products.pop(0)
+        if any(products.values()) and conflicting + distance(joined, piece, order) * one < limit * one:
             joined = normalised(products)
         else:
             share = weights[index] * ONE // total if isinstance(one, int) else weights[index] / total

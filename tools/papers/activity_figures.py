@@ -7,7 +7,6 @@ Measured. Lost events are simulated: each event of a test log is dropped at rand
 
 import argparse
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ import numpy as np
 from motewise.activity import Log, Recogniser, read_log, read_logs, score, train_activities
 from motewise.activity.reasoning import METHODS
 from motewise_core.model import Model
+from tools.papers.timing import timed
 
 _DROPPED = (0.0, 0.1, 0.3)
 _DRAWS = 5
@@ -28,7 +28,7 @@ Fold = tuple[Model, list[Log]]
 
 
 def by_person(logs: list[Log], count: int) -> Iterator[Fold]:
-    """People in order of name are dealt to `count` folds."""
+    """People in order of name go to `count` folds in turn."""
     people = sorted({Path(log.name).stem for log in logs})
     for fold in range(count):
         held = [Path(log.name).stem in people[fold::count] for log in logs]
@@ -77,7 +77,7 @@ def errors(name: str, folds: Sequence[Fold], whole: bool) -> None:
 
 
 def window_counts(log: Log, sensors: list[str]) -> np.ndarray:
-    """The peer's input: how often each sensor spoke in the last few events."""
+    """The peer's input: how often each sensor fired in the last few events."""
     columns = np.array([sensors.index(name) if name in sensors else len(sensors) for name in log.sensor_names])
     totals = np.eye(len(sensors) + 1, dtype=np.float32)[columns[log.sensors]].cumsum(axis=0)
     totals[_WINDOW:] -= totals[:-_WINDOW].copy()
@@ -105,12 +105,11 @@ def write_long_log(logs: Sequence[Log], copies: int, path: Path) -> None:
 
 
 def speed(logs: list[Log]) -> None:
-    def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    def warm(work: Callable[[], Any]) -> tuple[Any, float]:
         work()  # loads libraries and compiled code
-        started = time.process_time()
-        return work(), time.process_time() - started
+        return timed(work)
 
-    (model, ours_s), (peer, peer_s) = timed(lambda: train_activities(logs)), timed(lambda: forest_peer(logs))
+    (model, ours_s), (peer, peer_s) = warm(lambda: train_activities(logs)), warm(lambda: forest_peer(logs))
     print(f"Training on {sum(map(len, logs))} events: {ours_s:.1f} s of CPU; the forest {peer_s:.1f} s")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.csv")
@@ -123,7 +122,7 @@ def speed(logs: list[Log]) -> None:
             "the forest": lambda: peer(log),
         }
         for name, job in jobs.items():
-            print(f"{len(log)} events, {name}: {len(log) / timed(job)[1]:,.0f} a second of CPU", flush=True)
+            print(f"{len(log)} events, {name}: {len(log) / warm(job)[1]:,.0f} a second of CPU", flush=True)
 
 
 def main() -> None:

@@ -72,7 +72,7 @@ def run(readings: np.ndarray, targets: np.ndarray, seed: int) -> dict[str, Trace
     def both(finds: list[Found]) -> Trace:
         last = finds[-1]
         return searched(finds) + descend(
-            replace(network, parameters=last.place), batch, last.generations, last.evaluations
+            replace(network, parameters=last.position), batch, last.generations, last.evaluations
         )
 
     return {

@@ -32,8 +32,8 @@ def route(linked: np.ndarray, energy_j: np.ndarray, rng: np.random.Generator) ->
     waiting, ring, rings = energy_j > 0, np.array([0]), []
     waiting[0] = False
     while len(nodes := np.flatnonzero(waiting & linked[ring].any(axis=0))):
-        chances = np.cumsum(linked[np.ix_(nodes, ring)] * energy_j[ring], axis=1)
-        rings.append((nodes, ring[(chances <= rng.random((len(nodes), 1)) * chances[:, -1:]).sum(axis=1)]))
+        cumulative_j = np.cumsum(linked[np.ix_(nodes, ring)] * energy_j[ring], axis=1)
+        rings.append((nodes, ring[(cumulative_j <= rng.random((len(nodes), 1)) * cumulative_j[:, -1:]).sum(axis=1)]))
         waiting[nodes], ring = False, nodes
     return rings
 

@@ -1,4 +1,4 @@
-"""Score `motewise fuse` on the two public tables, and race its training against scikit-learn's.
+"""Score `motewise fuse` on the two public tables, and time its training beside scikit-learn's.
 
     python -m tools.papers.fusion_tables ../shared/data/fusion [accuracy] [speed]
 
@@ -7,18 +7,18 @@ Measured. The integer results come from the core running on MicroPython's unix p
 
 import argparse
 import json
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
+from motewise._common.metrics import macro_f1
 from motewise.fuse import Trained, train_readings
-from motewise.fuse.fitting import macro_f1
 from motewise.network import train_network
 from motewise.tables import read_table
 from motewise_core.model import Model
+from tools.papers.timing import timed
 from tools.targets.ports import run_unix
 
 _ON_THE_HEAD = """
@@ -33,14 +33,14 @@ for line in open("rows"):
     best = fuser.run()
     print(json.dumps(classes[best] if classes else fuser.number()))
 """
-_RACE_SEEDS = 5
-_RACE_EPOCHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_SPEED_SEEDS = 5
+_SPEED_EPOCHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
 Data = tuple[np.ndarray, np.ndarray, np.ndarray]  # readings, targets, and each row's day
 
 
 def on_unix_port(model: Model, readings: np.ndarray) -> np.ndarray:
-    """What the head's share of a fusion model gives for each row, within a head's heap."""
+    """What the head's part of a fusion model gives for each row, within a head's heap."""
     rows = "\n".join(map(json.dumps, readings.tolist())).replace("NaN", "null")
     printed = run_unix(_ON_THE_HEAD, {"model": model.for_head().to_bytes(), "rows": rows.encode()}, heap="128k")
     return np.array([json.loads(line) for line in printed.splitlines()])
@@ -70,23 +70,17 @@ def accuracy(folder: Path) -> None:
         errors = np.sqrt(np.mean((_both_ways(trained, readings[~known]) - targets[~known]) ** 2, axis=1))
         print(f"intel_lab, {method} ({trained.method}): RMSE float {errors[0]:.4f}, integer {errors[1]:.4f}")
     readings, targets, days = load_room(folder)
-    said = np.empty((2, len(targets)), targets.dtype)
+    predicted = np.empty((2, len(targets)), targets.dtype)
     for day in np.unique(days):
         trained = train_readings(readings[days != day], targets[days != day])
-        said[:, days == day] = _both_ways(trained, readings[days == day])
-        right = np.mean(said[1, days == day] == targets[days == day])
+        predicted[:, days == day] = _both_ways(trained, readings[days == day])
+        right = np.mean(predicted[1, days == day] == targets[days == day])
         print(f"room_occupancy, {day}: {trained.method}, memory {trained.memory}, accuracy {right:.4f}")
-    for name, row in zip(("float", "integer"), said, strict=True):
+    for name, row in zip(("float", "integer"), predicted, strict=True):
         print(f"room_occupancy, {name}: accuracy {np.mean(row == targets):.4f}, macro-F1 {macro_f1(targets, row):.4f}")
 
 
-def _timed(fit: Callable[[], Callable[[np.ndarray], np.ndarray]]) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
-    start = time.process_time()
-    predict = fit()
-    return predict, time.process_time() - start
-
-
-def _race(readings: np.ndarray, targets: np.ndarray, held: np.ndarray, seed: int) -> Iterator[float]:
+def _compare_speed(readings: np.ndarray, targets: np.ndarray, held: np.ndarray, seed: int) -> Iterator[float]:
     """scikit-learn's validation error and seconds, then ours for the shortest run that matches it, if any does."""
     from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -94,8 +88,10 @@ def _race(readings: np.ndarray, targets: np.ndarray, held: np.ndarray, seed: int
     known, wanted = readings[~held], targets[~held]
     standard = ((readings - known.mean(axis=0)) / known.std(axis=0)).astype(np.float32)
 
-    def error(said: np.ndarray) -> float:
-        return float(np.sqrt(np.mean((said - targets[held]) ** 2)) if numeric else np.mean(said != targets[held]))
+    def error(predicted: np.ndarray) -> float:
+        return float(
+            np.sqrt(np.mean((predicted - targets[held]) ** 2)) if numeric else np.mean(predicted != targets[held])
+        )
 
     def theirs() -> Callable[[np.ndarray], np.ndarray]:
         network = (MLPRegressor if numeric else MLPClassifier)(hidden_layer_sizes=(16,), random_state=seed)
@@ -107,16 +103,16 @@ def _race(readings: np.ndarray, targets: np.ndarray, held: np.ndarray, seed: int
         )
         return lambda rows: network.outputs(rows)[:, 0] if numeric else network.outputs(rows).argmax(axis=1)
 
-    predict, seconds = _timed(theirs)
-    mark = error(predict(standard[held]))
-    yield from (mark, seconds)
+    predict, seconds = timed(theirs)
+    peer_error = error(predict(standard[held]))
+    yield from (peer_error, seconds)
     spent = 0.0
-    for epochs in _RACE_EPOCHS:  # noqa: B007
-        predict, seconds = _timed(ours)
+    for epochs in _SPEED_EPOCHS:  # noqa: B007
+        predict, seconds = timed(ours)
         spent += seconds
-        if (reached := error(predict(standard[held]))) <= mark:
+        if (reached := error(predict(standard[held]))) <= peer_error:
             break
-    yield from (reached, seconds, spent) if reached <= mark else (reached, np.inf, np.inf)
+    yield from (reached, seconds, spent) if reached <= peer_error else (reached, np.inf, np.inf)
 
 
 def speed(folder: Path) -> None:
@@ -126,11 +122,11 @@ def speed(folder: Path) -> None:
     tables = {"intel_lab": (intel[0][intel[2] <= 3], intel[1][intel[2] <= 3]), "room": (room[0], room[1].astype(int))}
     for name, (readings, targets) in tables.items():
         held = np.arange(len(targets)) // 100 % 5 == 4
-        races = np.array([list(_race(readings, targets, held, seed)) for seed in range(_RACE_SEEDS)])
-        mark, their_s, reached, our_s, all_s = np.median(races, axis=0)
+        runs = np.array([list(_compare_speed(readings, targets, held, seed)) for seed in range(_SPEED_SEEDS)])
+        peer_error, their_s, reached, our_s, all_s = np.median(runs, axis=0)
         print(
-            f"{name}: scikit-learn {mark:.4f} in {their_s:.2f} s; ours {reached:.4f} in {our_s:.3f} s, or "
-            f"{all_s:.3f} s with shorter tries; matched for {np.isfinite(races[:, 3]).sum()} of {_RACE_SEEDS} seeds"
+            f"{name}: scikit-learn {peer_error:.4f} in {their_s:.2f} s; ours {reached:.4f} in {our_s:.3f} s, or "
+            f"{all_s:.3f} s with shorter tries; matched for {np.isfinite(runs[:, 3]).sum()} of {_SPEED_SEEDS} seeds"
         )
 
 

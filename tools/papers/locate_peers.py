@@ -23,20 +23,20 @@ def relevance_determination(dictionary: np.ndarray, y: np.ndarray) -> np.ndarray
 
 def em_learning(dictionary: np.ndarray, y: np.ndarray, noise_variance: float, iterations: int = 200) -> np.ndarray:
     """Sparse Bayesian learning by EM (Wipf and Rao 2004), with the inversion lemma and pruning."""
-    alive = np.arange(dictionary.shape[1])
-    spread = np.full(len(alive), y @ y / len(alive))
-    estimate = np.zeros(len(alive))
+    active = np.arange(dictionary.shape[1])
+    gamma = np.full(len(active), y @ y / len(active))
+    estimate = np.zeros(len(active))
     for _ in range(iterations):
-        atoms = dictionary[:, alive]
-        lower = np.linalg.cholesky((atoms * spread) @ atoms.T + noise_variance * np.eye(len(y)))
+        atoms = dictionary[:, active]
+        lower = np.linalg.cholesky((atoms * gamma) @ atoms.T + noise_variance * np.eye(len(y)))
         root = linalg.lapack.dtrtri(lower, lower=True)[0]
         white = root @ atoms
         before, estimate = estimate, np.zeros(len(estimate))
-        estimate[alive] = spread * (white.T @ (root @ y))
-        spread = estimate[alive] ** 2 + spread - spread**2 * np.einsum("ij,ij->j", white, white)
+        estimate[active] = gamma * (white.T @ (root @ y))
+        gamma = estimate[active] ** 2 + gamma - gamma**2 * np.einsum("ij,ij->j", white, white)
         if np.linalg.norm(estimate - before) < 1e-4 * np.linalg.norm(estimate):
             break
-        alive, spread = alive[spread > 1e-5 * spread.max()], spread[spread > 1e-5 * spread.max()]
+        active, gamma = active[gamma > 1e-5 * gamma.max()], gamma[gamma > 1e-5 * gamma.max()]
     return estimate
 
 
@@ -44,20 +44,22 @@ def gamp(
     dictionary: np.ndarray, y: np.ndarray, noise_variance: float, sources: int, iterations: int = 200
 ) -> np.ndarray:
     """Sum-product GAMP (Rangan 2011) with a Bernoulli-Gaussian prior of the true density and power, lightly damped."""
-    cells, squares, keep = dictionary.shape[1], dictionary**2, 0.2
+    cells, squares, damping = dictionary.shape[1], dictionary**2, 0.2
     odds = np.log(sources / (cells - sources))
     mean, variance, scaled = np.zeros(cells), np.full(cells, sources / cells), np.zeros(len(y))
     for _ in range(iterations):
         output_variance = squares @ variance
         precision = 1 / (output_variance + noise_variance)
-        scaled = keep * scaled + (1 - keep) * (y - dictionary @ mean + output_variance * scaled) * precision
-        blur = 1 / (precision @ squares)
-        seen = mean + blur * (scaled @ dictionary)
-        shrink = 1 / (1 + blur)
-        occupied = special.expit(odds + 0.5 * np.log(blur * shrink) + 0.5 * seen**2 * shrink / blur)
-        step = occupied * shrink * seen - mean
-        fresh_variance = occupied * (blur * shrink + (1 - occupied) * (shrink * seen) ** 2)
-        mean, variance = mean + (1 - keep) * step, keep * variance + (1 - keep) * fresh_variance
+        scaled = damping * scaled + (1 - damping) * (y - dictionary @ mean + output_variance * scaled) * precision
+        input_variance = 1 / (precision @ squares)
+        pseudo_observation = mean + input_variance * (scaled @ dictionary)
+        shrink = 1 / (1 + input_variance)
+        occupied = special.expit(
+            odds + 0.5 * np.log(input_variance * shrink) + 0.5 * pseudo_observation**2 * shrink / input_variance
+        )
+        step = occupied * shrink * pseudo_observation - mean
+        fresh_variance = occupied * (input_variance * shrink + (1 - occupied) * (shrink * pseudo_observation) ** 2)
+        mean, variance = mean + (1 - damping) * step, damping * variance + (1 - damping) * fresh_variance
         if np.linalg.norm(step) < 1e-4 * np.linalg.norm(mean):
             break
     return mean

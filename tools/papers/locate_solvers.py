@@ -17,6 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from motewise.locate import solve_sparse
+from motewise.locate.sparse import Form
 from tools.papers import locate_peers as peers
 
 
@@ -51,7 +52,7 @@ def make_problem(size: Size, seed: int) -> Problem:
     return Problem(size, dictionary, clean + rng.normal(0, noise_variance**0.5, size.sensors), truth, noise_variance)
 
 
-def ours(form: Any, **options: Any) -> Solver:
+def ours(form: Form, **options: Any) -> Solver:
     return lambda p: solve_sparse(p.dictionary, p.y, form, iterations=p.size.iterations, **options).mean
 
 
@@ -106,7 +107,8 @@ def block_against_plain(trials: int) -> None:
 def large_grid() -> None:
     for side in (64, 128, 256):
         problem = make_problem(Size(cells=side**2, sensors=96), 0)
-        for form in ("screened", "exact"):
+        forms: tuple[Form, ...] = ("screened", "exact")
+        for form in forms:
             tracemalloc.start()
             began_s = time.process_time()
             error = np.linalg.norm(ours(form)(problem) - problem.truth) / np.linalg.norm(problem.truth)

@@ -5,8 +5,6 @@ python -m tools.papers.water_benchmark ../shared/data/water [accuracy] [speed] [
 
 import argparse
 import logging
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +13,12 @@ from hmmlearn.hmm import CategoricalHMM
 from sklearn.ensemble import RandomForestClassifier
 
 from motewise.events import LEAK, Confusion, Trace, Trained, classify, from_class, make_trace, read_trace, train_events
-from motewise.events.bank import bank_costs, pick, store_bank
-from motewise.events.baum_welch import Hmm, baum_welch, even_start
-from motewise.events.features import describe, scale_flows
+from motewise.events.bank import bank_costs, select_sequences, store_bank
+from motewise.events.baum_welch import Hmm, baum_welch, flat_start
+from motewise.events.features import extract_features, scale_flows
 from motewise_core.flow.recogniser import END, MAX_STEPS
 from motewise_core.model import Model
+from tools.papers.timing import timed
 from tools.papers.water_node import metered, node_answers, play, without_long_rests
 
 TAPS = ("Bidet", "Kitchenfaucet", "Washbasin")
@@ -77,11 +76,6 @@ def accuracy(traces: Traces, trained: Trained) -> None:
         )
 
 
-def _timed(job: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
-    started_s = time.process_time()
-    return job(*arguments, **options), time.process_time() - started_s
-
-
 def speed(traces: Traces, trained: Trained) -> None:
     """CPU time for the same start, rounds and sequences. hmmlearn gets its faster implementation, "scaling"."""
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
@@ -90,15 +84,15 @@ def speed(traces: Traces, trained: Trained) -> None:
     ours_s = theirs_s = worst = 0.0
     for trace in traces.values():
         ((flows_ml_s, bounds),) = from_class(year(trace, False), "").uses.step_blocks(1, MAX_STEPS, 1 << 30)
-        _, symbols, bounds = describe(scale_flows(flows_ml_s, top_ml_s), bounds)
-        start = even_start(symbols, bounds, 5, END + 1)
-        (_, history), spent_s = _timed(baum_welch, start, symbols, bounds, rounds=_ROUNDS)
+        _, symbols, bounds = extract_features(scale_flows(flows_ml_s, top_ml_s), bounds)
+        start = flat_start(symbols, bounds, 5, END + 1)
+        (_, history), spent_s = timed(baum_welch, start, symbols, bounds, rounds=_ROUNDS)
         ours_s += spent_s
         peer = peer_hmm(start, n_iter=_ROUNDS, implementation="scaling")
-        theirs_s += _timed(peer.fit, symbols[:, None], np.diff(bounds))[1]
+        theirs_s += timed(peer.fit, symbols[:, None], np.diff(bounds))[1]
         worst = max(worst, np.abs(np.array(history) / np.array(peer.monitor_.history) - 1).max())
         bank.append(baum_welch(start, symbols, bounds, prior=0.5)[0])
-        sequences.append(pick(symbols, bounds, np.arange(len(bounds) - 1) % 4 == 0))
+        sequences.append(select_sequences(symbols, bounds, np.arange(len(bounds) - 1) % 4 == 0))
     print(f"Baum-Welch: {ours_s:.3f} s, hmmlearn {theirs_s:.2f} s, {theirs_s / ours_s:.0f}x; equal within {worst:.0e}")
     model = Model("bank", {})
     store_bank(bank, model, "")
@@ -107,8 +101,8 @@ def speed(traces: Traces, trained: Trained) -> None:
     lengths = np.concatenate([np.diff(bounds) for _, bounds in sequences])
     longest = np.tile(joined, 20)[: 8192 * 100]
     for name, symbols, sizes in ("uses", joined, lengths), ("sequences of 8192", longest, np.full(100, 8192)):
-        ours_s = _timed(bank_costs, model, "", symbols, np.append(0, np.cumsum(sizes)))[1]
-        theirs_s = sum(_timed(peer.decode, symbols[:, None], sizes)[1] for peer in peers)
+        ours_s = timed(bank_costs, model, "", symbols, np.append(0, np.cumsum(sizes)))[1]
+        theirs_s = sum(timed(peer.decode, symbols[:, None], sizes)[1] for peer in peers)
         print(f"Viterbi, {len(sizes)} {name}: {ours_s:.4f} s, hmmlearn {theirs_s:.3f} s, {theirs_s / ours_s:.1f}x")
 
 

@@ -1,6 +1,6 @@
 """Recognises activities at home from sensor events, by evidence and ontology reasoning. See docs/activity.md."""
 
-from motewise.activity.knowledge import Conclusions
+from motewise.activity.conclusions import Conclusions
 from motewise.activity.logs import UNKNOWN, Log, make_log, read_log, read_logs
 from motewise.activity.ontology import Ontology, example_turtle, read_ontology, reason_over, turtle_of
 from motewise.activity.recognising import Answer, Recogniser

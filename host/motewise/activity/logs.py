@@ -27,7 +27,7 @@ _LABEL_COLUMNS = ("activity", "label", "task", "annotation")
 
 @dataclass
 class Log:
-    """Events in order of time. Sensors, states and labels are places in the lists of their names."""
+    """Events in order of time. Sensors, states and labels are indices into the lists of their names."""
 
     name: str
     times_s: np.ndarray
@@ -141,8 +141,8 @@ def _label_cells(table: Table, value: int) -> list[str] | None:
 
 
 def _numbered(cells: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    places = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
-    return np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places)
+    indices = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
+    return np.fromiter(map(indices.__getitem__, cells), np.int32, len(cells)), list(indices)
 
 
 class Names:
@@ -150,19 +150,19 @@ class Names:
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names: list[str] = []
-        self._places: dict[str, int] = {}
+        self._indices: dict[str, int] = {}
         for name in names:
             self.add(name)
 
     def add(self, name: str) -> int:
-        place = self._places.setdefault(fold(name), len(self.names))
-        if place == len(self.names):
+        index = self._indices.setdefault(fold(name), len(self.names))
+        if index == len(self.names):
             self.names.append(name)
-        return place
+        return index
 
     def find(self, name: str) -> int:
-        """The name's place, or -1."""
-        return self._places.get(fold(name), -1)
+        """The name's index, or -1."""
+        return self._indices.get(fold(name), -1)
 
 
 def _assemble(
@@ -171,7 +171,7 @@ def _assemble(
     sensors: Sequence[str],
     values: Sequence[str],
     labels: Sequence[str] | None,
-    place: Callable[[int], str],
+    where: Callable[[int], str],
 ) -> Log:
     rows = np.arange(len(times_s))
     steps = np.diff(times_s)
@@ -190,7 +190,7 @@ def _assemble(
     label_codes = np.full((len(rows), 2), UNLABELLED, np.int32)
     if labels is not None:
         label_codes[rows] = _labels(
-            [labels[row] for row in rows.tolist()], activities, lambda at: place(rows[at]), notes
+            [labels[row] for row in rows.tolist()], activities, lambda at: where(rows[at]), notes
         )
     log = Log(
         name,
@@ -216,8 +216,8 @@ def _reading(cell: str) -> float:
         return np.nan
 
 
-def _labels(cells: list[str], activities: Names, place: Callable[[int], str], notes: list[str]) -> np.ndarray:
-    """A gap between labels is UNKNOWN. Before the first label and after the last, nobody was watching."""
+def _labels(cells: list[str], activities: Names, where: Callable[[int], str], notes: list[str]) -> np.ndarray:
+    """A gap between labels is UNKNOWN. Events before the first label and after the last are UNLABELLED."""
     labels = np.full((len(cells), 2), UNLABELLED, np.int32)
     codes, spellings = _numbered(cells)
     marks = [_MARK.fullmatch(cell) for cell in spellings]
@@ -227,26 +227,28 @@ def _labels(cells: list[str], activities: Names, place: Callable[[int], str], no
     ]
     labels[:, 0] = np.array(plain, np.int32)[codes]
     begun: dict[str, int] = {}
-    spans, lone = [], []
+    spans, unpaired = [], []
     for at in np.flatnonzero(np.array([bool(mark) for mark in marks], bool)[codes]).tolist():
         mark = marks[codes[at]]
         assert mark
         start = begun.pop(fold(mark[1]), None)
         if mark[2].lower() == "begin":
             begun[fold(mark[1])] = at
-            lone += [] if start is None else [start]
+            unpaired += [] if start is None else [start]
         elif start is None:
-            lone.append(at)
+            unpaired.append(at)
         else:
             spans.append((start, at + 1, activities.add(mark[1])))
     for start, stop, activity in sorted(spans):
         labels[start:stop, 1] = np.where(labels[start:stop, 0] == activity, UNLABELLED, labels[start:stop, 0])
         labels[start:stop, 0] = activity
-    if lone := sorted([*lone, *begun.values()]):
-        others = f", nor have {len(lone) - 1} more" if len(lone) > 1 else ""
-        notes.append(f"{place(lone[0])}: the mark {quoted(cells[lone[0]])} has no partner{others}; it is not used")
-    said = np.flatnonzero(labels[:, 0] != UNLABELLED)
-    if len(said) and len(said) <= said[-1] - said[0]:
-        between = labels[said[0] : said[-1], 0]
+    if unpaired := sorted([*unpaired, *begun.values()]):
+        others = f", nor have {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
+        notes.append(
+            f"{where(unpaired[0])}: the mark {quoted(cells[unpaired[0]])} has no partner{others}; it is not used"
+        )
+    labelled_at = np.flatnonzero(labels[:, 0] != UNLABELLED)
+    if len(labelled_at) and len(labelled_at) <= labelled_at[-1] - labelled_at[0]:
+        between = labels[labelled_at[0] : labelled_at[-1], 0]
         between[between == UNLABELLED] = activities.add(UNKNOWN)
     return labels

@@ -12,7 +12,7 @@ _THRESHOLD = 0.5  # the core's
 def from_weights(weights: np.ndarray) -> np.ndarray:
     """Dempster's rule over one simple support for each activity, of 1 - exp(-weight).
 
-    Weights of evidence are in nats, and only what an activity has above the mean speaks for it.
+    Weights of evidence are in nats, and only the part above the mean supports an activity.
     """
     above = np.clip(weights - weights.mean(axis=1, keepdims=True), 0, None, dtype=np.float64)
     top = above.max(axis=1, keepdims=True)
@@ -20,7 +20,7 @@ def from_weights(weights: np.ndarray) -> np.ndarray:
     return masses / masses.sum(axis=1, keepdims=True)
 
 
-def certain(activities: np.ndarray, beliefs: np.ndarray, count: int) -> np.ndarray:
+def simple_support(activities: np.ndarray, beliefs: np.ndarray, count: int) -> np.ndarray:
     """Simple support for one of `count` activities in each row."""
     masses = np.zeros((len(activities), count + 1))
     masses[np.arange(len(activities)), activities] = beliefs
@@ -28,9 +28,9 @@ def certain(activities: np.ndarray, beliefs: np.ndarray, count: int) -> np.ndarr
     return masses
 
 
-def discount(masses: np.ndarray, trust: np.ndarray | float) -> np.ndarray:
-    kept = masses * np.reshape(trust, (-1, 1))
-    kept[:, -1] += 1 - trust
+def discount(masses: np.ndarray, reliability: np.ndarray | float) -> np.ndarray:
+    kept = masses * np.reshape(reliability, (-1, 1))
+    kept[:, -1] += 1 - reliability
     return kept
 
 

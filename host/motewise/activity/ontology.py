@@ -6,7 +6,7 @@ import re
 from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -18,6 +18,10 @@ from motewise.errors import MotewiseError
 from motewise.modelfile import get_table, put_table
 from motewise_core.model import Model
 
+if TYPE_CHECKING:
+    from rdflib import Graph
+    from rdflib.term import Node
+
 MAX_MB = 2
 MAX_TRIPLES = 20_000
 _MAX_STEPS = 400_000  # a long chain of partOf or sameAs takes cubic time
@@ -28,14 +32,14 @@ _WATCHES_A_PLACE = re.compile(r"^(m|ma|t|ls)\d+$|motion|pir(?![a-z])|occupan|pre
 
 @dataclass
 class Ontology:
-    """What follows from a Turtle text. Numbers are places in `sensors` and `activities`."""
+    """What follows from a Turtle text. Numbers are indices into `sensors` and `activities`."""
 
     turtle: str
     sensors: list[str]
     activities: list[str]
     on_object: list[bool]
     indicates: list[list[int]]  # for each sensor, its activities
-    requires: list[tuple[int, list[int]]]  # an activity, and sensors of which one should speak
+    requires: list[tuple[int, list[int]]]  # an activity, and sensors of which one should fire
     notes: list[str] = field(default_factory=list)
 
     def store(self, model: Model) -> None:
@@ -78,8 +82,8 @@ def draft_turtle(sensors: list[str], activities: list[str], involved: np.ndarray
         lines.append(f"{term('sensor', name)} a mw:Sensor ; {label(name)} ; mw:{link} {thing} .")
     for name, own, needed in zip(activities, involved.T, required.T, strict=True):
         links = {"happensIn": own & watches, "uses": own & ~watches, "requires": needed}
-        said = [f"mw:{link} {', '.join(things[chosen])}" for link, chosen in links.items() if chosen.any()]
-        lines.append(" ;\n    ".join([f"\n{term('activity', name)} a mw:Activity ; {label(name)}", *said]) + " .")
+        statements = [f"mw:{link} {', '.join(things[chosen])}" for link, chosen in links.items() if chosen.any()]
+        lines.append(" ;\n    ".join([f"\n{term('activity', name)} a mw:Activity ; {label(name)}", *statements]) + " .")
     return _vocabulary() + "\n".join(lines) + "\n"
 
 
@@ -104,7 +108,7 @@ def reason_over(turtle: str, name: str = "the ontology") -> Ontology:
             graph.add((subject, link, value))
     _close(graph, name)
 
-    def members(kind: Any) -> tuple[Names, dict[Any, int]]:
+    def members(kind: "Node") -> tuple[Names, dict["Node", int]]:
         called = {}
         for node in graph.subjects(RDF.type, kind):
             labels = sorted((bool(getattr(text, "language", 0)), str(text)) for text in graph.objects(node, RDFS.label))
@@ -130,7 +134,7 @@ def reason_over(turtle: str, name: str = "the ontology") -> Ontology:
     return Ontology(turtle, sensors.names, activities.names, on_object, list(map(sorted, indicates)), needs, notes)
 
 
-def _parse(turtle: str, name: str) -> Any:
+def _parse(turtle: str, name: str) -> "Graph":
     from rdflib import Graph
 
     if re.match(r"\s*(<\?xml|<rdf:|Prefix\()", turtle):
@@ -147,14 +151,14 @@ def _parse(turtle: str, name: str) -> Any:
     return graph
 
 
-def _close(graph: Any, name: str) -> None:
+def _close(graph: "Graph", name: str) -> None:
     from owlrl import OWLRL_Semantics
     from rdflib import OWL
 
     class Reasoner(OWLRL_Semantics):
         steps = 0
 
-        def store_triple(self, triple: Any) -> None:
+        def store_triple(self, triple: tuple["Node", "Node", "Node"]) -> None:
             if triple[1] == OWL.sameAs and triple[0] == triple[2]:  # true of everything, and half of the work
                 return
             self.steps += 1

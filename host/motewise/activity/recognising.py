@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from motewise._common.names import fold, quoted
-from motewise.activity.cues import PAUSE_S, places_in, waits
-from motewise.activity.knowledge import Conclusions
+from motewise.activity.conclusions import Conclusions
+from motewise.activity.features import PAUSE_S, indices_in, intervals
 from motewise.activity.logs import UNKNOWN, Log, Names
 from motewise.activity.ontology import Ontology
-from motewise.activity.reasoning import Reasoner, Weighed
+from motewise.activity.reasoning import Inference, Reasoner
 from motewise.errors import MotewiseError
 from motewise_core.model import Model
 
-_NAMED = 4  # sensors in an explanation
-_MIN_CREDIT_NATS = 0.05
+_MAX_EXPLAINING_SENSORS = 4  # sensors in an explanation
+_MIN_ATTRIBUTION_NATS = 0.05
+_MIN_ACTIVE_TRACE = 0.02  # a sensor whose trace stays under this in a segment was silent
 
 
 @dataclass(slots=True)
@@ -30,8 +31,8 @@ class Answer:
     belief: float
     plausibility: float
     basis: str  # "reasoned", "matched" in the labelled patterns, or "confirmed" by a person
-    sensors: tuple[str, ...] = ()  # with `explain`: those that spoke for it, the strongest first
-    silent: tuple[str, ...] = ()  # and those whose silence did
+    sensors: tuple[str, ...] = ()  # with `explain`: those whose events support it, the strongest first
+    silent: tuple[str, ...] = ()  # and those whose silence does
     pattern: str = ""  # with `conclusions`
 
 
@@ -40,7 +41,7 @@ class Recogniser:
 
     ontology: in place of the model's own.
     method: "both" is ER-OT; "evidence" and "ontology" are its halves, without the knowledge base.
-    least_belief: what an answer needs; in a stream, the best two activities together.
+    min_belief: what an answer needs; in a stream, the best two activities together.
     offline: sensors known to be out of order. Neither their events nor their silence count.
     conclusions: where answers are stored, and where confirmed ones come from.
     """
@@ -51,14 +52,14 @@ class Recogniser:
         *,
         ontology: Ontology | None = None,
         method: str = "both",
-        least_belief: float = 0.5,
+        min_belief: float = 0.5,
         offline: Sequence[str] = (),
         conclusions: Conclusions | None = None,
     ) -> None:
-        if not 0 <= least_belief <= 1:
-            raise MotewiseError(f"a belief of {least_belief} is impossible; give one from 0 to 1")
+        if not 0 <= min_belief <= 1:
+            raise MotewiseError(f"a belief of {min_belief} is impossible; give one from 0 to 1")
         self._reasoner = Reasoner(model, ontology, method, offline)
-        self._least, self._conclusions = max(least_belief, 1e-9), conclusions
+        self._min_belief, self._conclusions = max(min_belief, 1e-9), conclusions
         self.activities = self._reasoner.activities.names
         self._names = np.array([*self.activities, UNKNOWN], object)  # so that -1 is unknown
 
@@ -67,24 +68,24 @@ class Recogniser:
         """Where the ontology and the labelled logs disagree about names."""
         reasoner = self._reasoner
         stated = Names(reasoner.ontology.activities)
-        taught = self.activities[: reasoner.trained]
+        trained = self.activities[: reasoner.trained]
         differences = {
-            "activities that the ontology lacks": [n for n in taught if stated.find(n) < 0 and fold(n) != UNKNOWN],
+            "activities that the ontology lacks": [n for n in trained if stated.find(n) < 0 and fold(n) != UNKNOWN],
             "activities known from the ontology alone": self.activities[reasoner.trained :],
             "sensors known from the ontology alone": reasoner.sensors.names[len(reasoner.vocabulary.sensors.names) :],
         }
-        return reasoner.ontology.notes + [f"{what}: {_some(names)}" for what, names in differences.items() if names]
+        return reasoner.ontology.notes + [f"{what}: {_abridged(names)}" for what, names in differences.items() if names]
 
-    def strangers(self, log: Log) -> list[str]:
-        """A note on the log's events that the model can make nothing of, if there are any."""
-        cues, _ = self._reasoner.understood(log)
-        sensors = places_in(self._reasoner.sensors, log.sensor_names)[log.sensors]
-        strange = (cues < 0) & (sensors < len(self._reasoner.vocabulary.sensors.names))
-        strange &= ~np.isin(sensors, self._reasoner.offline)
-        if not strange.any():
+    def unknown_event_notes(self, log: Log) -> list[str]:
+        """A note on the log's events whose sensor or value the model does not know, if there are any."""
+        symbols, _ = self._reasoner.encode(log)
+        sensors = indices_in(self._reasoner.sensors, log.sensor_names)[log.sensors]
+        unknown = (symbols < 0) & (sensors < len(self._reasoner.vocabulary.sensors.names))
+        unknown &= ~np.isin(sensors, self._reasoner.offline)
+        if not unknown.any():
             return []
-        names = _some([log.sensor_names[at] for at in np.unique(log.sensors[strange])])
-        return [f"{log.name}: {strange.sum()} of {len(log)} events have a sensor or value new to the model: {names}"]
+        names = _abridged([log.sensor_names[at] for at in np.unique(log.sensors[unknown])])
+        return [f"{log.name}: {unknown.sum()} of {len(log)} events have a sensor or value new to the model: {names}"]
 
     def masses(self, log: Log) -> np.ndarray:
         """[event, activities + 1]: each activity's belief at each event, and then the mass left uncommitted."""
@@ -101,14 +102,16 @@ class Recogniser:
         """One answer for the whole log."""
         if not len(log):
             raise MotewiseError(f"{log.name} has no events; give it some")
-        weighed = self._reasoner.whole(log)
-        masses = weighed.masses[0]
+        inference = self._reasoner.whole(log)
+        masses = inference.masses[0]
         best = int(masses[:-1].argmax())
-        named = best if masses[best] >= self._least else -1
-        answer = self._answer(log, 0, len(log) - 1, named, masses[best], masses[-1], weighed.matched[0])
+        named = best if masses[best] >= self._min_belief else -1
+        answer = self._answer(log, 0, len(log) - 1, named, masses[best], masses[-1], inference.matched[0])
         if explain:
-            self._explain(answer, self._reasoner.credit(weighed, np.array([best]), True)[0], weighed.heard[0] > 0)
-        return self._consult([answer], self._reasoner.understood(log)[0])[0]
+            self._explain(
+                answer, self._reasoner.attribution(inference, np.array([best]), True)[0], inference.active[0] > 0
+            )
+        return self._consult([answer], self._reasoner.encode(log)[0])[0]
 
     def segments(self, log: Log, *, explain: bool = False) -> list[Answer]:
         """The runs of `live`, with mean beliefs. A second activity follows the first with the same start and end."""
@@ -119,12 +122,12 @@ class Recogniser:
         for part, block in self._blocks(log):
             masses[part], matched[part], together[part] = block.masses, block.matched, self._reasoner.together(block)
         leaders = self._leaders(masses)
-        starts = np.flatnonzero((np.diff(leaders, prepend=-2) != 0) | (waits(log.times_s) > PAUSE_S))
+        starts = np.flatnonzero((np.diff(leaders, prepend=-2) != 0) | (intervals(log.times_s) > PAUSE_S))
         lengths = np.diff(starts, append=len(log))
         means, beside = (np.add.reduceat(each, starts) / lengths[:, None] for each in (masses, together))
         best, second, seconds = self._pairs(means, beside, leaders[starts] >= 0)
         reasons = self._reasons(log, starts, (best, second)) if explain else None
-        cues = self._reasoner.understood(log)[0]
+        symbols = self._reasoner.encode(log)[0]
         leads = zip(
             leaders[starts].tolist(),
             means[np.arange(len(best)), best],
@@ -147,12 +150,12 @@ class Recogniser:
                         basis="reasoned",
                     )
                 )
-            for answer, (credit, spoke) in zip(found, next(reasons), strict=False) if reasons else ():
-                self._explain(answer, credit / length, spoke)
-            answers += self._consult(found, cues)
+            for answer, (attribution, fired) in zip(found, next(reasons), strict=False) if reasons else ():
+                self._explain(answer, attribution / length, fired)
+            answers += self._consult(found, symbols)
         return answers
 
-    def _blocks(self, log: Log) -> Iterator[tuple[slice, Weighed]]:
+    def _blocks(self, log: Log) -> Iterator[tuple[slice, Inference]]:
         done = 0
         for block in self._reasoner.stream(log):
             yield slice(done, done := done + len(block.masses)), block
@@ -166,58 +169,62 @@ class Recogniser:
         best, runner_up = np.argsort(-masses[:, :-1], axis=1, kind="stable")[:, :2].T
         beside = np.where(np.arange(together.shape[1]) == best[:, None], 0, together).argmax(axis=1)
         support = np.minimum(together[rows, beside], together[rows, best])
-        at_once = support >= max(self._least, 0.5)
-        second = np.where(at_once, beside, runner_up)
-        rival = masses[rows, runner_up]
-        bounds = np.where(at_once, [support, np.ones(len(rows))], [rival, rival + masses[:, -1]])
-        wanted = named & (at_once | (masses[rows, best] < self._least)) & (self._names[second] != UNKNOWN)
+        concurrent = support >= max(self._min_belief, 0.5)
+        second = np.where(concurrent, beside, runner_up)
+        runner_up_mass = masses[rows, runner_up]
+        bounds = np.where(concurrent, [support, np.ones(len(rows))], [runner_up_mass, runner_up_mass + masses[:, -1]])
+        wanted = named & (concurrent | (masses[rows, best] < self._min_belief)) & (self._names[second] != UNKNOWN)
         return best, second, (bounds * wanted).T
 
     def _leaders(self, masses: np.ndarray) -> np.ndarray:
-        """Two activities at once share the belief, so it is the pair that must have enough."""
+        """Two concurrent activities split the belief, so it is the pair that must have enough."""
         pair = np.partition(masses[:, :-1], -2, axis=1)[:, -2:].sum(axis=1)
         leaders = masses[:, :-1].argmax(axis=1)
-        return np.where((pair >= self._least) & (self._names != UNKNOWN)[leaders], leaders, -1)
+        return np.where((pair >= self._min_belief) & (self._names != UNKNOWN)[leaders], leaders, -1)
 
     def _answer(
-        self, log: Log, first: int, last: int, named: int, belief: float, spare: float, matched: bool
+        self, log: Log, first: int, last: int, named: int, belief: float, uncommitted: float, matched: bool
     ) -> Answer:
         place = first, last, log.stamp(first), log.stamp(last)
         basis = "matched" if matched else "reasoned"
-        return Answer(*place, self._names[named], float(belief), min(float(belief + spare), 1.0), basis)
+        return Answer(*place, self._names[named], float(belief), min(float(belief + uncommitted), 1.0), basis)
 
     def _reasons(
         self, log: Log, starts: np.ndarray, choices: Sequence[np.ndarray]
     ) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
-        """For each segment in turn and each choice of activity: the sensors' summed credit, and which of them spoke."""
-        credit, heard = 0, 0
+        """For each segment and each choice of activity: the sensors' summed attribution, and which of them fired."""
+        attribution, active = 0, 0
         ends = np.append(starts[1:], len(log))
         for part, block in self._blocks(log):
             events = np.arange(part.start, part.stop)
             segment = np.searchsorted(starts, events, side="right") - 1
-            credits = np.stack([self._reasoner.credit(block, choice[segment], False) for choice in choices], axis=1)
+            attributions = np.stack(
+                [self._reasoner.attribution(block, choice[segment], False) for choice in choices], axis=1
+            )
             edges = np.flatnonzero(np.diff(segment, prepend=-1))
-            parts = zip(np.add.reduceat(credits, edges), np.maximum.reduceat(block.heard, edges), strict=True)
-            for index, (more_credit, more_heard) in zip(segment[edges], parts, strict=True):
-                credit, heard = credit + more_credit, np.maximum(heard, more_heard)
+            parts = zip(np.add.reduceat(attributions, edges), np.maximum.reduceat(block.active, edges), strict=True)
+            for index, (more_attribution, more_active) in zip(segment[edges], parts, strict=True):
+                attribution, active = attribution + more_attribution, np.maximum(active, more_active)
                 if ends[index] <= part.stop:
-                    yield [(own, np.asarray(heard > 0.02)) for own in np.asarray(credit)]
-                    credit, heard = 0, 0
+                    yield [(own, np.asarray(active > _MIN_ACTIVE_TRACE)) for own in np.asarray(attribution)]
+                    attribution, active = 0, 0
 
-    def _explain(self, answer: Answer, credit: np.ndarray, spoke: np.ndarray) -> None:
-        strongest = np.argsort(-credit, kind="stable")[: (credit >= _MIN_CREDIT_NATS).sum()]
+    def _explain(self, answer: Answer, attribution: np.ndarray, fired: np.ndarray) -> None:
+        strongest = np.argsort(-attribution, kind="stable")[: (attribution >= _MIN_ATTRIBUTION_NATS).sum()]
         answer.sensors, answer.silent = (
-            tuple(self._reasoner.sensors.names[at] for at in strongest[chosen][:_NAMED])
-            for chosen in (spoke[strongest], ~spoke[strongest])
+            tuple(self._reasoner.sensors.names[at] for at in strongest[chosen][:_MAX_EXPLAINING_SENSORS])
+            for chosen in (fired[strongest], ~fired[strongest])
         )
 
-    def _consult(self, answers: list[Answer], cues: np.ndarray) -> list[Answer]:
+    def _consult(self, answers: list[Answer], symbols: np.ndarray) -> list[Answer]:
         """Store one segment's conclusion, or replace it with what a person confirmed."""
         if self._conclusions is None:
             return answers
         lead = answers[0]
-        names = self._reasoner.vocabulary.cue_names
-        lead.pattern = " ".join(sorted(names[cue] for cue in set(cues[lead.first : lead.last + 1].tolist()) - {-1}))
+        names = self._reasoner.vocabulary.symbol_names
+        lead.pattern = " ".join(
+            sorted(names[symbol] for symbol in set(symbols[lead.first : lead.last + 1].tolist()) - {-1})
+        )
         confirmed = lead.pattern and self._conclusions.consult(lead.pattern, lead.activity, lead.belief)
         if not confirmed:
             return answers
@@ -226,5 +233,5 @@ class Recogniser:
         ]
 
 
-def _some(names: Sequence[str]) -> str:
+def _abridged(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:6])) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

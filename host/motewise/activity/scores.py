@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from motewise._common.metrics import Confusion
 from motewise._common.names import fold
 
 
@@ -20,23 +21,15 @@ class Scores(NamedTuple):
 
 def score(truth: Sequence[str], answers: Sequence[str]) -> Scores:
     """Cases whose truth is "" are left out."""
-    labelled: Counter[str] = Counter()
-    answered: Counter[str] = Counter()
-    right: Counter[str] = Counter()
+    pairs: Counter[tuple[str, str]] = Counter()
     spellings: dict[str, str] = {}
     for (label, answer), cases in Counter(zip(truth, answers, strict=True)).items():
         if label:
             spellings.setdefault(fold(label), label)
-            labelled[fold(label)] += cases
-            answered[fold(answer)] += cases
-            right[fold(label)] += cases * (fold(label) == fold(answer))
-    rows = {
-        spellings[key]: (
-            right[key] / max(answered[key], 1),
-            right[key] / cases,
-            2 * right[key] / (cases + answered[key]),
-        )
-        for key, cases in sorted(labelled.items())
-    }
+            pairs[fold(label), fold(answer)] += cases
+    confusion = Confusion.of_pairs(pairs)
+    columns = confusion.precision.tolist(), confusion.recall.tolist(), confusion.f1.tolist()
+    by_class = zip(confusion.classes, zip(*columns, strict=True), strict=True)
+    rows = {spellings[name]: row for name, row in by_class if name in spellings}
     precision, recall, f1 = (sum(row[at] for row in rows.values()) / max(len(rows), 1) for at in range(3))
-    return Scores(right.total() / max(labelled.total(), 1), precision, recall, f1, rows, labelled.total())
+    return Scores(confusion.accuracy, precision, recall, f1, rows, pairs.total())

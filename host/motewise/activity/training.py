@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from motewise._common.names import fold
-from motewise.activity.cues import PAUSE_S, TRACES, Memory, Vocabulary, places_in, summarise
-from motewise.activity.knowledge import episode_pattern, learn_patterns, stream_patterns
-from motewise.activity.lessons import Stretch, Variations, session, visits
+from motewise.activity.features import PAUSE_S, TRACES, Traces, Vocabulary, indices_in, summarise
 from motewise.activity.logs import UNKNOWN, UNLABELLED, Log, Names
 from motewise.activity.ontology import Ontology, draft_turtle, reason_over
-from motewise.activity.order import learn_order
+from motewise.activity.patterns import episode_pattern, learn_patterns, stream_patterns
+from motewise.activity.phase_hmm import fit_phase_hmm
 from motewise.activity.recognising import Recogniser
 from motewise.activity.scores import Scores, score
+from motewise.activity.settings import ActivitySettings, settings_of
 from motewise.activity.streams import StreamEvidence
-from motewise.activity.weighing import fit_weights
+from motewise.activity.training_set import Augmenter, Segment, encode_session, split_sessions
+from motewise.activity.weights import fit_weights
 from motewise.errors import MotewiseError
 from motewise.modelfile import put_table
 from motewise.network.floating import row_losses
@@ -26,10 +27,16 @@ _MIN_ROWS = 30_000
 _MAX_CELLS = 60_000_000  # of the stream network's inputs, at 4 bytes each
 _MAX_SAMPLE_EVENTS = 100_000
 _EPISODES = 4000
-_CUE_DROPOUT = 0.3
-_AT_ONCE = 0.5
+_MAX_STREAM_EVENTS = 20_000
+_MIN_DATED_S = 1e8  # smaller times count from a logger's start, so two logs can share them by chance
+# The drafted ontology links a sensor to an activity if it fired in this fraction of that activity's sessions, and at
+# this fraction of its highest rate in any activity. It is required if it fired in nearly all of several sessions.
+_INVOLVED_SESSIONS, _INVOLVED_RATE = 0.3, 0.25
+_REQUIRED_SESSIONS, _MIN_SESSIONS = 0.9, 3
+_SYMBOL_DROPOUT = 0.3
+_CONCURRENT_PROBABILITY = 0.5
 _DONE_NATS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25)
-_NEW_PEOPLE = 2.5  # the other evidence is surer of the sessions that it learnt from than it will be of new ones
+_DONE_GAIN = 2.5  # the penalty is fitted on training sessions, where the other evidence is overconfident
 
 
 def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, seed: int = 0) -> Model:
@@ -38,26 +45,31 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
     What was left out, or looks wrong, is in `model.meta["host"]["notes"]`.
     """
     logs, notes = _usable(logs)
-    groups = visits(logs)
+    groups = split_sessions(logs)
     vocabulary = Vocabulary.of(logs)
-    activities = Names(sorted({name for log in logs for name in _activities_heard(log)}, key=fold))
+    activities = Names(sorted({name for log in logs for name in _labelled_activities(log)}, key=fold))
     count = len(activities.names)
     if not 2 <= count <= MAX_ACTIVITIES:
         cure = "add logs of another" if count < 2 else "check the activity column, or merge some"
         raise MotewiseError(f"{logs[0].name}: the logs name {count} activities, not 2 to {MAX_ACTIVITIES}; {cure}")
-    sessions = [stretch for group in groups if len(stretch := session(group, vocabulary, activities))]
+    sessions = [segment for group in groups if len(segment := encode_session(group, vocabulary, activities))]
     if ontology is None:
         ontology = reason_over(_draft(sessions, vocabulary, activities), "the drafted ontology")
-    on_object = np.append(ontology.on_object, False)[places_in(Names(ontology.sensors), vocabulary.sensors.names)]
-    meta = {**vocabulary.meta, "activities": activities.names, "on_object": on_object.tolist(), "notes": notes}
-    model = Model("activity", {"host": meta})
+    on_object = np.append(ontology.on_object, False)[indices_in(Names(ontology.sensors), vocabulary.sensors.names)]
+    settings: ActivitySettings = {
+        **vocabulary.settings,
+        "activities": activities.names,
+        "on_object": on_object.tolist(),
+        "notes": notes,
+    }
+    model = Model("activity", {"host": settings})
     ontology.store(model)
     rng = np.random.default_rng(seed)
-    variations = Variations(sessions, vocabulary.sensor_of, rng)
-    _learn_streams(model, variations, sum(map(len, sessions)), Memory(vocabulary.sensor_of, on_object), rng)
-    _learn_episodes(model, variations, rng)
+    augmenter = Augmenter(sessions, vocabulary.sensor_of, rng)
+    _learn_streams(model, augmenter, sum(map(len, sessions)), Traces(vocabulary.sensor_of, on_object), rng)
+    _learn_episodes(model, augmenter, rng)
     sample = _sample(sessions, rng)
-    _learn_order(model, sample)
+    _learn_hmm(model, sample)
     _learn_progress(model, sessions, sample)
     _learn_patterns(model, sessions)
     notes += Recogniser(model).notes
@@ -66,10 +78,10 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
 
 def held_out_scores(logs: Sequence[Log], *, ontology: Ontology | None = None, seed: int = 0) -> dict[str, Scores]:
     """Train without every fourth session and score those, by "event" and by "episode". Empty if there are too few."""
-    groups = visits(_usable(logs)[0])
+    groups = split_sessions(_usable(logs)[0])
     kept = [log for at, group in enumerate(groups) if at % 4 != 3 for log in group]
     held = [log for group in groups[3::4] for log in group]
-    if not held or len({fold(name) for log in kept for name in _activities_heard(log)}) < 2:
+    if not held or len({fold(name) for log in kept for name in _labelled_activities(log)}) < 2:
         return {}
     recogniser = Recogniser(train_activities(kept, ontology=ontology, seed=seed))
     episodes = [
@@ -85,7 +97,7 @@ def held_out_scores(logs: Sequence[Log], *, ontology: Ontology | None = None, se
     }
 
 
-def _activities_heard(log: Log) -> list[str]:
+def _labelled_activities(log: Log) -> list[str]:
     return [log.activities[at] for at in np.unique(log.labels[log.states >= 0, 0]) if at != UNLABELLED]
 
 
@@ -94,9 +106,9 @@ def _usable(logs: Sequence[Log]) -> tuple[list[Log], list[str]]:
     task_times_s = np.concatenate([np.empty(0), *(log.times_s for log in logs if log.is_task)])
     usable, notes = [], []
     for log in logs:
-        if not _activities_heard(log):
+        if not _labelled_activities(log):
             notes.append(f"{log.name} has no labels, and is left out")
-        elif not log.is_task and np.isin(log.times_s, task_times_s).mean() > 0.5 and log.times_s[0] > 1e8:
+        elif not log.is_task and np.isin(log.times_s, task_times_s).mean() > 0.5 and log.times_s[0] > _MIN_DATED_S:
             notes.append(f"{log.name} repeats the task files, and is left out")
         else:
             usable.append(log)
@@ -107,100 +119,104 @@ def _usable(logs: Sequence[Log]) -> tuple[list[Log], list[str]]:
     return usable, notes
 
 
-def _draft(sessions: Sequence[Stretch], vocabulary: Vocabulary, activities: Names) -> str:
+def _draft(sessions: Sequence[Segment], vocabulary: Vocabulary, activities: Names) -> str:
     shape = (len(vocabulary.sensors.names), len(activities.names))
-    events, witnesses, performed = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
-    for stretch in sessions:
+    events, support, performed = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
+    for segment in sessions:
         counts = np.zeros(shape)
-        np.add.at(counts, (vocabulary.sensor_of[stretch.cues], stretch.labels[:, 0]), 1)
+        np.add.at(counts, (vocabulary.sensor_of[segment.symbols], segment.labels[:, 0]), 1)
         events += counts
-        witnesses += counts > 0
+        support += counts > 0
         performed += counts.any(axis=0)
     rates = events / events.sum(axis=0)
-    involved = (witnesses >= 0.3 * performed) & (rates >= 0.25 * rates.max(axis=1, keepdims=True))
-    required = involved & (witnesses >= 0.9 * performed) & (performed >= 3)
+    involved = (support >= _INVOLVED_SESSIONS * performed) & (
+        rates >= _INVOLVED_RATE * rates.max(axis=1, keepdims=True)
+    )
+    required = involved & (support >= _REQUIRED_SESSIONS * performed) & (performed >= _MIN_SESSIONS)
     named = [at for at, name in enumerate(activities.names) if fold(name) != UNKNOWN]
     names = [activities.names[at] for at in named]
     return draft_turtle(vocabulary.sensors.names, names, involved[:, named], required[:, named])
 
 
 def _sizes(model: Model) -> tuple[int, int]:
-    return len(model.meta["host"]["cues"]), len(model.meta["host"]["activities"])
+    return len(settings_of(model)["cues"]), len(settings_of(model)["activities"])
 
 
-def _learn_streams(model: Model, variations: Variations, events: int, memory: Memory, rng: np.random.Generator) -> None:
+def _learn_streams(model: Model, augmenter: Augmenter, events: int, traces: Traces, rng: np.random.Generator) -> None:
     """One network says which activity leads. Another says which are under way together, if two are."""
-    cue_count, count = _sizes(model)
+    symbol_count, count = _sizes(model)
     inputs = np.empty(
-        (min(max(_COPIES * events, _MIN_ROWS), _MAX_CELLS // (TRACES * cue_count)), TRACES, cue_count), np.float32
+        (min(max(_COPIES * events, _MIN_ROWS), _MAX_CELLS // (TRACES * symbol_count)), TRACES, symbol_count), np.float32
     )
     rows = inputs.reshape(len(inputs), -1)
     labels = np.empty((len(inputs), 2), np.int32)
     one_hot = np.eye(count + 1, count, dtype=np.float32)  # UNLABELLED picks the last row, of zeros
 
-    def fill(at_once: float) -> None:
-        share = len(inputs) / events  # of a long history, a little from each session teaches more than all of a few
+    def fill(concurrent: float) -> None:
+        share = len(inputs) / events  # a long history is sampled thinly, so that all sessions are covered
         filled = 0
         while filled < len(inputs):
-            stream = variations.stream(at_once).take(slice(20_000))
-            stream.waits_s[:1] = np.inf
+            stream = augmenter.stream(concurrent).take(slice(_MAX_STREAM_EVENTS))
+            stream.intervals_s[:1] = np.inf
             chosen = np.flatnonzero(rng.random(len(stream)) < share)[: len(inputs) - filled]
             part = slice(filled, filled + len(chosen))
-            inputs[part], labels[part] = memory.follow(stream.cues, stream.waits_s)[chosen], stream.labels[chosen]
+            inputs[part], labels[part] = traces.run(stream.symbols, stream.intervals_s)[chosen], stream.labels[chosen]
             filled = part.stop
 
-    def drop_cues(batch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        kept = (rng.random((len(batch), 1, cue_count), np.float32) >= _CUE_DROPOUT) / np.float32(1 - _CUE_DROPOUT)
-        return (batch.reshape(len(batch), TRACES, cue_count) * kept).reshape(batch.shape)
+    def drop_symbols(batch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        kept = (rng.random((len(batch), 1, symbol_count), np.float32) >= _SYMBOL_DROPOUT) / np.float32(
+            1 - _SYMBOL_DROPOUT
+        )
+        return (batch.reshape(len(batch), TRACES, symbol_count) * kept).reshape(batch.shape)
 
     fill(0)
-    fit_weights(model, "stream", rows, one_hot[labels[:, 0]], (64,), 4, rng, drop_cues)
-    fill(_AT_ONCE)
+    fit_weights(model, "stream", rows, one_hot[labels[:, 0]], (64,), 4, rng, drop_symbols)
+    fill(_CONCURRENT_PROBABILITY)
     together = one_hot[labels].sum(axis=1) * (labels[:, 1:] != UNLABELLED)
     fit_weights(model, "together", rows, together, (32,), 4, rng, loss="logistic")
 
 
-def _learn_episodes(model: Model, variations: Variations, rng: np.random.Generator) -> None:
-    cue_count, count = _sizes(model)
+def _learn_episodes(model: Model, augmenter: Augmenter, rng: np.random.Generator) -> None:
+    symbol_count, count = _sizes(model)
     labels = np.arange(_EPISODES) % count
-    inputs = np.array([summarise(*variations.episode(activity), cue_count) for activity in labels.tolist()])
+    inputs = np.array([summarise(*augmenter.episode(activity), symbol_count) for activity in labels.tolist()])
     fit_weights(model, "whole", inputs, np.eye(count, dtype=np.float32)[labels], (), 30, rng)
 
 
-def _sample(sessions: Sequence[Stretch], rng: np.random.Generator) -> list[Stretch]:
+def _sample(sessions: Sequence[Segment], rng: np.random.Generator) -> list[Segment]:
     share = _MAX_SAMPLE_EVENTS / sum(map(len, sessions))
     chosen = [sessions[at] for at in rng.permutation(len(sessions))[: int(share * len(sessions)) + 1]]
-    return [stretch.take(slice(_MAX_SAMPLE_EVENTS)) for stretch in chosen]
+    return [segment.take(slice(_MAX_SAMPLE_EVENTS)) for segment in chosen]
 
 
-def _learn_order(model: Model, parts: Sequence[Stretch]) -> None:
-    order = learn_order([(part.cues, part.labels[:, 0]) for part in parts], *_sizes(model))
-    put_table(model, "host.order.moves", order.moves.astype(np.float32))
-    put_table(model, "host.order.emissions", order.emissions.astype(np.float32))
+def _learn_hmm(model: Model, parts: Sequence[Segment]) -> None:
+    hmm = fit_phase_hmm([(part.symbols, part.labels[:, 0]) for part in parts], *_sizes(model))
+    put_table(model, "host.order.moves", hmm.transitions.astype(np.float32))
+    put_table(model, "host.order.emissions", hmm.emissions.astype(np.float32))
 
 
-def _learn_progress(model: Model, sessions: Sequence[Stretch], sample: Sequence[Stretch]) -> None:
-    """How much it speaks against an activity that it is done already. Where activities come round again, nothing."""
-    meta, count = model.meta["host"], _sizes(model)[1]
-    events = np.array([np.bincount(stretch.labels[:, 0], minlength=count) for stretch in sessions])
+def _learn_progress(model: Model, sessions: Sequence[Segment], sample: Sequence[Segment]) -> None:
+    """Fit the penalty on an activity that is already completed. It comes out as zero where activities recur."""
+    settings, count = settings_of(model), _sizes(model)[1]
+    events = np.array([np.bincount(segment.labels[:, 0], minlength=count) for segment in sessions])
     put_table(model, "host.usual_events", events.sum(axis=0) / (events > 0).sum(axis=0))
-    evidence = StreamEvidence(model, Vocabulary(meta), np.empty(0, np.int32))
+    evidence = StreamEvidence(model, Vocabulary(settings), np.empty(0, np.int32))
     losses = np.zeros(len(_DONE_NATS))
-    for stretch in sample:
-        for block in evidence.follow(stretch.cues, stretch.waits_s):
-            targets = np.eye(count)[stretch.labels[block.events, 0]]
+    for segment in sample:
+        for block in evidence.run(segment.symbols, segment.intervals_s):
+            targets = np.eye(count)[segment.labels[block.events, 0]]
             losses += [row_losses("softmax", block.weights - nats * block.done, targets).sum() for nats in _DONE_NATS]
-    meta["done_nats"] = _NEW_PEOPLE * _DONE_NATS[losses.argmin()]
+    settings["done_nats"] = _DONE_GAIN * _DONE_NATS[losses.argmin()]
 
 
-def _learn_patterns(model: Model, sessions: Sequence[Stretch]) -> None:
-    cue_count, _ = _sizes(model)
+def _learn_patterns(model: Model, sessions: Sequence[Segment]) -> None:
+    symbol_count, _ = _sizes(model)
     streams, episodes = [], []
-    for stretch in sessions:
+    for segment in sessions:
         # A pattern of two activities at once is no answer.
-        labels = np.where(stretch.labels[:, 1] == UNLABELLED, stretch.labels[:, 0], UNLABELLED)
-        streams.append((stream_patterns(stretch.cues, stretch.waits_s > PAUSE_S, cue_count), labels))
-        episodes += [(episode_pattern(run.cues, cue_count), run.labels[:1, 0]) for run in stretch.episodes()]
+        labels = np.where(segment.labels[:, 1] == UNLABELLED, segment.labels[:, 0], UNLABELLED)
+        streams.append((stream_patterns(segment.symbols, segment.intervals_s > PAUSE_S, symbol_count), labels))
+        episodes += [(episode_pattern(run.symbols, symbol_count), run.labels[:1, 0]) for run in segment.episodes()]
     for name, sources in (("stream", streams), ("whole", episodes)):
         table = learn_patterns(sources)
         put_table(model, f"host.{name}.patterns", table[table[:, 2] != UNLABELLED])

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from motewise.cli._notes import print_notes
 from motewise.cli._tables import DateOrder
 
 Logs = Annotated[list[Path], typer.Argument(metavar="PATH...", help="CASAS or CSV logs, or folders of them.")]
@@ -32,6 +33,7 @@ def train(
     """Learn from labelled logs. Without --ontology, one is drafted from them."""
     from motewise import activity
     from motewise._common.output import progress, refuse_overwrite, whole_file
+    from motewise.activity.settings import settings_of
     from motewise.errors import MotewiseError
     from motewise.modelfile import save_model
 
@@ -41,19 +43,18 @@ def train(
         raise MotewiseError(f"{draft} exists, and may hold your edits; give it as --ontology, or name another file")
     logs = activity.read_logs(paths, date_order=date_order)
     refuse_overwrite(output, *(log.name for log in logs), *filter(None, (ontology, draft)))
-    stated = activity.read_ontology(ontology) if ontology else None
+    given = activity.read_ontology(ontology) if ontology else None
     with progress("Training", 1 + validate) as advance:
-        model = activity.train_activities(logs, ontology=stated, seed=seed)
+        model = activity.train_activities(logs, ontology=given, seed=seed)
         advance(1)
-        scores = activity.held_out_scores(logs, ontology=stated, seed=seed) if validate else {}
+        scores = activity.held_out_scores(logs, ontology=given, seed=seed) if validate else {}
     save_model(model, output)
     if draft:
         with whole_file(draft) as file:
             file.write_text(activity.turtle_of(model), encoding="utf-8")
-    meta = model.meta["host"]
-    for note in meta["notes"]:
-        print(f"note: {note}", file=sys.stderr)
-    print(f"Learnt {len(meta['activities'])} activities from {len(meta['sensors'])} sensors.")
+    settings = settings_of(model)
+    print_notes(*settings["notes"])
+    print(f"Learnt {len(settings['activities'])} activities from {len(settings['sensors'])} sensors.")
     if validate and not scores:
         print("There are too few sessions to hold any out, so the model is untested.")
     for unit, held in scores.items():
@@ -96,7 +97,7 @@ def recognise(
         load_model(model, "activity"),
         ontology=activity.read_ontology(ontology) if ontology else None,
         method=method,
-        least_belief=belief,
+        min_belief=belief,
         offline=offline or (),
         conclusions=conclusions,
     )
@@ -105,7 +106,7 @@ def recognise(
     with progress("Recognising", len(files)) as advance:
         for file in files:
             log = activity.read_log(file, labelled=False, date_order=date_order)
-            notes += recogniser.strangers(log)
+            notes += recogniser.unknown_event_notes(log)
             for found in (
                 [recogniser.whole(log, explain=explain)] if whole else recogniser.segments(log, explain=explain)
             ):
@@ -116,8 +117,7 @@ def recognise(
             advance(1)
     if conclusions and knowledge:
         conclusions.save(knowledge)
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+    print_notes(*notes)
     csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
 
 

@@ -2,13 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
+from motewise.cli._notes import print_notes
 from motewise.cli._tables import DateOrder, Decimal
 from motewise.errors import MotewiseError
+
+if TYPE_CHECKING:
+    from motewise_core.flow.recogniser import FlowSettings
 
 Column = Annotated[str | None, Option(metavar="NAME", help="The column of flows or volumes, if it is not clear.")]
 Unit = Annotated[
@@ -43,11 +47,11 @@ def train(
     method: Annotated[str, Option(help="full, the paper's pair, or network.")] = "full",
     states: Annotated[int, Option(help="In each class's HMM.")] = 5,
     gap: Annotated[float, Option(metavar="SECONDS", help="A longer pause ends a use.")] = 10,
-    fewest: Annotated[int, Option(help="Readings in a use.")] = 3,
+    min_readings: Annotated[int, Option("--fewest", help="Readings in a use.")] = 3,
     leak_minutes: LeakMinutes = None,
     column: Column = None,
     unit: Unit = None,
-    most_flow: Annotated[float, Option(metavar="ML_S", help="Higher readings are rejected.")] = 5000,
+    max_flow: Annotated[float, Option("--most-flow", metavar="ML_S", help="Higher readings are rejected.")] = 5000,
     timezone: Timezone = "UTC",
     seed: int = 0,
     decimal: Decimal = None,
@@ -59,7 +63,7 @@ def train(
     from motewise.events.trace import parse_time
     from motewise.modelfile import save_model
 
-    rule = Splitting(gap, fewest)
+    rule = Splitting(gap, min_readings)
     test_from_s = None if test_from is None else parse_time(test_from, timezone, date_order)
     if labels and len(files) > 1:
         raise MotewiseError("--labels goes with one trace; join the files, or give a file per class")
@@ -72,7 +76,7 @@ def train(
                 path,
                 column=column,
                 unit=unit,
-                most_ml_s=most_flow,
+                max_ml_s=max_flow,
                 timezone=timezone,
                 decimal=decimal,
                 date_order=date_order,
@@ -90,12 +94,12 @@ def train(
             states=states,
             test_from_s=test_from_s,
             leak_s=None if leak_minutes is None else 60 * leak_minutes,
-            most_ml_s=most_flow,
+            max_ml_s=max_flow,
             seed=seed,
             advance=advance,
         )
     save_model(trained.model, output)
-    _tell(trained.notes)
+    print_notes(*trained.notes)
     print("Learnt from", ", ".join(f"{count} {name}" for name, count in trained.counts.items()))
     if not trained.tested:
         print("There are too few uses to hold any out for a test.")
@@ -114,8 +118,9 @@ def classify(
     leak_minutes: LeakMinutes = None,
     column: Column = None,
     unit: Unit = None,
-    most_flow: Annotated[
-        float | None, Option(metavar="ML_S", help="Higher readings are rejected.  [default: as in training]")
+    max_flow: Annotated[
+        float | None,
+        Option("--most-flow", metavar="ML_S", help="Higher readings are rejected.  [default: as in training]"),
     ] = None,
     timezone: Timezone = "UTC",
     decimal: Decimal = None,
@@ -125,19 +130,20 @@ def classify(
     import csv
 
     from motewise import events
+    from motewise._common.figures import check_figure_path
     from motewise._common.output import refuse_overwrite, spreadsheet_text
-    from motewise.events.daily import check_plot_path
     from motewise.modelfile import load_model
 
     if plot:
-        check_plot_path(plot)
+        check_figure_path(plot, "plot")
         refuse_overwrite(plot, model, file)
     loaded = load_model(model, "events")
+    settings: FlowSettings = loaded.meta["events"]
     trace = events.read_trace(
         file,
         column=column,
         unit=unit,
-        most_ml_s=loaded.meta["events"]["most_ml_s"] if most_flow is None else most_flow,
+        max_ml_s=settings["most_ml_s"] if max_flow is None else max_flow,
         timezone=timezone,
         decimal=decimal,
         date_order=date_order,
@@ -151,9 +157,4 @@ def classify(
     for start, end, event in zip(times[::2], times[1::2], found.events, strict=True):
         confidence = "" if event.confidence is None else f"{event.confidence:.2f}"
         writer.writerow([start, end, spreadsheet_text(event.name), f"{event.volume_l:.3f}", confidence])
-    _tell(found.notes)
-
-
-def _tell(notes: list[str]) -> None:
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+    print_notes(*found.notes)

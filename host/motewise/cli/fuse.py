@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from motewise.cli._notes import print_notes
 from motewise.cli._tables import DateOrder, Decimal
 
 TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A row per moment and a column per sensor.")]
@@ -46,6 +47,7 @@ def train(
     refuse_overwrite(output, table)
     rows = read_table(table, decimal=decimal, date_order=date_order)
     from motewise.fuse import train_table  # slow to import, so after any refusal
+    from motewise.fuse.fusing import settings_of
 
     with progress("Validating", 1) as advance:
         trained = train_table(
@@ -62,8 +64,8 @@ def train(
             advance=advance,
         )
     save_model(trained.model, output)
-    _tell(trained.notes)
-    classes = trained.model.meta["fuse"]["classes"]
+    print_notes(*trained.notes)
+    classes = settings_of(trained.model)["classes"]
     print(f"Macro-F1 of {len(classes)} classes on held-out time:" if classes else "RMSE on held-out time:")
     for name, score in trained.scores.items():
         print(f"  {name:7} {score:.4g}")
@@ -86,20 +88,17 @@ def apply(
 
     loaded, rows = load_model(model, "fuse"), read_table(table, decimal=decimal, date_order=date_order)
     from motewise.fuse import apply_table  # slow to import, so after any refusal
+    from motewise.fuse.columns import columns_of
+    from motewise.fuse.fusing import settings_of
 
     fused = apply_table(loaded, rows)
-    _tell(fused.notes)
-    meta = loaded.meta["fuse"]
-    if meta["classes"]:
-        cells = map({name: spreadsheet_text(name) for name in ["", *meta["classes"]]}.get, fused.values)
+    print_notes(*fused.notes)
+    settings = settings_of(loaded)
+    if settings["classes"]:
+        cells = map({name: spreadsheet_text(name) for name in ["", *settings["classes"]]}.get, fused.values)
     else:
-        places = max(0, math.ceil(-math.log10(meta["step"])))
-        cells = map(lambda value: "" if math.isnan(value) else f"{value:z.{places}f}", fused.values.tolist())  # noqa: C417
+        decimals = max(0, math.ceil(-math.log10(settings["step"])))
+        cells = map(lambda value: "" if math.isnan(value) else f"{value:z.{decimals}f}", fused.values.tolist())  # noqa: C417
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow([spreadsheet_text(loaded.meta["host"]["target"])])
+    writer.writerow([spreadsheet_text(columns_of(loaded)["target"])])
     writer.writerows(zip(cells))
-
-
-def _tell(notes: list[str]) -> None:
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from motewise.cli._notes import print_notes
 from motewise.cli._tables import DateOrder, Decimal
 from motewise.errors import MotewiseError
 
@@ -68,7 +69,7 @@ def calibrate(
     )
     if table is None or table.places_m is None:
         field = locate.physical_field(listed, area=area, side=grid, **physics)
-        _say("no readings at known places (columns x and y), so this is a physical model with like sensors")
+        print_notes("no readings at known places (columns x and y), so this is a physical model with like sensors")
     elif physics:
         option = "--" + next(iter(physics)).replace("_", "-")
         raise MotewiseError(f"{readings} has known places, so {option} is learned; leave out the option or the file")
@@ -95,8 +96,8 @@ def find(
     _check_map(map_path, model, readings)
     field = locate.load_field(model)
     if readings.is_dir() or readings.suffix.lower() in _LOG_SUFFIXES:
-        heard = _hear(readings, None, None)
-        table, start = heard.readings_for(field.sensors), heard.start_text
+        levels = _read_sound(readings, None, None)
+        table, start = levels.readings_for(field.sensors), levels.start_text
     else:
         table, start = locate.read_readings(readings, field.sensors, decimal=decimal, date_order=date_order), None
     _report(field, table, map_path, start, sources=sources, method=method, track=track, any_power=any_power)
@@ -123,38 +124,33 @@ def noise(
     physics = _given(area=area, exponent=exponent, scatter_db=scatter_db, floor_db=floor_db)
     if model and physics:
         raise MotewiseError(f"{model} already has its area and physical settings; leave out those options or --model")
-    heard = _hear(sound, every, site)
-    field = locate.load_field(model) if model else locate.physical_field(heard.sensors, **physics)
-    readings = heard.readings_for(field.sensors)
-    _report(field, readings, map_path, heard.start_text, sources=sources, any_power=True, track=False)
+    levels = _read_sound(sound, every, site)
+    field = locate.load_field(model) if model else locate.physical_field(levels.sensors, **physics)
+    readings = levels.readings_for(field.sensors)
+    _report(field, readings, map_path, levels.start_text, sources=sources, any_power=True, track=False)
 
 
-def _hear(path: Path, period_s: float | None, site: str | None) -> "Sound":
+def _read_sound(path: Path, period_s: float | None, site: str | None) -> "Sound":
     from motewise import locate
     from motewise._common.output import progress
 
     with progress("Measuring", 1) as advance:
-        heard = locate.read_sound(path, period_s=period_s, site=site, advance=advance)
-    for note in heard.notes:
-        _say(note)
-    return heard
+        levels = locate.read_sound(path, period_s=period_s, site=site, advance=advance)
+    print_notes(*levels.notes)
+    return levels
 
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _say(note: str) -> None:
-    print(f"note: {note}", file=sys.stderr)
-
-
 def _check_map(map_path: Path | None, *inputs: Path) -> None:
+    from motewise._common.figures import check_figure_path
     from motewise._common.output import refuse_overwrite
-    from motewise.locate.drawing import check_map_path
 
     if map_path is not None:
         refuse_overwrite(map_path, *inputs)
-        check_map_path(map_path)
+        check_figure_path(map_path, "map")
 
 
 def _print_sensors(field: "Field") -> None:
@@ -171,7 +167,7 @@ def _print_sensors(field: "Field") -> None:
     columns = np.column_stack([field.gain_db, field.exponent, field.height_m, scatter_db, floor_db, field.threshold_db])
     for name, values in zip(field.sensors.names, columns, strict=True):
         if np.isinf(values).any():
-            _say(f"{quoted(name)} heard the source at too few places to be calibrated, and will be ignored")
+            print_notes(f"{quoted(name)} heard the source at too few places to be calibrated, and will be ignored")
         else:
             writer.writerow([spreadsheet_text(name), *("" if np.isnan(value) else f"{value:.2f}" for value in values)])
 
@@ -194,4 +190,4 @@ def _report(
         print(line + ("" if math.isnan(belief) else f"{belief:.2f}") + (f",{start(row)}" if start else ""))
     for remark, rows in found.remarks.items():
         listed = ", ".join(map(str, rows[:10])) + (f" and {len(rows) - 10} more" if len(rows) > 10 else "")
-        _say(f"{readings.source}, row {listed} (counted from 0): {remark}")
+        print_notes(f"{readings.source}, row {listed} (counted from 0): {remark}")

@@ -5,10 +5,10 @@ model = train_events(examples).model
 events = classify(model, read_trace("house.csv")).events
 """
 
+from motewise._common.metrics import Confusion
 from motewise.events.classifying import LEAK, Classified, Event, classify
 from motewise.events.daily import Daily, daily_use, plot_daily
 from motewise.events.examples import Examples, class_files, from_class, from_labels
-from motewise.events.scores import Confusion
 from motewise.events.splitting import Splitting
 from motewise.events.trace import Trace, make_trace, read_trace
 from motewise.events.training import METHODS, Trained, train_events

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from motewise.events.baum_welch import Hmm, baum_welch, even_start
+from motewise.events.baum_welch import Hmm, baum_welch, flat_start
 from motewise.hmm import Q8, quantise_arcs
 from motewise.jit import compiled
 from motewise.modelfile import get_table, put_table
@@ -18,7 +18,7 @@ _TOLERANCE = 1e-3
 _PRIOR = 0.5
 
 
-def pick(values: np.ndarray, bounds: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def select_sequences(values: np.ndarray, bounds: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Those of the sequences, stored end to end, for which `which` is true."""
     lengths = np.diff(bounds)
     return values[np.repeat(which, lengths)], np.append(0, np.cumsum(lengths[which]))
@@ -28,8 +28,8 @@ def train_bank(symbols: np.ndarray, bounds: np.ndarray, labels: np.ndarray, stat
     """An HMM for each class from 0 to the highest label. Sequences labelled -1 are left out."""
     bank = []
     for label in range(labels.max() + 1):
-        own = pick(symbols, bounds, labels == label)
-        start = even_start(*own, states, alphabet)
+        own = select_sequences(symbols, bounds, labels == label)
+        start = flat_start(*own, states, alphabet)
         bank.append(baum_welch(start, *own, rounds=_ROUNDS, tolerance=_TOLERANCE, prior=_PRIOR)[0])
     return bank
 
@@ -40,7 +40,7 @@ def store_bank(bank: Sequence[Hmm], model: Model, prefix: str) -> None:
     joined = np.zeros((len(bank) * states, len(bank) * states))
     for at, hmm in zip(range(0, len(joined), states), bank, strict=True):
         joined[at : at + states, at : at + states] = hmm.transitions
-    costs_q8 = -Q8 * np.log(np.maximum([hmm.emissions for hmm in bank], 1e-55))
+    costs_q8 = -Q8 * np.log(np.maximum([hmm.emissions for hmm in bank], 1e-55))  # the floor keeps costs in int16
     put_table(model, prefix + "arcs", quantise_arcs(joined))
     put_table(model, prefix + "costs", np.rint(costs_q8).astype(np.int16).transpose(2, 0, 1))
 

@@ -17,14 +17,16 @@ class Hmm(NamedTuple):
     emissions: np.ndarray  # [state, symbol]
 
 
-def even_start(symbols: np.ndarray, bounds: np.ndarray, states: int, alphabet: int) -> Hmm:
+def flat_start(symbols: np.ndarray, bounds: np.ndarray, states: int, alphabet: int) -> Hmm:
     """A first guess, from cutting each sequence into equal parts. A state may stay, or move on by one or two."""
     lengths = np.diff(bounds)
-    places = np.arange(len(symbols)) - np.repeat(bounds[:-1], lengths)
-    parts = places * states // np.repeat(lengths, lengths)
+    positions = np.arange(len(symbols)) - np.repeat(bounds[:-1], lengths)
+    parts = positions * states // np.repeat(lengths, lengths)
     counts = 1.0 + np.bincount(parts * alphabet + symbols, minlength=states * alphabet).reshape(states, alphabet)
     stay = max(1.0, lengths.mean() / states)
-    return Hmm(_shares(stay * np.eye(states) + np.eye(states, k=1) + 0.5 * np.eye(states, k=2)), _shares(counts))
+    return Hmm(
+        _normalised(stay * np.eye(states) + np.eye(states, k=1) + 0.5 * np.eye(states, k=2)), _normalised(counts)
+    )
 
 
 def baum_welch(
@@ -38,16 +40,18 @@ def baum_welch(
     hmm = start
     history: list[float] = []
     for _ in range(rounds):
-        likelihood, moves, emitted = _expect(hmm.transitions, np.ascontiguousarray(hmm.emissions.T), symbols, bounds)
-        moves += prior * (start.transitions > 0)
-        hmm = Hmm(_shares(moves, hmm.transitions), _shares(emitted.T + prior, hmm.emissions))
+        likelihood, transition_counts, emitted = _expect(
+            hmm.transitions, np.ascontiguousarray(hmm.emissions.T), symbols, bounds
+        )
+        transition_counts += prior * (start.transitions > 0)
+        hmm = Hmm(_normalised(transition_counts, hmm.transitions), _normalised(emitted.T + prior, hmm.emissions))
         history.append(likelihood)
         if tolerance and len(history) > 1 and likelihood - history[-2] < tolerance * len(symbols):
             break
     return hmm, history
 
 
-def _shares(counts: np.ndarray, unvisited: np.ndarray | None = None) -> np.ndarray:
+def _normalised(counts: np.ndarray, unvisited: np.ndarray | None = None) -> np.ndarray:
     totals = counts.sum(axis=1, keepdims=True)
     return np.divide(
         counts, totals, out=np.zeros(counts.shape) if unvisited is None else unvisited.copy(), where=totals > 0
@@ -58,30 +62,30 @@ def _shares(counts: np.ndarray, unvisited: np.ndarray | None = None) -> np.ndarr
 def _expect(
     transitions: np.ndarray, by_symbol: np.ndarray, symbols: np.ndarray, bounds: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Scaled forward-backward: the log-likelihood, and the expected counts of moves and of [symbol, state]."""
+    """Scaled forward-backward: the log-likelihood, and the expected counts of transitions and of [symbol, state]."""
     states = len(transitions)
     longest = 0
     for sequence in range(len(bounds) - 1):
         longest = max(longest, bounds[sequence + 1] - bounds[sequence])
     forward, scales = np.empty((longest, states)), np.empty(longest)
     backward, ahead = np.empty(states), np.empty(states)
-    moves, emitted = np.zeros((states, states)), np.zeros(by_symbol.shape)
+    transition_counts, emitted = np.zeros((states, states)), np.zeros(by_symbol.shape)
     likelihood = 0.0
     for sequence in range(len(bounds) - 1):
         first, steps = bounds[sequence], bounds[sequence + 1] - bounds[sequence]
         for step in range(steps):
             total = 1e-300
             for target in range(states):
-                reach = 1.0 if step + target == 0 else 0.0
+                predicted = 1.0 if step + target == 0 else 0.0
                 for source in range(target + 1 if step else 0):
-                    reach += forward[step - 1, source] * transitions[source, target]
-                forward[step, target] = reach * by_symbol[symbols[first + step], target]
+                    predicted += forward[step - 1, source] * transitions[source, target]
+                forward[step, target] = predicted * by_symbol[symbols[first + step], target]
                 total += forward[step, target]
             scales[step] = 1 / total
             likelihood += np.log(total)
             for state in range(states):
-                share = forward[step, state] * scales[step]
-                forward[step, state] = share if share > 1e-280 else 0.0  # subnormal numbers are very slow
+                scaled = forward[step, state] * scales[step]
+                forward[step, state] = scaled if scaled > 1e-280 else 0.0  # subnormal numbers are very slow
         for state in range(states):
             backward[state] = 1.0
         for step in range(steps - 1, -1, -1):
@@ -94,5 +98,5 @@ def _expect(
                 for target in range(source, states):
                     through = transitions[source, target] * ahead[target]
                     backward[source] += through
-                    moves[source, target] += forward[step - 1, source] * through
-    return likelihood, moves, emitted
+                    transition_counts[source, target] += forward[step - 1, source] * through
+    return likelihood, transition_counts, emitted

@@ -8,13 +8,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from motewise._common.output import whole_file
+from motewise._common.figures import check_figure_path, save_figure
 from motewise.errors import MotewiseError
 from motewise.events.classifying import LEAK, Event
 from motewise.events.trace import Trace
 
 MAX_DAYS = 3660
-_SUFFIXES = (".png", ".svg", ".pdf")
 _DAY_S = 86_400
 
 
@@ -48,14 +47,9 @@ def daily_use(trace: Trace, events: Sequence[Event], timezone: str = "UTC") -> D
     return Daily(days, litres | ({} if litres else {"no use": blank}))
 
 
-def check_plot_path(path: str | Path) -> None:
-    if Path(path).suffix.lower() not in _SUFFIXES:
-        raise MotewiseError(f"{path}: a plot's name ends in {', '.join(_SUFFIXES)}; rename it")
-
-
 def plot_daily(daily: Daily, path: str | Path) -> None:
     """Stack the classes, with leaks in red at the bottom. Days with no reading are hatched."""
-    check_plot_path(path)
+    check_figure_path(path, "plot")
     from matplotlib import colormaps, dates
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
@@ -88,5 +82,4 @@ def plot_daily(daily: Daily, path: str | Path) -> None:
     legend = figure.legend(shown.values(), [""] * len(shown), loc="outside right upper", frameon=False)
     for text, label in zip(legend.get_texts(), shown, strict=True):  # as labels, $ and _ would be markup
         text.set(text=label, parse_math=False)
-    with whole_file(path) as draft:
-        figure.savefig(draft, dpi=110)
+    save_figure(figure, path)

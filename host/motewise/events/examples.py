@@ -9,10 +9,11 @@ import numpy as np
 
 from motewise._common.names import quoted
 from motewise.errors import MotewiseError
-from motewise.events.splitting import SLOWEST_STEP_S, Splitting, Uses, find_uses
+from motewise.events.splitting import MAX_STEP_S, Splitting, Uses, find_uses
 from motewise.events.trace import Trace
 from motewise.tables import Table, read_table
 
+_MAX_RELATIVE_S = 1e8  # three years; larger times are epoch seconds
 _WORDS = re.compile(r"([\s_.-]+)")
 
 
@@ -55,42 +56,42 @@ def from_labels(
     decimal: str | None = None,
     date_order: str | None = None,
 ) -> Examples:
-    """Each use takes the class of the label that fits it best, from a table of start, end and class."""
+    """Each use takes the class of the label that overlaps it best, from a table of start, end and class."""
     rule = rule or Splitting()
     uses = _some_uses(trace, rule)
     table = read_table(path, decimal=decimal, date_order=date_order)
     starts_s, ends_s, names = _labels(table, timezone)
-    if trace.is_dated and ends_s.max() < 1e8:
+    if trace.is_dated and ends_s.max() < _MAX_RELATIVE_S:
         if table.kind(_start_column(table)) != "number":
             raise table.error(0, "the label has no date, and the trace has; add it")
         starts_s, ends_s = starts_s + trace.times_s[0], ends_s + trace.times_s[0]  # counted from the trace's start
     order = np.argsort(starts_s, kind="stable")
     nearest = np.searchsorted(starts_s[order], (uses.start_s + uses.end_s) / 2)
-    rivals = order[np.clip(nearest + np.array([[-2], [-1], [0]]), 0, len(order) - 1)]
-    shared_s = np.minimum(ends_s[rivals], uses.end_s) - np.maximum(starts_s[rivals], uses.start_s)
-    fit = shared_s / (np.maximum(ends_s[rivals], uses.end_s) - np.minimum(starts_s[rivals], uses.start_s))
-    labelled = fit.max(axis=0) >= 0
-    chosen = np.take_along_axis(rivals, fit.argmax(axis=0)[None], 0)[0, labelled]
+    candidates = order[np.clip(nearest + np.array([[-2], [-1], [0]]), 0, len(order) - 1)]
+    overlap_s = np.minimum(ends_s[candidates], uses.end_s) - np.maximum(starts_s[candidates], uses.start_s)
+    iou = overlap_s / (np.maximum(ends_s[candidates], uses.end_s) - np.minimum(starts_s[candidates], uses.start_s))
+    labelled = iou.max(axis=0) >= 0
+    chosen = np.take_along_axis(candidates, iou.argmax(axis=0)[None], 0)[0, labelled]
     if not len(chosen):
         raise MotewiseError(f"{path}: no label overlaps a use in {trace.name}; write both files' times the same way")
     notes = trace.notes
     if not labelled.all():
         notes.append(f"{trace.name}: left out {(~labelled).sum()} of {len(uses)} uses, which have no label")
-    if idle := len(table) - len(np.unique(chosen)):
-        notes.append(f"{path}: {idle} of {len(table)} labels match no use; if that is many, check --timezone")
+    if unmatched := len(table) - len(np.unique(chosen)):
+        notes.append(f"{path}: {unmatched} of {len(table)} labels match no use; if that is many, check --timezone")
     return Examples(uses.only(labelled), names[chosen], rule, notes)
 
 
 def _some_uses(trace: Trace, rule: Splitting) -> Uses:
     uses = find_uses(replace(trace, table=None), rule)  # so that the file's text is freed
-    if uses.trace.step_s > SLOWEST_STEP_S:
+    if uses.trace.step_s > MAX_STEP_S:
         raise MotewiseError(
             f"{trace.name} has a reading every {trace.step_s:g} s; telling uses apart needs one every "
-            f"{SLOWEST_STEP_S:g} s or less, so log more often"
+            f"{MAX_STEP_S:g} s or less, so log more often"
         )
     if not len(uses):
         raise MotewiseError(
-            f"{trace.name} has no use: no {rule.fewest} readings with flow, {rule.gap_s:g} s or less apart; "
+            f"{trace.name} has no use: no {rule.min_readings} readings with flow, {rule.gap_s:g} s or less apart; "
             "check the file, or change --gap and --fewest"
         )
     return uses

@@ -13,7 +13,7 @@ from motewise_core.flow.recogniser import (
     FEATURES,
     MAX_FLOW,
     NETWORK,
-    TALLY_WORDS,
+    STATS_WORDS,
     TOP_FLOW,
     best_percent,
     flow_inputs,
@@ -24,8 +24,8 @@ from motewise_core.network import class_costs
 from motewise_core.viper import ptr32
 
 
-class Described(NamedTuple):
-    tallies: np.ndarray  # int32 [use, word]
+class Features(NamedTuple):
+    stats: np.ndarray  # int32 [use, word]
     symbols: np.ndarray  # of all uses, end to end
     bounds: np.ndarray
 
@@ -34,42 +34,42 @@ def scale_flows(flows_ml_s: np.ndarray, top_ml_s: float) -> np.ndarray:
     return np.clip(np.rint(flows_ml_s * (TOP_FLOW / top_ml_s)), 0, MAX_FLOW).astype(np.int16)
 
 
-def describe(flows: np.ndarray, bounds: np.ndarray) -> Described:
+def extract_features(flows: np.ndarray, bounds: np.ndarray) -> Features:
     """`flows` are on the model's scale. Each use has 1 to MAX_STEPS of them."""
-    tallies, symbols = _describe(flows, bounds)
-    return Described(tallies, symbols, bounds + np.arange(len(bounds)))
+    stats, symbols = _extract_features(flows, bounds)
+    return Features(stats, symbols, bounds + np.arange(len(bounds)))
 
 
-def network_inputs(model: Model, described: Described) -> tuple[np.ndarray, np.ndarray]:
+def network_inputs(model: Model, features: Features) -> tuple[np.ndarray, np.ndarray]:
     """The network's inputs for each use, and the bank's costs among them."""
-    totals_q8 = bank_costs(model, BANK, described.symbols, described.bounds)
-    return _inputs(described.tallies, totals_q8), totals_q8
+    totals_q8 = bank_costs(model, BANK, features.symbols, features.bounds)
+    return _inputs(features.stats, totals_q8), totals_q8
 
 
-def recognise(model: Model, described: Described) -> tuple[np.ndarray, np.ndarray]:
+def recognise(model: Model, features: Features) -> tuple[np.ndarray, np.ndarray]:
     """Each use's class, and the confidence in it from 0 to 100."""
-    outputs_q8 = run_quantised(model, NETWORK, network_inputs(model, described)[0])
+    outputs_q8 = run_quantised(model, NETWORK, network_inputs(model, features)[0])
     best = outputs_q8.argmax(axis=1)
     return best, _percents(outputs_q8, best)
 
 
 @compiled
-def _describe(flows: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    tallies = np.zeros((len(bounds) - 1, TALLY_WORDS), np.int32)
-    symbols = np.full(len(flows) + len(tallies), END, np.int16)
-    for use in range(len(tallies)):
-        tally = ptr32(tallies[use])
+def _extract_features(flows: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    stats = np.zeros((len(bounds) - 1, STATS_WORDS), np.int32)
+    symbols = np.full(len(flows) + len(stats), END, np.int16)
+    for use in range(len(stats)):
+        row = ptr32(stats[use])
         for step in range(bounds[use], bounds[use + 1]):
-            symbols[step + use] = flow_step(tally, np.int64(flows[step]))
-    return tallies, symbols
+            symbols[step + use] = flow_step(row, np.int64(flows[step]))
+    return stats, symbols
 
 
 @compiled
-def _inputs(tallies: np.ndarray, totals_q8: np.ndarray) -> np.ndarray:
+def _inputs(stats: np.ndarray, totals_q8: np.ndarray) -> np.ndarray:
     classes = totals_q8.shape[1]
-    inputs = np.empty((len(tallies), FEATURES + 1 + 2 * classes), np.int16)
-    for use in range(len(tallies)):
-        flow_inputs(tallies[use], totals_q8[use], inputs[use], classes)
+    inputs = np.empty((len(stats), FEATURES + 1 + 2 * classes), np.int16)
+    for use in range(len(stats)):
+        flow_inputs(stats[use], totals_q8[use], inputs[use], classes)
     return inputs
 
 

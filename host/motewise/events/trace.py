@@ -20,7 +20,7 @@ MAX_ML_S = 5000.0  # 300 L/min, several times what a house's pipe carries
 _DATED_S = (6e8, 4.2e9)  # 1989 to 2103
 _MAX_SPAN_S = 4e9
 _DAY_S = 86_400
-_HOLD_STEPS = 2.5  # a logger that misses a beat has not seen the water stop
+_HOLD_STEPS = 2.5  # one or two missed readings do not mean that the flow stopped
 _FLOW_WORDS = re.compile(r"flow|rate|discharge|durchfluss|d[eé]bit|caudal|portata", re.I)
 _VOLUME_WORDS = re.compile(r"volum|total|cumul|consum|usage|index|register|pulses", re.I)
 
@@ -49,7 +49,7 @@ class Trace:
 
     @cached_property
     def spans_s(self) -> np.ndarray:
-        """How long each reading lasts: until the next, or for one step if the next is long in coming."""
+        """How long each reading lasts: until the next, or for one step if the next is over _HOLD_STEPS away."""
         apart_s = np.diff(self.times_s, append=np.inf)
         return np.where(apart_s <= _HOLD_STEPS * self.step_s, apart_s, self.step_s)
 
@@ -76,13 +76,13 @@ class Trace:
 
 
 def make_trace(
-    times_s: np.ndarray, flows_ml_s: np.ndarray, name: str = "the trace", most_ml_s: float = MAX_ML_S
+    times_s: np.ndarray, flows_ml_s: np.ndarray, name: str = "the trace", max_ml_s: float = MAX_ML_S
 ) -> Trace:
     """Sort the readings, reject the impossible ones, and average those that share a time."""
     times_s, flows_ml_s = np.asarray(times_s, float), np.asarray(flows_ml_s, float)
     if times_s.ndim != 1 or times_s.shape != flows_ml_s.shape:
         raise MotewiseError(f"{name}: give one flow for each time")
-    return _clean(name, times_s, flows_ml_s, most_ml_s, None)
+    return _clean(name, times_s, flows_ml_s, max_ml_s, None)
 
 
 def read_trace(
@@ -90,7 +90,7 @@ def read_trace(
     *,
     column: str | None = None,
     unit: str | None = None,
-    most_ml_s: float = MAX_ML_S,
+    max_ml_s: float = MAX_ML_S,
     timezone: str = "UTC",
     decimal: str | None = None,
     date_order: str | None = None,
@@ -109,7 +109,7 @@ def read_trace(
     values = table.numbers(index)
     ml, per_s = _unit(table, index, unit)
     flows_ml_s = values * (ml / per_s) if per_s else _flows_from_volumes(times_s, values * ml)
-    return _clean(str(path), times_s, flows_ml_s, most_ml_s, table)
+    return _clean(str(path), times_s, flows_ml_s, max_ml_s, table)
 
 
 def parse_time(text: str, timezone: str = "UTC", date_order: str | None = None) -> float:
@@ -186,14 +186,14 @@ def _possible_times(times_s: np.ndarray) -> np.ndarray:
     return dated if 2 * dated.sum() > known.sum() else known
 
 
-def _clean(name: str, times_s: np.ndarray, flows_ml_s: np.ndarray, most_ml_s: float, table: Table | None) -> Trace:
-    if not most_ml_s > 0:
-        raise MotewiseError(f"--most-flow is {most_ml_s:g}; give more than 0")
+def _clean(name: str, times_s: np.ndarray, flows_ml_s: np.ndarray, max_ml_s: float, table: Table | None) -> Trace:
+    if not max_ml_s > 0:
+        raise MotewiseError(f"--most-flow is {max_ml_s:g}; give more than 0")
     faults = {
         "with no possible time": ~_possible_times(times_s),
         "with no value": ~np.isfinite(flows_ml_s),
         "negative": flows_ml_s < 0,
-        f"over {most_ml_s:g} mL/s": flows_ml_s > most_ml_s,
+        f"over {max_ml_s:g} mL/s": flows_ml_s > max_ml_s,
     }
     good = np.ones(len(times_s), bool)
     rejected = {}

@@ -3,19 +3,35 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
 from motewise._common.names import fold, quoted
 from motewise.errors import MotewiseError
-from motewise.fuse.fusing import MAX_SENSORS, Fused, Trained, apply_readings, train_readings
+from motewise.fuse.fusing import MAX_SENSORS, Fused, Trained, apply_readings, settings_of, train_readings
 from motewise.tables import Table
 from motewise.tables.numbers import MISSING
 from motewise_core.model import Model
 
-# How a column is read: {"name", "as": "number" | "clock" | "choice"}, a clock's "period_s" and a choice's "levels".
-Source = dict[str, Any]
+# How a column is read. A clock has `period_s`, and a choice has `levels`.
+Source = TypedDict(
+    "Source",
+    {
+        "name": str,
+        "as": Literal["number", "clock", "choice"],
+        "period_s": NotRequired[int],
+        "levels": NotRequired[list[str]],
+    },
+)
+
+
+class ColumnSettings(TypedDict):
+    """The `meta["host"]` of a model that was trained on a table."""
+
+    target: str
+    sources: list[Source]
+
 
 _MAX_LEVELS = 12  # of a text input; whole numbers with no more values than this are classes
 _TIME_WORDS = {"date", "time", "datetime", "timestamp", "epoch", "ts", "t", "utc", "unix", "elapsed", "uptime"}
@@ -37,12 +53,12 @@ def train_table(
 
     `kind` is "number", "class" or "auto". `settings` are those of `train_readings`.
     """
-    goal = table.column(target)
+    target_column = table.column(target)
     asked = [table.column(name) for name in inputs]
-    if goal in asked:
+    if target_column in asked:
         raise MotewiseError(f"{table.path}: {quoted(target)} is the target, so it cannot be an input too")
-    skipped = {goal, *(table.column(name) for name in ignore)}
-    targets = _targets(table, goal, kind)
+    skipped = {target_column, *(table.column(name) for name in ignore)}
+    targets = _targets(table, target_column, kind)
     sources, columns, unused = [], [], []
     for index in dict.fromkeys(asked or range(len(table.names))):
         if index in skipped:
@@ -64,7 +80,7 @@ def train_table(
         trained = train_readings(np.column_stack(columns)[order], targets[order], **settings)
     except MotewiseError as error:
         raise MotewiseError(f"{table.path}: {error}") from None
-    trained.model.meta["host"] = {"target": table.names[goal], "sources": sources}
+    trained.model.meta["host"] = ColumnSettings(target=table.names[target_column], sources=sources)
     return replace(trained, notes=[f"not inputs: {', '.join(unused)}"] * bool(unused) + trained.notes)
 
 
@@ -72,11 +88,15 @@ def apply_table(model: Model, table: Table) -> Fused:
     """A result for each row, in the table's order. Columns are found by name, and the rest are ignored."""
     if "host" not in model.meta:
         raise MotewiseError("this model was trained on arrays and knows no column names; use apply_readings")
-    readings = np.column_stack([column for source in model.meta["host"]["sources"] for column in _read(table, source)])
-    order = _time_order(table) if model.meta["fuse"]["memory"] or np.isnan(readings).any() else np.arange(len(table))
+    readings = np.column_stack([column for source in columns_of(model)["sources"] for column in _read(table, source)])
+    order = _time_order(table) if settings_of(model)["memory"] or np.isnan(readings).any() else np.arange(len(table))
     fused = apply_readings(model, readings[order])
     back = np.argsort(order)
     return Fused(fused.values[back], fused.known[back], fused.notes)
+
+
+def columns_of(model: Model) -> ColumnSettings:
+    return model.meta["host"]
 
 
 def _targets(table: Table, column: int, kind: str) -> np.ndarray:
@@ -133,9 +153,11 @@ def _words(name: str) -> set[str]:
 def _names_time(name: str) -> bool:
     """True for `day`, `Time (s)` and `unix_time_ms`; False for `T1`, `T`, `rise_time` and `litres_per_day`."""
     words = {word.removesuffix("s") if word[:-1] in _TIME_UNITS else word for word in _words(name)}
-    timely = words & (_TIME_WORDS | _TIME_UNITS)
-    plain = words <= timely | {"s", "sec", "of", "local", "stamp", "number", "index"}
-    return (bool(timely) and plain and not re.match(r"T\b", name)) or bool(words & {"date", "timestamp", "datetime"})
+    time_words = words & (_TIME_WORDS | _TIME_UNITS)
+    plain = words <= time_words | {"s", "sec", "of", "local", "stamp", "number", "index"}
+    return (bool(time_words) and plain and not re.match(r"T\b", name)) or bool(
+        words & {"date", "timestamp", "datetime"}
+    )
 
 
 def _read(table: Table, source: Source) -> list[np.ndarray]:
@@ -146,10 +168,10 @@ def _read(table: Table, source: Source) -> list[np.ndarray]:
         angle = table.times(index, required=False) % source["period_s"] * (2 * np.pi / source["period_s"])
         return [np.sin(angle), np.cos(angle)]
     cells = table.texts(index).tolist()
-    places = {level: float(place) for place, level in enumerate(source["levels"])}
-    codes = {cell: places.get(fold(cell), np.nan) for cell in set(cells)}
+    indices = {level: float(at) for at, level in enumerate(source["levels"])}
+    codes = {cell: indices.get(fold(cell), np.nan) for cell in set(cells)}
     code = np.array([codes[cell] for cell in cells])
-    return [np.where(np.isnan(code), np.nan, code == place) for place in range(1, len(places))]
+    return [np.where(np.isnan(code), np.nan, code == at) for at in range(1, len(indices))]
 
 
 def _time_order(table: Table) -> np.ndarray:

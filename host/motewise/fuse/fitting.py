@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from motewise._common.metrics import macro_f1
 from motewise._common.output import Advance
 from motewise.network import FloatNetwork, Search, train_network
 from motewise.network.floating import Activation, parameter_count
@@ -23,12 +24,12 @@ _MARGIN = 0.03  # a more elaborate fit must cut the validation error by this sha
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """`memory`: also sees each reading's recent change. `wary`: trained against sensor drift, with more decay."""
+class Hyperparameters:
+    """`memory`: recent changes are inputs too. `regularised`: trained with drift noise and more weight decay."""
 
     method: str
     memory: bool = False
-    wary: bool = False
+    regularised: bool = False
     ridge: float = 0.0
 
 
@@ -53,32 +54,24 @@ class Problem:
         return float(np.sqrt(np.mean(np.square(outputs[:, 0] - self.targets))))
 
 
-def macro_f1(truth: np.ndarray, said: np.ndarray) -> float:
-    """The mean F1 of the classes that occur in either."""
-    names = np.union1d(truth, said)
-    return float(
-        np.mean([2 * np.sum((truth == n) & (said == n)) / (np.sum(truth == n) + np.sum(said == n)) for n in names])
-    )
-
-
 def summed_outputs(parts: list[FloatNetwork], features: np.ndarray) -> np.ndarray:
     return np.sum([part.outputs(features[:, : part.sizes[0]]) for part in parts], axis=0)
 
 
-def fit(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
+def fit(problem: Problem, candidate: Hyperparameters) -> list[FloatNetwork]:
     """Networks whose outputs add up to the result.
 
     For a number they are a line and a network fitted to what the line misses. The line then carries
     the result outside the training range, where a network alone bends.
     """
     sensors = problem.features.shape[1] // 2
-    inputs = np.ascontiguousarray(problem.features[:, : 2 * sensors if recipe.memory else sensors])
+    inputs = np.ascontiguousarray(problem.features[:, : 2 * sensors if candidate.memory else sensors])
     parts, targets, weights = [], problem.targets, None
     if problem.classes:
-        weights = np.bincount(targets)[targets] ** -0.75
+        weights = np.bincount(targets)[targets] ** -0.75  # most of the way to balanced classes, as macro-F1 wants
     else:
-        parts.append(_fit_line(inputs, targets, recipe.ridge))
-        if recipe.method == "linear":
+        parts.append(_fit_line(inputs, targets, candidate.ridge))
+        if candidate.method == "linear":
             return parts
         targets = targets - parts[0].outputs(inputs)[:, 0]
 
@@ -86,7 +79,7 @@ def fit(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
     network = train_network(
         inputs,
         targets,
-        hidden=() if recipe.method == "linear" else (problem.hidden,),
+        hidden=() if candidate.method == "linear" else (problem.hidden,),
         activation=problem.activation,
         loss="softmax" if problem.classes else "squared",
         classes=problem.classes,
@@ -94,19 +87,19 @@ def fit(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
         epochs=max(4, math.ceil(_STEPS * batch / len(inputs))),
         batch=batch,
         rate=0.03 if problem.classes else 0.02,
-        decay=(1e-3 if problem.classes else 5e-3) if recipe.wary else 3e-5,
+        decay=(1e-3 if problem.classes else 5e-3) if candidate.regularised else 3e-5,
         seed=problem.seed,
-        search=_SEARCH if recipe.method == "fs-bp" else None,
-        augment=_drifting(problem, inputs.shape[1], batch) if recipe.wary else None,
+        search=_SEARCH if candidate.method == "fs-bp" else None,
+        augment=_drift_augmenter(problem, inputs.shape[1], batch) if candidate.regularised else None,
     )
     return [*parts, network]
 
 
-def fit_averaged(problem: Problem, recipe: Recipe) -> list[FloatNetwork]:
-    """As `fit`, with the mean of a few networks side by side in one layer, so that less hangs on the seed."""
-    if recipe.method == "linear":
-        return fit(problem, recipe)
-    fits = [fit(replace(problem, seed=MEMBERS * problem.seed + member), recipe) for member in range(MEMBERS)]
+def fit_averaged(problem: Problem, candidate: Hyperparameters) -> list[FloatNetwork]:
+    """As `fit`, with the mean of a few networks side by side in one layer, to depend less on the seed."""
+    if candidate.method == "linear":
+        return fit(problem, candidate)
+    fits = [fit(replace(problem, seed=MEMBERS * problem.seed + member), candidate) for member in range(MEMBERS)]
     *line, first = fits[0]
     sizes = (first.sizes[0], MEMBERS * problem.hidden, first.sizes[-1])
     mean = replace(first, sizes=sizes, parameters=np.empty(parameter_count(sizes), np.float32))
@@ -128,7 +121,9 @@ def _fit_line(inputs: np.ndarray, targets: np.ndarray, ridge: float) -> FloatNet
     return line
 
 
-def _drifting(problem: Problem, width: int, batch: int) -> Callable[[np.ndarray, np.random.Generator], np.ndarray]:
+def _drift_augmenter(
+    problem: Problem, width: int, batch: int
+) -> Callable[[np.ndarray, np.random.Generator], np.ndarray]:
     """Adds drift to a batch's readings, but not to their recent changes. Drawn once: drawing is slower than a step."""
     drift = _drift(problem) * (_CLASS_DRIFT if problem.classes else _NUMBER_DRIFT)
     noise = np.zeros((_NOISE_ROWS + batch, width), np.float32)
@@ -137,9 +132,9 @@ def _drifting(problem: Problem, width: int, batch: int) -> Callable[[np.ndarray,
 
 
 def _drift(problem: Problem) -> np.ndarray:
-    """How far each sensor wanders slowly for reasons other than the target.
+    """The standard deviation of each sensor's slow drift: the moving average of what the target does not explain.
 
-    Neighbouring rows share that wander, so a fit can mistake it for signal. Noise of the same size stops it.
+    Drift is correlated between rows, so a fit can mistake it for signal. Noise of the same size prevents that.
     """
     readings = problem.features[:, : problem.features.shape[1] // 2].astype(np.float64)
     targets = problem.targets
@@ -159,30 +154,38 @@ def time_folds(problem: Problem) -> np.ndarray:
     return folds
 
 
-def choose(problem: Problem, method: str, memory: bool, advance: Advance) -> tuple[Recipe, dict[str, float]]:
-    """The recipe to use, and each method's best validation error. `advance` is called with shares of 1."""
+def choose(problem: Problem, method: str, memory: bool, advance: Advance) -> tuple[Hyperparameters, dict[str, float]]:
+    """The candidate to use, and each method's best validation error. `advance` is called with shares of 1."""
     folds = time_folds(problem)
     memories = (False, True) if memory else (False,)
 
-    def best_of(recipes: list[Recipe]) -> tuple[Recipe, float]:
+    def best_of(candidates: list[Hyperparameters]) -> tuple[Hyperparameters, float]:
         errors = []
-        for recipe in recipes:
+        for candidate in candidates:
             outputs = np.zeros((len(folds), problem.classes or 1))
             for fold in np.unique(folds):
                 held = folds == fold
-                outputs[held] = summed_outputs(fit(problem.rows(~held), recipe), problem.features[held])
+                outputs[held] = summed_outputs(fit(problem.rows(~held), candidate), problem.features[held])
             errors.append(problem.error(outputs))
-            advance(1 / len(METHODS) / len(recipes))
-        return min(zip(recipes, errors, strict=True), key=lambda tried: tried[1] * (1 + _MARGIN * tried[0].memory))
+            advance(1 / len(METHODS) / len(candidates))
+        return min(zip(candidates, errors, strict=True), key=lambda tried: tried[1] * (1 + _MARGIN * tried[0].memory))
 
     if problem.classes:
-        lines = [Recipe("linear", remembers, wary) for remembers in memories for wary in (False, True)]
+        lines = [
+            Hyperparameters("linear", with_memory, regularised)
+            for with_memory in memories
+            for regularised in (False, True)
+        ]
     else:
-        lines = [Recipe("linear", remembers, ridge=ridge) for remembers in memories for ridge in _RIDGES]
+        lines = [Hyperparameters("linear", with_memory, ridge=ridge) for with_memory in memories for ridge in _RIDGES]
     best = {"linear": best_of(lines)}
     if method != "linear":
         first = replace(best["linear"][0], method="bp" if method == "auto" else method)
-        nets = [replace(first, memory=remembers, wary=wary) for remembers in memories for wary in (True, False)]
+        nets = [
+            replace(first, memory=with_memory, regularised=regularised)
+            for with_memory in memories
+            for regularised in (True, False)
+        ]
         best[first.method] = best_of(nets)
     if method == "auto":
         best["fs-bp"] = best_of([replace(best["bp"][0], method="fs-bp")])

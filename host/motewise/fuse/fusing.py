@@ -1,7 +1,7 @@
 """Trains and applies a fusion model on arrays of readings."""
 
 from dataclasses import dataclass
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
@@ -16,13 +16,16 @@ from motewise.network import FloatNetwork, quantise, run_quantised
 from motewise.network.floating import Activation
 from motewise_core.model import Model
 
+if TYPE_CHECKING:
+    from motewise_core.readings import FuseSettings, NumberScale
+
 KIND = "fuse"
 MIN_ROWS = 12
 MAX_SENSORS = 256
 MAX_CLASSES = 64
 MAX_HIDDEN = 256
 _MAX_FITTED_ROWS = 60_000
-_TARGET_SPREAD = 16  # numbers are fitted with this standard deviation, so that q8 resolves 1/4096 of it
+_TARGET_STD = 16  # numbers are fitted with this standard deviation, so that q8 resolves 1/4096 of it
 _HEADROOM = 1.0
 
 
@@ -82,21 +85,28 @@ def train_readings(
     if not numeric and len(names) > MAX_CLASSES:
         raise MotewiseError(f"the target has {len(names)} classes; merge them into at most {MAX_CLASSES}")
 
-    meta: dict[str, object] = {"classes": [] if numeric else [str(name) for name in names]}
     if numeric:
-        centre, unit = float(targets[labelled].mean()), float(targets[labelled].std()) / _TARGET_SPREAD
+        centre, unit = float(targets[labelled].mean()), float(targets[labelled].std()) / _TARGET_STD
         wanted = (targets[labelled] - centre) / unit
-        meta |= {"centre": centre, "step": unit / 256}
     cleaner = learn_cleaner(readings[labelled], wanted[:, None] if numeric else np.eye(len(names), dtype="f4")[wanted])
     features, usable = cleaner.clean(readings)
     problem = Problem(features[labelled], wanted, 0 if numeric else len(names), hidden, activation, seed)
-    problem = problem.rows(_thinned(problem))
-    recipe, errors = choose(problem, method, memory, advance)
-    parts = fit_averaged(problem, recipe)
+    problem = problem.rows(_subsample(problem))
+    candidate, errors = choose(problem, method, memory, advance)
+    parts = fit_averaged(problem, candidate)
 
     prefixes = [f"head.fuse.{'line' if len(part.sizes) == 2 else 'network'}." for part in parts]
-    meta |= {"means": cleaner.means.tolist(), "gains": cleaner.gains.tolist(), "parts": prefixes}
-    model = Model(KIND, {"fuse": meta | {"method": recipe.method, "memory": recipe.memory}})
+    scale: NumberScale = {"centre": centre, "step": unit / 256} if numeric else {}
+    settings: FuseSettings = {
+        "classes": [] if numeric else [str(name) for name in names],
+        **scale,
+        "means": cleaner.means.tolist(),
+        "gains": cleaner.gains.tolist(),
+        "parts": prefixes,
+        "method": candidate.method,
+        "memory": candidate.memory,
+    }
+    model = Model(KIND, {"fuse": settings})
     put_table(model, "head.fuse.cleaner", cleaner.table)
     for part, prefix in zip(parts, prefixes, strict=True):
         quantise(part, model, prefix, features[:, : part.sizes[0]], _HEADROOM)
@@ -104,7 +114,11 @@ def train_readings(
     notes = _cleaning_notes(readings, usable)
     if not labelled.all():
         notes.append(f"rows left out for lack of a target or of any reading: {np.sum(~labelled)}")
-    return Trained(model, recipe.method, recipe.memory, scores, parts, notes)
+    return Trained(model, candidate.method, candidate.memory, scores, parts, notes)
+
+
+def settings_of(model: Model) -> "FuseSettings":
+    return model.meta["fuse"]
 
 
 def _check_settings(method: str, hidden: int, activation: str, seed: int) -> None:
@@ -118,7 +132,7 @@ def _check_settings(method: str, hidden: int, activation: str, seed: int) -> Non
         raise MotewiseError(f"give 1 to {MAX_HIDDEN} hidden units, and a seed that is not negative")
 
 
-def _thinned(problem: Problem) -> np.ndarray:
+def _subsample(problem: Problem) -> np.ndarray:
     """Evenly spaced rows of a long table, since so small a network gains nothing from more. Rare classes keep all."""
     groups = problem.targets if problem.classes else np.zeros(len(problem.targets), int)
     members = [np.flatnonzero(groups == group) for group in range(problem.classes or 1)]
@@ -126,16 +140,16 @@ def _thinned(problem: Problem) -> np.ndarray:
 
 
 def apply_readings(model: Model, readings: np.ndarray) -> Fused:
-    """Fuse (rows, sensors) `readings` in time order, with the very kernels that the head runs."""
-    meta = model.meta["fuse"]
+    """Fuse (rows, sensors) `readings` in time order, with the same kernels that the head runs."""
+    settings = settings_of(model)
     readings = np.asarray(readings, np.float64)
-    if readings.shape[1:] != (len(meta["means"]),):
-        raise MotewiseError(f"the model takes rows of {len(meta['means'])} readings, not shape {readings.shape}")
+    if readings.shape[1:] != (len(settings["means"]),):
+        raise MotewiseError(f"the model takes rows of {len(settings['means'])} readings, not shape {readings.shape}")
     features, usable = _cleaner(model).clean(readings)
-    inputs = features if meta["memory"] else features[:, : readings.shape[1]]
-    values = _values(model, np.sum([run_quantised(model, prefix, inputs) for prefix in meta["parts"]], axis=0))
+    inputs = features if settings["memory"] else features[:, : readings.shape[1]]
+    values = _values(model, np.sum([run_quantised(model, prefix, inputs) for prefix in settings["parts"]], axis=0))
     known = usable > 0
-    values[~known] = "" if meta["classes"] else np.nan
+    values[~known] = "" if settings["classes"] else np.nan
     notes = _cleaning_notes(readings, usable)
     if not known.all():
         notes.append(f"rows with no usable reading, left empty: {np.sum(~known)}")
@@ -143,15 +157,15 @@ def apply_readings(model: Model, readings: np.ndarray) -> Fused:
 
 
 def _cleaner(model: Model) -> Cleaner:
-    meta = model.meta["fuse"]
-    return Cleaner(np.array(meta["means"]), np.array(meta["gains"]), get_table(model, "head.fuse.cleaner"))
+    settings = settings_of(model)
+    return Cleaner(np.array(settings["means"]), np.array(settings["gains"]), get_table(model, "head.fuse.cleaner"))
 
 
 def _values(model: Model, outputs_q8: np.ndarray) -> np.ndarray:
-    meta = model.meta["fuse"]
-    if meta["classes"]:
-        return np.array(meta["classes"], object)[outputs_q8.argmax(axis=1)]
-    return meta["centre"] + meta["step"] * outputs_q8[:, 0].astype(np.float64)
+    settings = settings_of(model)
+    if settings["classes"]:
+        return np.array(settings["classes"], object)[outputs_q8.argmax(axis=1)]
+    return settings["centre"] + settings["step"] * outputs_q8[:, 0].astype(np.float64)
 
 
 def _cleaning_notes(readings: np.ndarray, usable: np.ndarray) -> list[str]:

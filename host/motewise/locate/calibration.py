@@ -8,7 +8,7 @@ from scipy import optimize
 from motewise._common.parallel import one_blas_thread
 from motewise.errors import MotewiseError
 from motewise.locate.field import DEFAULT_SIDE, SESSION_GAP_S, Area, Field, Grid, make_grid
-from motewise.locate.pathloss import fit_path_loss, surprise
+from motewise.locate.pathloss import censored_residuals, fit_path_loss
 from motewise.locate.readings import MIN_SENSORS, Readings, Sensors
 
 MIN_PLACES = 5
@@ -17,13 +17,13 @@ _SESSION_ROWS = 30
 _FOLDS = 5
 _RUNS = 30  # rows are held out in runs, since neighbours in a walk share their errors
 _WIDTHS = np.array([1, 2, 4, 8, 16]) / 160  # of the smoothers, as shares of the area's longer edge
-_SHRINK = 2.0  # readings' worth of belief in no residual
+_SHRINK = 2.0  # pseudo-readings with no residual
 _MIN_UNIFORM = 0.2  # a source may be where calibration never went
 
 
 @one_blas_thread
 def calibrate(sensors: Sensors, readings: Readings, *, area: Area | None = None, side: int = DEFAULT_SIDE) -> Field:
-    """Fit path loss, floors and maps of what is left. A sensor heard at too few places gets an infinite scatter."""
+    """Fit path loss, floors and maps of the residuals. A sensor heard at too few places gets an infinite scatter."""
     places_m = readings.places_m
     if places_m is None:
         raise MotewiseError(f"{readings.source} has no columns x and y; add the source's place to each row")
@@ -137,36 +137,36 @@ class _Smoother:
 
 def _fit_maps(field: Field, readings: Readings, smoother: _Smoother) -> Field:
     """Blend local means of the residuals, and let the scatter grow away from the calibration's places."""
-    signal_db, below = field.signals(readings)
-    left_db = signal_db - field.path_db(smoother.places_m)
+    signal_db, censored = field.signals(readings)
+    unexplained_db = signal_db - field.path_db(smoother.places_m)
     usable = np.flatnonzero(field.calibrated)
     scatter_db = field.scatter_db[usable, 0]
-    maps, held, strangeness, held_strangeness, errors, worths = [], [], [], [], [], []
+    maps, held, sparsity, held_sparsity, errors, informations = [], [], [], [], [], []
     for sensor, own_db in zip(usable, scatter_db, strict=True):
-        expected_db, worth = surprise(left_db[:, sensor], below[:, sensor], float(own_db))
-        worth[np.isnan(expected_db)] = 0
+        expected_db, information = censored_residuals(unexplained_db[:, sensor], censored[:, sensor], float(own_db))
+        information[np.isnan(expected_db)] = 0
         expected = np.clip(np.nan_to_num(expected_db) / own_db, -3, 3)
-        (total, held_total), (mass, held_mass) = smoother.sums(expected), smoother.sums(worth)
+        (total, held_total), (mass, held_mass) = smoother.sums(expected), smoother.sums(information)
         maps.append(total / (mass + _SHRINK))
         held.append(held_total / (held_mass + _SHRINK))
-        strangeness.append(1 / (1 + mass[1]))
-        held_strangeness.append(1 / (1 + held_mass[1]))
+        sparsity.append(1 / (1 + mass[1]))
+        held_sparsity.append(1 / (1 + held_mass[1]))
         errors.append(expected)
-        worths.append(worth)
-    guesses, error, worth = np.stack(held, axis=1), np.array(errors), np.array(worths)
-    root = np.sqrt(worth + 1e-9)
-    blend = optimize.nnls((guesses * root).reshape(len(_WIDTHS), -1).T, (error / root).ravel())[0]
-    error -= worth * np.tensordot(blend, guesses, 1)
+        informations.append(information)
+    predictions, error, information = np.stack(held, axis=1), np.array(errors), np.array(informations)
+    root = np.sqrt(information + 1e-9)
+    blend = optimize.nnls((predictions * root).reshape(len(_WIDTHS), -1).T, (error / root).ravel())[0]
+    error -= information * np.tensordot(blend, predictions, 1)
 
     # What all sensors share in a row is the source's strength.
-    weighted, reach = error.T @ (1 / scatter_db), worth.T @ scatter_db**-2.0
-    pairs = np.sum(reach**2 - (worth.T**2) @ scatter_db**-4.0)
+    weighted, precision = error.T @ (1 / scatter_db), information.T @ scatter_db**-2.0
+    pairs = np.sum(precision**2 - (information.T**2) @ scatter_db**-4.0)
     shared_db2 = max(np.sum(weighted**2 - (error.T**2) @ scatter_db**-2.0) / max(pairs, 1e-12), 0)
 
-    design = np.stack([worth, worth * held_strangeness]).reshape(2, -1).T
+    design = np.stack([information, information * held_sparsity]).reshape(2, -1).T
     near, far = optimize.nnls(design, (error**2).ravel())[0]
-    own = np.sqrt(((error**2).sum(axis=1) + 5) / (np.sum(worth * (near + far * np.array(held_strangeness)), 1) + 5))
-    variance = (own * scatter_db)[:, None] ** 2 * (near + far * np.array(strangeness))
+    own = np.sqrt(((error**2).sum(axis=1) + 5) / (np.sum(information * (near + far * np.array(held_sparsity)), 1) + 5))
+    variance = (own * scatter_db)[:, None] ** 2 * (near + far * np.array(sparsity))
     residual_db, scatters_db = field.residual_db.copy(), field.scatter_db.copy()
     residual_db[usable] = [own_db * (blend @ each) for own_db, each in zip(scatter_db, maps, strict=True)]
     scatters_db[usable] = np.sqrt(np.maximum(variance - shared_db2, 0.25 * scatter_db[:, None] ** 2))

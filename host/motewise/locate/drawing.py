@@ -6,27 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from motewise._common.output import whole_file
-from motewise.errors import MotewiseError
+from motewise._common.figures import check_figure_path, save_figure
 from motewise.locate.field import Field
 
 if TYPE_CHECKING:
     from motewise.locate.finder import Source
 
-_SUFFIXES = (".png", ".svg", ".pdf")
 _MAX_ELLIPSES = 40
 _MAX_NAMES = 40
-_CHI2_95 = 5.99
-
-
-def check_map_path(path: str | Path) -> None:
-    if Path(path).suffix.lower() not in _SUFFIXES:
-        raise MotewiseError(f"{path}: a map's name ends in {', '.join(_SUFFIXES)}; rename it")
+_CHI2_95 = 5.99  # the 95% point of χ² with two degrees of freedom
 
 
 def draw_map(field: Field, sources: Sequence["Source"], path: str | Path) -> None:
     """Draw every source, coloured by its row, and the 95% region of an even selection of them."""
-    check_map_path(path)
+    check_figure_path(path, "map")
     from matplotlib.figure import Figure
     from matplotlib.patches import Ellipse
 
@@ -51,5 +44,4 @@ def draw_map(field: Field, sources: Sequence["Source"], path: str | Path) -> Non
     low, high = corners_m.min(axis=0) - field.grid.cell_m, corners_m.max(axis=0) + field.grid.cell_m
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="x (m)", ylabel="y (m)", aspect="equal")
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    with whole_file(path) as draft:
-        figure.savefig(draft, dpi=110)
+    save_figure(figure, path)

@@ -16,7 +16,8 @@ DEFAULT_SIDE = 128
 MAX_SIDE = 512
 MAX_ENTRIES = 1 << 24  # sensors times cells
 SESSION_GAP_S = 6 * 3600
-_THIN = 0.02  # sensors whose breadth is less than this share of their length are a line
+DB_PER_LOG = 10 / np.log(10)  # dB per unit of a power's natural logarithm
+_COLLINEAR_RATIO = 0.02  # sensors whose breadth is less than this share of their length are a line
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Field:
     def level_and_slopes(self, places_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The level from a source of the usual strength, and its slopes along x and y, each (..., sensors)."""
         x_m, y_m = places_m[..., :1] - self.sensors.places_m[:, 0], places_m[..., 1:] - self.sensors.places_m[:, 1]
-        fall = 10 / np.log(10) * self.exponent / (x_m**2 + y_m**2 + self.height_m**2)
+        fall = DB_PER_LOG * self.exponent / (x_m**2 + y_m**2 + self.height_m**2)
         residual_db, along_x, along_y = self.grid.sample(self.residual_db, places_m)
         return self.path_db(places_m) + residual_db, along_x - fall * x_m, along_y - fall * y_m
 
@@ -107,25 +108,27 @@ class Field:
         return np.ascontiguousarray(self.path_db(self.grid.centres_m).T + self.residual_db)
 
     def sessions_of(self, readings: Readings) -> np.ndarray:
-        """Each row's session: the one at its time, or else the latest of those with the most like set of sensors."""
+        """Each row's session: the one at its time, or else the latest of those with the most similar set of sensors."""
         heard = np.isfinite(readings.levels_db)
         share = np.clip(self.heard_share, 0.01, 0.99)
-        likeness = heard @ np.log(share.T) + ~heard @ np.log1p(-share.T) + 0.5 * np.arange(len(share)) / len(share)
+        log_likelihood = (
+            heard @ np.log(share.T) + ~heard @ np.log1p(-share.T) + 0.5 * np.arange(len(share)) / len(share)
+        )
         if readings.times_s is not None:
             first_s, last_s = self.session_s.T
             outside_s = np.maximum(first_s - readings.times_s[:, None], readings.times_s[:, None] - last_s)
-            likeness[outside_s < SESSION_GAP_S / 2] = np.inf
-        return likeness.argmax(axis=1)
+            log_likelihood[outside_s < SESSION_GAP_S / 2] = np.inf
+        return log_likelihood.argmax(axis=1)
 
     def signals(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
         """The sources' own level at each sensor (NaN: nothing is known), and where that is only an upper bound."""
         session = self.sessions_of(readings)
-        signal_db, below = above_floor(readings.levels_db, self.floor_db[session], self.quiet_db[session])
+        signal_db, censored = above_floor(readings.levels_db, self.floor_db[session], self.quiet_db[session])
         silent = np.isnan(signal_db) & np.isfinite(self.threshold_db) & (self.heard_share[session] > 0)
         if readings.listening is not None:
             silent &= readings.listening
         signal_db = np.where(silent, self.threshold_db, signal_db) - self.offset_db[session]
-        return np.where(self.calibrated, signal_db, np.nan), below | silent
+        return np.where(self.calibrated, signal_db, np.nan), censored | silent
 
     def save(self, path: str | Path) -> None:
         grid = {part.name: getattr(self.grid, part.name) for part in fields(Grid)}
@@ -151,16 +154,16 @@ def load_field(path: str | Path) -> Field:
 
 def above_floor(levels_db: np.ndarray, floor_db: np.ndarray, quiet_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Levels with the floor's power taken off, and where they are only upper bounds."""
-    below = levels_db < quiet_db
-    total_db = np.where(below, quiet_db, levels_db)
-    return total_db + 10 * np.log10(1 - np.nan_to_num(10 ** ((floor_db - total_db) / 10))), below
+    censored = levels_db < quiet_db
+    total_db = np.where(censored, quiet_db, levels_db)
+    return total_db + 10 * np.log10(1 - np.nan_to_num(10 ** ((floor_db - total_db) / 10))), censored
 
 
 def mirror_ambiguity(places_m: np.ndarray, area: Area | None) -> bool:
     """Whether the sensors stand in a line that has a good part of the area on each side."""
     middle = places_m.mean(axis=0)
     _, extents, axes = np.linalg.svd(places_m - middle, full_matrices=False)
-    if len(places_m) > 2 and extents[1] > _THIN * extents[0]:
+    if len(places_m) > 2 and extents[1] > _COLLINEAR_RATIO * extents[0]:
         return False
     if area is None or len(places_m) < 2:
         return True

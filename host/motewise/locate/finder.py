@@ -34,7 +34,7 @@ class Source(NamedTuple):
     sd_y: float
     correlation: float
     power_db: float  # above the calibration's source; with a physical model of unknown strength, the level at 1 m
-    count_belief: float  # the probability that the row has this many sources; NaN if that was not weighed
+    count_belief: float  # the probability that the row has this many sources; NaN if that was not estimated
 
 
 @dataclass
@@ -66,68 +66,71 @@ def find(
     if sources is not None and not 1 <= sources <= MAX_SOURCES:
         raise MotewiseError(f"--sources takes 1 to {MAX_SOURCES}; leave it out to have the number found")
     any_power = any_power or field.power_db is None
-    spread_db = _UNKNOWN_POWER_DB if any_power else max(field.power_db or 0, _MIN_POWER_DB)
-    fewest_sensors = max(MIN_SENSORS, 2 * (sources or 1) + 1)
-    signal_db, below = field.signals(readings)
-    remarks = _remarks(field, readings, signal_db, below, fewest_sensors)
+    power_sigma_db = _UNKNOWN_POWER_DB if any_power else max(field.power_db or 0, _MIN_POWER_DB)
+    min_sensors = max(MIN_SENSORS, 2 * (sources or 1) + 1)
+    signal_db, censored = field.signals(readings)
+    remarks = _remarks(field, readings, signal_db, censored, min_sensors)
     if len(remarks) and (remarks == TOO_FEW).all():
         raise MotewiseError(
-            f"{readings.source}: too few sensors: no row has levels from {fewest_sensors} calibrated sensors,"
+            f"{readings.source}: too few sensors: no row has levels from {min_sensors} calibrated sensors,"
             f" which {sources or 1} source(s) need; add sensors or check the columns"
         )
     found = Located([], {why: np.flatnonzero(remarks == why).tolist() for why in sorted(set(remarks) - {""})})
     usable = np.flatnonzero((remarks == "") | (remarks == MIRROR))
     if not len(usable):
         return found
-    # With no strength to expect, expect the one that fits a source at a typical distance.
-    usual_db = np.zeros(len(remarks))
+    # With unknown strength, centre its prior on the one that fits a source at a typical distance.
+    prior_power_db = np.zeros(len(remarks))
     if any_power:
-        usual_db[usable] = np.nanmedian(signal_db[usable] - np.median(field.map_db, axis=1), axis=1)
-    most = np.clip((np.isfinite(signal_db).sum(axis=1) - any_power) // 3, 1, MAX_SOURCES)
+        prior_power_db[usable] = np.nanmedian(signal_db[usable] - np.median(field.map_db, axis=1), axis=1)
+    # A source has three unknowns: x, y and strength.
+    max_sources = np.clip((np.isfinite(signal_db).sum(axis=1) - any_power) // 3, 1, MAX_SOURCES)
 
     def batch_of(rows: np.ndarray) -> Batch:
         times_s = readings.times_s[rows] if track and readings.times_s is not None else None
-        return Batch(signal_db[rows] - usual_db[rows, None], below[rows], most[rows], times_s)
+        return Batch(signal_db[rows] - prior_power_db[rows, None], censored[rows], max_sources[rows], times_s)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        search = _search(field, spread_db, pool, batch_of(usable[:: len(usable) // _PILOT_ROWS + 1]))
+        search = _search(field, power_sigma_db, pool, batch_of(usable[:: len(usable) // _PILOT_ROWS + 1]))
         for rows in np.array_split(usable, -(-len(usable) // BATCH_ROWS)):
             if method == "db":
                 fits, beliefs = search.locate(batch_of(rows), sources)
             else:
                 from motewise.locate.linear import locate_in_power
 
-                fits = locate_in_power(search.field, batch_of(rows), method, sources, spread_db)
+                fits = locate_in_power(search.field, batch_of(rows), method, sources, power_sigma_db)
                 beliefs = np.full(len(rows), np.nan)
             for row, fit, belief in zip(rows.tolist(), fits, beliefs.tolist(), strict=True):
                 for x, y, power_db, xx, xy, yy in sorted(fit.tolist(), key=lambda line: -line[2]):
-                    power_db += float(usual_db[row])
+                    power_db += float(prior_power_db[row])
                     found.sources.append(Source(row, x, y, xx**0.5, yy**0.5, xy / (xx * yy) ** 0.5, power_db, belief))
             if advance:
                 advance(len(rows))
     return found
 
 
-def _search(field: Field, spread_db: float, pool: Executor, pilot: Batch) -> Search:
+def _search(field: Field, power_sigma_db: float, pool: Executor, pilot: Batch) -> Search:
     """Too small a scatter invents sources and too large a one hides them, so an assumed one is fitted first."""
-    search = Search(field, spread_db, pool)
+    search = Search(field, power_sigma_db, pool)
     if not field.scatter_assumed:
         return search
-    return Search(replace(field, scatter_db=field.scatter_db * search.scatter_scale(pilot)), spread_db, pool)
+    return Search(replace(field, scatter_db=field.scatter_db * search.scatter_scale(pilot)), power_sigma_db, pool)
 
 
-def _remarks(field: Field, readings: Readings, signal_db: np.ndarray, below: np.ndarray, fewest: int) -> np.ndarray:
+def _remarks(
+    field: Field, readings: Readings, signal_db: np.ndarray, censored: np.ndarray, min_sensors: int
+) -> np.ndarray:
     """A remark or "" for each row. The silence of a sensor with a threshold counts as a reading."""
     known = np.isfinite(signal_db)
     patterns, pattern = np.unique(known, axis=0, return_inverse=True)
-    verdicts = []
+    pattern_remarks = []
     for each in patterns:
         places_m = field.sensors.places_m[each]
-        if len(places_m) < fewest or len(set(map(tuple, places_m.tolist()))) < MIN_SENSORS:
-            verdicts.append(TOO_FEW)
+        if len(places_m) < min_sensors or len(set(map(tuple, places_m.tolist()))) < MIN_SENSORS:
+            pattern_remarks.append(TOO_FEW)
         else:
-            verdicts.append(MIRROR if mirror_ambiguity(places_m, field.grid.area) else "")
-    remarks = np.array(verdicts, object)[pattern]
-    remarks[(remarks != TOO_FEW) & ~(known & ~below).any(axis=1)] = QUIET
+            pattern_remarks.append(MIRROR if mirror_ambiguity(places_m, field.grid.area) else "")
+    remarks = np.array(pattern_remarks, object)[pattern]
+    remarks[(remarks != TOO_FEW) & ~(known & ~censored).any(axis=1)] = QUIET
     remarks[np.isnan(readings.levels_db).all(axis=1)] = TOO_FEW
     return remarks

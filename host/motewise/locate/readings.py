@@ -93,7 +93,7 @@ def read_readings(
     table = read_table(path, header=True, decimal=decimal, date_order=date_order)
     columns = [table.find(name) for name in sensors.names]
     clock = [at for at in table.time_columns() if at not in columns]
-    _refuse_strangers(table, sensors, {*columns, *clock})
+    _refuse_unknown_sensors(table, sensors, {*columns, *clock})
     listening = np.array([at is not None for at in columns])
     if listening.sum() < MIN_SENSORS:
         raise MotewiseError(
@@ -104,8 +104,10 @@ def read_readings(
     for sensor, at in enumerate(columns):
         if at is not None:
             levels_db[:, sensor] = table.numbers(at)
-            if (wild := np.abs(levels_db[:, sensor]) > MAX_DB).any():
-                raise table.error(int(wild.argmax()), "is no level in dB; leave the cell empty for 'not heard'", at)
+            if (out_of_range := np.abs(levels_db[:, sensor]) > MAX_DB).any():
+                raise table.error(
+                    int(out_of_range.argmax()), "is no level in dB; leave the cell empty for 'not heard'", at
+                )
     places_m = None
     if places and (table.find("x", "x_m") is not None or table.find("y", "y_m") is not None):
         truth = table.column("x", "x_m"), table.column("y", "y_m")
@@ -114,7 +116,7 @@ def read_readings(
     return Readings(levels_db, places_m, times_s, listening, str(path))
 
 
-def _refuse_strangers(table: Table, sensors: Sensors, used: set[int | None]) -> None:
+def _refuse_unknown_sensors(table: Table, sensors: Sensors, used: set[int | None]) -> None:
     for at, name in enumerate(table.names):
         if at not in used and not _NOT_A_SENSOR.fullmatch(fold(name)) and table.kind(at) == "number":
             hint = suggestion(name, sensors.names).rstrip("?")

@@ -1,4 +1,4 @@
-"""The default method: weighs each number of sources for a batch of rows, in dB, and places the likeliest."""
+"""The default method: finds the likeliest number of sources in each row of a batch, and their positions, in dB."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -9,12 +9,12 @@ import numpy as np
 from motewise.locate.field import Field
 from motewise.locate.refine import Fits, refine
 from motewise.locate.sampler import SAMPLES, sample_row
-from motewise.locate.summary import follow, summarise
+from motewise.locate.summary import smooth_weights, summarise
 
 _COARSE_SIDE = 43
 _PRECISE_DB = 2.5  # with less scatter than this, the coarse grid hides sources and Laplace's rule holds
 _MAX_STEP = 0.1  # of the area's edge; rows further apart in time are unrelated
-_EXTRA_COST = 0.5  # nats for each source past the second, which would otherwise soak up the model's own errors
+_EXTRA_COST = 0.5  # nats for each source past the second, which would otherwise fit the model's own errors
 _MIN_OCCAM = 2.0  # nats
 _SCALES = 2.0 ** np.arange(-3, 3.1, 0.5)
 _CHAIN_ENDS = slice(SAMPLES // 6 - 1, None, SAMPLES // 6)
@@ -23,14 +23,14 @@ _CHAIN_ENDS = slice(SAMPLES // 6 - 1, None, SAMPLES // 6)
 @dataclass
 class Batch:
     signal_db: np.ndarray  # (rows, sensors), as from Field.signals
-    below: np.ndarray
-    most: np.ndarray  # sources that each row's sensors can tell apart
+    censored: np.ndarray
+    max_sources: np.ndarray  # sources that each row's sensors can tell apart
     times_s: np.ndarray | None = None
 
 
 class Search:
-    def __init__(self, field: Field, spread_db: float, pool: Executor) -> None:
-        self.field, self.spread_db, self.pool = field, spread_db, pool
+    def __init__(self, field: Field, power_sigma_db: float, pool: Executor) -> None:
+        self.field, self.power_sigma_db, self.pool = field, power_sigma_db, pool
         grid = field.grid
         self.origin = np.array([grid.x_m, grid.y_m, 0])  # map coordinates are too large for float32
         self.edge_m = grid.cell_m * max(grid.rows, grid.columns)
@@ -38,6 +38,7 @@ class Search:
         self.cells = self._cells()
         scatter_db = np.median(field.scatter_db[field.calibrated])
         self.precise = scatter_db < _PRECISE_DB
+        # Two equal powers add 3 dB.
         self.knee_db = np.hypot(3.0, 0.5 * scatter_db)  # the louder of two scattered levels is above either's mean
 
     def _cells(self) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...], np.ndarray]:
@@ -61,33 +62,37 @@ class Search:
         packed = [tuple(np.ascontiguousarray(part, np.float32) for part in cells) for cells in (fine, coarse)]
         return packed[0], packed[1], block
 
-    def _sample(self, batch: Batch, row: int, fewest: int, most: int) -> tuple[list[np.ndarray], np.ndarray]:
+    def _sample(
+        self, batch: Batch, row: int, min_sources: int, max_sources: int
+    ) -> tuple[list[np.ndarray], np.ndarray]:
         """Samples of shape (SAMPLES, K, 3) and the log evidence, for each K from 1 up."""
         sensors = np.flatnonzero(np.isfinite(batch.signal_db[row]))
-        heard = sensors, batch.signal_db[row, sensors].astype(np.float32), batch.below[row, sensors]
-        spread_db, knee_db = np.float32(self.spread_db), np.float32(self.knee_db)
-        drawn, evidence = sample_row(*self.cells, heard, spread_db, knee_db, int(fewest), int(most))
+        heard = sensors, batch.signal_db[row, sensors].astype(np.float32), batch.censored[row, sensors]
+        power_sigma_db, knee_db = np.float32(self.power_sigma_db), np.float32(self.knee_db)
+        drawn, evidence = sample_row(*self.cells, heard, power_sigma_db, knee_db, int(min_sources), int(max_sources))
         return np.split(drawn + self.origin, np.cumsum(np.arange(1, len(evidence))), axis=1), evidence
 
     def locate(self, batch: Batch, sources: int | None) -> tuple[list[np.ndarray], np.ndarray]:
         """Each row's sources as `summarise` gives them, and the probability of their number."""
-        rows = range(len(batch.most))
-        most = np.full(len(rows), sources) if sources else batch.most
-        sampled = list(self.pool.map(lambda row: self._sample(batch, row, sources or 1, most[row]), rows))
+        rows = range(len(batch.max_sources))
+        max_sources = np.full(len(rows), sources) if sources else batch.max_sources
+        sampled = list(self.pool.map(lambda row: self._sample(batch, row, sources or 1, max_sources[row]), rows))
         drawn = [each for each, _ in sampled]
-        evidence = np.full((len(rows), most.max()), -np.inf)
+        evidence = np.full((len(rows), max_sources.max()), -np.inf)
         fitted: dict[tuple[int, int], np.ndarray] = {}
         if self.precise:
-            for count, some, fits, weighed in self._climb(batch, drawn, most, sources or 2, np.ones(1)):
-                evidence[some, count - 1] = weighed[:, 0]
+            for count, some, fits, log_evidence in self._fit_increasing_counts(
+                batch, drawn, max_sources, sources or 2, np.ones(1)
+            ):
+                evidence[some, count - 1] = log_evidence[:, 0]
                 fitted.update({(row, count): each for row, each in zip(some.tolist(), fits.sources, strict=True)})
         else:
             for row, (_, own) in enumerate(sampled):
                 evidence[row, : len(own)] = own
-        counts, beliefs = (most, np.full(len(rows), np.nan)) if sources else choose_counts(evidence)
+        counts, beliefs = (max_sources, np.full(len(rows), np.nan)) if sources else choose_counts(evidence)
         samples = [np.ascontiguousarray(drawn[row][counts[row] - 1]) for row in rows]
         cell_m = self.field.grid.cell_m
-        weights = follow(samples, self._steps_m(batch), cell_m**2 / np.sum(self.field.prior**2))
+        weights = smooth_weights(samples, self._steps_m(batch), cell_m**2 / np.sum(self.field.prior**2))
         found = [
             summarise(samples[row], weights[row], cell_m * (self.stride if counts[row] > 1 else 1)) for row in rows
         ]
@@ -95,13 +100,13 @@ class Search:
         sharp = [row for row in rows if counts[row] == 1 and found[row][0, [3, 5]].mean() < cell_m**2]
         if sharp:
             starts = np.array([found[row][None, :, :3] for row in sharp])
-            fits = refine(self.field, batch.signal_db[sharp], batch.below[sharp], starts, self.spread_db)
+            fits = refine(self.field, batch.signal_db[sharp], batch.censored[sharp], starts, self.power_sigma_db)
             for row, each in zip(sharp, fits.sources, strict=True):
                 found[row] = each
         return [fitted[row, counts[row]] if self.precise and counts[row] > 1 else found[row] for row in rows], beliefs
 
-    def _climb(
-        self, batch: Batch, drawn: list[list[np.ndarray]], most: np.ndarray, fewest: int, scales: np.ndarray
+    def _fit_increasing_counts(
+        self, batch: Batch, drawn: list[list[np.ndarray]], max_sources: np.ndarray, min_sources: int, scales: np.ndarray
     ) -> Iterator[tuple[int, np.ndarray, Fits, np.ndarray]]:
         """Off-grid fits of 1, 2, ... sources to the rows that the last source still helped, and their log evidence.
 
@@ -111,18 +116,18 @@ class Search:
         starts = np.array([each[0][SAMPLES // 12 :: SAMPLES // 6] for each in drawn])
         before = earlier_likelihood = np.zeros((len(rows), len(scales)))
         while True:
-            fits = refine(self.field, batch.signal_db[rows], batch.below[rows], starts, self.spread_db)
-            likelihood, evidence = fits.weigh(scales)
-            if count > 1:  # Laplace's rule flatters two sources in one place, so a source must earn its keep
+            fits = refine(self.field, batch.signal_db[rows], batch.censored[rows], starts, self.power_sigma_db)
+            likelihood, evidence = fits.log_evidence(scales)
+            if count > 1:  # Laplace's rule overrates coincident sources, so each pays a minimum penalty
                 evidence = np.minimum(evidence, before + likelihood - earlier_likelihood - _MIN_OCCAM)
             yield count, rows, fits, evidence
-            onward = (count < most[rows]) & ((evidence > before + 1).any(axis=1) | (count < fewest))
+            onward = (count < max_sources[rows]) & ((evidence > before + 1).any(axis=1) | (count < min_sources))
             if not onward.any():
                 return
             rows, before, earlier_likelihood, count = rows[onward], evidence[onward], likelihood[onward], count + 1
             for row in rows.tolist():
                 if len(drawn[row]) < count:
-                    drawn[row] = self._sample(batch, row, count, most[row])[0]
+                    drawn[row] = self._sample(batch, row, count, max_sources[row])[0]
             chains = np.array([drawn[row][count - 1][_CHAIN_ENDS] for row in rows])
             starts = np.concatenate([chains, self._splits(fits.sources[onward, :, :3])], axis=1)
 
@@ -139,19 +144,19 @@ class Search:
 
     def scatter_scale(self, batch: Batch) -> float:
         """The factor on an assumed scatter that these rows make likeliest, whatever their numbers of sources."""
-        most = np.minimum(batch.most, 4)
-        drawn = [self._sample(batch, row, count, count)[0] for row, count in enumerate(most)]
-        evidence = np.full((most.max(), len(most), len(_SCALES)), -np.inf)
-        for count, rows, _, weighed in self._climb(batch, drawn, most, 4, _SCALES):
-            evidence[count - 1, rows] = weighed - count
-        levels = np.sum(np.isfinite(batch.signal_db) & ~batch.below)
+        max_sources = np.minimum(batch.max_sources, 4)
+        drawn = [self._sample(batch, row, count, count)[0] for row, count in enumerate(max_sources)]
+        evidence = np.full((max_sources.max(), len(max_sources), len(_SCALES)), -np.inf)
+        for count, rows, _, log_evidence in self._fit_increasing_counts(batch, drawn, max_sources, 4, _SCALES):
+            evidence[count - 1, rows] = log_evidence - count
+        levels = np.sum(np.isfinite(batch.signal_db) & ~batch.censored)
         total = np.logaddexp.reduce(evidence).sum(axis=0) - levels * np.log(_SCALES)
         return float(_SCALES[np.argmax(total - np.log(_SCALES) ** 2)])
 
     def _steps_m(self, batch: Batch) -> np.ndarray:
         """How far a source may go along each axis between neighbouring rows; NaN if they are unrelated."""
         if batch.times_s is None or self.field.speed_m_s is None:
-            return np.full(len(batch.most) - 1, np.nan)
+            return np.full(len(batch.max_sources) - 1, np.nan)
         pause_s = np.diff(batch.times_s)
         steps_m = np.hypot(self.field.speed_m_s * pause_s, self.field.grid.cell_m)
         return np.where((pause_s > 0) & (steps_m < _MAX_STEP * self.edge_m), steps_m, np.nan)
@@ -160,11 +165,11 @@ class Search:
 def choose_counts(evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's likeliest number of sources and its probability, with the numbers' frequencies learned by EM."""
     extra = np.arange(evidence.shape[1])
-    chance = np.exp(evidence - evidence.max(axis=1, keepdims=True) - _EXTRA_COST * np.maximum(extra - 1, 0))
-    usual = 3 * 0.25**extra  # worth four rows
-    frequency = usual
+    likelihood = np.exp(evidence - evidence.max(axis=1, keepdims=True) - _EXTRA_COST * np.maximum(extra - 1, 0))
+    pseudo_counts = 3 * 0.25**extra  # about four rows in all
+    frequency = pseudo_counts
     for _ in range(100):
-        belief = chance * frequency
+        belief = likelihood * frequency
         belief /= belief.sum(axis=1, keepdims=True)
-        frequency = belief.sum(axis=0) + usual
+        frequency = belief.sum(axis=0) + pseudo_counts
     return belief.argmax(axis=1) + 1, belief.max(axis=1)

@@ -83,6 +83,7 @@ def _from_recording(path: Path, period_s: float, advance: Callable[[float], None
         for levels_q4 in recording.levels(node_id, signal):
             period = np.minimum((done + 0.5 + np.arange(len(levels_q4))) * slice_s // period_s, periods - 1)
             live = levels_q4.max(axis=1) > 0  # neither lost nor a dead microphone
+            # dBFS is level_q4 / 16 - 140, and energy is 10 to a tenth of that.
             np.add.at(sums[0], period[live].astype(int), np.sum(10 ** (levels_q4[live] / 160 - 14), axis=1))
             np.add.at(sums[1], period[live].astype(int), 1)
             done += len(levels_q4)

@@ -45,12 +45,12 @@ class Solution:
     iterations: int
 
     def support(self, sources: int | None = None) -> np.ndarray:
-        """The occupied cells, surest first: those that chance would not give, or else the best `sources`."""
+        """The occupied cells, most certain first: those that chance would not give, or else the best `sources`."""
         power = np.abs(self.mean) ** 2
-        clarity = np.divide(power, self.variance, out=np.zeros(len(power)), where=self.variance > 0)
+        snr = np.divide(power, self.variance, out=np.zeros(len(power)), where=self.variance > 0)
         if sources is None:
-            sources = int(np.sum(clarity > 2 * np.log(len(power)) + 2))
-        return np.argsort(-clarity, kind="stable")[:sources]
+            sources = int(np.sum(snr > 2 * np.log(len(power)) + 2))
+        return np.argsort(-snr, kind="stable")[:sources]
 
 
 def solve_sparse(
@@ -82,7 +82,7 @@ def solve_sparse(
     if form == "screened" and prior == PAPER_PRIOR:
         from motewise.locate.screening import solve_screened
 
-        found = solve_screened(dictionary, measured, rho, _settled_pull(rho), iterations, tolerance)
+        found = solve_screened(dictionary, measured, rho, _precision_gain(rho), iterations, tolerance)
         if found[0]:
             return Solution(*found[1:])
     lengths, scale = np.linalg.norm(dictionary, axis=0), float(np.linalg.norm(measured))
@@ -111,30 +111,37 @@ def variance_moments(power: np.ndarray, rate: np.ndarray, rho: float, epsilon: f
 
 
 @cache
-def _settled_pull(rho: float) -> float:
+def _precision_gain(rho: float) -> float:
     """<1/γ> w once the two upper layers have settled. It does not depend on w while <γ> is far above b."""
     rate = np.ones(1)
     for _ in range(100):
-        spread, precision = variance_moments(np.ones(1), rate, rho, PAPER_PRIOR.epsilon)
-        rate = (PAPER_PRIOR.epsilon + PAPER_PRIOR.a) / spread
+        gamma, precision = variance_moments(np.ones(1), rate, rho, PAPER_PRIOR.epsilon)
+        rate = (PAPER_PRIOR.epsilon + PAPER_PRIOR.a) / gamma
     return float(precision[0])
 
 
 def _pass_messages(
-    atoms: np.ndarray, y: np.ndarray, form: Form, rho: float, prior: Prior, most: int, tolerance: float, block: int
+    atoms: np.ndarray,
+    y: np.ndarray,
+    form: Form,
+    rho: float,
+    prior: Prior,
+    max_iterations: int,
+    tolerance: float,
+    block: int,
 ) -> Solution:
     sensors, cells = atoms.shape
-    alive = np.arange(cells)
+    active = np.arange(cells)
     precision, rate = np.ones(cells), np.ones(cells)
     if cells > _MAX_FLAT * sensors:
-        likeness = np.abs(y.conj() @ atoms) ** 4
-        precision /= likeness / (likeness.max() or 1) + 1e-4
+        correlation = np.abs(y.conj() @ atoms) ** 4
+        precision /= correlation / (correlation.max() or 1) + 1e-4
     noise_precision = _START_SNR * sensors
     mean = np.zeros(cells, atoms.dtype)
     gram = atoms.conj().T @ atoms if form == "plain" else None
     parts = [slice(at, at + block) for at in range(0, cells, block)] if form == "block" else []
     blocks = [(part, atoms[:, part].conj().T @ atoms[:, part]) for part in parts]
-    for iteration in range(1, most + 1):
+    for iteration in range(1, max_iterations + 1):
         before = mean
         if gram is not None:
             mean, variance = _invert(gram, atoms.conj().T @ y, precision, noise_precision)
@@ -144,20 +151,20 @@ def _pass_messages(
             mean, variance = _by_lemma(atoms, y, precision, noise_precision)
         power = np.abs(mean) ** 2 + variance
         # tr(Θ Σ Θᴴ) follows from the diagonal, since λ ΘᴴΘ Σ = I - diag<1/γ> Σ.
-        used = np.maximum(1 - precision * variance, 0)
-        misfit = np.sum(np.abs(y - atoms @ mean) ** 2) + used.sum() / noise_precision
-        noise_precision = min((rho * sensors + prior.c) / (rho * misfit + prior.d), _MAX_PRECISION)
-        spread, precision = variance_moments(power, rate, rho, prior.epsilon)
-        rate = (prior.epsilon + prior.a) / (spread + prior.b)
-        if np.linalg.norm(mean - before) < tolerance * np.linalg.norm(mean) and used.sum() < 0.9 * sensors:
+        determined = np.maximum(1 - precision * variance, 0)
+        squared_error = np.sum(np.abs(y - atoms @ mean) ** 2) + determined.sum() / noise_precision
+        noise_precision = min((rho * sensors + prior.c) / (rho * squared_error + prior.d), _MAX_PRECISION)
+        gamma, precision = variance_moments(power, rate, rho, prior.epsilon)
+        rate = (prior.epsilon + prior.a) / (gamma + prior.b)
+        if np.linalg.norm(mean - before) < tolerance * np.linalg.norm(mean) and determined.sum() < 0.9 * sensors:
             break
         if form == "screened" and iteration > 5:  # cells that the data no longer moves are dropped
-            keep = used > 1e-3 * used.max()
+            keep = determined > 1e-3 * determined.max()
             if not keep.all() and keep.any():
-                atoms, alive, mean, variance = atoms[:, keep], alive[keep], mean[keep], variance[keep]
+                atoms, active, mean, variance = atoms[:, keep], active[keep], mean[keep], variance[keep]
                 precision, rate = precision[keep], rate[keep]
     whole_mean, whole_variance = np.zeros(cells, atoms.dtype), np.zeros(cells)
-    whole_mean[alive], whole_variance[alive] = mean, variance
+    whole_mean[active], whole_variance[active] = mean, variance
     return Solution(whole_mean, whole_variance, 1 / noise_precision, iteration)
 
 
@@ -200,10 +207,10 @@ def _by_blocks(
 ) -> _Moments:
     """Each block in turn, against what the others leave."""
     mean, variance = mean.copy(), np.empty(len(mean))
-    left = y - atoms @ mean
+    residual = y - atoms @ mean
     for part, gram in blocks:
         own = atoms[:, part]
-        left += own @ mean[part]
-        mean[part], variance[part] = _invert(gram, own.conj().T @ left, precision[part], noise_precision)
-        left -= own @ mean[part]
+        residual += own @ mean[part]
+        mean[part], variance[part] = _invert(gram, own.conj().T @ residual, precision[part], noise_precision)
+        residual -= own @ mean[part]
     return mean, variance

@@ -25,11 +25,16 @@ def sigmoid(values: np.ndarray) -> np.ndarray:
 
 def softmax(outputs: np.ndarray) -> np.ndarray:
     # Numpy reduces a short last axis slowly, so work on the transpose.
-    odds = outputs.T.copy()
-    odds -= odds.max(axis=0)
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=0)
-    return odds.T
+    exponentials = outputs.T.copy()
+    exponentials -= exponentials.max(axis=0)
+    np.exp(exponentials, out=exponentials)
+    exponentials /= exponentials.sum(axis=0)
+    return exponentials.T
+
+
+def glorot_limit(weights: np.ndarray) -> np.float64:
+    """The bound of a layer's uniform initial weights (Glorot and Bengio, 2010)."""
+    return np.sqrt(6 / sum(weights.shape))
 
 
 def parameter_count(sizes: Sequence[int]) -> int:
@@ -48,9 +53,9 @@ def split_layers(parameters: np.ndarray, sizes: Sequence[int]) -> list[Layer]:
     return layers
 
 
-def propagate(layers: list[Layer], activation: Activation, standard: np.ndarray) -> list[np.ndarray]:
+def propagate(layers: list[Layer], activation: Activation, standardised: np.ndarray) -> list[np.ndarray]:
     """The inputs and then each layer's values. A stack of networks gives a stack of values."""
-    values = [standard]
+    values = [standardised]
     for depth, (weights, biases) in enumerate(layers, 1):
         summed = values[-1] @ weights
         summed += biases[..., None, :]
@@ -77,13 +82,13 @@ def back_propagate(
     batch: tuple[np.ndarray, np.ndarray, np.ndarray],
     gradient: list[Layer],
 ) -> None:
-    """Write into `gradient` that of sum(share * row loss), for a batch of (standard inputs, targets, shares)."""
-    standard, targets, shares = batch
-    values = propagate(layers, activation, standard)
+    """Write into `gradient` that of the weighted sum of losses, for a batch of (standardised, targets, row weights)."""
+    standardised, targets, row_weights = batch
+    values = propagate(layers, activation, standardised)
     outputs = values.pop()
     error = (outputs if loss == "squared" else softmax(outputs) if loss == "softmax" else sigmoid(outputs)) - targets
-    error *= shares[:, None]
-    ones = np.ones_like(shares)
+    error *= row_weights[:, None]
+    ones = np.ones_like(row_weights)
     for depth in reversed(range(len(layers))):
         below = values[depth]
         np.matmul(below.T, error, out=gradient[depth][0])
@@ -109,13 +114,13 @@ class FloatNetwork:
     ) -> "FloatNetwork":
         """Random weights, and the scaling that gives `inputs` unit variance. A constant input is ignored."""
         mean = inputs.mean(axis=0, dtype=np.float64)
-        spread = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in blocks(inputs)) / len(inputs))
-        gain = np.divide(1, spread, out=np.zeros_like(spread), where=inputs.min(axis=0) < inputs.max(axis=0))
+        std = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in blocks(inputs)) / len(inputs))
+        gain = np.divide(1, std, out=np.zeros_like(std), where=inputs.min(axis=0) < inputs.max(axis=0))
         sizes = (inputs.shape[1], *hidden, outputs)
         parameters = np.zeros(parameter_count(sizes), np.float32)
         network = cls(sizes, activation, parameters, mean.astype(np.float32), gain.astype(np.float32))
         for weights, _ in network.layers:
-            weights[:] = rng.uniform(-1, 1, weights.shape) * np.sqrt(6 / sum(weights.shape))
+            weights[:] = rng.uniform(-1, 1, weights.shape) * glorot_limit(weights)
         return network
 
     @property
@@ -124,10 +129,10 @@ class FloatNetwork:
         return split_layers(self.parameters, self.sizes)
 
     def standardise(self, inputs: np.ndarray) -> np.ndarray:
-        standard = inputs.astype(self.parameters.dtype)
-        standard -= self.mean
-        standard *= self.gain
-        return standard
+        standardised = inputs.astype(self.parameters.dtype)
+        standardised -= self.mean
+        standardised *= self.gain
+        return standardised
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """(rows, outputs): logits in nats for classes, or the numbers themselves."""

@@ -21,6 +21,7 @@ from motewise_core.network import (
 MAX_UNITS = 1024  # in a layer or at the input: the next layer's weights then still have 8 bits
 _Q8 = 256
 _MAX_SHIFT = 28
+_SIGMOID_STEP_Q8 = 32  # between the points of the kernel's lookup table
 
 
 def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarray, headroom: float = 0.5) -> None:
@@ -34,15 +35,15 @@ def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarra
         raise ValueError(f"a layer may have at most {MAX_UNITS} units, not {max(network.sizes)}")
     if not np.isfinite(network.parameters).all():
         raise ValueError("the network's weights are not all finite")
-    least, most = inputs.min(axis=0).astype(np.float64), inputs.max(axis=0).astype(np.float64)
-    if least.min() < -32768 or most.max() > 32767:
+    minimum, maximum = inputs.min(axis=0).astype(np.float64), inputs.max(axis=0).astype(np.float64)
+    if minimum.min() < -32768 or maximum.max() > 32767:
         raise ValueError("the network's inputs must fit int16")
-    margin = np.ceil(headroom * (most - least))
-    low = np.maximum(np.floor(least - margin), -32768)
-    span = np.maximum(np.minimum(np.ceil(most + margin), 32767) - low, 1)
+    margin = np.ceil(headroom * (maximum - minimum))
+    low = np.maximum(np.floor(minimum - margin), -32768)
+    span = np.maximum(np.minimum(np.ceil(maximum + margin), 32767) - low, 1)
     shift = np.where(span > TOP, 14, 0)  # an input with few values is kept exactly
     gain = np.floor(TOP * 2**shift / span)
-    curve = np.rint(TOP * sigmoid((32 * np.arange(SIGMOID_POINTS) - SIGMOID_EDGE_Q8) / _Q8))
+    curve = np.rint(TOP * sigmoid((_SIGMOID_STEP_Q8 * np.arange(SIGMOID_POINTS) - SIGMOID_EDGE_Q8) / _Q8))
     curve = curve if network.activation == "sigmoid" else curve[:0]
     words = [np.array([len(low), len(network.sizes) - 1, len(curve)]), curve]
     words.append(np.column_stack([low + 32768, span, gain, shift]).ravel())
@@ -58,7 +59,7 @@ def quantise(network: FloatNetwork, model: Model, prefix: str, inputs: np.ndarra
         elif network.activation == "sigmoid":
             activation, scale, next_step = SIGMOID, np.full(len(biases), _Q8), np.full(len(biases), 1 / TOP)
         else:
-            next_step = np.maximum(peaks[depth] * (1 + 2 * headroom), _finest_range(weights, biases, step)) / TOP
+            next_step = np.maximum(peaks[depth] * (1 + 2 * headroom), _min_range(weights, biases, step)) / TOP
             activation, scale = RELU, 1 / next_step
         words += _layer_words(weights * step[:, None] * scale, (biases + origin @ weights) * scale, activation, centre)
         origin, centre, step = np.zeros(len(biases)), np.zeros(len(biases)), next_step
@@ -74,7 +75,7 @@ def _hidden_peaks(network: FloatNetwork, inputs: np.ndarray) -> list[np.ndarray]
     return peaks
 
 
-def _finest_range(weights: np.ndarray, biases: np.ndarray, step: np.ndarray) -> np.ndarray:
+def _min_range(weights: np.ndarray, biases: np.ndarray, step: np.ndarray) -> np.ndarray:
     """A floor under a ReLU unit's range, so that one which hardly ever fires still has weights that fit."""
     return (np.abs(weights * step[:, None]).max(axis=0) * TOP + np.abs(biases)) / 64 + 1e-12
 
@@ -83,10 +84,10 @@ def _layer_words(weights: np.ndarray, biases: np.ndarray, activation: int, centr
     """One layer of the table. Rounding the weights leaves the sums right where the inputs are at `centre`."""
     count, units = weights.shape
     zero = min(16383, (BIAS_ZERO - 1) // (TOP * count))
-    room = np.minimum(zero / (np.abs(weights).max(axis=0) + 1e-30), BIAS_ZERO / 2 / (np.abs(biases) + 1))
-    if room.min() < 1:
+    max_scale = np.minimum(zero / (np.abs(weights).max(axis=0) + 1e-30), BIAS_ZERO / 2 / (np.abs(biases) + 1))
+    if max_scale.min() < 1:
         raise ValueError("the network's values are too large for fixed point; scale its targets to within ±1000")
-    shifts = np.minimum(np.floor(np.log2(room)), _MAX_SHIFT)
+    shifts = np.minimum(np.floor(np.log2(max_scale)), _MAX_SHIFT)
     exact = weights * 2**shifts
     rounded = np.rint(exact)
     groups = -(-units // 4)

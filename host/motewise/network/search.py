@@ -1,18 +1,22 @@
-"""Free Search (Penev and Littlefair, 2005), and its use to find a network's first weights (FS-BP)."""
+"""Free Search (Penev and Littlefair, 2005), and its use to find a network's first weights (FS-BP).
+
+The terms are the algorithm's own: an animal is a member of the population, a mark is its best position, and pheromone
+is a mark's fitness.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motewise.network.floating import FloatNetwork, Loss, propagate, row_losses, split_layers
+from motewise.network.floating import FloatNetwork, Loss, glorot_limit, propagate, row_losses, split_layers
 
 Objective = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Search:
-    """The paper's settings. `radii` are shares of the box, dealt to the animals in turn."""
+    """The paper's settings. `radii` are shares of the box, assigned to the animals in turn."""
 
     animals: int = 120
     steps: int = 120
@@ -23,9 +27,9 @@ class Search:
 
 @dataclass(frozen=True)
 class Found:
-    """The best place so far, and what it has cost."""
+    """The best position so far, and what it has cost."""
 
-    place: np.ndarray
+    position: np.ndarray
     error: float
     generations: int
     evaluations: int
@@ -39,20 +43,20 @@ def generations(objective: Objective, low: np.ndarray, high: np.ndarray, search:
     """
     rng = np.random.default_rng(seed)
     shape = (search.animals, len(low))
-    reach = np.resize(np.array(search.radii, low.dtype), search.animals)[:, None] * (high - low)
+    radii = np.resize(np.array(search.radii, low.dtype), search.animals)[:, None] * (high - low)
     marks = low + (high - low) * rng.random(shape, low.dtype)
     errors = np.fmin(objective(marks), np.inf)
     for generation in range(1, search.generations + 1):
         starts = marks.copy()
         for _ in range(search.steps):
-            places = rng.random(shape, low.dtype) * 2 - 1
-            places *= rng.random(shape, low.dtype)
-            places *= reach
-            places += starts
-            np.minimum(np.maximum(places, low, out=places), high, out=places)
-            seen = objective(places)
+            positions = rng.random(shape, low.dtype) * 2 - 1
+            positions *= rng.random(shape, low.dtype)
+            positions *= radii
+            positions += starts
+            np.minimum(np.maximum(positions, low, out=positions), high, out=positions)
+            seen = objective(positions)
             better = seen < errors
-            marks[better], errors[better] = places[better], seen[better]
+            marks[better], errors[better] = positions[better], seen[better]
         order = np.argsort(errors, kind="stable")
         best = order[0]
         yield Found(
@@ -78,19 +82,19 @@ def _follow_marks(errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def free_search(
     objective: Objective, low: np.ndarray, high: np.ndarray, search: Search | None = None, seed: int = 0
 ) -> Found:
-    """The best place that `generations` finds by the error goal or the last generation."""
+    """The best position that `generations` finds by the error goal or the last generation."""
     for found in generations(objective, low, high, search or Search(), seed):  # noqa: B007
         pass
     return found
 
 
 def population_loss(network: FloatNetwork, loss: Loss, batch: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Objective:
-    """The loss on (standard inputs, targets, shares) of a whole stack of parameter vectors at once."""
-    standard, targets, shares = batch
+    """The loss on (standardised, targets, row weights) of a whole stack of parameter vectors at once."""
+    standardised, targets, row_weights = batch
 
     def objective(population: np.ndarray) -> np.ndarray:
-        outputs = propagate(split_layers(population, network.sizes), network.activation, standard)[-1]
-        return row_losses(loss, outputs, targets) @ shares
+        outputs = propagate(split_layers(population, network.sizes), network.activation, standardised)[-1]
+        return row_losses(loss, outputs, targets) @ row_weights
 
     return objective
 
@@ -99,7 +103,7 @@ def weight_box(network: FloatNetwork) -> np.ndarray:
     """How far from zero to look: the range that random first weights are drawn from, biases alike."""
     edge = np.empty_like(network.parameters)
     for weights, biases in split_layers(edge, network.sizes):
-        weights[:] = biases[:] = np.sqrt(6 / sum(weights.shape))
+        weights[:] = biases[:] = glorot_limit(weights)
     return edge
 
 
@@ -109,4 +113,4 @@ def search_weights(
     """A network of the same shape and scaling, with the weights that Free Search finds."""
     edge = weight_box(network)
     found = free_search(population_loss(network, loss, batch), -edge, edge, search, seed)
-    return replace(network, parameters=found.place)
+    return replace(network, parameters=found.position)

@@ -54,22 +54,22 @@ def train_network(
     search: Free Search finds the first weights, on a sample of the rows (FS-BP).
     augment: given each batch's inputs (a copy) and the generator, returns those to learn from.
     """
-    wanted = target_rows(targets, loss, classes or (start.sizes[-1] if start else None))
-    if not 0 < len(inputs) == len(wanted):
-        raise ValueError(f"{len(inputs)} rows of inputs and {len(wanted)} of targets: need as many, and some")
+    scaled_targets = target_rows(targets, loss, classes or (start.sizes[-1] if start else None))
+    if not 0 < len(inputs) == len(scaled_targets):
+        raise ValueError(f"{len(inputs)} rows of inputs and {len(scaled_targets)} of targets: need as many, and some")
     rng = np.random.default_rng(seed)
-    shares = np.ones(len(inputs), np.float32) if weights is None else (weights / weights.mean()).astype(np.float32)
-    centre, spread = (wanted.mean(axis=0), wanted.std(axis=0)) if loss == "squared" else (0.0, 1.0)
-    spread = np.where(spread > 0, spread, 1).astype(np.float32)
-    wanted = (wanted - centre) / spread
+    row_weights = np.ones(len(inputs), np.float32) if weights is None else (weights / weights.mean()).astype(np.float32)
+    centre, std = (scaled_targets.mean(axis=0), scaled_targets.std(axis=0)) if loss == "squared" else (0.0, 1.0)
+    std = np.where(std > 0, std, 1).astype(np.float32)
+    scaled_targets = (scaled_targets - centre) / std
     if start is None:
-        network = FloatNetwork.untrained(inputs, hidden, wanted.shape[1], activation, rng)
+        network = FloatNetwork.untrained(inputs, hidden, scaled_targets.shape[1], activation, rng)
     else:
         network = replace(start, parameters=start.parameters.astype(np.float32))
-        network.scale_outputs(1 / spread, -centre / spread)
+        network.scale_outputs(1 / std, -centre / std)
     if search is not None:
         rows = rng.permutation(len(inputs))[:_SEARCH_ROWS]
-        sample = (network.standardise(inputs[rows]), wanted[rows], shares[rows] / len(rows))
+        sample = (network.standardise(inputs[rows]), scaled_targets[rows], row_weights[rows] / len(rows))
         network = search_weights(network, loss, sample, search, seed)
 
     steps_per_epoch = math.ceil(len(inputs) / batch)
@@ -78,11 +78,11 @@ def train_network(
     for epoch in range(epochs):
         for rows in np.array_split(rng.permutation(len(inputs)), steps_per_epoch):
             raw = inputs.take(rows, axis=0)
-            standard = network.standardise(augment(raw, rng) if augment else raw)
-            adam.step(standard, wanted.take(rows, axis=0), shares.take(rows) / len(rows))
+            standardised = network.standardise(augment(raw, rng) if augment else raw)
+            adam.step(standardised, scaled_targets.take(rows, axis=0), row_weights.take(rows) / len(rows))
         if validation is None:
             continue
-        held = (target_rows(validation[1], loss, wanted.shape[1]) - centre) / spread
+        held = (target_rows(validation[1], loss, scaled_targets.shape[1]) - centre) / std
         losses = row_losses(loss, network.outputs(validation[0]), held)
         error = np.average(losses, weights=validation[2] if len(validation) > 2 else None)
         if error < lowest:
@@ -90,7 +90,7 @@ def train_network(
         elif epoch - best_epoch >= patience:
             break
     network.parameters = best
-    network.scale_outputs(spread, centre)
+    network.scale_outputs(std, centre)
     return network
 
 
@@ -105,13 +105,13 @@ class _Adam:
         for weights, _ in split_layers(self._decay, network.sizes):
             weights[:] = decay
 
-    def step(self, standard: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> None:
+    def step(self, standardised: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> None:
         parameters, gradient = self._network.parameters, self._gradient
-        batch = (standard, targets, shares)
+        batch = (standardised, targets, row_weights)
         back_propagate(self._layers, self._network.activation, self._loss, batch, self._gradient_layers)
         gradient += self._decay * parameters
         gradient += 1e-12  # keeps a dead unit's moments out of the subnormal numbers, which are very slow
-        self._mean += 0.1 * (gradient - self._mean)
+        self._mean += 0.1 * (gradient - self._mean)  # Adam's usual β1 = 0.9 and β2 = 0.999
         self._square += 0.001 * (gradient * gradient - self._square)
         rate = self._rate * (0.5 + 0.5 * math.cos(math.pi * self._step / self._steps))
         self._step += 1

@@ -1,7 +1,7 @@
 """A bank of left-to-right HMMs over symbols, one per class, decoded side by side by the one Viterbi.
 
 The HMMs are blocks of one model with no arc between them, so their scores share the decoder's offset. A class
-that falls 4096 nats behind the best goes no further back.
+that falls 4096 nats behind the best is clamped there.
 """
 
 from array import array

@@ -1,7 +1,7 @@
 """Names one use of water from its flow, a step at a time and in fixed memory.
 
-A flow is in 0..32767, on a scale where the model's strongest class reaches TOP_FLOW. Each step updates a tally
-and gives the HMM bank a symbol. At the end, the logarithms of the tally and of the bank's scores go to the network.
+A flow is in 0..32767, on a scale where the model's strongest class reaches TOP_FLOW. Each step updates statistics
+and gives the HMM bank a symbol. At the end, the network gets the logarithms of these and of the bank's scores.
 Only the first MAX_STEPS steps count, so no sum passes 2^27.
 """
 
@@ -13,7 +13,21 @@ from motewise_core.viper import const, micropython, ptr16, ptr32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import TypedDict
+
     from motewise_core.model import Model
+
+    class FlowSettings(TypedDict):
+        """A model's `meta["events"]`, under the stored names."""
+
+        step_ms: int
+        gap_ms: int  # a longer pause ends a use
+        fewest: int  # the minimum number of readings in a use
+        leak_ms: int
+        most_ml_s: float  # higher readings are rejected
+        method: str
+        top_ml_s: float  # the flow that is scaled to TOP_FLOW
+
 
 BANK = "node.bank."
 NETWORK = "node.classes."
@@ -25,13 +39,13 @@ LEAK_MARGIN = const(TOP_FLOW // 40)  # a use on top of a leak exceeds it by a qu
 LEVELS = const(16)  # no flow, then 15 that widen as the square root does
 END = const(3 * LEVELS)  # a symbol is 3 * level + (0 steady, 1 falling, 2 rising), or this one after the last step
 
-# The tally. Counts go up by ONE, so that they share a logarithm with flows, of which ONE is next to nothing.
+# Offsets of the statistics. Counts are in q4 (ONE is 1), so that log2(1 + value / ONE) suits counts and flows alike.
 ONE = const(16)
 STEPS = const(0)
 VOLUME = const(1)
 PEAK = const(2)
 PEAK_AT = const(3)
-TRAVEL = const(4)  # the sum of all changes
+VARIATION = const(4)  # the sum of all changes
 PAUSES = const(5)
 RISES = const(6)
 FALLS = const(7)
@@ -48,33 +62,38 @@ LOGGED = const(AT_LEVEL + LEVELS)
 _RUN = const(LOGGED)
 _RUN_VOLUME = const(LOGGED + 1)
 _PREVIOUS = const(LOGGED + 2)
-TALLY_WORDS = const(LOGGED + 3)
+STATS_WORDS = const(LOGGED + 3)
 
-_STEADY = const(80)
-# The network's inputs: the tally's logarithms; peak, mean and plateau flow; the best score; then two per class.
+_STEADY = const(TOP_FLOW // 40)  # a smaller change is neither a rise nor a fall
+_LEVEL_SCALE = const(15)  # level n ends at 15 n^2, so the last level starts at 2940, just under TOP_FLOW
+_LOG_BEND_Q8 = const(89)  # log2(1 + x) is close to x + 0.348 x (1 - x) for x in 0..1
+_BITS_PER_NAT_Q8 = const(369)  # 256 / ln 2
+_EXP_SLOPE_Q8 = const(172)  # 2^-x is close to 1 - x (0.672 - 0.172 x) for x in 0..1, and exact at both ends
+_EXP_BEND_Q8 = const(44)
+# The network's inputs: the statistics' logarithms; peak, mean and plateau flow; the best score; then two per class.
 FEATURES = const(LOGGED + 3)
 
 
 @micropython.viper
-def flow_step(tally: ptr32, flow: int) -> int:
-    """Add one step to the tally, and return its symbol."""
-    steps = tally[STEPS]
-    previous = tally[_PREVIOUS]
-    tally[_PREVIOUS] = flow
-    tally[STEPS] = steps + ONE
-    tally[VOLUME] += flow
-    if flow > tally[PEAK]:
-        tally[PEAK] = flow
-        tally[PEAK_AT] = steps
+def flow_step(stats: ptr32, flow: int) -> int:
+    """Add one step to the statistics, and return its symbol."""
+    steps = stats[STEPS]
+    previous = stats[_PREVIOUS]
+    stats[_PREVIOUS] = flow
+    stats[STEPS] = steps + ONE
+    stats[VOLUME] += flow
+    if flow > stats[PEAK]:
+        stats[PEAK] = flow
+        stats[PEAK_AT] = steps
     if steps < 4 * ONE:
-        tally[FIRST + (steps >> 4)] = flow
+        stats[FIRST + (steps >> 4)] = flow
     if flow > 0:
-        tally[LAST + 3] = tally[LAST + 2]
-        tally[LAST + 2] = tally[LAST + 1]
-        tally[LAST + 1] = tally[LAST]
-        tally[LAST] = flow
+        stats[LAST + 3] = stats[LAST + 2]
+        stats[LAST + 2] = stats[LAST + 1]
+        stats[LAST + 1] = stats[LAST]
+        stats[LAST] = flow
     elif previous > 0:
-        tally[PAUSES] += ONE
+        stats[PAUSES] += ONE
 
     change = flow - previous
     higher = flow
@@ -83,48 +102,48 @@ def flow_step(tally: ptr32, flow: int) -> int:
         change = 0 - change
         higher = previous
         trend = 1
-    tally[TRAVEL] += change
-    if change << 2 > tally[PEAK]:
-        tally[JUMPS] += ONE
+    stats[VARIATION] += change
+    if (change << 2) > stats[PEAK]:
+        stats[JUMPS] += ONE
     if change > _STEADY:
-        tally[FALLS + 1 - trend] += ONE
-        tally[_RUN] = 0
-        tally[_RUN_VOLUME] = 0
+        stats[FALLS + 1 - trend] += ONE
+        stats[_RUN] = 0
+        stats[_RUN_VOLUME] = 0
     else:
-        tally[RIPPLE] += change
-    tally[_RUN] += ONE
-    tally[_RUN_VOLUME] += flow
-    if flow << 2 >= tally[PEAK]:
-        tally[TAIL] = 0
-        tally[TAIL_VOLUME] = 0
+        stats[RIPPLE] += change
+    stats[_RUN] += ONE
+    stats[_RUN_VOLUME] += flow
+    if (flow << 2) >= stats[PEAK]:
+        stats[TAIL] = 0
+        stats[TAIL_VOLUME] = 0
         # A plateau under a quarter of the peak was only a trickle before the use.
-        if tally[_RUN] > tally[PLATEAU] or tally[PLATEAU_VOLUME] << 2 < tally[PEAK] * (tally[PLATEAU] >> 4):
-            tally[PLATEAU] = tally[_RUN]
-            tally[PLATEAU_VOLUME] = tally[_RUN_VOLUME]
+        if stats[_RUN] > stats[PLATEAU] or (stats[PLATEAU_VOLUME] << 2) < stats[PEAK] * (stats[PLATEAU] >> 4):
+            stats[PLATEAU] = stats[_RUN]
+            stats[PLATEAU_VOLUME] = stats[_RUN_VOLUME]
     else:
-        tally[TAIL] += ONE
-        tally[TAIL_VOLUME] += flow
+        stats[TAIL] += ONE
+        stats[TAIL_VOLUME] += flow
 
     level = 0
-    while level < LEVELS - 1 and flow > 15 * level * level:
+    while level < LEVELS - 1 and flow > _LEVEL_SCALE * level * level:
         level += 1
-    tally[AT_LEVEL + level] += ONE
-    if change << 3 <= higher + 3 * _STEADY:
+    stats[AT_LEVEL + level] += ONE
+    if (change << 3) <= higher + 3 * _STEADY:  # the symbol is steady within an eighth of the flow, plus noise
         trend = 0
     return 3 * level + trend
 
 
 @micropython.viper
-def flow_inputs(tally: ptr32, totals_q8: ptr32, inputs: ptr16, classes: int) -> int:
-    """Fill the network's inputs from the tally of at least one step and the bank's costs."""
-    steps = tally[STEPS] >> 4
+def flow_inputs(stats: ptr32, totals_q8: ptr32, inputs: ptr16, classes: int) -> int:
+    """Fill the network's inputs from the statistics of at least one step and the bank's costs."""
+    steps = stats[STEPS] >> 4
     best_q8 = totals_q8[0]
     for at in range(classes):
         if totals_q8[at] < best_q8:
             best_q8 = totals_q8[at]
     for at in range(FEATURES + 1 + 2 * classes):
         if at < FEATURES:
-            value = tally[at]
+            value = stats[at]
         elif at == FEATURES:
             value = best_q8 >> 4
         elif at <= FEATURES + classes:
@@ -141,10 +160,10 @@ def flow_inputs(tally: ptr32, totals_q8: ptr32, inputs: ptr16, classes: int) -> 
             value <<= 1
             power -= 1
         value -= 256
-        inputs[at] = (power << 8) + value + ((value * (256 - value) * 89) >> 16)
-    inputs[LOGGED] = tally[PEAK]
-    inputs[LOGGED + 1] = tally[VOLUME] // steps
-    inputs[LOGGED + 2] = tally[PLATEAU_VOLUME] // (tally[PLATEAU] >> 4)
+        inputs[at] = (power << 8) + value + ((value * (256 - value) * _LOG_BEND_Q8) >> 16)
+    inputs[LOGGED] = stats[PEAK]
+    inputs[LOGGED + 1] = stats[VOLUME] // steps
+    inputs[LOGGED + 2] = stats[PLATEAU_VOLUME] // (stats[PLATEAU] >> 4)
     return 0
 
 
@@ -153,10 +172,10 @@ def best_percent(costs_q8: ptr32, classes: int) -> int:
     """The softmax probability, in per cent, of the class whose cost is 0."""
     total = 0
     for at in range(classes):
-        bits_q8 = (costs_q8[at] * 369) >> 8
-        if bits_q8 < 16 << 8:
+        bits_q8 = (costs_q8[at] * _BITS_PER_NAT_Q8) >> 8
+        if bits_q8 < (16 << 8):  # a smaller term rounds to zero in q16
             part = bits_q8 & 255
-            total += (65536 - part * (172 - ((44 * part) >> 8))) >> (bits_q8 >> 8)
+            total += (65536 - part * (_EXP_SLOPE_Q8 - ((_EXP_BEND_Q8 * part) >> 8))) >> (bits_q8 >> 8)
     return (100 * 65536 + (total >> 1)) // total
 
 
@@ -165,22 +184,22 @@ class Recogniser:
 
     def __init__(self, model: "Model") -> None:
         self.confidence = 0  # of the last answer, 0..100
-        self._tally = array("i", bytes(4 * TALLY_WORDS))
+        self._stats = array("i", bytes(4 * STATS_WORDS))
         self._bank = Bank(model, BANK)
         self._network = Network(model, NETWORK)
         self._costs_q8 = array("i", bytes(4 * self._bank.classes))
 
     def take(self, flow: int) -> None:
-        if self._tally[STEPS] < MAX_STEPS * ONE:
-            self._bank.take(flow_step(self._tally, flow))
+        if self._stats[STEPS] < MAX_STEPS * ONE:
+            self._bank.take(flow_step(self._stats, flow))
 
     def finish(self) -> int:
         """Return the class of the steps taken, of which there must be one, and get ready for the next use."""
-        bank, tally = self._bank, self._tally
+        bank, stats = self._bank, self._stats
         bank.take(END)
-        flow_inputs(tally, bank.finish(), self._network.inputs, bank.classes)
-        for at in range(TALLY_WORDS):
-            tally[at] = 0
+        flow_inputs(stats, bank.finish(), self._network.inputs, bank.classes)
+        for at in range(STATS_WORDS):
+            stats[at] = 0
         best = self._network.run_costs(self._costs_q8)
         self.confidence = best_percent(self._costs_q8, bank.classes)
         return best

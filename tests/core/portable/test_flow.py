@@ -35,11 +35,11 @@ def test_the_bank_gives_each_class_its_best_path():
         assert list(bank.finish()) == [moving_q8 + sum(emission_q8(s, index) for s in symbols) for index in (0, 1)]
 
 
-def test_the_tally_and_its_logarithms():
-    tally, inputs = array("i", [0] * flow.TALLY_WORDS), array("h", [0] * (flow.FEATURES + 5))
-    symbols = [flow.flow_step(tally, value) for value in (20, 20, 20, 20, 1000, 1010, 990, 0, 30)]
+def test_the_statistics_and_their_logarithms():
+    stats, inputs = array("i", [0] * flow.STATS_WORDS), array("h", [0] * (flow.FEATURES + 5))
+    symbols = [flow.flow_step(stats, value) for value in (20, 20, 20, 20, 1000, 1010, 990, 0, 30)]
     assert symbols == [6, 6, 6, 6, 29, 27, 27, 1, 6]
-    flow.flow_inputs(tally, array("i", [5000, 1000]), inputs, 2)
+    flow.flow_inputs(stats, array("i", [5000, 1000]), inputs, 2)
     counts = {flow.STEPS: 9, flow.PAUSES: 1, flow.RISES: 1, flow.FALLS: 1, flow.TAIL: 2, flow.PLATEAU: 3}
     for at in counts:
         assert abs(inputs[at] / 256 - math.log(1 + counts[at], 2)) < 0.02
@@ -82,7 +82,7 @@ def test_an_endless_flow_allocates_nothing():
     for second in range(1, flow.MAX_STEPS + 200):
         node.count(1999, 1000 * second)
     assert not checked or gc.mem_alloc() == before
-    assert node.meter._recogniser._tally[flow.VOLUME] == flow.MAX_STEPS * flow.MAX_FLOW
+    assert node.meter._recogniser._stats[flow.VOLUME] == flow.MAX_STEPS * flow.MAX_FLOW
 
 
 class FlowRig(Rig):

@@ -7,9 +7,9 @@ import pytest
 from motewise.activity import (
     Conclusions,
     Recogniser,
-    knowledge,
     make_log,
     ontology,
+    patterns,
     read_logs,
     reason_over,
     score,
@@ -78,7 +78,7 @@ def test_too_little_evidence_is_unknown(model):
     recogniser, strange = Recogniser(model), of_sensors("garage")
     answer = recogniser.whole(strange)
     assert (answer.activity, answer.belief, answer.plausibility) == ("unknown", 0, 1)
-    assert set(recogniser.live(strange)) == {"unknown"} and "'garage'" in recogniser.strangers(strange)[0]
+    assert set(recogniser.live(strange)) == {"unknown"} and "'garage'" in recogniser.unknown_event_notes(strange)[0]
     assert recogniser.whole(of_sensors("motion_kitchen", count=1)).activity == "unknown"
 
 
@@ -104,7 +104,7 @@ def test_an_activity_added_to_the_ontology_needs_no_labels(model, monkeypatch):
 def test_labelled_patterns_match_only_if_unanimous(model):
     assert Recogniser(model).whole(log_of(["read"], 94)).basis == "matched"
     sources = [(np.array([-5, 7, 9 + (source > 0)]), np.array([1, source // 3, 0])) for source in range(4)]
-    found, activities, beliefs = knowledge.match(knowledge.learn_patterns(sources), np.array([7, 9, -5, 10]))
+    found, activities, beliefs = patterns.match(patterns.learn_patterns(sources), np.array([7, 9, -5, 10]))
     assert found.tolist() == [False, False, True, True] and activities.tolist() == [1, 0]
     assert beliefs == pytest.approx([5 / 6, 4 / 5])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from motewise.events.bank import bank_costs, store_bank, train_bank
-from motewise.events.baum_welch import baum_welch, even_start
+from motewise.events.baum_welch import baum_welch, flat_start
 from motewise_core.model import Model
 from tools.papers.water_benchmark import peer_hmm
 
@@ -16,7 +16,7 @@ def sequences(seed, lengths):
 @pytest.mark.parametrize(("states", "prior"), [(1, 0), (3, 0), (5, 0), (4, 0.5)])
 def test_baum_welch_follows_hmmlearn_from_the_same_start(states, prior):
     symbols, bounds = sequences(states, [1, 2, 5, 17, 40, 40, 90, 700])
-    start = even_start(symbols, bounds, states, 9)
+    start = flat_start(symbols, bounds, states, 9)
     hmm, history = baum_welch(start, symbols, bounds, rounds=8, prior=prior)
     peer = peer_hmm(start, n_iter=8, transmat_prior=1 + prior, emissionprob_prior=1 + prior)
     peer.fit(symbols[:, None], np.diff(bounds))

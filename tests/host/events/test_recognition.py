@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from sklearn.metrics import f1_score
 
 from motewise.errors import MotewiseError
-from motewise.events import LEAK, Confusion, classify, daily_use, from_class, make_trace, read_trace, train_events
+from motewise.events import LEAK, classify, daily_use, from_class, make_trace, read_trace, train_events
 from tests.host.events.house import SHAPES, START_S, every_second, flows, house
 from tools.papers.water_benchmark import CLASSES, TEST_FROM_S, year
 from tools.papers.water_node import metered, node_answers, play, without_long_rests
@@ -41,13 +40,6 @@ def test_the_test_part_never_reaches_the_model():
         return train_events(examples, test_from_s=START_S + 2000, compare=False).model.to_bytes()
 
     assert model_bytes("bucket") == model_bytes("tap")
-
-
-def test_scores_match_scikit_learn():
-    truth, named = np.random.default_rng(0).integers(0, 3, (2, 200))
-    confusion = Confusion.of("abcd", truth, named)
-    assert confusion.macro_f1 == pytest.approx(f1_score(truth, named, average="macro"))
-    assert confusion.merged("x", "bc").macro_f1 == pytest.approx(f1_score(truth > 0, named > 0, average="macro"))
 
 
 @pytest.mark.parametrize("logger", ["steady", "pulses", "sparse"])

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from motewise._common.metrics import macro_f1
 from motewise.errors import MotewiseError
 from motewise.fuse import apply_readings, train_readings
-from motewise.fuse.fitting import Problem, macro_f1, time_folds
+from motewise.fuse.fitting import Problem, time_folds
 from tools.papers.fusion_tables import load_intel, load_room, on_unix_port
 
 
@@ -72,10 +73,6 @@ def test_each_fold_is_one_stretch_of_each_class():
         2,
         2,
     ]
-
-
-def test_macro_f1_counts_a_class_that_is_only_said():
-    assert macro_f1(np.array([0, 0, 0, 1]), np.array([0, 0, 2, 1])) == pytest.approx((0.8 + 1 + 0) / 3)
 
 
 @pytest.mark.parametrize(

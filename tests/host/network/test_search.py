@@ -28,7 +28,7 @@ def schwefel(x):
 
 
 @pytest.mark.parametrize(
-    ("function", "low", "high", "place", "least"),
+    ("function", "low", "high", "position", "least"),
     [
         (sphere, -5, 5, [1] * 8, 0),
         (rosenbrock, -2, 2, [1, 1], 0),
@@ -38,11 +38,11 @@ def schwefel(x):
     ],
 )
 @pytest.mark.parametrize("seed", range(3))
-def test_finds_known_optima_with_the_papers_settings(function, low, high, place, least, seed):
-    box = np.full(len(place), float(low)), np.full(len(place), float(high))
+def test_finds_known_optima_with_the_papers_settings(function, low, high, position, least, seed):
+    box = np.full(len(position), float(low)), np.full(len(position), float(high))
     found = free_search(function, *box, Search(goal=least + 1e-3), seed)
     assert found.error <= least + 1e-3 and found.generations < 500
-    np.testing.assert_allclose(found.place, place, atol=0.02 * (high - low))
+    np.testing.assert_allclose(found.position, position, atol=0.02 * (high - low))
 
 
 def test_stays_in_the_box_counts_its_work_and_never_gets_worse():
@@ -53,7 +53,7 @@ def test_stays_in_the_box_counts_its_work_and_never_gets_worse():
         return np.where(x[:, 0] < 2.7, np.nan, sphere(x))
 
     finds = list(generations(holed, np.full(2, 2.0), np.full(2, 3.0), Search(9, 5, 30), 0))
-    places, errors = np.concatenate(seen), [found.error for found in finds]
-    assert {len(batch) for batch in seen} == {9} and len(places) == finds[-1].evaluations
-    assert places.min() >= 2 and places.max() <= 3
+    positions, errors = np.concatenate(seen), [found.error for found in finds]
+    assert {len(batch) for batch in seen} == {9} and len(positions) == finds[-1].evaluations
+    assert positions.min() >= 2 and positions.max() <= 3
     assert errors == sorted(errors, reverse=True) and errors[-1] == pytest.approx(1.7**2 + 1, abs=0.02)

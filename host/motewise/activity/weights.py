@@ -1,10 +1,10 @@
-"""Weights of evidence from sensors that spoke and sensors that did not: learnt ones, and the ontology's."""
+"""Weights of evidence for each activity, in nats: from a trained network, and from the ontology."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from motewise.activity.cues import places_in
+from motewise.activity.features import indices_in
 from motewise.activity.logs import Names
 from motewise.activity.ontology import Ontology
 from motewise.modelfile import get_table, put_table
@@ -12,7 +12,7 @@ from motewise.network import FloatNetwork, train_network
 from motewise.network.floating import Loss, propagate
 from motewise_core.model import Model
 
-_PLACE_SHARE = 0.5  # being somewhere says less than handling something
+_PLACE_WEIGHT = 0.5  # being somewhere says less than handling something
 _MISSING_NATS = 1.0
 
 
@@ -29,7 +29,7 @@ def fit_weights(
 ) -> None:
     """Train a network and store it under `name`."""
     start = FloatNetwork.untrained(inputs[:1], hidden, targets.shape[1], "relu", rng)
-    # The inputs share a scale already, and unit variance would magnify the rarest cues.
+    # The inputs share a scale already, and unit variance would magnify the rarest symbols.
     start.mean[:], start.gain[:] = 0, 1
     if not hidden:
         start.parameters[:] = 0
@@ -42,46 +42,46 @@ def fit_weights(
     put_table(model, f"host.{name}.usual", inputs.mean(axis=0, dtype=np.float64).astype(np.float32))
 
 
-class Learnt:
-    """A stored network. An input at its usual value says nothing; above it a sensor spoke, and below it kept silent."""
+class NetworkWeights:
+    """A stored network. An input's baseline is its training mean, at which it gives no evidence either way."""
 
     def __init__(self, model: Model, name: str, sensor_of_input: np.ndarray, offline: np.ndarray) -> None:
         """`sensor_of_input` is -1 for an input that belongs to no sensor. `offline` lists sensors."""
-        self._usual = get_table(model, f"host.{name}.usual")
+        self._baseline = get_table(model, f"host.{name}.usual")
         sizes = tuple(get_table(model, f"host.{name}.sizes").tolist())
         parameters = get_table(model, f"host.{name}.parameters")
-        self._layers = FloatNetwork(sizes, "relu", parameters, self._usual, self._usual).layers
+        self._layers = FloatNetwork(sizes, "relu", parameters, self._baseline, self._baseline).layers
         self._offline = np.flatnonzero(np.isin(sensor_of_input, offline))
         self._by_sensor = np.float32(sensor_of_input[:, None] == np.arange(sensor_of_input.max() + 1))
 
     def _values(self, inputs: np.ndarray) -> list[np.ndarray]:
-        inputs[:, self._offline] = self._usual[self._offline]
+        inputs[:, self._offline] = self._baseline[self._offline]
         return propagate(self._layers, "relu", inputs)
 
     def weights(self, inputs: np.ndarray) -> np.ndarray:
         return self._values(inputs)[-1]
 
-    def credit(self, inputs: np.ndarray, activities: np.ndarray) -> np.ndarray:
-        """[row, sensor]: the nats that each sensor adds to the row's activity, against the mean of all activities."""
+    def attribution(self, inputs: np.ndarray, activities: np.ndarray) -> np.ndarray:
+        """[row, sensor]: gradient times (input - baseline), for the row's activity against the mean of all."""
         values = self._values(inputs)
         last = self._layers[-1][0]
         slopes = (last - last.mean(axis=1, keepdims=True)).T[activities]
         for (weights, _), above in zip(self._layers[-2::-1], values[-2:0:-1], strict=True):
             slopes = (slopes * (above > 0)) @ weights.T
-        return (slopes * (inputs - self._usual)) @ self._by_sensor
+        return (slopes * (inputs - self._baseline)) @ self._by_sensor
 
 
-class Stated:
-    """The ontology's weights. A sensor speaks for the activities that it indicates, the more strongly the fewer."""
+class OntologyWeights:
+    """The ontology's weights. A sensor that indicates s of n activities gives each log(n / s)."""
 
     def __init__(self, ontology: Ontology, sensors: Names, activities: Names, offline: np.ndarray) -> None:
-        sensor_at, activity_at = places_in(sensors, ontology.sensors), places_in(activities, ontology.activities)
+        sensor_at, activity_at = indices_in(sensors, ontology.sensors), indices_in(activities, ontology.activities)
         count = len(activities.names)
         self.on_object = np.zeros(len(sensors.names), bool)
         self.on_object[sensor_at] = ontology.on_object
         self._links = np.zeros((len(sensors.names), count), np.float32)
         for sensor, indicated in zip(sensor_at, ontology.indicates, strict=True):
-            strength = np.log(count / max(len(indicated), 1)) * (1 if self.on_object[sensor] else _PLACE_SHARE)
+            strength = np.log(count / max(len(indicated), 1)) * (1 if self.on_object[sensor] else _PLACE_WEIGHT)
             self._links[sensor, activity_at[indicated]] = strength
         self._requires = [
             (activity_at[activity], sensor_at[group])
@@ -89,12 +89,12 @@ class Stated:
             if not np.isin(sensor_at[group], offline).any()
         ]
 
-    def weights(self, heard: np.ndarray, finished: bool) -> np.ndarray:
-        """`heard` is [row, sensor], from 0 to 1. Only in a `finished` episode can a required thing be missing."""
-        weights = heard @ self._links
+    def weights(self, active: np.ndarray, finished: bool) -> np.ndarray:
+        """`active` is [row, sensor], from 0 to 1. Only in a `finished` episode can a required thing be missing."""
+        weights = active @ self._links
         for activity, group in self._requires if finished else ():
-            weights[:, activity] -= _MISSING_NATS * (1 - heard[:, group].max(axis=1))
+            weights[:, activity] -= _MISSING_NATS * (1 - active[:, group].max(axis=1))
         return weights
 
-    def credit(self, heard: np.ndarray, activities: np.ndarray) -> np.ndarray:
-        return heard * self._links.T[activities]
+    def attribution(self, active: np.ndarray, activities: np.ndarray) -> np.ndarray:
+        return active * self._links.T[activities]

@@ -1,11 +1,9 @@
-"""The knowledge base: patterns that labels vouch for, and a file of conclusions that a person may confirm.
+"""The confirmed half of the knowledge base: a file of past answers, which count only once a person confirms them.
 
-A pattern is a set of cues. Only labels and people ever make one an answer. Reasoning cannot, however often it reaches
-the same conclusion, so a wrong conclusion does not reinforce itself.
+An unconfirmed answer is never used, however often it recurs, so a wrong one cannot reinforce itself.
 """
 
 import csv
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,65 +12,10 @@ import numpy as np
 from motewise._common.names import fold
 from motewise._common.output import spreadsheet_text, whole_file
 from motewise.activity.logs import UNKNOWN
-from motewise.jit import compiled
 from motewise.tables import read_table
 
 MAX_CONCLUSIONS = 100_000
-_WINDOW = 12  # events in a stream's pattern
-_WITNESSES = 3
 _YES, _NO = ("yes", "y", "x", "true", "1"), ("", "no", "n", "false", "0")
-
-
-def _cue_keys(count: int) -> np.ndarray:
-    """Random 64-bit keys whose exclusive or names a set. A bit generator's raw stream is the same in every numpy."""
-    return np.random.PCG64(0).random_raw(count).view(np.int64)
-
-
-def episode_pattern(cues: np.ndarray, count: int) -> np.ndarray:
-    return np.bitwise_xor.reduce(_cue_keys(count)[np.unique(cues[cues >= 0])], keepdims=True)
-
-
-def stream_patterns(cues: np.ndarray, fresh: np.ndarray, count: int) -> np.ndarray:
-    return _slide(cues, fresh, _cue_keys(count))
-
-
-@compiled
-def _slide(cues: np.ndarray, fresh: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    patterns = np.empty(len(cues), np.int64)
-    counts = np.zeros(len(keys), np.int32)
-    pattern = first = 0
-    for event in range(len(cues)):
-        while first < event and (fresh[event] or event - first >= _WINDOW):
-            if cues[first] >= 0:
-                counts[cues[first]] -= 1
-                pattern ^= keys[cues[first]] * (counts[cues[first]] == 0)
-            first += 1
-        if cues[event] >= 0:
-            pattern ^= keys[cues[event]] * (counts[cues[event]] == 0)
-            counts[cues[event]] += 1
-        patterns[event] = pattern
-    return patterns
-
-
-def learn_patterns(sources: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """From (patterns, activities) of independent sources, the patterns that several show and none contradicts.
-
-    int32 rows of: the pattern in two halves, its activity, and how many sources showed it.
-    """
-    shown = np.vstack([np.unique(np.column_stack(source), axis=0) for source in sources])
-    pairs, witnesses = np.unique(shown, axis=0, return_counts=True)
-    _, which, meanings = np.unique(pairs[:, 0], return_inverse=True, return_counts=True)
-    kept = (meanings[which] == 1) & (witnesses >= _WITNESSES)
-    halves = pairs[kept, 0].astype(np.int64).view(np.int32).reshape(-1, 2)
-    return np.column_stack([halves, pairs[kept, 1], witnesses[kept]]).astype(np.int32)
-
-
-def match(table: np.ndarray, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which of the patterns are in the table; and for those, the activity and a belief by the rule of succession."""
-    known = table[:, :2].copy().view(np.int64).ravel()
-    found = np.isin(patterns, known)
-    rows = table[np.searchsorted(known, patterns[found])]
-    return found, rows[:, 2], (rows[:, 3] + 1) / (rows[:, 3] + 2)
 
 
 @dataclass
@@ -112,7 +55,7 @@ class Conclusions:
         return base
 
     def confirm(self, pattern: str, activity: str) -> None:
-        """Vouch for an answer's `pattern`, or correct it."""
+        """Confirm an answer's `pattern`, or correct it."""
         entry = self._entries.setdefault(_key(pattern), _Entry(activity, 1.0, 0, True, pattern))
         entry.activity, entry.confirmed = activity, True
 
