@@ -12,6 +12,7 @@ from motewise.site import make_site
 from motewise.virtual import Air, Hardware
 from motewise_core.radio.head import Head
 from motewise_core.radio.service import service_head
+from motewise_core.radio.status import FLAGS
 from motewise_core.road.counter import Counter
 from tools.targets.firmware import Firmware
 
@@ -36,7 +37,7 @@ class Notes:
         self.sightings = []
 
     def status(self, peer, now_ms):
-        self.flags.append(peer.flags)
+        self.flags.append(peer.status[FLAGS])
 
     def sighted(self, node_id, sighting):
         self.sightings.append((sighting.time_ms, sighting.level_q4))

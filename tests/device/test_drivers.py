@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from motewise.virtual import Air, Hardware, Reset
 from motewise_core.radio import wire
+from motewise_core.radio.status import BATTERY_MV, FLAGS
 from tests.device.bench import Firmware
 
 WRAP_MS = 1 << 30
@@ -109,13 +110,13 @@ def test_clipping_is_held_for_a_minute_and_one_click_is_not_clipping(bench, road
 def test_the_battery_is_read_through_its_divider_or_unknown(bench, true_mv, read_mv):
     rig = bench()
     rig.node.hardware.battery_mv = true_mv
-    assert rig.run(2).peer.battery_mv == pytest.approx(read_mv, abs=20)
+    assert rig.run(2).peer.status[BATTERY_MV] == pytest.approx(read_mv, abs=20)
 
 
 def test_a_watchdog_restart_is_reported(bench):
     rig = bench()
     rig.node.hardware.reset(3)
-    assert rig.run(2).peer.flags & wire.FLAG_WATCHDOG_RESET
+    assert rig.run(2).peer.status[FLAGS] & wire.FLAG_WATCHDOG_RESET
 
 
 def test_a_long_sleep_feeds_the_watchdog_and_a_hang_does_not():

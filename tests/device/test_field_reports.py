@@ -15,6 +15,7 @@ from motewise.virtual import Air, Hardware, VirtualCluster
 from motewise.virtual.mcu import WDT_RESET
 from motewise_core.follower import Follower
 from motewise_core.radio import wire
+from motewise_core.radio.status import FLAGS
 from tests.device.bench import Firmware, road_site
 from tests.device.probes import channel_of, is_counting
 from tools.targets.ports import run_unix, run_wasm
@@ -50,8 +51,8 @@ def test_02_sound_in_the_right_slot_is_a_dead_input_that_points_to_the_pin(bench
     rig = bench(road[0])
     rig.microphone.slot = "right"
     rig.run(5)
-    assert rig.peer.flags & wire.FLAG_DEAD_INPUT & wire.FLAGS_DEAF
-    assert "L/R" in describe(rig.peer.flags)[0]
+    assert rig.peer.status[FLAGS] & wire.FLAG_DEAD_INPUT & wire.FLAGS_DEAF
+    assert "L/R" in describe(rig.peer.status[FLAGS])[0]
 
 
 def test_03_a_large_offset_and_junk_bits_change_neither_levels_nor_sightings(bench, road, monkeypatch, no_naps):
@@ -81,7 +82,7 @@ def test_05_a_stall_past_the_dma_slack_is_noticed_measured_and_told_to_the_decod
     work_ms = itertools.chain([5] * 30, [900], itertools.repeat(5))
     rig.slow_down(lambda: next(work_ms))
     rig.run(8)
-    assert rig.microphone.lost_samples > 0 and rig.peer.flags & wire.FLAG_OVERRUN
+    assert rig.microphone.lost_samples > 0 and rig.peer.status[FLAGS] & wire.FLAG_OVERRUN
     assert gaps == [pytest.approx(rig.microphone.lost_samples / 16, abs=20)]
 
 
@@ -109,7 +110,7 @@ def test_07_a_node_that_cannot_keep_up_says_so(bench, road, no_naps, work_ms, to
     rig = bench(road[0])
     rig.slow_down(lambda: work_ms)
     rig.run(15)
-    assert rig.notes.flags and bool(rig.peer.flags & wire.FLAG_TOO_SLOW) == too_slow
+    assert rig.notes.flags and bool(rig.peer.status[FLAGS] & wire.FLAG_TOO_SLOW) == too_slow
     assert too_slow or not rig.microphone.lost_samples
 
 
@@ -226,4 +227,4 @@ def test_14_a_miscompiled_kernel_fails_the_known_answer_test_at_boot(bench, road
         return engine
 
     rig.node.audio_loop.front_end = forgets_signs
-    assert rig.run(2).peer.flags & wire.FLAG_SELFTEST_FAILED & wire.FLAGS_DEAF
+    assert rig.run(2).peer.status[FLAGS] & wire.FLAG_SELFTEST_FAILED & wire.FLAGS_DEAF

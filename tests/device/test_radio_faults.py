@@ -11,6 +11,7 @@ from motewise.virtual import Air, Hardware, VirtualCluster
 from motewise.virtual.mcu import WDT_RESET
 from motewise_core.radio.peer import IDLE, LISTENING
 from motewise_core.radio.service import service_head
+from motewise_core.radio.status import BATTERY_MV
 from tests.core.store.test_on_virtual_boards import BoardClock
 from tests.device.bench import Firmware, road_site
 from tests.device.probes import crash_of
@@ -101,7 +102,7 @@ def test_reports_queued_during_a_stall_count_in_their_own_epoch():
 def test_a_chip_with_no_adc_calibration_counts_with_its_battery_unknown(bench, road):
     rig = bench(road[0])
     rig.node.doubles["machine"].ADC.calibrated = False
-    assert rig.run(2).peer.condition == LISTENING and rig.peer.battery_mv == 0
+    assert rig.run(2).peer.condition == LISTENING and rig.peer.status[BATTERY_MV] == 0
 
 
 @pytest.mark.parametrize("ignored, errors", [(2, 0), (3, 1)])

@@ -35,6 +35,12 @@ def test_version_and_a_misspelt_command(cli):
     assert "replay" in cli("repaly", status=2).stderr
 
 
+def test_monitor_and_its_publisher_need_no_slow_import():
+    script = "import motewise.monitor.view, motewise.mqtt, motewise.road.mqtt_state" + _LOADED
+    done = subprocess.run([sys.executable, "-c", script, "--version"], capture_output=True, text=True)
+    assert done.stdout == f"motewise {version('motewise')}\n", done.stderr
+
+
 @pytest.mark.parametrize(
     "line", ["train none -o m", "replay starter none", "flash starter", "fuse apply none none", "locate find none none"]
 )

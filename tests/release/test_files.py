@@ -98,6 +98,19 @@ def test_dated_log(released):
         assert [len(list(log.records(kind, "Mill Lane"))) for kind in (Coverage, Health)] == [41, 11]
 
 
+def test_an_old_log_is_read_unchanged_alone_or_joined_and_gains_columns_when_written(released):
+    path, other = released("count.db"), released("undated.db")
+    before = path.read_bytes()
+    with open_log(path) as log:
+        entries = log.since(0)
+        assert log.sites()[0].sensor_description.name == "microphone"
+    assert build_report([path, other]).surveys[0].total == 48
+    assert path.read_bytes() == before
+    with open_log(path, write=True) as log:
+        assert log.since(0) == entries
+        assert log.db.execute("SELECT sensor FROM main.sites").fetchall() == [(None,)]
+
+
 @checks("undated.db")
 def test_undated_log(released):
     with open_log(released("undated.db")) as log:

@@ -26,7 +26,7 @@ _BUSY_WAIT_MS = const(5)  # a host that is emptying the journal asks again at on
 _BUSY_MS = const(100)
 _STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
 _MAX_LINE_BYTES = const(80)
-_MAX_BYTES_A_TURN = const(260)
+_MAX_BYTES_PER_STEP = const(260)
 _POWER_KEPT = (2, 3)  # reset causes: a crash or machine.reset(), and the watchdog
 
 
@@ -95,7 +95,7 @@ class HeadLoop:
             self._answered_ms = self._clock.now_ms()
 
     def _read_line(self) -> bytes:
-        for _ in range(_MAX_BYTES_A_TURN):
+        for _ in range(_MAX_BYTES_PER_STEP):
             byte = self._console.read()
             if not byte:
                 break
@@ -113,11 +113,11 @@ class HeadLoop:
             started_ms = self._clock.now_ms()
             self._console.write(piece)
             if ticks_diff(self._clock.now_ms(), started_ms) > _STALLED_MS:
-                self.gateway.streaming = False  # until the host speaks again
+                self.gateway.streaming = False  # until the host's next command
                 return
 
     def run(self) -> None:
-        """Never returns. What is in RAM goes to flash before a crash or Ctrl-C takes its course."""
+        """Never returns. What is in RAM goes to flash before a crash or Ctrl-C ends the program."""
         try:
             while True:
                 self.step()
@@ -140,5 +140,5 @@ def run(board: "Board") -> None:
         board.read_model(), board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms
     )
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
-    gc.threshold(-1)  # all that lasts is built
+    gc.threshold(-1)  # every long-lived object exists by now
     loop.run()

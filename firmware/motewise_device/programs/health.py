@@ -1,41 +1,55 @@
-"""Judges a node's health from slice to slice. Any change costs a packet, so each flag is held for a while."""
+"""Updates a node's health flags after each slice. Any change costs a packet, so each flag is held for a while."""
 
 import machine
 from micropython import const
 
-from motewise_core.radio import wire
+from motewise_core.radio import status, wire
 from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from motewise_core.flow.node import FlowNode
-    from motewise_core.road.node import Node
+    from typing import Protocol
+
+    from motewise_core.radio.uplink import Uplink
     from motewise_device.boot import Board
+
+    class Node(Protocol):
+        uplink: Uplink
+        faults: int  # wire.FLAG_ bits
+        slice_ms: int
+
 
 _HOLD_MS = const(60_000)
 _CLIPPED_PEAK = const(32_000)
 _CLIPPED_SLICES = const(3)  # more often than not: one click is no fault
-_BUSIEST_Q4 = const(14)  # sixteenths of the time; the radio needs the rest
+_MAX_LOAD_Q4 = const(14)  # sixteenths of the time; the radio needs the rest
 _BATTERY_EVERY_MS = const(30_000)
+
+# Indices into _FLAGS.
+_CLIPPING = const(0)
+_OVERRUN = const(1)
+_TOO_SLOW = const(2)
+_RADIO_ERRORS = const(3)
+_WATCHDOG_RESET = const(4)
 _FLAGS = (wire.FLAG_CLIPPING, wire.FLAG_OVERRUN, wire.FLAG_TOO_SLOW, wire.FLAG_RADIO_ERRORS, wire.FLAG_WATCHDOG_RESET)
 
 
 class Health:
-    """Keeps `node.faults` and the battery reading up to date. `lasting` holds the flags that were settled at boot."""
+    """Keeps `node.faults` and the battery reading up to date. `boot_flags` stay set until the next boot."""
 
-    def __init__(self, node: "Node | FlowNode", board: "Board", lasting: int) -> None:
+    def __init__(self, node: "Node", board: "Board", boot_flags: int) -> None:
         now_ms = board.clock.now_ms()
         self._node = node
         self._battery = board.battery
         self._radio = board.radio
-        self._lasting = lasting
+        self._boot_flags = boot_flags
         self._until_ms = [-1] * len(_FLAGS)
         self._radio_errors = 0
         self._clipped = 0
         self._work_ms_q4 = 0  # the running mean of 16 slices
         self._battery_ms = now_ms
-        node.uplink.battery_mv = self._battery.millivolts()
-        node.faults = lasting | self._hold(4, board.reset_cause == machine.WDT_RESET, now_ms)
+        node.uplink.status[status.BATTERY_MV] = self._battery.millivolts()
+        node.faults = boot_flags | self._hold(_WATCHDOG_RESET, board.reset_cause == machine.WDT_RESET, now_ms)
 
     def update(self, peak: int, lost_ms: int, work_ms: int, now_ms: int) -> None:
         """Allocates nothing."""
@@ -43,17 +57,17 @@ class Health:
         self._clipped = min(self._clipped + 1, _CLIPPED_SLICES) if peak >= _CLIPPED_PEAK else max(0, self._clipped - 1)
         self._work_ms_q4 += min(work_ms, 2 * node.slice_ms) - (self._work_ms_q4 >> 4)
         node.faults = (
-            self._lasting
-            | self._hold(0, self._clipped == _CLIPPED_SLICES, now_ms)
-            | self._hold(1, lost_ms > 0, now_ms)
-            | self._hold(2, self._work_ms_q4 > _BUSIEST_Q4 * node.slice_ms, now_ms)
-            | self._hold(3, self._radio.errors != self._radio_errors, now_ms)
-            | self._hold(4, False, now_ms)
+            self._boot_flags
+            | self._hold(_CLIPPING, self._clipped == _CLIPPED_SLICES, now_ms)
+            | self._hold(_OVERRUN, lost_ms > 0, now_ms)
+            | self._hold(_TOO_SLOW, self._work_ms_q4 > _MAX_LOAD_Q4 * node.slice_ms, now_ms)
+            | self._hold(_RADIO_ERRORS, self._radio.errors != self._radio_errors, now_ms)
+            | self._hold(_WATCHDOG_RESET, False, now_ms)
         )
         self._radio_errors = self._radio.errors
         if ticks_diff(now_ms, self._battery_ms) >= _BATTERY_EVERY_MS:
             self._battery_ms = now_ms
-            node.uplink.battery_mv = self._battery.millivolts()
+            node.uplink.status[status.BATTERY_MV] = self._battery.millivolts()
 
     def _hold(self, index: int, seen: bool, now_ms: int) -> int:
         until_ms = self._until_ms

@@ -9,6 +9,7 @@ from typing import Any
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.textfile import read_text
 from motewise.errors import MotewiseError
+from motewise.sensors import SENSORS, Pin
 
 DEFAULT_BOARD = "esp32"
 # The sample rates that each part's datasheet allows.
@@ -46,7 +47,7 @@ class Chip:
         """The strapping pin that gives the flash memory 1.8 V if it is high at a reset."""
         return {"esp32": 12, "esp32s3": 45}.get(self.name)
 
-    def doubts_channel(self, channel: int) -> bool:
+    def may_fail_on_channel(self, channel: int) -> bool:
         """MicroPython's own test of changing channel fails on a C6. Every radio starts on 1."""
         return self.name == "esp32c6" and channel != 1
 
@@ -95,47 +96,44 @@ class Board:
         return self.chip.arch
 
     def pins_for(self, job: str) -> dict[str, int]:
-        """The pins of a "microphone" node, a "pulse" node or the "head", or why this board cannot be one."""
-        needed, optional = _JOB_PINS[job]
-        if job == "microphone" and (self.microphone == "pdm" or "ws" not in self.pins):
-            raise MotewiseError(
-                f"board {self.name}: "
-                + (
-                    "its built-in microphone is PDM"
-                    if self.microphone == "pdm"
-                    else "no ws pin, as on a PDM microphone"
-                )
-                + ", and MicroPython reads only I2S. Wire an INMP441, ICS-43434 or SPH0645,"
-                + " and write a profile that names it and its sck, ws and sd pins"
-            )
-        if job == "pulse" and not self.chip.counts_pulses:
-            raise MotewiseError(f"board {self.name}: its chip has no pulse counter; use an ESP32, ESP32-S3 or ESP32-C6")
-        if missing := [name for name in needed if name not in self.pins]:
+        """The pins of the "head" or of a node with that sensor, or why this board cannot be one."""
+        needed: tuple[Pin, ...] = ()
+        optional = (*_I2C_PINS, _BATTERY_PIN) if job == "head" else (_BATTERY_PIN,)
+        if job != "head":
+            SENSORS[job].check_board(self)
+            needed = SENSORS[job].pins
+        if missing := [pin.name for pin in needed if pin.name not in self.pins]:
             raise MotewiseError(f"board {self.name}: add {' and '.join(missing)} under [pins]")
-        pins = {name: self.pins[name] for name in needed + optional if name in self.pins}
+        wired = {pin.name: pin for pin in needed + optional if pin.name in self.pins}
+        pins = {name: self.pins[name] for name in wired}
         users: dict[int, str] = {}
         for name, number in pins.items():
             if users.setdefault(number, name) != name:
                 raise MotewiseError(f"board {self.name}: {users[number]} and {name} are both GPIO {number}; move one")
-            low_at_boot = number == self.chip.boot_pin and name in _IDLE_LOW
-            if low_at_boot or (number == self.chip.flash_voltage_pin and name in _IDLE_HIGH):
+            low_at_boot = number == self.chip.boot_pin and wired[name].may_idle_low
+            if low_at_boot or (number == self.chip.flash_voltage_pin and wired[name].may_idle_high):
                 raise MotewiseError(
                     f"board {self.name}: {name} = {number} is a strapping pin of {self.chip.name}, and this wire "
                     "could stop it from booting; move it to another pin"
                 )
         return pins
 
+    def check_microphone(self, rate_hz: int, part: str | None = None) -> None:
+        """Raise unless that part, by default the board's own, can run at that rate."""
+        name = part or self.microphone
+        if not any(low <= rate_hz <= high for low, high in MICROPHONES[name]):
+            raise MotewiseError(f"the {name} cannot run at the model's {rate_hz} Hz; use a model made for 16000 Hz")
 
-_JOB_PINS = {
-    "microphone": (("sck", "ws", "sd"), ("battery",)),
-    "pulse": (("pulse",), ("battery",)),
-    "head": ((), ("sda", "scl", "battery")),
-}
-_IDLE_LOW = ("sck", "ws", "sd", "pulse")  # a meter stops at either level
-_IDLE_HIGH = ("sda", "scl", "pulse")
-_PINS = ("sck", "ws", "sd", "battery", "sda", "scl", "pulse")
+
+_BATTERY_PIN = Pin("battery", may_idle_low=False, may_idle_high=False)
+_I2C_PINS = Pin("sda", may_idle_low=False), Pin("scl", may_idle_low=False)
 _CURRENTS = tuple(field.name for field in fields(Currents))
 _KEYS = ("title", "extends", "chip", "microphone", "settle_ms", "battery_divider", "pins", "currents")
+
+
+def _known_pins() -> dict[str, Pin]:
+    pins = (*(pin for sensor in SENSORS.values() for pin in sensor.pins), _BATTERY_PIN, *_I2C_PINS)
+    return {pin.name: pin for pin in pins}
 
 
 def boards_folder() -> Path:
@@ -170,12 +168,6 @@ def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Bo
     )
 
 
-def check_microphone(name: str, rate_hz: int) -> None:
-    """Raise unless that part can run at that rate."""
-    if not any(low <= rate_hz <= high for low, high in MICROPHONES[name]):
-        raise MotewiseError(f"the {name} cannot run at the model's {rate_hz} Hz; use a model made for 16000 Hz")
-
-
 def _locate(name: str, folder: Path) -> Path:
     if name.lower().endswith(".toml"):
         if not (folder / name).is_file():
@@ -201,7 +193,7 @@ def _read(path: Path, extenders: tuple[Path, ...]) -> dict[str, Any]:
     if "extends" in own:
         base = _read(_locate(str(own["extends"]), path.parent), (*extenders, path.resolve()))
         base.pop("title", None)
-    for table, keys in (("pins", _PINS), ("currents", _CURRENTS)):
+    for table, keys in (("pins", tuple(_known_pins())), ("currents", _CURRENTS)):
         if not isinstance(own.setdefault(table, {}), dict):
             raise MotewiseError(f"{path}: {table} must be a table, under [{table}]")
         own[table] = base[table] | {_choice(path, f"[{table}] key", key, keys): v for key, v in own[table].items()}
@@ -223,7 +215,13 @@ def _number(path: Path, key: str, value: Any, low: float, high: float) -> float:
 
 
 def _pin(path: Path, chip: Chip, key: str, value: Any) -> int:
-    usable = {"battery": chip.adc1, "sd": chip.gpio}.get(key, chip.gpio - chip.input_only)
+    usable = (
+        chip.adc1
+        if key == _BATTERY_PIN.name
+        else chip.gpio
+        if _known_pins()[key].is_input
+        else chip.gpio - chip.input_only
+    )
     if type(value) is not int or value not in usable:
         raise MotewiseError(
             f"{path}: [pins] {key} = {value!r} will not work on {chip.name}; "

@@ -6,6 +6,7 @@ from pathlib import Path
 from motewise.boards.energy import REPLY_MS, Usage, battery_days
 from motewise.check.findings import OK, WARN, Finding, board_name
 from motewise.errors import MotewiseError
+from motewise.sensors import RadioLoad
 from motewise.site import Site
 from motewise_core.radio import wire
 
@@ -13,7 +14,8 @@ VEHICLES_PER_DAY = 15_000
 JOURNAL_DAYS = 14  # at that traffic
 _MARGIN = 1.25  # for cold, age, and the charge left when the voltage gets too low
 _DAY_MS = 86_400_000
-_EPOCH_MS = 512
+_OVERHEAD_VEHICLES = 3000  # coverage and health take as much of the journal as this many vehicles a day
+_SENDS_PER_UNANSWERED = 20  # assumed
 _MAX_DAYS = 3660
 
 
@@ -28,24 +30,23 @@ def battery_findings(
     head_ma = load_board(site.head.board, folder).currents.listen_ma
     findings = [_finding(0, site.head.battery_mah, head_ma, days)]
     for node in site.nodes:
-        usage = _day(site.policy if site.is_road else "thrifty", vehicles_per_day if site.is_road else 0)
+        usage = _day(site.sensor.radio_load(site, vehicles_per_day))
         findings.append(
             _finding(node.id, node.battery_mah, usage.mean_ma(load_board(node.board, folder).currents), days)
         )
-    # Coverage and health take as much room as 3,000 vehicles a day.
-    journal_days = JOURNAL_DAYS * (VEHICLES_PER_DAY + 3000) / (vehicles_per_day + 3000)
+    journal_days = JOURNAL_DAYS * (VEHICLES_PER_DAY + _OVERHEAD_VEHICLES) / (vehicles_per_day + _OVERHEAD_VEHICLES)
     if days > journal_days:
         text = f"holds about {journal_days:.0f} days of this traffic; run `motewise monitor --once` at least that often"
         findings.append(Finding("head", "journal", WARN, text))
     return findings
 
 
-def _day(policy: str, vehicles: int) -> Usage:
+def _day(load: RadioLoad) -> Usage:
     replies = _DAY_MS // wire.REPLY_AFTER_MS
-    if policy == "paper":  # it waits for a reply every epoch
+    if load.always_listens:
         return Usage(_DAY_MS, listening_ms=_DAY_MS)
-    sends = _DAY_MS // _EPOCH_MS if policy == "always" else vehicles + _DAY_MS // wire.HEARTBEAT_MS
-    return Usage(_DAY_MS, listening_ms=replies * REPLY_MS, sends=sends, unanswered=sends // 20)
+    sends = _DAY_MS // load.period_ms if load.period_ms else load.event_sends + _DAY_MS // wire.HEARTBEAT_MS
+    return Usage(_DAY_MS, listening_ms=replies * REPLY_MS, sends=sends, unanswered=sends // _SENDS_PER_UNANSWERED)
 
 
 def _finding(node_id: int, battery_mah: float, mean_ma: float, days: float) -> Finding:

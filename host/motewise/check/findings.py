@@ -6,27 +6,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motewise._common.decibels import dbfs
 from motewise.boards.faults import FLAT_MV, LOW_MV, describe
-from motewise.check.order import ENOUGH_PASSES, OrderEvidence
+from motewise.check.order import MIN_PASSES, OrderEvidence
 from motewise.errors import MotewiseError
 from motewise.link import Link, NodeStatus
-from motewise.link.messages import dbfs
 from motewise.site import Site
 from motewise_core.radio import wire
 from motewise_core.store import telemetry
 
 OK, UNKNOWN, WARN, FAIL = "ok", "unknown", "warn", "FAIL"
-ENOUGH_SLICES = 60
-ROAR_SLICES = 470  # a minute: dense traffic can be as steady as a fault for many seconds
+MIN_SLICES = 60
+STEADY_NOISE_SLICES = 470  # a minute: dense traffic can be as steady as a fault for many seconds
 
 _WEAK_DBM = -85
 _SOME_LOSS, _HEAVY_LOSS = 0.25, 0.5
 _MUFFLED_DB = 15
-_ROAR_DBFS = -30  # 90 dB SPL
+_LOUD_DBFS = -30  # 90 dB SPL
 _STEADY_DB = 5
 _CONSTANT_DB = 3  # white noise spans 1 dB and pink 2; the densest simulated street spans 5
 _CLOCK_ERROR = 0.015
 _RUN_SLICES = 24
+_MAX_STEP_SLICES = 1.7  # a longer step between two slices means that one was lost
+_MIN_FRAMES = 10  # for a loss rate
+_MANY_REFUSED = 20  # more than the nodes' own session set-up causes
+_Q4_PER_BEL = 160
 _TOPIC_FLAGS = {
     "microphone": wire.FLAG_DEAD_INPUT,
     "clipping": wire.FLAG_CLIPPING,
@@ -43,7 +47,7 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Heard:
+class NodeSamples:
     """From one node, on the head's clock."""
 
     first: NodeStatus | None = None
@@ -52,12 +56,12 @@ class Heard:
     sightings_s: list[float] = field(default_factory=list)
 
     @property
-    def roars(self) -> bool:
+    def is_loud_and_steady(self) -> bool:
         """Whether it has been both loud and steady throughout."""
         if not self.levels_dbfs:
             return False
         quiet, loud = np.percentile(self.levels_dbfs, [10, 99])
-        return bool(quiet > _ROAR_DBFS and loud - quiet < _STEADY_DB)
+        return bool(quiet > _LOUD_DBFS and loud - quiet < _STEADY_DB)
 
 
 def board_name(node_id: int) -> str:
@@ -107,11 +111,11 @@ def _voltage(battery_mv: int) -> tuple[str, str]:
     return verdict, f"{battery_mv / 1000:.2f} V" + ("" if verdict == OK else "; charge or replace the battery")
 
 
-def node_findings(link: Link, node: NodeStatus, heard: dict[int, Heard], listens: bool) -> Iterator[Finding]:
+def node_findings(link: Link, node: NodeStatus, heard: dict[int, NodeSamples], listens: bool) -> Iterator[Finding]:
     name, own = board_name(node.id), heard[node.id]
     if node.silent_s is None or node.condition == "silent":
         cure = "check its power and distance, and that it was flashed as this node from this site file"
-        foreign = " (the head does hear boards with another key or id)" if link.latest.refused > 20 else ""
+        foreign = " (the head does hear boards with another key or id)" if link.latest.refused > _MANY_REFUSED else ""
         yield Finding(name, "link", FAIL, f"not heard; {cure}{foreign}")
         return
     topics = {"link": _link(node, own), "voltage": _voltage(node.battery_mv)}
@@ -132,23 +136,23 @@ def node_findings(link: Link, node: NodeStatus, heard: dict[int, Heard], listens
         yield Finding(name, topic, verdict, text)
 
 
-def _link(node: NodeStatus, heard: Heard) -> tuple[str, str]:
+def _link(node: NodeStatus, heard: NodeSamples) -> tuple[str, str]:
     first = heard.first or node
     frames, lost = (node.frames - first.frames) & 0xFFFF, (node.unanswered - first.unanswered) & 0xFFFF
     if frames > 0x8000 or lost > frames:  # it rebooted meanwhile
         frames, lost = node.frames, node.unanswered
-    loss = lost / frames if frames >= 10 else 0
+    loss = lost / frames if frames >= _MIN_FRAMES else 0
     verdict = FAIL if loss > _HEAVY_LOSS else WARN if loss > _SOME_LOSS or node.rssi_dbm < _WEAK_DBM else OK
     cure = "" if verdict == OK else "; move it nearer the head, raise both, or try another channel"
     return verdict, f"{node.rssi_dbm} dBm, {lost} of {frames} frames lost{cure}"
 
 
-def _microphone(own: Heard, heard: dict[int, Heard], clips: bool) -> tuple[str, str]:
+def _microphone(own: NodeSamples, heard: dict[int, NodeSamples], clips: bool) -> tuple[str, str]:
     if not own.levels_dbfs:
         return UNKNOWN, "no sound arrived; run check again"
     quiet, loud = np.percentile(own.levels_dbfs, [10, 99])
     text = f"{quiet:.0f} to {loud:.0f} dBFS"
-    if own.roars and not clips:  # which fails by itself
+    if own.is_loud_and_steady and not clips:  # which fails by itself
         cure = "check the SD wire and its resistor, or move it away from wind or a machine"
         return FAIL if loud - quiet < _CONSTANT_DB else WARN, f"a steady roar, {text}; {cure}"
     others = [
@@ -163,15 +167,15 @@ def _microphone(own: Heard, heard: dict[int, Heard], clips: bool) -> tuple[str, 
 
 
 def broadband_dbfs(levels_q4: list[int]) -> float:
-    return dbfs(160 * np.log10(np.sum(10 ** (np.array(levels_q4) / 160))))
+    return dbfs(_Q4_PER_BEL * np.log10(np.sum(10 ** (np.array(levels_q4) / _Q4_PER_BEL))))
 
 
-def _sample_clock(heard: Heard, slice_ms: float) -> tuple[str, str]:
+def _sample_clock(heard: NodeSamples, slice_ms: float) -> tuple[str, str]:
     """Speeds rest on the nodes' timing, and their bands on the true sample rate."""
     steps_ms = np.diff(np.sort(heard.slice_ends_ms))
     # Runs that span several packets, so that the head's clock counts, but no lost slice.
     runs = [steps_ms[at : at + _RUN_SLICES] for at in range(len(steps_ms) - _RUN_SLICES)]
-    means_ms = [run.mean() for run in runs if run.max() < 1.7 * slice_ms and run.any()]
+    means_ms = [run.mean() for run in runs if run.max() < _MAX_STEP_SLICES * slice_ms and run.any()]
     if len(means_ms) < _RUN_SLICES // 2:
         return UNKNOWN, "too little sound arrived"
     error = slice_ms / np.median(means_ms) - 1
@@ -184,9 +188,7 @@ def order_finding(site: Site, evidence: OrderEvidence | None) -> Finding:
     if evidence is None:
         return Finding("site", "order", UNKNOWN, "needs three working nodes along the road; check their ids by eye")
     if evidence.order is None:
-        text = (
-            f"fewer than {ENOUGH_PASSES} vehicles fitted clearly; if more passed, check each x_m, or else --wait longer"
-        )
+        text = f"fewer than {MIN_PASSES} vehicles fitted clearly; if more passed, check each x_m, or else --wait longer"
         return Finding("site", "order", UNKNOWN, text)
     order = ", ".join(map(str, evidence.order))
     if evidence.as_written:

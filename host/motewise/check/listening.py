@@ -7,24 +7,26 @@ from pathlib import Path
 
 from motewise.check.batteries import VEHICLES_PER_DAY, battery_findings
 from motewise.check.findings import (
-    ENOUGH_SLICES,
-    ROAR_SLICES,
+    MIN_SLICES,
+    STEADY_NOISE_SLICES,
     Finding,
-    Heard,
+    NodeSamples,
     broadband_dbfs,
     head_findings,
     node_findings,
     order_finding,
 )
 from motewise.check.order import OrderEvidence, can_judge, judge_order
-from motewise.link import Clock, Levels, NodeStatus, connect
+from motewise.link import Clock, NodeStatus, connect
 from motewise.link.stream import JOIN_S, Stream, streaming
+from motewise.sensors import SENSORS
+from motewise.sensors.microphone import Levels, Sighted
 from motewise.site import Site
 from motewise_core.model import Model
 from motewise_core.radio import wire
 
-_KEPT_SIGHTINGS = 200
-_KEPT_SLICES = 5000
+_MAX_SIGHTINGS = 200
+_MAX_SLICES = 5000
 
 
 def check(
@@ -47,13 +49,13 @@ def check(
     batteries = [] if days is None else battery_findings(site, days, vehicles_per_day, folder)
     stop = stop or threading.Event()
     with connect(port, clock) as link, streaming(link) as stream:
-        flow = {node.id for node in site.nodes if node.sensor != "microphone"}
-        listens = {node.id: bool(link.description.signal) and node.id not in flow for node in link.latest.nodes}
-        heard = {node_id: Heard() for node_id in listens}
+        soundless = {node.id for node in site.nodes if not SENSORS[node.sensor].streams_levels}
+        listens = {node.id: bool(link.description.signal) and node.id not in soundless for node in link.latest.nodes}
+        heard = {node_id: NodeSamples() for node_id in listens}
         say("Waiting for the nodes, which can take two minutes. Ctrl-C judges what is known by then.")
         while not stop.is_set() and stream.now_ms < 1000 * JOIN_S:
             _listen(stream, heard)
-            if all(_known(node, heard[node.id], listens[node.id]) for node in link.latest.nodes):
+            if all(_has_enough(node, heard[node.id], listens[node.id]) for node in link.latest.nodes):
                 break
         x_m = {node: x_cm / 100 for node, x_cm, _ in link.description.layout["nodes"] if heard[node].levels_dbfs}
         x_m = {node.id: x_m[node.id] for node in link.latest.nodes if node.id in x_m and node.up}
@@ -63,27 +65,29 @@ def check(
         findings += node_findings(link, node, heard, listens[node.id])
     boards = list(dict.fromkeys(finding.board for finding in findings + batteries))
     findings = sorted(findings + batteries, key=lambda finding: boards.index(finding.board))
-    return findings + ([order_finding(site, evidence)] if site.is_road else [])
+    return findings + ([order_finding(site, evidence)] if site.sensor.streams_levels else [])
 
 
-def _known(node: NodeStatus, heard: Heard, listens: bool) -> bool:
+def _has_enough(node: NodeStatus, heard: NodeSamples, listens: bool) -> bool:
     if node.silent_s is None or node.condition == "silent":
         return False
-    enough = ROAR_SLICES if heard.roars else ENOUGH_SLICES
+    enough = STEADY_NOISE_SLICES if heard.is_loud_and_steady else MIN_SLICES
     return not listens or bool(node.flags & wire.FLAG_DEAD_INPUT) or len(heard.slice_ends_ms) >= enough
 
 
-def _listen(stream: Stream, heard: dict[int, Heard]) -> bool:
+def _listen(stream: Stream, heard: dict[int, NodeSamples]) -> bool:
     """True if a node sighted a vehicle."""
     sighted = False
     for time_ms, item in stream.poll():
+        if not isinstance(item, Levels | Sighted):
+            continue
         own = heard[item.node]
         if isinstance(item, Levels):
-            if len(own.slice_ends_ms) < _KEPT_SLICES:
+            if len(own.slice_ends_ms) < _MAX_SLICES:
                 own.slice_ends_ms.append(time_ms)
                 own.levels_dbfs.append(broadband_dbfs(item.levels_q4))
         elif item.odds_q4 > 0:
-            own.sightings_s = [*own.sightings_s[-_KEPT_SIGHTINGS:], time_ms / 1000]
+            own.sightings_s = [*own.sightings_s[-_MAX_SIGHTINGS:], time_ms / 1000]
             sighted = True
     for node in stream.link.latest.nodes:
         if heard[node.id].first is None and node.silent_s is not None:
@@ -93,7 +97,7 @@ def _listen(stream: Stream, heard: dict[int, Heard]) -> bool:
 
 def _await_order(
     stream: Stream,
-    heard: dict[int, Heard],
+    heard: dict[int, NodeSamples],
     x_m: dict[int, float],
     wait_s: float,
     stop: threading.Event,

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-ENOUGH_PASSES = 3
+MIN_PASSES = 3
 _WINDOW = 4
 _ALL_ORDERS_UP_TO = 5
-_SLOWEST_M_S, _FASTEST_M_S = 2.5, 45.0
+_MIN_SPEED_M_S, _MAX_SPEED_M_S = 2.5, 45.0
 _MIN_SPAN_M = 8.0
 _TOLERANCE_S = 0.15
-_TOLERANCE_SHARE = 0.03  # of the time across the window: few drivers hold their speed exactly
+_TOLERANCE_FRACTION = 0.03  # of the time across the window: few drivers hold their speed exactly
 
 
 class OrderEvidence(NamedTuple):
@@ -51,24 +51,24 @@ def judge_order(x_m: Mapping[int, float], times_s: Mapping[int, Sequence[float]]
         return min(lines(start, order[start : start + width]) for start in starts)
 
     # The first of equals is the nearest to what is written. In dense traffic any order fits some lines by chance.
-    best = max(_rivals(written, tuple(places_m)), key=score, default=None)
-    own, most = score(written), score(best) if best else 0
-    if own >= ENOUGH_PASSES + most:
+    best = max(_alternatives(written, tuple(places_m)), key=score, default=None)
+    own, best_score = score(written), score(best) if best else 0
+    if own >= MIN_PASSES + best_score:
         return OrderEvidence(written, own, True)
-    if most >= ENOUGH_PASSES + 2 * own:
-        return OrderEvidence(best, most, False)
+    if best_score >= MIN_PASSES + 2 * own:
+        return OrderEvidence(best, best_score, False)
     return OrderEvidence(None, own, False)
 
 
 @functools.lru_cache(maxsize=4)
-def _rivals(written: tuple[int, ...], places_m: tuple[float, ...]) -> list[tuple[int, ...]]:
+def _alternatives(written: tuple[int, ...], places_m: tuple[float, ...]) -> list[tuple[int, ...]]:
     """The orders that timing can tell from the written one: not its mirror image, nor a swap across the road."""
-    rivals = []
+    alternatives = []
     for order in _orders(written):
         claimed_m = np.array([places_m[written.index(node)] for node in order])
         if min(np.ptp(claimed_m - places_m), np.ptp(claimed_m + places_m)) > _MIN_SPAN_M:
-            rivals.append(order)
-    return rivals
+            alternatives.append(order)
+    return alternatives
 
 
 def _orders(written: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -83,10 +83,10 @@ def _count_lines(places_m: Sequence[float], times_s: Sequence[np.ndarray]) -> in
         return 0
     span_m = places_m[-1] - places_m[0]
     across_s = times_s[-1][None, :] - times_s[0][:, None]
-    firsts, lasts = np.nonzero((span_m / _FASTEST_M_S <= abs(across_s)) & (abs(across_s) <= span_m / _SLOWEST_M_S))
+    firsts, lasts = np.nonzero((span_m / _MAX_SPEED_M_S <= abs(across_s)) & (abs(across_s) <= span_m / _MIN_SPEED_M_S))
     across_s = across_s[firsts, lasts]
     fits = np.ones(len(firsts), bool)
     for place_m, heard_s in zip(places_m[1:-1], times_s[1:-1], strict=True):
         due_s = times_s[0][firsts] + across_s * (place_m - places_m[0]) / span_m
-        fits &= abs(due_s[:, None] - heard_s).min(axis=1) <= _TOLERANCE_S + _TOLERANCE_SHARE * abs(across_s)
+        fits &= abs(due_s[:, None] - heard_s).min(axis=1) <= _TOLERANCE_S + _TOLERANCE_FRACTION * abs(across_s)
     return min(len(set(firsts[fits])), len(set(lasts[fits])))

@@ -21,22 +21,25 @@ def init(
     classes: Annotated[str, Option(help="Names, with commas between them.")] = "light,heavy",
     board: Annotated[str, Option(help="A board profile's name or file.")] = "esp32",
     timezone: Annotated[str | None, Option(help="Such as Europe/Helsinki.  [default: this computer's]")] = None,
-    flow: Annotated[bool, Option("--flow", help="The nodes are pulse flow meters.")] = False,
+    sensor: Annotated[str, Option(help="The nodes' kind of sensor.")] = "microphone",
+    flow: Annotated[bool, Option("--flow", help="Pulse flow meters; short for --sensor flow.")] = False,
 ) -> None:
     """Write a commented site file with a fresh cluster key."""
-    from motewise._common.names import listed
+    from motewise._common.names import fold, listed, quoted, suggestion
+    from motewise.errors import MotewiseError
+    from motewise.sensors import SENSORS
     from motewise.site import SITE_FILE, default_name, make_site
     from motewise.site.template import create_site_file, local_timezone
     from motewise.synth import street
 
     if path.is_dir() or not (path.suffix.lower() == ".toml" or path.exists()):
         path /= SITE_FILE
-    layout = street((1 if flow else 4) if nodes is None else nodes, spacing_m, setback_m, listed(classes), one_side)
-    settings = layout.model_dump(exclude_unset=True)
-    if flow:
-        settings = {"nodes": [{"id": node_id, "sensor": "flow"} for node_id in layout.node_ids]}
+    description = SENSORS.get(fold(sensor := "flow" if flow else sensor))
+    if description is None:
+        raise MotewiseError(f"unknown sensor {quoted(sensor)}; {suggestion(sensor, list(SENSORS))}")
+    count = description.default_node_count if nodes is None else nodes
+    settings = description.initial_settings(street(count, spacing_m, setback_m, listed(classes), one_side))
     settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
     site = make_site(settings, "init")
     create_site_file(site, path)
-    measure = "each meter's pulses_per_litre" if flow else "each node's measured x_m and y_m"
-    print(f"Wrote {path}, in time zone {site.timezone}. Enter {measure}, and keep the file private.")
+    print(f"Wrote {path}, in time zone {site.timezone}. Enter {description.to_enter}, and keep the file private.")

@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -18,19 +18,19 @@ def register(app: typer.Typer) -> None:
     app.command()(monitor)
 
 
-def _tell(text: str) -> None:
+def _print_note(text: str) -> None:
     print(text, file=sys.stderr)
 
 
 def _subscribe(url: str, log: Path, once: bool, seconds: float) -> None:
     from motewise.mqtt import Broker, collect
 
-    got = collect(Broker.from_url(url), log, once=once, seconds=seconds, stop=stop_on_signals(), say=_tell)
-    _tell(f"Logged {got.records} new records from {got.gateways} gateway{'s' * (got.gateways != 1)} in {log}.")
+    got = collect(Broker.from_url(url), log, once=once, seconds=seconds, stop=stop_on_signals(), say=_print_note)
+    _print_note(f"Logged {got.records} new records from {got.gateways} gateway{'s' * (got.gateways != 1)} in {log}.")
     if got.behind:
-        _tell(f"Still incomplete: {', '.join(got.behind)}. Subscribe again while its gateway is publishing.")
+        _print_note(f"Still incomplete: {', '.join(got.behind)}. Subscribe again while its gateway is publishing.")
     if got.skipped:
-        _tell(f"Skipped {got.skipped} messages or records that could not be read.")
+        _print_note(f"Skipped {got.skipped} messages or records that could not be read.")
 
 
 def monitor(
@@ -68,7 +68,7 @@ def monitor(
     from zoneinfo import ZoneInfo
 
     from motewise.log import SiteInfo, open_log
-    from motewise.monitor import date_run
+    from motewise.monitor import Observer, date_run
     from motewise.monitor import monitor as run
     from motewise.monitor.view import live_view, summary_lines
     from motewise.site import load_site
@@ -82,11 +82,11 @@ def monitor(
         return
     seconds = 0 if once else math.inf if seconds is None else seconds
     with ExitStack() as stack:
-        observers: list[Any] = []
+        observers: list[Observer] = []
         if mqtt is not None:
             from motewise.mqtt import Broker, Publisher
 
-            observers.append(stack.enter_context(Publisher(log, SiteInfo.of(site), Broker.from_url(mqtt), _tell)))
+            observers.append(stack.enter_context(Publisher(log, SiteInfo.of(site), Broker.from_url(mqtt), _print_note)))
         observers.append(stack.enter_context(live_view(site)))
         summary = run(site, log, port, seconds=seconds, stop=stop_on_signals(), observers=observers)
     print(*summary_lines(site, summary), sep="\n", file=sys.stderr)

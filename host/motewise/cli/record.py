@@ -12,7 +12,7 @@ from motewise.cli._roadside import PortName, stop_on_signals
 if TYPE_CHECKING:
     from motewise.record import Recorded
 
-_POOR_SHARE = 0.9
+_MIN_HEARD_FRACTION = 0.9
 
 
 def register(app: typer.Typer) -> None:
@@ -48,7 +48,7 @@ def record(
     done = run(site, output, port, minutes=minutes, keys=terminal_keys, stop=stop_on_signals(), say=say, show=show)
     print(wipe, end="", file=sys.stderr)
     for node_id, heard_s in done.heard_s.items():
-        if heard_s < _POOR_SHARE * done.duration_s - 1:
+        if heard_s < _MIN_HEARD_FRACTION * done.duration_s - 1:
             say(f"note: only {heard_s / done.duration_s:.0%} of node {node_id}'s sound arrived")
     tally = ", ".join(f"{done.tally[name]} {name}" for name in site.classes)
     print(f"Recorded {done.duration_s / 60:.1f} minutes in {output}: {tally}.")

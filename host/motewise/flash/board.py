@@ -74,7 +74,7 @@ def flash_board(
             f"this board's boot.py never ends (it was stopped after {BOOT_WAIT_S} s), and Motewise starts only after "
             f"it; mend it, or delete it with `mpremote connect {port} resume rm :boot.py + reset`"
         )
-    if board.chip.doubts_channel(site.channel):
+    if board.chip.may_fail_on_channel(site.channel):
         warnings.append(f"a C6 may not keep to channel {site.channel}; if `check` finds a poor link, use channel = 1")
     return Flashed(role, port, board.chip.name, ".".join(map(str, version)), transfer, tuple(warnings))
 

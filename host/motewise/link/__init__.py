@@ -6,20 +6,19 @@
 Connecting waits out any reboot and boot noise, and sets the head's time.
 """
 
-from motewise.link.conversation import Clock, Link, LinkLost, Port
-from motewise.link.messages import Description, HeadStatus, Levels, NodeStatus, Sighted
+from motewise.link.messages import Description, HeadStatus, LiveRecord, NodeStatus
+from motewise.link.protocol import Clock, Link, LinkLost, Port
 from motewise.link.serial_port import SerialPort, connect
 
 __all__ = [
     "Clock",
     "Description",
     "HeadStatus",
-    "Levels",
     "Link",
     "LinkLost",
+    "LiveRecord",
     "NodeStatus",
     "Port",
     "SerialPort",
-    "Sighted",
     "connect",
 ]

@@ -3,20 +3,23 @@
 import json
 import struct
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
-from motewise_core.radio import peer, wire
-from motewise_core.road import records
+from motewise.sensors import SENSORS
+from motewise_core.radio import peer, status, wire
 from motewise_core.store import telemetry
 
 if TYPE_CHECKING:
     from motewise_core.features.timing import Signal
     from motewise_core.layout import Layout
 
+STATUS_FIELDS: dict[int, str] = {getattr(status, name): name.lower() for name in status.__annotations__}  # by index
+_FIRST_RELEASE_FIELDS = 8  # its heads do not say how many they send
 _CONDITIONS = {peer.DOWN: "silent", peer.LISTENING: "listening", peer.IDLE: "idle", peer.DEAF: "faulty"}
 
 
-def _flag_names(module: Any) -> dict[int, str]:
+def _flag_names(module: ModuleType) -> dict[int, str]:
     return {bit: name.removeprefix("FLAG_").lower() for name, bit in vars(module).items() if name.startswith("FLAG_")}
 
 
@@ -29,25 +32,19 @@ def head_faults(flags: int) -> tuple[str, ...]:
     return tuple(name for bit, name in _flag_names(telemetry).items() if flags & bit & ~telemetry.FLAG_DS3231)
 
 
-def dbfs(level_q4: float) -> float:
-    return round(level_q4 / 16 - 140, 2)
-
-
 class NodeStatus(NamedTuple):
-    """A node's last word on itself. `frames`, `unanswered` and `asleep_s` run from its boot, and wrap at 2^16."""
+    """The head's view of a node. Each of `fields` is also an attribute, such as `battery_mv`."""
 
     id: int
     condition: str  # silent, listening, idle or faulty
     rssi_dbm: int
     silent_s: int | None  # None: not heard since the head booted, so the rest means nothing
-    flags: int
-    battery_mv: int  # 0 unknown
-    identity: int
-    floor_q4: int
-    level_q4: int
-    frames: int
-    unanswered: int
-    asleep_s: int
+    fields: dict[str, int]  # its last status, as far as both head and host know the fields
+
+    def __getattr__(self, name: str) -> int:
+        if name not in self.fields:
+            raise AttributeError(name)
+        return self.fields[name]
 
     @property
     def up(self) -> bool:
@@ -60,7 +57,7 @@ class HeadStatus(NamedTuple):
     first_segment: int
     last_segment: int
     last_command: int
-    last_news: int
+    last_live: int
     refused: int  # radio frames that were foreign, damaged or replayed
     battery_mv: int
     flags: int
@@ -78,27 +75,22 @@ class Description(NamedTuple):
     identity: int
 
 
-class Levels(NamedTuple):
-    node: int
-    ticks_ms: int  # at the end of the slice
-    levels_q4: list[int]
+class LiveRecord(NamedTuple):
+    """A record that the head streams in record mode."""
 
-
-class Sighted(NamedTuple):
-    node: int
     ticks_ms: int
-    odds_q4: int
-    width_ms: int
-    level_q4: int
+    value: object  # as its sensor decodes it
 
 
 def read_status(payload: bytes) -> HeadStatus:
+    rest, count = payload[struct.calcsize(telemetry.STATUS) :], _FIRST_RELEASE_FIELDS
+    if rest.startswith(b"\0"):
+        count, rest = struct.unpack_from(telemetry.FIELD_COUNT, rest)[1], rest[struct.calcsize(telemetry.FIELD_COUNT) :]
     nodes = []
-    for node, condition, rssi_dbm, silent_s, *rest in struct.iter_unpack(
-        telemetry.PEER, payload[struct.calcsize(telemetry.STATUS) :]
-    ):
+    for node, condition, rssi_dbm, silent_s, *values in struct.iter_unpack(f"{telemetry.PEER}{count}H", rest):
+        fields = {name: values[index] for index, name in STATUS_FIELDS.items() if index < count}
         silent_s = silent_s if silent_s >= 0 else None
-        nodes.append(NodeStatus(node, _CONDITIONS.get(condition, "faulty"), rssi_dbm, silent_s, *rest))
+        nodes.append(NodeStatus(node, _CONDITIONS.get(condition, "faulty"), rssi_dbm, silent_s, fields))
     return HeadStatus._make((*struct.unpack_from(telemetry.STATUS, payload), tuple(nodes)))
 
 
@@ -107,17 +99,16 @@ def read_description(payload: bytes) -> Description:
     return Description(site, {"zone_cm": zone_cm, "nodes": nodes}, policy, classes, signal, identity)
 
 
-def read_news(payload: bytes) -> list[Levels | Sighted]:
-    items: list[Levels | Sighted] = []
+def read_live(payload: bytes) -> list[LiveRecord]:
+    """Without those of a kind that no sensor knows."""
+    records = []
     at = 0
     while at < len(payload):
         kind, node, ticks_ms, size = struct.unpack_from(telemetry.ITEM, payload, at)
         at += struct.calcsize(telemetry.ITEM) + size
-        if kind == records.LEVELS_KIND:
-            items.append(Levels(node, ticks_ms, records.unpack_levels(payload[at - size : at])))
-        elif kind == records.SIGHTING_KIND:
-            items.append(Sighted(node, ticks_ms, *struct.unpack(records.SIGHTING, payload[at - size : at])))
-    return items
+        values = (sensor.read_live(kind, node, payload[at - size : at]) for sensor in SENSORS.values())
+        records += [LiveRecord(ticks_ms, value) for value in values if value is not None]
+    return records
 
 
 def chip_registers(utc_s: int) -> bytes:

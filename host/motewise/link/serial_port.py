@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from motewise.link.conversation import Clock, Link, LinkLost
 from motewise.link.ports import find_port
+from motewise.link.protocol import Clock, Link, LinkLost
 
 _BOOT_S = 3  # by then a board that the cable has just powered has counted its boot
 
@@ -64,14 +64,14 @@ def connect(port: str | None = None, clock: Clock = time, wait_s: float = 20) ->
     """Open a link to the head at `port`, or at the only ESP32 that is plugged in."""
     if port is None:
         port = find_port()
-    was_there = _was_there(str(port))
+    port_existed = _port_existed(str(port))
     with closing(SerialPort(str(port))) as opened:
         # A chip's own USB needs DTR to send, and a board wired without transistors is held in reset by RTS.
-        yield Link(opened, clock, wait_s, was_there, opened.release)
+        yield Link(opened, clock, wait_s, port_existed, opened.release)
 
 
-def _was_there(port: str) -> bool:
-    if sys.platform == "win32":  # it does not say when a port appeared, so watch it for a while
+def _port_existed(port: str) -> bool:
+    if sys.platform == "win32":  # it does not say when a port appeared, so observe it for a while
         from serial.tools.list_ports import comports
 
         listed = any(found.device.upper() == port.upper() for found in comports())

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from motewise.link.conversation import Link, LinkLost
-from motewise.link.messages import Levels, Sighted
+from motewise.link.protocol import Link, LinkLost
 from motewise_core.radio import wire
 from motewise_core.ticks import ticks_diff
 
@@ -26,16 +25,16 @@ class Stream:
         """Make the last poll time 0."""
         self.now_ms = self._renewed_ms = 0
 
-    def poll(self) -> list[tuple[int, Levels | Sighted]]:
+    def poll(self) -> list[tuple[int, object]]:
         """Listen for a moment, and bring `now_ms` and the link's status up to date."""
-        items = self.link.news(_LISTEN_S)
+        items = self.link.live_records(_LISTEN_S)
         ticks_ms = self.link.status().ticks_ms
         self.now_ms += ticks_diff(ticks_ms, self._ticks_ms)
         self._ticks_ms = ticks_ms
         if self.now_ms - self._renewed_ms >= _RENEW_MS:
             self._renewed_ms = self.now_ms
             self.link.set_mode(wire.MODE_RECORD)
-        return [(self.now_ms + ticks_diff(item.ticks_ms, ticks_ms), item) for item in items]
+        return [(self.now_ms + ticks_diff(item.ticks_ms, ticks_ms), item.value) for item in items]
 
 
 @contextmanager

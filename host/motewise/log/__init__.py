@@ -14,12 +14,8 @@ from motewise.log.reader import PassColumns
 from motewise.log.records import (
     Coverage,
     Entry,
-    FlowEvent,
     Health,
-    Level,
     NodeInfo,
-    Pass,
-    Record,
     SiteInfo,
     Source,
     Undated,
@@ -27,6 +23,9 @@ from motewise.log.records import (
     entry_to_json,
 )
 from motewise.log.writer import Log, open_log
+from motewise.sensors import Record
+from motewise.sensors.flow import FlowEvent
+from motewise.sensors.microphone import Level, Pass
 
 __all__ = [
     "Coverage",

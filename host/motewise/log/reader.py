@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from motewise.errors import MotewiseError
-from motewise.log.records import TABLES, Coverage, Entry, NodeInfo, Record, SiteInfo, Source
-from motewise.log.schema import BOOL_COLUMNS, JSON_COLUMNS
+from motewise.log.records import Coverage, Entry, NodeInfo, SiteInfo, Source, tables
+from motewise.log.schema import column_list, column_types
+from motewise.sensors import Record
 
 if TYPE_CHECKING:
     import numpy as np
 
 R = TypeVar("R", bound=Record)
 END_OF_TIME_MS = 1 << 43
-_SEAM_MS = 2000  # setting the head's clock leaves seams between records, and no reboot is this short
+_MAX_JOINED_GAP_MS = 2000  # setting the head's clock leaves small gaps between records, and no reboot is this short
 _SCAN_MS = 30 * 86_400_000
 _SITE = "(SELECT id FROM site_names WHERE name = ?)"
 
@@ -74,7 +75,7 @@ class Reader:
     def sites(self) -> list[SiteInfo]:
         """Every site, by name. One whose description has not arrived has the defaults."""
         with self.transaction():
-            rows = self.db.execute(f"SELECT {', '.join(SiteInfo._fields)} FROM sites ORDER BY seq")
+            rows = self.db.execute(f"SELECT {column_list(SiteInfo)} FROM sites ORDER BY seq")
             described = {row[0]: _from_row(SiteInfo, row) for row in rows}
             names = self.db.execute("SELECT name FROM site_names WHERE id IN (SELECT site FROM sources) ORDER BY name")
             return [described.get(name) or SiteInfo(name) for (name,) in names]
@@ -87,7 +88,8 @@ class Reader:
             own = next((info.classes for info in self.sites() if info.name == site), ())
             used = [name for (name,) in self.db.execute(f"SELECT name FROM class_names WHERE site = {_SITE}", (site,))]
             cases = "".join(f" WHEN ? THEN {number}" for number in range(1, len(used) + 1))
-            # One integer a row, from the index alone and as one text a month: handing over rows is most of the cost.
+            # One integer a row, from the index alone and as one text a month: fetching rows is most of the cost.
+            # From the top: the time, 6 bits of class, 2 of direction and 12 of speed.
             period = f"FROM passes WHERE site = {_SITE} AND time_ms >= ? AND time_ms < ?"
             query = f"""SELECT group_concat((time_ms << 20)
                 + ({f"CASE class_name {cases} ELSE 0 END" if used else 0} << 14) + ((ifnull(direction, 0) + 1) << 12)
@@ -109,9 +111,9 @@ class Reader:
         return PassColumns(classes, packed >> 20, indices[packed >> 14 & 63], direction, speed_kmh)
 
     def coverage(self, site: str) -> list[Coverage]:
-        """Stretches in order of time that never overlap, with like neighbours joined."""
+        """Stretches in order of time that never overlap, with equal neighbours joined."""
         stretches: list[list[Any]] = []
-        last: list[Any] = [0, 0, -_SEAM_MS, None, None, 0]
+        last: list[Any] = [0, 0, -_MAX_JOINED_GAP_MS, None, None, 0]
         with self.transaction():
             for start_ms, end_ms, nodes_up, unreliable, error_ms in self.db.execute(
                 f"""SELECT start_ms, end_ms, nodes_up, unreliable, clock_error_ms FROM coverage
@@ -120,7 +122,7 @@ class Reader:
             ):
                 if end_ms <= last[2]:
                     continue
-                if start_ms < last[2] + _SEAM_MS:
+                if start_ms < last[2] + _MAX_JOINED_GAP_MS:
                     start_ms = last[2]
                     if nodes_up == last[3] and unreliable == last[4]:
                         last[2] = end_ms
@@ -135,7 +137,7 @@ class Reader:
         """A site's records of one kind, such as `Health`, in order of arrival; from all sources or the named one."""
         only = "AND source = (SELECT id FROM sources WHERE name = ?)" if source else ""
         with self.transaction():
-            query = f"SELECT {', '.join(kind._fields)} FROM {TABLES[kind]} WHERE site = {_SITE} {only} ORDER BY seq"
+            query = f"SELECT {column_list(kind)} FROM {tables()[kind]} WHERE site = {_SITE} {only} ORDER BY seq"
             rows = self.db.execute(query, (site, source) if source else (site,)).fetchall()
         return (_from_row(kind, row) for row in rows)
 
@@ -143,19 +145,19 @@ class Reader:
         """The names of a site's sources that have records of one kind."""
         with self.transaction():
             query = f"""SELECT name FROM sources s WHERE site = {_SITE}
-                AND EXISTS (SELECT 1 FROM {TABLES[kind]} WHERE source = s.id)"""
+                AND EXISTS (SELECT 1 FROM {tables()[kind]} WHERE source = s.id)"""
             return [name for (name,) in self.db.execute(query, (site,))]
 
     def since(self, cursor: int, limit: int = 1000) -> list[tuple[int, Entry]]:
         """Up to `limit` entries that arrived after `cursor` (0 at first), each with the cursor that follows it."""
         with self.transaction():
-            tables = [self._after(kind, cursor, limit) for kind in TABLES]
-            return list(itertools.islice(heapq.merge(*tables), limit))
+            streams = [self._after(kind, cursor, limit) for kind in tables()]
+            return list(itertools.islice(heapq.merge(*streams), limit))
 
     def _after(self, kind: Any, cursor: int, limit: int) -> Iterator[tuple[int, Entry]]:
         rows = self.db.execute(
-            f"""SELECT seq, s.name, n.name, s.revision, {", ".join("r." + name for name in kind._fields)}
-            FROM {TABLES[kind]} r CROSS JOIN sources s ON s.id = r.source CROSS JOIN site_names n ON n.id = s.site
+            f"""SELECT seq, s.name, n.name, s.revision, {column_list(kind, "r.")}
+            FROM {tables()[kind]} r CROSS JOIN sources s ON s.id = r.source CROSS JOIN site_names n ON n.id = s.site
             WHERE seq > ? ORDER BY seq LIMIT ?""",
             (cursor, limit),
         ).fetchall()
@@ -173,8 +175,7 @@ def _from_row(kind: Any, row: Sequence[Any]) -> Any:
 
 @functools.cache
 def _conversions(kind: Any) -> list[tuple[int, Any]]:
-    special = JSON_COLUMNS | BOOL_COLUMNS
-    return [(at, bool if name in BOOL_COLUMNS else _parse) for at, name in enumerate(kind._fields) if name in special]
+    return [(at, plain or _parse) for at, plain in enumerate(column_types(kind).values()) if plain in (bool, None)]
 
 
 @functools.lru_cache(maxsize=256)

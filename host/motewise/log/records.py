@@ -1,10 +1,14 @@
-"""What a log holds. Field names are also the column names and the JSON keys; None means not known."""
+"""What a log holds, beside the sensors' own records.
+
+Field names are also the column names and the JSON keys; None means not known.
+"""
 
 import functools
 import json
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from motewise.errors import MotewiseError
+from motewise.sensors import SENSORS, Record, Sensor
 
 if TYPE_CHECKING:
     from motewise.site import Site
@@ -40,26 +44,19 @@ class SiteInfo(NamedTuple):
     directions: tuple[str, str] = ("+x", "-x")  # the names of direction 1 and direction -1
     nodes: tuple[NodeInfo, ...] = ()
     zone_m: tuple[float, float] | None = None
+    sensor: str | None = None  # the name of `Site.sensor`
 
     @classmethod
     def of(cls, site: "Site") -> "SiteInfo":
         head = NodeInfo(0, None, None, site.head.battery_mah, site.head.board)
         nodes = [NodeInfo(node.id, node.x_m, node.y_m, node.battery_mah, node.board) for node in site.nodes]
-        return cls(site.name, site.timezone, tuple(site.classes), site.directions, (head, *nodes), site.zone_m)
+        classes = tuple(site.classes)
+        return cls(site.name, site.timezone, classes, site.directions, (head, *nodes), site.zone_m, site.sensor.name)
 
-
-class Pass(NamedTuple):
-    """One vehicle, as it passed the middle of the zone."""
-
-    serial: int
-    time_ms: int | None
-    class_name: str | None = None
-    direction: int | None = None  # 1 or -1
-    speed_kmh: float | None = None
-    confidence: int | None = None  # 0..100
-    heard_by: int | None = None  # how many nodes
-    levels_dbfs: tuple[tuple[int, float], ...] | None = None  # (node, level at closest approach)
-    elapsed_ms: int | None = None  # since the start of the source's Undated stretch, where time_ms is None
+    @property
+    def sensor_description(self) -> Sensor:
+        """The first release stored no sensor, and gave a site of flow meters an empty zone."""
+        return SENSORS.get(self.sensor or "") or SENSORS["flow" if self.zone_m == (0, 0) else "microphone"]
 
 
 class Coverage(NamedTuple):
@@ -76,7 +73,7 @@ class Coverage(NamedTuple):
 class Undated(NamedTuple):
     """A run of the head that power cuts left without a date. It lay somewhere between the two bounds.
 
-    So is a replayed recording with no start time. Its source's Health and Level times then count from its start.
+    So is a replayed recording with no start time. Its source's periods, such as Health, then count from its start.
     """
 
     serial: int
@@ -88,7 +85,10 @@ class Undated(NamedTuple):
 
 
 class Health(NamedTuple):
-    """One board over one period. Counts and times are of that period alone; readings are the last in it."""
+    """One board over one period. Counts and times are of that period alone; readings are the last in it.
+
+    A node's status field (motewise_core/radio/status.py) is stored if a field here has its name.
+    """
 
     serial: int
     start_ms: int
@@ -104,42 +104,13 @@ class Health(NamedTuple):
     mean_ma: float | None = None  # modelled
 
 
-class Level(NamedTuple):
-    """The sound level at one node over one period."""
-
-    serial: int
-    start_ms: int
-    end_ms: int
-    node: int
-    level_dbfs: float
-
-
-class FlowEvent(NamedTuple):
-    """One use of water at a flow meter."""
-
-    serial: int
-    start_ms: int | None
-    duration_ms: int
-    node: int
-    class_name: str | None
-    volume_l: float
-    confidence: int | None = None  # 0..100
-    leak: bool = False
-    elapsed_ms: int | None = None  # as in Pass
-
-
-Record = Pass | Coverage | Undated | Health | Level | FlowEvent
-
-TABLES: dict[type, str] = {
-    SiteInfo: "sites",
-    Pass: "passes",
-    Coverage: "coverage",
-    Undated: "undated",
-    Health: "health",
-    Level: "levels",
-    FlowEvent: "flow_events",
-}
-KINDS: dict[str, Any] = {table: kind for kind, table in TABLES.items()}
+def tables() -> dict[Any, str]:
+    """Each record type's table: the platform's own, and those of the sensors."""
+    found: dict[Any, str] = {SiteInfo: "sites", Coverage: "coverage", Undated: "undated", Health: "health"}
+    for sensor in SENSORS.values():
+        found[sensor.event_type] = sensor.table
+        found |= {kind: table for table, kind in sensor.period_tables.items()}
+    return found
 
 
 class Entry(NamedTuple):
@@ -151,7 +122,7 @@ class Entry(NamedTuple):
 
 def entry_to_json(entry: Entry) -> str:
     source, record = entry
-    return json.dumps({"kind": TABLES[type(record)], "source": source._asdict(), "record": record._asdict()})
+    return json.dumps({"kind": tables()[type(record)], "source": source._asdict(), "record": record._asdict()})
 
 
 def entry_from_json(text: str | bytes) -> Entry:
@@ -160,7 +131,8 @@ def entry_from_json(text: str | bytes) -> Entry:
         if len(text) > _MAX_JSON_BYTES:
             raise ValueError(f"it is longer than {_MAX_JSON_BYTES} bytes")
         message = json.loads(text)
-        return Entry(_checked(Source, message["source"]), _checked(KINDS[message["kind"]], message["record"]))
+        kind = {table: kind for kind, table in tables().items()}[message["kind"]]
+        return Entry(_checked(Source, message["source"]), _checked(kind, message["record"]))
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise MotewiseError(f"not a log record: {' '.join(str(error).split())[:200]}") from error
 

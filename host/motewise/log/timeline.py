@@ -1,4 +1,4 @@
-"""Turns a head's news of its nodes, some of it back-dated, into stretches of coverage."""
+"""Turns changes of the nodes' conditions, some of them back-dated, into stretches of coverage."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ class Timeline:
         self._changes: dict[int, deque[tuple[int, bool]]] = {}
 
     def switch(self, key: int, since_ms: int, on: bool) -> None:
-        """A node, or UNRELIABLE, has been on or off since then, whatever was said before."""
+        """A node, or UNRELIABLE, has been on or off since then, which overrides later changes."""
         changes = self._changes.setdefault(key, deque())
         while changes and changes[-1][0] >= since_ms:
             changes.pop()
@@ -25,7 +25,7 @@ class Timeline:
             self.switch(key, since_ms, False)
 
     def stretches(self, start_ms: int, end_ms: int) -> Iterator[Stretch]:
-        """Start, end, nodes up and unreliable for each piece of a period. Ask in order of time: it forgets."""
+        """Start, end, nodes up and unreliable for each piece of a period. Call it in order of time."""
         while start_ms < end_ms:
             on, until_ms = [], end_ms
             for key, changes in sorted(self._changes.items()):

@@ -12,8 +12,10 @@ from typing import Any, Self
 
 from motewise.errors import MotewiseError
 from motewise.log.reader import Reader
-from motewise.log.records import TABLES, Entry, Pass, Record, SiteInfo, Source
-from motewise.log.schema import APPLICATION_ID, JSON_COLUMNS, MAX_CLASSES, STEPS
+from motewise.log.records import Entry, SiteInfo, Source, tables
+from motewise.log.schema import APPLICATION_ID, FORMAT_1, MAX_CLASSES, VERSION, add_missing, column_list, column_types
+from motewise.sensors import Record
+from motewise.sensors.microphone import Pass
 
 _BATCH = 20_000
 _LOCK_WAIT_S = 60
@@ -79,7 +81,7 @@ class Log(Reader):
         if row and row[2] >= source.revision:
             return (row[0], row[1]) if row[2] == source.revision else None
         if row:
-            for table in TABLES.values():
+            for table in tables().values():
                 self.db.execute(f"DELETE FROM {table} WHERE source = ?", row[:1])
             self.db.execute("DELETE FROM sources WHERE id = ?", row[:1])
             self.db.execute(
@@ -98,8 +100,8 @@ class Log(Reader):
             by_kind[type(record)].append([number, source_id, site_id, *record])
         added = 0
         for kind, rows in by_kind.items():
-            for at, name in enumerate(kind._fields, 3):
-                for row in rows if name in JSON_COLUMNS else ():
+            for at, plain in enumerate(column_types(kind).values(), 3):
+                for row in () if plain else rows:
                     if row[at] is not None:
                         row[at] = json.dumps(row[at], separators=(",", ":"))
             added += self.db.executemany(_insertion(kind), rows).rowcount
@@ -109,6 +111,7 @@ class Log(Reader):
         return added
 
     def _name_classes(self, site_id: int, names: set[str | None]) -> None:
+        """Keeps up the index that `passes` reads."""
         self.db.executemany("INSERT OR IGNORE INTO class_names VALUES (?, ?)", [(site_id, name) for name in names])
         if self.db.execute("SELECT count(*) FROM class_names WHERE site = ?", (site_id,)).fetchone()[0] > MAX_CLASSES:
             raise MotewiseError(f"{self.path}: a site may have {MAX_CLASSES} class names in one log; start another")
@@ -116,9 +119,10 @@ class Log(Reader):
 
 @functools.cache
 def _insertion(kind: Any) -> str:
-    columns = ("seq", "source", "site", *kind._fields)
-    slots = ", ".join("?" * len(columns))
-    return f"INSERT INTO {TABLES[kind]} ({', '.join(columns)}) VALUES ({slots}) ON CONFLICT DO NOTHING"
+    slots = ", ".join("?" * (3 + len(kind._fields)))
+    return (
+        f"INSERT INTO {tables()[kind]} (seq, source, site, {column_list(kind)}) VALUES ({slots}) ON CONFLICT DO NOTHING"
+    )
 
 
 def open_log(path: str | Path, write: bool = False) -> Log:
@@ -150,11 +154,12 @@ def _prepare(log: Log, write: bool) -> None:
         blank = not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
         if owner != APPLICATION_ID and not (write and blank):
             raise MotewiseError(f"{log.path} is not a Motewise log; name another file")
-        if write and version > len(STEPS):
+        if write and version > VERSION:
             raise MotewiseError(f"{log.path} has log format {version}; upgrade Motewise to add to it")
-        for number, step in enumerate(STEPS[version:], version + 1):
-            for statement in step.split(";"):
+        if blank:
+            for statement in FORMAT_1.split(";"):
                 db.execute(statement)
-            db.execute(f"PRAGMA user_version = {number}")
+            db.execute(f"PRAGMA user_version = {VERSION}")
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        add_missing(db, write)
     db.execute(f"PRAGMA query_only = {not write}")

@@ -6,8 +6,8 @@ from motewise.site import load_site
 monitor(load_site("site.toml"), "count.db", seconds=0)  # fetch what the head has kept, and return
 """
 
-from motewise.monitor.handover import Handover
+from motewise.monitor.download import JournalDownload
+from motewise.monitor.loop import Observer, Summary, Update, monitor
 from motewise.monitor.undated import date_run
-from motewise.monitor.watch import Observer, Summary, Update, monitor
 
-__all__ = ["Handover", "Observer", "Summary", "Update", "date_run", "monitor"]
+__all__ = ["JournalDownload", "Observer", "Summary", "Update", "date_run", "monitor"]

@@ -15,10 +15,10 @@ from motewise_core.store.journal import SYNC_MS
 
 MAX_ERROR_MS = 15 * 60_000  # one bin of a report
 _DRIFT = 50e-6  # a crystal's, assumed
-_ABSURD_DRIFT = 1e-3  # times that need more than this contradict each other
+_MAX_PLAUSIBLE_DRIFT = 1e-3  # times that need more than this contradict each other
 _HOST_ERROR_MS = 200
 _CHIP_ERROR_MS = 2000
-_REBOOT_MS = SYNC_MS + 30_000  # what RAM held, a watchdog's patience, and booting
+_REBOOT_MS = SYNC_MS + 30_000  # what RAM held, the watchdog's timeout, and booting
 _NEAR_MS = 600_000
 _NEVER_MS = 1 << 62
 
@@ -70,8 +70,8 @@ class Window(NamedTuple):
     latest_ms: float = math.inf
     error_ms: float = 0
 
-    def moved(self, least_ms: float, most_ms: float, drift_ms: float = 0) -> "Window":
-        return Window(self.earliest_ms + least_ms, self.latest_ms + most_ms, self.error_ms + drift_ms)
+    def moved(self, min_ms: float, max_ms: float, drift_ms: float = 0) -> "Window":
+        return Window(self.earliest_ms + min_ms, self.latest_ms + max_ms, self.error_ms + drift_ms)
 
     def nearest(self, utc_ms: float) -> float:
         return min(max(utc_ms, self.earliest_ms), self.latest_ms)
@@ -106,7 +106,7 @@ def _across(window: Window, length_ms: int) -> Window:
 
 
 def _plausible(surplus_ms: float, over_ms: float) -> bool:
-    return abs(surplus_ms) <= 2 * _CHIP_ERROR_MS + _ABSURD_DRIFT * abs(over_ms)
+    return abs(surplus_ms) <= 2 * _CHIP_ERROR_MS + _MAX_PLAUSIBLE_DRIFT * abs(over_ms)
 
 
 def _tighten(clock: Dated, length_ms: int, start: Window, end: Window) -> Dated:
@@ -143,9 +143,9 @@ def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
 
     def use_readings(behind_ms: float, read_ms: float) -> None:
         for index, uptime_ms, chip_ms in readings:
-            share = (chip_ms - set_ms) / (read_ms - set_ms) if set_ms and set_ms < chip_ms <= read_ms else 1
+            fraction = (chip_ms - set_ms) / (read_ms - set_ms) if set_ms and set_ms < chip_ms <= read_ms else 1
             if all(abs(uptime_ms - other_ms) > _NEAR_MS for other_ms in runs[index].host):
-                fixes[index].append(Fix(uptime_ms, chip_ms + share * behind_ms, _CHIP_ERROR_MS))
+                fixes[index].append(Fix(uptime_ms, chip_ms + fraction * behind_ms, _CHIP_ERROR_MS))
         readings.clear()
 
     for index, run in enumerate(runs):
@@ -153,12 +153,12 @@ def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
         settings = sorted(run.host)
         for uptime_ms in [*sorted(run.chip), _NEVER_MS]:
             while settings and settings[0] <= uptime_ms:
-                told_ms = settings.pop(0)
-                if uptime_ms - told_ms < SYNC_MS:
+                host_set_ms = settings.pop(0)
+                if uptime_ms - host_set_ms < SYNC_MS:
                     chip_ms = run.chip[uptime_ms]
-                    use_readings(run.host[told_ms] + uptime_ms - told_ms - chip_ms, chip_ms)
+                    use_readings(run.host[host_set_ms] + uptime_ms - host_set_ms - chip_ms, chip_ms)
                 use_readings(0, 0)
-                set_ms = run.host[told_ms]
+                set_ms = run.host[host_set_ms]
             if uptime_ms in run.chip:
                 readings.append((index, uptime_ms, run.chip[uptime_ms]))
     use_readings(0, 0)

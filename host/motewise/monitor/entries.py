@@ -5,15 +5,14 @@ from binascii import crc32
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from motewise_core.flow import record as flow
-from motewise_core.store import journal
+from motewise_core.store import journal, telemetry
 
 UPTIME_BYTES = struct.calcsize(journal.UPTIME)
-_FLOW_TAG = 135  # release 0.1 stored a flow record under its own tag, and without its kind
+_FIXED_HEALTH_MASK = 0b11101011  # the status fields that the first release journaled
 
 
 class JournalEntry(NamedTuple):
-    place: int  # segment and offset: with the run's id, its identity for ever
+    place: int  # segment and offset: with the run's id, they identify it
     tag: int
     uptime_ms: int
     body: bytes
@@ -50,19 +49,20 @@ class SegmentReader:
 
     def _entries(self, data: bytes, at: int, end: int) -> Iterator[JournalEntry]:
         while at < end:
-            place, tag = (self.segment << 20) + self.offset + at, data[at]
+            place, tag = (self.segment << telemetry.OFFSET_BITS) + self.offset + at, data[at]
             zigzag, at = _varint(data, at + 1)
             size, at = _varint(data, at) if tag >= journal.BEGIN else (journal.SHORT_BODY_BYTES, at)
             body = data[at : at + size]
             at += size
-            if tag == _FLOW_TAG:
-                tag, body = journal.RECORD, body[:1] + bytes([flow.KIND]) + body[1:]
+            if tag == journal.FIXED_HEALTH:
+                seconds = int.from_bytes(body[:2], "little")
+                tag, body = journal.HEALTH, struct.pack(journal.HEALTH_HEADER, seconds, _FIXED_HEALTH_MASK) + body[2:]
             elif tag == journal.BEGIN:
                 if not body.startswith(journal.MAGIC):
                     raise ValueError("another journal format")
                 self._uptime_ms = read_uptime_ms(body, len(journal.MAGIC))
             assert self._uptime_ms is not None
-            self._uptime_ms += 10 * (zigzag >> 1 ^ -(zigzag & 1))
+            self._uptime_ms += journal.TIME_STEP_MS * ((zigzag >> 1) ^ -(zigzag & 1))
             yield JournalEntry(place, tag, self._uptime_ms, body)
 
 

@@ -4,16 +4,16 @@ import json
 import math
 import struct
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from motewise.link.messages import chip_utc_ms, dbfs, head_faults, node_faults
-from motewise.log import Coverage, FlowEvent, Health, Level, Pass, Record, Source, Undated
+from motewise.link.messages import chip_utc_ms
+from motewise.log import Coverage, Pass, Record, Source, Undated
 from motewise.log.timeline import Stretch, Timeline
 from motewise.monitor.dating import Dated, RunTimes, Window
 from motewise.monitor.entries import UPTIME_BYTES, JournalEntry, read_uptime_ms
-from motewise_core.flow import record as flow
-from motewise_core.road import records as road
-from motewise_core.store import journal
+from motewise.monitor.health import read_health
+from motewise.sensors import SENSORS, Stamp
+from motewise_core.store import journal, telemetry
 
 OPEN_PASS_MS = 20_000  # a vehicle this recent may still be undecided, and so lost with the power
 _RUN_AT = len(journal.MAGIC) + UPTIME_BYTES
@@ -45,6 +45,8 @@ class Run:
         self._timeline = Timeline()
         self._periods: deque[tuple[int, int, int]] = deque()  # between marks: start, end, segment
         self._marked_ms = 0
+        self._by_kind = {sensor.record.kind: sensor for sensor in SENSORS.values() if sensor.record}
+        self._by_tag = {tag: sensor for sensor in SENSORS.values() for tag in sensor.journal_tags}
 
     @property
     def needed_segment(self) -> float:
@@ -57,14 +59,14 @@ class Run:
             self._marked_ms = uptime_ms
             self._timeline.clear(uptime_ms)
         elif tag == journal.MARK:
-            self._periods.append((self._marked_ms, uptime_ms, entry.place >> 20))
+            self._periods.append((self._marked_ms, uptime_ms, entry.place >> telemetry.OFFSET_BITS))
             self._marked_ms = self.times.length_ms = uptime_ms
         elif tag == journal.SWITCH:
             self._timeline.switch(body[0], uptime_ms, bool(body[1]))
         elif tag == journal.HOST_TIME:
-            seconds, rest_ms, witnessed = struct.unpack_from(journal.ANCHOR, body, UPTIME_BYTES)
+            seconds, rest_ms, rebooted_on_open = struct.unpack_from(journal.ANCHOR, body, UPTIME_BYTES)
             self.times.host[read_uptime_ms(body)] = 1000 * seconds + rest_ms
-            self.times.follows |= bool(witnessed)
+            self.times.follows |= bool(rebooted_on_open)
         elif tag == journal.CHIP_TIME:
             if utc_ms := chip_utc_ms(body[UPTIME_BYTES:]):
                 self.times.chip[read_uptime_ms(body)] = utc_ms
@@ -97,40 +99,14 @@ class Run:
             start_ms, end_ms, _ = self._periods.popleft()
             yield from self._timeline.stretches(start_ms, min(end_ms, last_ms))
 
-    def _class_name(self, index: int) -> str | None:
-        return self.classes[index] if 0 <= index < len(self.classes) else None
-
-    def _read(self, entry: JournalEntry, clock: Dated | None) -> Iterator[Record]:
+    def _read(self, entry: JournalEntry, clock: Dated | None) -> Iterable[Record]:
+        """An entry that no sensor knows gives nothing."""
         place, tag, uptime_ms, body = entry
-        time_ms = clock.utc_ms(uptime_ms) if clock else None
-        elapsed_ms = None if clock else uptime_ms
-        if tag < journal.BEGIN:
-            index, direction, speed_dkmh, heard_by = road.unpack_pass(body)
-            name, speed_kmh = self._class_name(index), speed_dkmh / 10
-            yield Pass(place, time_ms, name, direction or None, speed_kmh or None, tag, heard_by, None, elapsed_ms)
-        elif tag == journal.RECORD and len(body) >= 2 + flow.BYTES and body[1] & ~journal.UNTRUSTED == flow.KIND:
-            duration_ms, volume_ml, index, confidence, leak = struct.unpack_from(flow.LAYOUT, body, 2)
-            if body[1] & journal.UNTRUSTED:  # its class number may mean something else
-                index, confidence = -1, 0
-            name = self._class_name(index)
-            yield FlowEvent(
-                place, time_ms, duration_ms, body[0], name, volume_ml / 1000, confidence, bool(leak), elapsed_ms
-            )
-        elif tag == road.MINUTE_LEVELS_TAG and time_ms:
-            for node, level_q4 in struct.iter_unpack(road.MINUTE_LEVEL, body):
-                if level_q4:
-                    yield Level(place << 8 | node, time_ms - journal.SYNC_MS, time_ms, node, dbfs(level_q4))
-        elif tag == journal.HEALTH and time_ms:
-            period = time_ms - 1000 * struct.unpack_from("<H", body)[0], time_ms
-            for node, flags, battery_mv, floor_q4, *use in struct.iter_unpack(journal.BOARD_HEALTH, body[2:]):
-                health = Health(place << 8 | node, *period, node, battery_mv or None, flags=head_faults(flags))
-                if node:
-                    health = health._replace(
-                        frames_up=use[0],
-                        frames_unanswered=use[1],
-                        asleep_ms=1000 * use[2],
-                        frames_down=use[3],
-                        floor_dbfs=dbfs(floor_q4) if floor_q4 else None,
-                        flags=node_faults(flags),
-                    )
-                yield health
+        stamp = Stamp(place, clock.utc_ms(uptime_ms) if clock else None, None if clock else uptime_ms, self.classes)
+        if tag == journal.HEALTH:
+            return read_health(place, stamp.time_ms, body) if stamp.time_ms else ()
+        if tag == journal.RECORD:
+            node, kind = struct.unpack_from("BB", body)
+            sensor = self._by_kind.get(kind & ~journal.UNTRUSTED)
+            return sensor.read_record(stamp, node, body[2:], not kind & journal.UNTRUSTED) if sensor else ()
+        return self._by_tag[tag].read_entry(stamp, tag, body) if tag in self._by_tag else ()

@@ -1,9 +1,11 @@
 """Dates a run that the journal could not, from the user's own note of when the head was switched on."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from motewise.errors import MotewiseError
-from motewise.log import Coverage, FlowEvent, Health, Level, Log, Pass, Record, Undated
+from motewise.log import Coverage, Health, Log, Record, Undated
+from motewise.sensors import SENSORS
 
 _ERROR_MS = 300_000  # a note in minutes, and a week's drift
 
@@ -31,12 +33,12 @@ def _fits(run: Undated, start_ms: int) -> bool:
 
 
 def _dated(log: Log, site: str, source: str, run: Undated, start_ms: int) -> Iterator[Record]:
-    for a_pass in log.records(Pass, site, source):
-        yield a_pass._replace(time_ms=start_ms + (a_pass.elapsed_ms or 0), elapsed_ms=None)
-    for event in log.records(FlowEvent, site, source):
-        yield event._replace(start_ms=start_ms + (event.elapsed_ms or 0), elapsed_ms=None)
-    periods: list[Health | Level] = [*log.records(Health, site, source), *log.records(Level, site, source)]
-    for period in periods:
+    period_types: list[Any] = [Health]
+    for sensor in SENSORS.values():
+        period_types += sensor.period_tables.values()
+        for event in log.records(sensor.event_type, site, source):
+            yield event._replace(**{sensor.time_field: start_ms + (event.elapsed_ms or 0)}, elapsed_ms=None)
+    for period in (period for kind in period_types for period in log.records(kind, site, source)):
         yield period._replace(start_ms=start_ms + period.start_ms, end_ms=start_ms + period.end_ms)
     for since_ms, until_ms, nodes_up, unreliable in run.stretches:
         yield Coverage(since_ms, start_ms + since_ms, start_ms + until_ms, nodes_up, unreliable, _ERROR_MS)

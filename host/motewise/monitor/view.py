@@ -9,17 +9,18 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
+from motewise._common.decibels import dbfs
 from motewise._common.output import spreadsheet_text
 from motewise.link import NodeStatus
-from motewise.link.messages import dbfs, head_faults, node_faults
-from motewise.log import FlowEvent, Pass
-from motewise.monitor.watch import Observer, Summary, Update
+from motewise.link.messages import head_faults, node_faults
+from motewise.monitor.loop import Observer, Summary, Update
 from motewise.site import Site
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _RECENT = 8
+_NOTABLE_CLOCK_ERROR_MS = 5000
 
 
 def _local(site: Site, time_ms: int | None) -> str:
@@ -29,22 +30,18 @@ def _local(site: Site, time_ms: int | None) -> str:
 
 
 def _columns(site: Site) -> list[str]:
-    return ["time", "class", *(["direction", "speed_kmh"] if site.is_road else ["volume_l", "leak"])]
+    return ["time", *site.sensor.columns]
 
 
 def _rows(site: Site, update: Update) -> Iterator[list[str]]:
+    sensor = site.sensor
     for _, record in update.entries:
-        if isinstance(record, Pass):
-            direction = site.directions[record.direction < 0] if record.direction else ""
-            yield [_local(site, record.time_ms), record.class_name or "unknown", direction, str(record.speed_kmh or "")]
-        elif isinstance(record, FlowEvent) and not site.is_road:
-            leak = "yes" if record.leak else "no"
-            name = record.class_name or ("leak" if record.leak else "unknown")
-            yield [_local(site, record.start_ms), name, f"{record.volume_l:.2f}", leak]
+        if isinstance(record, sensor.event_type):
+            yield [_local(site, getattr(record, sensor.time_field)), *sensor.row(record, site)]
 
 
 class CsvView:
-    """A row per new pass on stdout; notes and changes of a node's state on stderr."""
+    """A row per new event on stdout; notes and changes of a node's state on stderr."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -92,21 +89,21 @@ class TableView:
             self._totals[row[1]] += 1
         nodes = Table("node", "state", "heard", "signal", "battery", "floor", "faults", box=box.SIMPLE_HEAD)
         for node in update.status.nodes if update.status else ():
-            facts = ["never"]
+            cells = ["never"]
             if node.silent_s is not None:
                 volts = f"{node.battery_mv / 1000:.2f} V" if node.battery_mv else ""
                 floor = f"{dbfs(node.floor_q4):.0f} dBFS" if node.floor_q4 else ""
-                facts = [f"{node.silent_s} s ago", f"{node.rssi_dbm} dBm", volts, floor, ", ".join(_faults(node))]
-            nodes.add_row(str(node.id), node.condition, *facts, style=None if node.up else "red")
-        passes = Table(*_columns(self._site), box=box.SIMPLE_HEAD)
+                cells = [f"{node.silent_s} s ago", f"{node.rssi_dbm} dBm", volts, floor, ", ".join(_faults(node))]
+            nodes.add_row(str(node.id), node.condition, *cells, style=None if node.up else "red")
+        events = Table(*_columns(self._site), box=box.SIMPLE_HEAD)
         for row in self._recent:
-            passes.add_row(*map(Text, row))
+            events.add_row(*map(Text, row))
         head = ", ".join(["connected", *head_faults(update.status.flags)]) if update.status else "away"
         if update.backlog:
-            head = "handing over its journal, {} of {}".format(*update.backlog)
+            head = "downloading its journal, {} of {}".format(*update.backlog)
         totals = ", ".join(f"{count} {name}" for name, count in self._totals.most_common()) or "nothing yet"
         title = Text(f"{self._site.name}: head {head.replace('_', ' ')}", "bold")
-        return Group(title, nodes, passes, Text(f"New in {update.log.path}: {totals}. Ctrl-C stops."))
+        return Group(title, nodes, events, Text(f"New in {update.log.path}: {totals}. Ctrl-C stops."))
 
 
 @contextmanager
@@ -128,9 +125,9 @@ def live_view(site: Site) -> Iterator[Observer]:
 
 
 def summary_lines(site: Site, summary: Summary) -> Iterator[str]:
-    counted = f"{summary.passes} passes" if site.is_road else f"{summary.flow_events} flow events"
+    counted = f"{summary.added[site.sensor.event_type]} {site.sensor.table.replace('_', ' ')}"
     yield f"Logged {counted} and {summary.observed_ms / 3_600_000:.2f} observed hours."
-    if summary.clock_error_ms > 5000:
+    if summary.clock_error_ms > _NOTABLE_CLOCK_ERROR_MS:
         yield f"Some times may be up to {summary.clock_error_ms / 1000:.0f} s out; a DS3231 keeps them closer."
     for run in summary.undated:
         after = f" after {_local(site, run.earliest_ms)[:16]}" if run.earliest_ms else ""

@@ -1,4 +1,4 @@
-"""Where a broker is, and how to be let in."""
+"""Where a broker is, and its credentials."""
 
 import os
 import re

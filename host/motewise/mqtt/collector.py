@@ -1,4 +1,4 @@
-"""The other side: builds one log from every gateway on a broker, and asks again for whatever went missing."""
+"""Builds one log from every gateway on a broker, and asks again for whatever went missing."""
 
 import json
 import math
@@ -15,13 +15,14 @@ from motewise.errors import MotewiseError
 from motewise.log import Entry, Log, entry_from_json, open_log
 from motewise.mqtt import topics
 from motewise.mqtt.broker import Broker
-from motewise.mqtt.session import Down, Refused, Say, Session, pauses_s
+from motewise.mqtt.session import STABLE_S, BrokerRefused, BrokerUnavailable, Say, Session, backoff_s
 
 MAX_GATEWAYS = 10_000
-_TURN_S = 0.25
-_ASK_AGAIN_S = (3.0, 60.0)
+_POLL_S = 0.25
+_FIRST_RETRY_S, _MAX_RETRY_S = 3.0, 60.0
 _QUIET_S = 1.5  # with nothing lacking, `once` ends after this much waiting
 _GIVE_UP_S = 10
+_MAX_SKIP_NOTES = 5
 
 
 @dataclass
@@ -34,11 +35,11 @@ class Collected:
 
 @dataclass
 class _Gateway:
-    have: int  # all of its log up to here
+    received: int  # all of its log up to here
     site: str
     published: int = 0
-    ask_s: float = 0
-    patience_s: float = _ASK_AGAIN_S[0]
+    request_s: float = 0
+    retry_s: float = _FIRST_RETRY_S
 
 
 def collect(
@@ -59,27 +60,27 @@ def collect(
     deadline_s = time.monotonic() + seconds
     with open_log(log_path, write=True) as log:
         collector = _Collector(broker, log, say)
-        pauses, reached, said = pauses_s(), False, ""
+        backoff, reached, last_note = backoff_s(), False, ""
         while True:
             began_s = time.monotonic()
             try:
-                with Session(broker, f"motewisec{log.id[:14]}", kept=True) as session:
+                with Session(broker, f"motewisec{log.id[:14]}", persistent=True) as session:
                     session.subscribe(
                         *(topics.log_topic(broker.prefix, "+", leaf) for leaf in (topics.CURSOR, topics.ENTRIES))
                     )
                     reached = True
-                    say(said := f"collecting from {broker} under {broker.prefix}/")
+                    say(last_note := f"collecting from {broker} under {broker.prefix}/")
                     while not (stop.is_set() or time.monotonic() >= deadline_s or once and collector.is_quiet()):
-                        collector.turn(session)
-                    session.leave()
+                        collector.poll(session)
+                    session.disconnect()
                     break
-            except Down as error:
-                if once or not reached and (isinstance(error, Refused) or seconds < math.inf):
+            except BrokerUnavailable as error:
+                if once or not reached and (isinstance(error, BrokerRefused) or seconds < math.inf):
                     raise
-                if said != (said := f"{error}; waiting for it"):
-                    say(said)
-            pauses = pauses_s() if time.monotonic() - began_s > 60 else pauses
-            if stop.wait(max(0, min(next(pauses), deadline_s - time.monotonic()))) or time.monotonic() >= deadline_s:
+                if last_note != (last_note := f"{error}; waiting for it"):
+                    say(last_note)
+            backoff = backoff_s() if time.monotonic() - began_s > STABLE_S else backoff
+            if stop.wait(max(0, min(next(backoff), deadline_s - time.monotonic()))) or time.monotonic() >= deadline_s:
                 break
         return collector.result()
 
@@ -94,7 +95,7 @@ class _Collector:
         self._warned = False
 
     def _behind(self) -> Iterator[tuple[str, _Gateway]]:
-        return (pair for pair in self._gateways.items() if pair[1].have < pair[1].published)
+        return (pair for pair in self._gateways.items() if pair[1].received < pair[1].published)
 
     def result(self) -> Collected:
         self._collected.gateways = len(self._gateways)
@@ -104,23 +105,25 @@ class _Collector:
     def is_quiet(self) -> bool:
         return self._waited_s > (_GIVE_UP_S if any(self._behind()) else _QUIET_S)
 
-    def turn(self, session: Session) -> None:
+    def poll(self, session: Session) -> None:
         began_s = time.monotonic()
-        messages = session.receive(_TURN_S)
+        messages = session.receive(_POLL_S)
         if not messages:
-            self._waited_s += min(_TURN_S, time.monotonic() - began_s)
+            self._waited_s += min(_POLL_S, time.monotonic() - began_s)
         else:
             with self._log.transaction("IMMEDIATE"):
                 for message in messages:
                     self._take(message.topic, bytes(message.payload))
-            session.done(messages)
+            session.acknowledge(messages)
         now_s = time.monotonic()
         for log_id, gateway in self._behind():
-            if now_s >= gateway.ask_s:
-                session.publish(topics.log_topic(self._prefix, log_id, topics.RESEND), f'{{"after": {gateway.have}}}')
-                gateway.ask_s, gateway.patience_s = (
-                    now_s + gateway.patience_s,
-                    min(2 * gateway.patience_s, _ASK_AGAIN_S[1]),
+            if now_s >= gateway.request_s:
+                session.publish(
+                    topics.log_topic(self._prefix, log_id, topics.RESEND), f'{{"after": {gateway.received}}}'
+                )
+                gateway.request_s, gateway.retry_s = (
+                    now_s + gateway.retry_s,
+                    min(2 * gateway.retry_s, _MAX_RETRY_S),
                 )
         if (refused := session.flush()) and not self._warned:
             self._warned = True
@@ -143,20 +146,20 @@ class _Collector:
                 return self._skip(f"there are more than {MAX_GATEWAYS} gateways; give some another topic prefix")
             self._gateways[log_id] = _Gateway(self._log.setting(setting, 0), f"log {log_id}")
         gateway = self._gateways[log_id]
-        had, was_behind = gateway.have, gateway.have < gateway.published
+        before, was_behind = gateway.received, gateway.received < gateway.published
         if is_batch:
             after, upto = cursors
             self._store(body.splitlines())
             gateway.published = max(gateway.published, upto)
-            gateway.have = max(had, upto) if after <= had else had
+            gateway.received = max(before, upto) if after <= before else before
         else:  # lower than before if its log was put back from a backup
-            gateway.published, gateway.have = cursors[0], min(had, cursors[0])
-            gateway.site = quoted(str(json.loads(head[:4000]).get("site", log_id)))
-        if gateway.have != had:
-            self._log.remember(setting, gateway.have)
+            gateway.published, gateway.received = cursors[0], min(before, cursors[0])
+            gateway.site = quoted(str(json.loads(head[: topics.MAX_HEADER_BYTES]).get("site", log_id)))
+        if gateway.received != before:
+            self._log.remember(setting, gateway.received)
             self._waited_s = 0 if was_behind else self._waited_s
-        if gateway.have != had or (not is_batch and gateway.patience_s > 2 * _ASK_AGAIN_S[0]):
-            gateway.ask_s, gateway.patience_s = 0, _ASK_AGAIN_S[0]
+        if gateway.received != before or (not is_batch and gateway.retry_s > 2 * _FIRST_RETRY_S):
+            gateway.request_s, gateway.retry_s = 0, _FIRST_RETRY_S
         return None
 
     def _store(self, lines: list[bytes]) -> None:
@@ -186,5 +189,5 @@ class _Collector:
 
     def _skip(self, problem: str) -> None:
         self._collected.skipped += 1
-        if self._collected.skipped <= 5:
+        if self._collected.skipped <= _MAX_SKIP_NOTES:
             self._say(f"skipped: {problem}")

@@ -14,17 +14,17 @@ from motewise.mqtt import topics
 from motewise.mqtt.broker import Broker
 from motewise.mqtt.discovery import discovery_messages
 from motewise.mqtt.messages import board_state, count_state, record_message
-from motewise.mqtt.session import Down, Refused, Say, Session, pauses_s
+from motewise.mqtt.session import STABLE_S, BrokerRefused, BrokerUnavailable, Say, Session, backoff_s
 
 if TYPE_CHECKING:
     from motewise.monitor import Update
 
 _BATCH = 250  # about 80 kB, under the packet limits of hosted brokers
-_TURN_S = 0.25
+_POLL_S = 0.25
 _COUNTS_S = 1
 _IDLE_COUNTS_S = 30
 _LINGER_S = 1  # for a collector to ask for what it lacks
-_MAX_RESENDS = 8  # in one turn
+_MAX_RESENDS = 8  # in one poll
 
 
 class Publisher:
@@ -47,7 +47,7 @@ class Publisher:
         self._status: HeadStatus | None = None
         self._closing = threading.Event()
         self._status_topic = topics.site_topic(broker.prefix, site.name, "status")
-        self._said = ""
+        self._last_note = ""
 
     def __call__(self, update: "Update") -> None:
         self._status = update.status
@@ -58,9 +58,9 @@ class Publisher:
         session = None
         try:
             session = self._connect()
-        except Refused:
+        except BrokerRefused:
             raise
-        except Down as error:
+        except BrokerUnavailable as error:
             self._note(f"{error}; the log keeps everything until it is back")
         self._thread = threading.Thread(target=self._run, args=(session,), name="mqtt", daemon=True)
         self._thread.start()
@@ -73,15 +73,15 @@ class Publisher:
             self._say(f"not everything has reached {self._broker}; the rest goes the next time it is used")
 
     def _note(self, text: str) -> None:
-        if text != self._said:
+        if text != self._last_note:
             self._say(text)
-        self._said = text
+        self._last_note = text
 
     def _connect(self) -> Session:
         return Session(self._broker, f"motewiseg{self._log_id[:14]}", (self._status_topic, "offline"))
 
     def _run(self, session: Session | None) -> None:
-        pauses = pauses_s()
+        backoff = backoff_s()
         while True:
             last_try, began_s = self._closing.is_set(), time.monotonic()
             try:
@@ -92,11 +92,11 @@ class Publisher:
                 self._note(f"{error}; the log keeps everything until it is back")
             if last_try:
                 return
-            session, pauses = None, pauses_s() if time.monotonic() - began_s > 60 else pauses
-            self._closing.wait(next(pauses))
+            session, backoff = None, backoff_s() if time.monotonic() - began_s > STABLE_S else backoff
+            self._closing.wait(next(backoff))
 
     def _serve(self, sender: "_Sender") -> None:
-        sender.greet()
+        sender.start()
         sender.state(self._status, self._now())
         sender.session.publish(self._status_topic, "online", retain=True)
         sender.flush()
@@ -106,13 +106,13 @@ class Publisher:
             closing = self._closing.is_set()
             sent = sender.push()
             sender.state(self._status, self._now())
-            if sender.resend(0 if sent else _TURN_S) or sent:
+            if sender.resend(0 if sent else _POLL_S) or sent:
                 busy_s = time.monotonic()
             elif closing and time.monotonic() - busy_s > _LINGER_S:
                 break
         sender.session.publish(self._status_topic, "offline", retain=True)
         sender.flush()
-        sender.session.leave()
+        sender.session.disconnect()
         self.caught_up = True
 
 
@@ -129,7 +129,7 @@ class _Sender:
         }
         self._setting = f"published {broker}/{broker.prefix}"
         self._cursor: int = log.setting(self._setting, 0)
-        self._counts: dict = {}
+        self._counts: dict[str, object] = {}
         self._counted = (-1, -float("inf"))  # the log's cursor, and when
         self._state = ""
         self._warned = False
@@ -137,12 +137,12 @@ class _Sender:
     def flush(self) -> None:
         refused = self.session.flush()
         if needed := {self._topic[topics.ENTRIES], self._topic[topics.CURSOR]} & set(refused):
-            raise Refused(f"the broker {self._broker} does not allow writing {min(needed)}; grant this user that")
+            raise BrokerRefused(f"the broker {self._broker} does not allow writing {min(needed)}; grant this user that")
         if refused and not self._warned:
             self._warned = True
             self._say(f"the broker {self._broker} does not allow writing {refused[0]}; grant this user that")
 
-    def greet(self) -> None:
+    def start(self) -> None:
         """Also removes the entities of nodes and classes that the site no longer has."""
         self.session.subscribe(self._topic[topics.RESEND])
         messages = discovery_messages(self._broker, self._site)
@@ -159,10 +159,10 @@ class _Sender:
         self.session.publish(self._topic[topics.CURSOR], message, retain=True)
         self.flush()
 
-    def _send(self, after: int, most: int) -> tuple[int, list[Entry]]:
+    def _send(self, after: int, max_cursor: int) -> tuple[int, list[Entry]]:
         """Publish one batch, and return where it ends and what is in it."""
         rows = self._log.since(after, _BATCH)
-        upto = min(most, rows[-1][0]) if len(rows) == _BATCH else most
+        upto = min(max_cursor, rows[-1][0]) if len(rows) == _BATCH else max_cursor
         entries = [entry for cursor, entry in rows if cursor <= upto]
         self.session.publish(self._topic[topics.ENTRIES], topics.batch(after, upto, entries))
         return upto, entries
@@ -185,9 +185,9 @@ class _Sender:
         return True
 
     def resend(self, wait_s: float) -> bool:
-        """Answer collectors, with one batch for each question."""
+        """Answer collectors, with one batch for each request."""
         messages = self.session.receive(wait_s)
-        self.session.done(messages)
+        self.session.acknowledge(messages)
         asked = {found[0] for message in messages if (found := topics.cursors(message.payload, "after"))}
         holes = sorted(after for after in asked if after < self._cursor)[:_MAX_RESENDS]
         for after in holes:

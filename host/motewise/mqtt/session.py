@@ -5,34 +5,36 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
 
 from motewise.errors import MotewiseError
 from motewise.mqtt.broker import VARIABLE, Broker
 
 Say = Callable[[str], None]
 _KEEPALIVE_S = 30
-_PATIENCE_S = 30
-_KEPT_S = 30 * 86400
+_TIMEOUT_S = 30
+_SESSION_EXPIRY_S = 30 * 86400
+STABLE_S = 60  # a connection that lasted this long resets the backoff
 _MAX_PAUSE_S = 15
 _MAX_AT_ONCE = 200
-_NO_ENTRY = (132, 134, 135, 138, 140)  # CONNACK's reasons that waiting will not mend
+_PERMANENT_REFUSALS = (132, 134, 135, 138, 140)  # CONNACK's reasons that waiting will not cure
 
 
-class Down(MotewiseError):
+class BrokerUnavailable(MotewiseError):
     """The broker cannot be used just now."""
 
 
-class Refused(Down):
+class BrokerRefused(BrokerUnavailable):
     """The broker is there, but the settings are wrong."""
 
 
-def pauses_s() -> Iterator[float]:
+def backoff_s() -> Iterator[float]:
     pause_s = 0.25
     while True:
         yield pause_s
@@ -40,12 +42,14 @@ def pauses_s() -> Iterator[float]:
 
 
 class Session:
-    """Connects at once. Everything is QoS 1. With `kept`, the broker queues messages while this client is away."""
+    """Connects at once. Everything is QoS 1. With `persistent`, the broker queues messages for an absent client."""
 
-    def __init__(self, broker: Broker, client_id: str, will: tuple[str, str] | None = None, kept: bool = False) -> None:
+    def __init__(
+        self, broker: Broker, client_id: str, will: tuple[str, str] | None = None, persistent: bool = False
+    ) -> None:
         self.broker = broker
         self._inbox: list[paho.MQTTMessage] = []
-        self._answers: dict[int, list[Any]] = {}  # reason codes by message id; 0 is the connection's
+        self._answers: dict[int, list[ReasonCode]] = {}  # reason codes by message id; 0 is the connection's
         self._sent: dict[int, str] = {}
         self._client = client = paho.Client(
             CallbackAPIVersion.VERSION2, client_id, protocol=paho.MQTTv5, manual_ack=True
@@ -62,9 +66,9 @@ class Session:
         if will:
             client.will_set(*will, qos=1, retain=True)
         properties = Properties(PacketTypes.CONNECT)
-        properties.SessionExpiryInterval = _KEPT_S if kept else 0
+        properties.SessionExpiryInterval = _SESSION_EXPIRY_S if persistent else 0
         try:
-            self._connect(not kept, properties)
+            self._connect(not persistent, properties)
         except BaseException:
             self.close()
             raise
@@ -76,19 +80,23 @@ class Session:
             self._client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
         except ssl.SSLCertVerificationError as error:
             cure = f"name its authority's file in {VARIABLE}CA, and use the host name that the certificate has"
-            raise Refused(f"the certificate of {broker} is not trusted ({error.verify_message}); {cure}") from None
+            raise BrokerRefused(
+                f"the certificate of {broker} is not trusted ({error.verify_message}); {cure}"
+            ) from None
         except OSError as error:
-            raise Down(f"the broker {broker} cannot be reached ({error.strerror or error}); check the URL") from None
+            raise BrokerUnavailable(
+                f"the broker {broker} cannot be reached ({error.strerror or error}); check the URL"
+            ) from None
         try:
             (reason,) = self._answer(0)
-        except Down:
+        except BrokerUnavailable:
             cure = f"check mqtt:// against mqtts://, and whether it wants {VARIABLE}CERT"
-            raise Down(f"the broker {broker} did not answer; {cure}") from None
-        if reason.value in _NO_ENTRY:
+            raise BrokerUnavailable(f"the broker {broker} did not answer; {cure}") from None
+        if reason.value in _PERMANENT_REFUSALS:
             cure = f"check {VARIABLE}USERNAME and {VARIABLE}PASSWORD, and that it speaks MQTT 5"
-            raise Refused(f"the broker {broker} refused the connection ({reason}); {cure}")
+            raise BrokerRefused(f"the broker {broker} refused the connection ({reason}); {cure}")
         if reason.is_failure:
-            raise Down(f"the broker {broker} refused the connection ({reason})")
+            raise BrokerUnavailable(f"the broker {broker} refused the connection ({reason})")
 
     def __enter__(self) -> Self:
         return self
@@ -96,8 +104,8 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def leave(self) -> None:
-        """Say goodbye. After `close` alone, the broker sends the will."""
+    def disconnect(self) -> None:
+        """Disconnect cleanly. After `close` alone, the broker sends the will."""
         self._client.disconnect()
 
     def close(self) -> None:
@@ -105,29 +113,29 @@ class Session:
             with suppress(OSError):
                 sock.close()
 
-    def _turn(self, wait_s: float) -> None:
+    def _poll(self, wait_s: float) -> None:
         if self._client.loop(wait_s) != paho.MQTT_ERR_SUCCESS:
-            raise Down(f"lost the broker {self.broker}")
+            raise BrokerUnavailable(f"lost the broker {self.broker}")
 
-    def _answer(self, mid: int) -> list[Any]:
-        deadline_s = time.monotonic() + _PATIENCE_S
+    def _answer(self, mid: int) -> list[ReasonCode]:
+        deadline_s = time.monotonic() + _TIMEOUT_S
         while mid not in self._answers:
             try:
-                self._turn(1)
-            except Down:
+                self._poll(1)
+            except BrokerUnavailable:
                 if mid not in self._answers:  # a refusal is an answer, and then the end
                     raise
             if mid not in self._answers and time.monotonic() > deadline_s:
-                raise Down(f"the broker {self.broker} stopped answering")
+                raise BrokerUnavailable(f"the broker {self.broker} stopped answering")
         return self._answers.pop(mid)
 
     def subscribe(self, *topics: str) -> None:
         mid = self._client.subscribe([(topic, 1) for topic in topics])[1]
         if mid is None:
-            raise Down(f"lost the broker {self.broker}")
+            raise BrokerUnavailable(f"lost the broker {self.broker}")
         for topic, reason in zip(topics, self._answer(mid), strict=False):
             if reason.is_failure:
-                raise Refused(f"the broker {self.broker} does not allow reading {topic}; grant this user that")
+                raise BrokerRefused(f"the broker {self.broker} does not allow reading {topic}; grant this user that")
 
     def publish(self, topic: str, payload: str, retain: bool = False) -> None:
         self._sent[self._client.publish(topic, payload, qos=1, retain=retain).mid] = topic
@@ -138,15 +146,15 @@ class Session:
         return [topic for mid, topic in sent.items() if self._answer(mid)[0].is_failure]
 
     def receive(self, wait_s: float) -> list[paho.MQTTMessage]:
-        """What has come, after at most one wait. Pass the messages to `done` when they are safe."""
+        """What has come, after at most one wait. Pass the messages to `acknowledge` when they are safe."""
         held = len(self._inbox)
-        self._turn(0 if held else wait_s)
+        self._poll(0 if held else wait_s)
         while held < len(self._inbox) < _MAX_AT_ONCE:
             held = len(self._inbox)
-            self._turn(0)
+            self._poll(0)
         messages, self._inbox = self._inbox, []
         return messages
 
-    def done(self, messages: list[paho.MQTTMessage]) -> None:
+    def acknowledge(self, messages: list[paho.MQTTMessage]) -> None:
         for message in messages:
             self._client.ack(message.mid, message.qos)

@@ -14,6 +14,7 @@ from motewise.log import Entry, entry_to_json
 
 ENTRIES, CURSOR, RESEND = "entries", "cursor", "resend"
 MAX_BATCH_BYTES = 16 << 20
+MAX_HEADER_BYTES = 4000
 
 
 def slug(name: str) -> str:
@@ -41,7 +42,7 @@ def batch(after: int, upto: int, entries: Iterable[Entry]) -> str:
 def cursors(payload: bytes | bytearray, *names: str) -> list[int] | None:
     """Those numbers from a short JSON object, or None if it is anything else."""
     try:
-        values = [json.loads(payload[:4000])[name] for name in names]
+        values = [json.loads(payload[:MAX_HEADER_BYTES])[name] for name in names]
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
     return values if all(type(value) is int and 0 <= value < 1 << 62 for value in values) else None

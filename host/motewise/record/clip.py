@@ -8,7 +8,7 @@ from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
 
 MAX_SECONDS = 30
-_SAFE_LAG_SAMPLES = 3500  # of the driver's 4864: near that, its reckoning of a loss can be a block out
+_SAFE_LAG_SAMPLES = 3500  # of the driver's 4864: near that, its estimate of a loss can be a block out
 
 
 class Clip(NamedTuple):

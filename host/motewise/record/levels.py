@@ -14,11 +14,13 @@ from zoneinfo import ZoneInfo
 
 from motewise._common.output import spreadsheet_text, whole_file
 from motewise.errors import MotewiseError
-from motewise.link import Clock, Levels, Link, LinkLost, connect
+from motewise.link import Clock, Link, LinkLost, connect
 from motewise.link.stream import JOIN_S, Stream, streaming
 from motewise.record.keys import END, QUIT, UNDO, Keys, class_keys
 from motewise.recording import LABELS_FILE, Label, LevelsWriter, write_labels
 from motewise.recording.levels import LEVELS_SUFFIX, band_count
+from motewise.sensors import SENSORS
+from motewise.sensors.microphone import Levels
 from motewise.site import SITE_FILE, Site, save_site
 from motewise_core.features.timing import slice_samples
 from motewise_core.radio import wire
@@ -70,23 +72,23 @@ def record(
     if minutes is not None and not 0 < minutes <= MAX_MINUTES:
         raise MotewiseError(f"--minutes is {minutes:g}; give more than 0 and at most {MAX_MINUTES}")
     with ExitStack() as files:
-        take = _Take(site, Recorded(folder), minutes, stop or threading.Event(), say, show, clock)
+        recorder = _Recorder(site, Recorded(folder), minutes, stop or threading.Event(), say, show, clock)
         try:
             with connect(port, clock) as link, streaming(link) as stream:
-                take.begin(stream, files)
-                take.keys = files.enter_context(keys()) if keys else list
-                take.follow(stream)
+                recorder.begin(stream, files)
+                recorder.keys = files.enter_context(keys()) if keys else list
+                recorder.follow(stream)
         except LinkLost as error:
-            if not take.recorded.start_utc_s:
+            if not recorder.recorded.start_utc_s:
                 raise
             say(f"{error}; keep counting, it is being tried again")
-            take.resume(port)
-        take.save()
-    return take.recorded
+            recorder.resume(port)
+        recorder.save()
+    return recorder.recorded
 
 
 @dataclass
-class _Take:
+class _Recorder:
     site: Site
     recorded: Recorded
     minutes: float | None
@@ -102,7 +104,7 @@ class _Take:
         if not signal or link.description.layout != site.layout():
             raise MotewiseError(f"{link.port.name}: this head was not flashed for the site file's road; flash it again")
         self._bands, self._slice_s = band_count(signal), slice_samples(signal) / signal["rate_hz"]
-        wanted = [node.id for node in site.nodes if node.sensor == "microphone"]
+        wanted = [node.id for node in site.nodes if SENSORS[node.sensor].streams_levels]
         joined = self._await_nodes(stream, wanted)
         if not joined:
             raise MotewiseError("no node sends any sound, so nothing was recorded; `motewise check` says why")

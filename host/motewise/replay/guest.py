@@ -105,7 +105,7 @@ class _Sink:
         self._call("unreliable", since_ms, unreliable)
 
     def status(self, peer: "Any", now_ms: int) -> None:
-        self._call("status", {name: getattr(peer, name) for name in ("index", "flags", "floor_q4", "level_q4")}, now_ms)
+        self._call("status", {"index": peer.index, "status": list(peer.status)}, now_ms)
 
     def _ignore(self, *_: "Any") -> None:
         """A replay has no use for these."""

@@ -17,6 +17,7 @@ from motewise.recording import Recording
 from motewise.replay.scores import score
 from motewise.site import Site
 from motewise_core.radio.peer import IDLE, LISTENING
+from motewise_core.radio.status import FLAGS, FLOOR_Q4, LEVEL_Q4
 from motewise_core.ticks import TICKS_MASK, ticks_diff
 
 if TYPE_CHECKING:
@@ -117,8 +118,8 @@ class Replay:
 
     def status(self, peer: "Peer", now_ms: int) -> None:
         node, minute = self.nodes[peer.index], (self.now_ms - 1) // MINUTE_MS
-        flags = peer.flags | (node.statuses[minute].flags if minute in node.statuses else 0)
-        node.statuses[minute] = Status(flags, peer.floor_q4, peer.level_q4, node.radio_totals())
+        flags = peer.status[FLAGS] | (node.statuses[minute].flags if minute in node.statuses else 0)
+        node.statuses[minute] = Status(flags, peer.status[FLOOR_Q4], peer.status[LEVEL_Q4], node.radio_totals())
 
     def levels(self, node_id: int, time_ms: int, payload: bytes) -> None:
         """A replay is never in record mode."""

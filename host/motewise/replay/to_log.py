@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common.decibels import dbfs
 from motewise.boards.energy import Usage
 from motewise.errors import MotewiseError
-from motewise.link.messages import dbfs, node_faults
+from motewise.link.messages import node_faults
 from motewise.log import Coverage, Health, Level, Log, Pass, Record, SiteInfo, Undated, open_log
 from motewise.log.reader import END_OF_TIME_MS
 from motewise.log.timeline import UNRELIABLE, Stretch, Timeline
@@ -17,7 +18,7 @@ from motewise.replay.results import MINUTE_MS, NodeResult, Replay
 
 _HEALTH_MS = 60 * MINUTE_MS
 _SAMPLES, _SAMPLE_BYTES = 16, 1 << 16
-_SHARED_MS = 10_000  # recordings made back to back may overlap this much
+_MAX_OVERLAP_MS = 10_000  # recordings made back to back may overlap this much
 
 
 def recording_id(recording: Recording) -> str:
@@ -59,15 +60,15 @@ def write_log(path: str | Path, result: Replay, source: str, start_utc_s: float 
 def _refuse_overlap(log: Log, source: str, site: str, start_utc_s: float | None, length_s: float) -> None:
     if start_utc_s is None:
         return
-    (shared_ms,) = log.db.execute(
+    (overlap_ms,) = log.db.execute(
         """SELECT total(min(end_ms, ?4) - max(start_ms, ?3)) FROM coverage
         WHERE site = (SELECT id FROM site_names WHERE name = ?1) AND start_ms < ?4 AND end_ms > ?3
         AND source IN (SELECT id FROM sources WHERE name != ?2)""",
         (site, source, round(1000 * start_utc_s), round(1000 * (start_utc_s + length_s))),
     ).fetchone()
-    if shared_ms > min(_SHARED_MS, 500 * length_s):
+    if overlap_ms > min(_MAX_OVERLAP_MS, 1000 * length_s / 2):
         raise MotewiseError(
-            f"{log.path} already has {shared_ms / 1000:.0f} s of that time at {site!r}, from the head or another "
+            f"{log.path} already has {overlap_ms / 1000:.0f} s of that time at {site!r}, from the head or another "
             "recording, so vehicles would count twice; name another log, or correct the start time"
         )
 
@@ -94,11 +95,11 @@ def _records(result: Replay, start_ms: int | None) -> Iterator[Record]:
         yield Health(since_ms << 8, origin_ms + since_ms, origin_ms + until_ms, 0, mean_ma=head_ma)
     for node in result.nodes:
         yield from _health(node, origin_ms)
-        for minute, word in node.statuses.items():
+        for minute, status in node.statuses.items():
             since_ms, until_ms = minute * MINUTE_MS, min((minute + 1) * MINUTE_MS, result.now_ms)
-            if word.level_q4 > 0:
+            if status.level_q4 > 0:
                 yield Level(
-                    since_ms << 8 | node.id, origin_ms + since_ms, origin_ms + until_ms, node.id, dbfs(word.level_q4)
+                    since_ms << 8 | node.id, origin_ms + since_ms, origin_ms + until_ms, node.id, dbfs(status.level_q4)
                 )
 
 
@@ -117,13 +118,13 @@ def _periods(length_ms: int) -> Iterator[tuple[int, int]]:
 
 
 def _health(node: NodeResult, origin_ms: int) -> Iterator[Health]:
-    """Radio use is split between hours at the node's last word in each, as a head would split it."""
+    """Radio use is split between hours at the node's last status in each, as a head would split it."""
     asleep_ms = np.array(node.asleep_spans_ms).reshape(-1, 2)
     before = (0, 0, 0, 0)
     for since_ms, until_ms in _periods(node.usage.total_ms):
         minutes = range(since_ms // MINUTE_MS, until_ms // MINUTE_MS + bool(until_ms % MINUTE_MS))
-        words = [node.statuses[minute] for minute in minutes if minute in node.statuses]
-        totals = node.radio_totals() if until_ms == node.usage.total_ms else words[-1].radio if words else before
+        statuses = [node.statuses[minute] for minute in minutes if minute in node.statuses]
+        totals = node.radio_totals() if until_ms == node.usage.total_ms else statuses[-1].radio if statuses else before
         sends, unanswered, listening_ms, replies = (now - then for now, then in zip(totals, before, strict=True))
         before = totals
         slept_ms = int(np.diff(asleep_ms.clip(since_ms, until_ms)).sum())
@@ -137,7 +138,7 @@ def _health(node: NodeResult, origin_ms: int) -> Iterator[Health]:
             frames_down=replies,
             frames_unanswered=unanswered,
             asleep_ms=slept_ms,
-            floor_dbfs=dbfs(words[-1].floor_q4) if words and words[-1].floor_q4 > 0 else None,
-            flags=node_faults(int(np.bitwise_or.reduce([0, *(word.flags for word in words)]))),
+            floor_dbfs=dbfs(statuses[-1].floor_q4) if statuses and statuses[-1].floor_q4 > 0 else None,
+            flags=node_faults(int(np.bitwise_or.reduce([0, *(status.flags for status in statuses)]))),
             mean_ma=round(usage.mean_ma(node.board.currents), 3),
         )

@@ -6,7 +6,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from motewise.log import Log, SiteInfo, Source, open_log
-from motewise.log.records import TABLES
+from motewise.log.records import tables
+from motewise.log.schema import stored_columns
 
 
 def site_names(paths: Sequence[Path]) -> dict[str, list[Path]]:
@@ -46,8 +47,10 @@ def _copy_site(log: Log, path: Path, site: str) -> None:
             log.add(Source(name, site, revision), [])  # drops an earlier revision
             own_sources = db.execute("SELECT id, site FROM sources WHERE name = ? AND revision = ?", (name, revision))
             for our_id, our_site in own_sources.fetchall():
-                for kind, table in TABLES.items():
-                    columns = ", ".join(kind._fields)  # type: ignore[attr-defined]
+                for kind, table in tables().items():
+                    stored = stored_columns(db, table, "other")  # an older log lacks later tables and columns
+                    if not (columns := ", ".join(f"`{name}`" for name in kind._fields if name in stored)):
+                        continue
                     db.execute(
                         f"""INSERT OR IGNORE INTO main.{table} (source, site, {columns})
                         SELECT ?, ?, {columns} FROM other.{table} WHERE source = ?""",

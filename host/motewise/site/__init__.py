@@ -1,5 +1,6 @@
 """The site file: what a cluster counts, where its nodes stand, and how its boards are set up."""
 
+import functools
 import json
 import re
 import tomllib
@@ -15,7 +16,9 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    SerializeAsAny,
     ValidationError,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -25,6 +28,7 @@ from motewise._common.output import whole_file
 from motewise._common.textfile import read_text
 from motewise.cluster.extensions import is_reference
 from motewise.errors import MotewiseError
+from motewise.sensors import DEFAULT_SENSOR, SENSORS, Sensor
 from motewise_core.policies import POLICIES
 
 if TYPE_CHECKING:
@@ -66,16 +70,47 @@ class _Section(BaseModel):
 
 
 class Node(_Section):
-    """One listening board. Board, microphone and battery are the site's unless the node names its own."""
+    """One sensing board. Board, microphone and battery are the site's unless the node names its own.
+
+    A site's nodes are of subclasses that add their sensors' `node_settings`.
+    """
 
     id: Annotated[int, Field(ge=1, le=255), _Number]
     x_m: Metres = 0.0
     y_m: Metres = 6.0
-    sensor: Annotated[Literal["microphone", "flow"], _Keyword] = "microphone"
-    pulses_per_litre: Positive = 450.0
+    sensor: Annotated[str, _Keyword] = DEFAULT_SENSOR
     board: Name = "esp32"
     microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
+
+    @field_validator("sensor")
+    @classmethod
+    def _known_sensor(cls, name: str) -> str:
+        if name not in SENSORS:
+            raise ValueError(f"should be {' or '.join(map(repr, SENSORS))}")
+        return name
+
+    def setting(self, name: str) -> Any:
+        """One of its sensor's own settings."""
+        return getattr(self, name)
+
+
+@functools.cache
+def _node_type(sensor: Sensor) -> type[Node]:
+    fields: dict[str, Any] = {}
+    for name, (default, _, limits) in sensor.node_settings.items():
+        checks = [Field(**limits), *([_Number] if type(default) in (int, float) else [])]
+        fields[name] = Annotated[(type(default), *checks)], default
+    return create_model("Node", __base__=Node, __module__=__name__, **fields) if fields else Node
+
+
+def _with_sensor_settings(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    sensor = SENSORS.get(fold(str(settings.get("sensor", DEFAULT_SENSOR))))
+    if sensor is None:  # refuse the sensor's name, rather than its settings
+        return Node.model_validate({name: settings[name] for name in Node.model_fields if name in settings})
+    return _node_type(sensor).model_validate(settings)
 
 
 class Head(_Section):
@@ -107,7 +142,9 @@ class Site(_Section):
     battery_mah: Positive = 6000.0
     recorded_at: datetime | None = None  # when a recording's files begin
     head: Head = Field(default_factory=Head)
-    nodes: list[Node] = Field(alias="node", min_length=1, max_length=MAX_NODES)
+    nodes: list[Annotated[SerializeAsAny[Node], BeforeValidator(_with_sensor_settings)]] = Field(
+        alias="node", min_length=1, max_length=MAX_NODES
+    )
 
     @field_validator("timezone")
     @classmethod
@@ -151,15 +188,8 @@ class Site(_Section):
         for node in self.nodes:
             if ids.count(node.id) > 1:
                 raise ValueError(f"two nodes have the id {node.id}; give each its own")
-            if node.sensor == "microphone" and len(ids) > 1 and "x_m" not in node.model_fields_set:
-                raise ValueError(f"node {node.id} has no x_m; give its place along the road in metres")
-            if node.sensor == "microphone" and "pulses_per_litre" in node.model_fields_set:
-                raise ValueError(f'node {node.id} has pulses_per_litre; add sensor = "flow" or remove it')
-        if self.is_road:
-            if not self.classes:
-                raise ValueError('classes is missing; add a line such as classes = ["light", "heavy"] at the top')
-            if self.zone_m[1] - self.zone_m[0] < 1:
-                raise ValueError("zone_m must give the watched stretch from low x to high x, such as [-10.0, 70.0]")
+        for sensor in self.sensors:
+            sensor.check_site(self)
         for part in [self.head, *self.nodes]:
             for setting in {"board", "microphone", "battery_mah"} - part.model_fields_set:
                 part.__dict__[setting] = getattr(self, setting)  # inherited, so still not "set"
@@ -170,9 +200,18 @@ class Site(_Section):
         return [node.id for node in self.nodes]
 
     @property
+    def sensors(self) -> list[Sensor]:
+        return [SENSORS[name] for name in dict.fromkeys(node.sensor for node in self.nodes)]
+
+    @property
+    def sensor(self) -> Sensor:
+        """The one whose events are shown and counted: the first that has its own gateway, or else the first."""
+        return min(self.sensors, key=lambda sensor: sensor.gateway == Sensor.gateway)
+
+    @property
     def is_road(self) -> bool:
-        """False if every node is a flow meter."""
-        return any(node.sensor == "microphone" for node in self.nodes)
+        """Whether any node has a microphone."""
+        return any(sensor.model_kind == "road" for sensor in self.sensors)
 
     @property
     def start_utc_s(self) -> float | None:
@@ -255,7 +294,13 @@ def _explain(kind: str, place: tuple[int | str, ...], message: str) -> str:
             return f"{within}{key} is a setting of the whole site; move it above the first [[node]] or [head]"
         if key in Node.model_fields or key in Head.model_fields:
             return f"{within}{key} belongs under {'[[node]]' if key in Node.model_fields else '[head]'}; move it there"
+        owners = {name: sensor.name for sensor in SENSORS.values() for name in sensor.node_settings}
+        if key in owners and section is Node:
+            return f'{within}{key} belongs to another sensor; add sensor = "{owners[key]}" or remove it'
+        if key in owners:
+            return f"{within}{key} belongs under [[node]]; move it there"
         keys = [field.alias or name for name, field in section.model_fields.items()]
+        keys += owners if section is Node else []
         return f"{within}unknown setting {quoted(key)}; {suggestion(key, keys)}"
     if key in ("node", "nodes"):
         return f"a site needs 1 to {MAX_NODES} nodes, each under its own [[node]] line with id, x_m and y_m"

@@ -8,26 +8,15 @@ from pathlib import Path
 
 from motewise.boards import board_names, load_board
 from motewise.errors import MotewiseError
+from motewise.sensors import SENSORS
 from motewise.site import Site
 
-_ROAD = """
-# What to tell apart: up to 8 names, as they appear in labels and reports.
-classes = {classes}
-
-# x runs along the road and y across it, from the centre line, in metres.
-# The stretch that the cluster watches reaches about 10 m past the outer nodes.
-zone_m = {zone_m}
-directions = {directions}  # what to call travel towards larger x, and towards smaller x
-# most_at_once = 2  # vehicles in the zone, for the policies always and paper
-# policy = "thrifty"  # or always, or paper
-# microphone = "inmp441"  # or ics43434, or sph0645
-"""
 _SITE = """\
 # A Motewise site. Keep this file private: whoever has the key can command the cluster.
 
 name = {name}  # tells this site from others in logs and reports
 timezone = {timezone}  # for reports; a name such as Europe/Helsinki
-{road}
+{sensors}
 key = "{key}"  # every board of this cluster gets it from `motewise flash`
 channel = {channel}  # Wi-Fi channel, 1 to 11
 
@@ -38,8 +27,6 @@ battery_mah = {battery_mah}
 [head]
 ds3231 = {ds3231}  # true if a DS3231 clock is wired to it
 """
-_MICROPHONE_NODE = "\n[[node]]\nid = {id}\nx_m = {x_m}\ny_m = {y_m}\n"
-_FLOW_NODE = '\n[[node]]\nid = {id}\nsensor = "flow"\npulses_per_litre = {pulses_per_litre}  # from the data sheet\n'
 
 
 def local_timezone() -> str:
@@ -58,10 +45,10 @@ def create_site_file(site: Site, path: str | Path) -> None:
     site.radio_channel()
     settings = site.model_dump(mode="json") | {"ds3231": site.head.ds3231}
     values = {name: json.dumps(value, ensure_ascii=False) for name, value in settings.items()}
-    road = _ROAD.format(**values) if site.is_road else ""
-    text = _SITE.format(**values, road=road, key=secrets.token_hex(16), boards=", ".join(board_names()))
+    sensors = "".join(sensor.site_template.format(**values) for sensor in site.sensors)
+    text = _SITE.format(**values, sensors=sensors, key=secrets.token_hex(16), boards=", ".join(board_names()))
     for node in site.nodes:
-        text += (_FLOW_NODE if node.sensor == "flow" else _MICROPHONE_NODE).format(**node.model_dump())
+        text += "\n".join(["", "[[node]]", f"id = {node.id}", *SENSORS[node.sensor].node_lines(node), ""])
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)

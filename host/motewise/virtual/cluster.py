@@ -1,4 +1,4 @@
-"""A site's head and nodes as virtual boards, which share a radio and hear one road."""
+"""A site's head and nodes as virtual boards, on one simulated radio channel."""
 
 import contextlib
 import fcntl
@@ -7,27 +7,30 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Flashed, Role, build_bundle, flash_board, slots
 from motewise.flash.bundle import board_for
-from motewise.recording import Recording, open_recording
+from motewise.recording import Recording
 from motewise.runtimes import host_arch
 from motewise.site import Site
 from motewise.virtual.board import VirtualBoard
 from motewise.virtual.hardware import Hardware
 from motewise.virtual.mcu import NEVER_US
-from motewise.virtual.pulses import TracePlayer
 from motewise.virtual.radio import Air
-from motewise.virtual.sound import Player
 from motewise.virtual.timeline import Actor
+from motewise_core.components import find
 from motewise_core.model import Model
 
 MAX_SPEED = 1000
 _STEP_S = 0.01  # of real time
 _MAX_STEP_US = 500_000
+
+
+class _Player(Protocol):
+    def rewind(self, start_us: int) -> None: ...
 
 
 class VirtualCluster:
@@ -55,7 +58,7 @@ class VirtualCluster:
         if not 0 <= speed <= MAX_SPEED:
             raise MotewiseError(f"--speed is {speed:g}; give up to {MAX_SPEED}")
         if not 0 <= loss <= 1:
-            raise MotewiseError(f"--loss is {loss:g}; give a share from 0 to 1")
+            raise MotewiseError(f"--loss is {loss:g}; give a fraction from 0 to 1")
         self.site = site
         self.speed = speed
         self.folder = Path(folder).absolute()
@@ -68,40 +71,19 @@ class VirtualCluster:
         self._hardware = {
             role: Hardware(board_for(site, role, site_folder), self.air, has_clock and role == HEAD) for role in roles
         }
-        self._players: list[Player | TracePlayer] = []
-        if isinstance(recording, str | Path) and not site.is_road:
-            self._connect_trace(recording)
-        elif recording is not None:
-            self._connect_recording(
-                recording if isinstance(recording, Recording) else open_recording(recording, site.classes)
-            )
+        self._players = [] if recording is None else self._play(recording)
         self._pacer = Actor(self.air.timeline)
         self._goal_us = NEVER_US
         self._reached = threading.Event()
         self._stopping = threading.Event()
         self._cleanup = contextlib.ExitStack()
 
-    def _connect_trace(self, path: str | Path) -> None:
-        from motewise.events import read_trace
-
-        trace = read_trace(path)
-        for node in self.site.nodes:
-            self._hardware[node.id].meter.pulses_until = player = TracePlayer(trace, node.pulses_per_litre)
-            self._players.append(player)
-
-    def _connect_recording(self, recording: Recording) -> None:
-        if not recording.has_audio:
-            raise MotewiseError("the recording holds band levels, and virtual microphones need audio")
-        listeners = [node.id for node in self.site.nodes if node.sensor == "microphone"]
-        if len(listeners) == len(recording.node_ids) == 1:
-            tracks = {listeners[0]: recording.node_ids[0]}
-        else:
-            tracks = {node_id: node_id for node_id in listeners}
-        for node_id, track in tracks.items():
-            if track not in recording.node_ids:
-                raise MotewiseError(f"the recording has no sound for node {node_id}; use its own site file with --site")
-            self._hardware[node_id].microphone.sound = player = Player(recording, track)
-            self._players.append(player)
+    def _play(self, source: Recording | str | Path) -> list[_Player]:
+        sensor = self.site.sensor
+        if sensor.simulator is None:
+            raise MotewiseError(f"virtual {sensor.name} nodes cannot play a file; leave it out")
+        nodes = {node.id: self._hardware[node.id] for node in self.site.nodes if node.sensor == sensor.name}
+        return find(sensor.simulator)(self.site, nodes, source)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:

@@ -4,7 +4,7 @@ import struct
 from binascii import unhexlify
 
 from motewise_core.model import Model
-from motewise_core.radio import session, wire
+from motewise_core.radio import session, status, wire
 from motewise_core.radio.application import Application
 from motewise_core.radio.peer import DEAF, DOWN, IDLE, LISTENING, Peer
 from motewise_core.ticks import ticks_add, ticks_diff
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 _GRACE_MS = 20_000  # for a heartbeat's retries
 _MAX_RSV_DELAY_MS = wire.QUICK_REPLY_MS // 2  # any later, and the node may have stopped listening
-_REPEATS = 64  # further back than any outbox reaches
+_DUPLICATE_WINDOW = 64  # a serial this far behind the last is a duplicate; no outbox holds as many
 _SWEEP_MS = 1000
-_MAX_REPLIES = 24
+_MAX_REPLIES = 24  # one for each of 16 nodes, and some offers
 
 
 class Head:
@@ -53,7 +53,7 @@ class Head:
         self.application = application(model, config, self.peers, sink, now_ms)
 
     def set_mode(self, mode: int, for_ms: int, now_ms: int) -> None:
-        """Nodes learn it from their next reply. It lapses, so a host that goes away drains no battery."""
+        """Nodes learn it from their next reply. It lapses, so that a lost host does not drain the batteries."""
         self.mode = mode
         self._mode_until_ms = ticks_add(now_ms, for_ms)
 
@@ -86,14 +86,14 @@ class Head:
     def _take(self, peer: Peer, packet: bytes, now_ms: int, queued_ms: int) -> None:
         at = wire.UP_HEADER_BYTES
         end = len(packet) - wire.TAG_BYTES
-        has_status = packet[0] & wire.HAS_STATUS and at + wire.STATUS_BYTES <= end
+        fields = peer.status
+        has_status = packet[0] & wire.HAS_STATUS and at + status.BYTES <= end
         if has_status:
-            status = struct.unpack_from(wire.STATUS, packet, at)
-            peer.flags, peer.battery_mv, peer.identity, peer.floor_q4, peer.level_q4 = status[:5]
-            peer.frames, peer.unanswered, peer.asleep_s = status[5:]
-            at += wire.STATUS_BYTES
-        cut_off = has_status and peer.flags & wire.FLAG_DROPPED
-        peer.trusted = trusted = peer.identity == self.identity and not peer.flags & wire.FLAGS_DEAF
+            for index, value in enumerate(struct.unpack_from(status.LAYOUT, packet, at)):
+                fields[index] = value
+            at += status.BYTES
+        has_gap = has_status and fields[status.FLAGS] & wire.FLAG_DROPPED
+        peer.trusted = trusted = fields[status.IDENTITY] == self.identity and not fields[status.FLAGS] & wire.FLAGS_DEAF
         if trusted and peer.condition != LISTENING:
             self._change(peer, LISTENING, now_ms, now_ms)
             peer.heard_ms = now_ms
@@ -102,13 +102,13 @@ class Head:
             at += wire.RECORD_HEADER_BYTES + size
             if at > end or age_ms > wire.MAX_AGE_MS:
                 break
-            if peer.serial >= 0 and (peer.serial - serial) & 0xFFFF < _REPEATS:
+            if peer.serial >= 0 and (peer.serial - serial) & 0xFFFF < _DUPLICATE_WINDOW:
                 continue
             peer.serial = serial
             time_ms = ticks_add(now_ms, -age_ms - queued_ms)
             if not self.application.take(peer, kind, time_ms, packet[at - size : at], now_ms):
-                cut_off = True
-        if cut_off:
+                has_gap = True
+        if has_gap:
             self._change(peer, DOWN, peer.heard_ms, now_ms)
         self._change(peer, LISTENING if trusted else DEAF, now_ms, now_ms)
         peer.heard_ms = now_ms

@@ -7,6 +7,7 @@ from motewise_core.radio import wire
 from motewise_core.ticks import ticks_diff
 
 _BATCH = 3  # records that are worth a packet even if none is urgent
+_MAX_FUTURE_MS = 1000  # a record dated further ahead is so old that the ticks have wrapped
 
 
 class Outbox:
@@ -43,9 +44,11 @@ class Outbox:
     def due(self) -> bool:
         return self._urgent > 0 or self.count >= _BATCH
 
-    def pack(self, room_bytes: int, now_ms: int) -> bytes:
+    def pack(self, max_bytes: int, now_ms: int) -> bytes:
         """The oldest records that fit, each stamped with its age now."""
-        while self.count and not 0 <= ticks_diff(now_ms, self._times_ms[self._first]) + 1000 < wire.MAX_AGE_MS:
+        while (
+            self.count and not 0 <= ticks_diff(now_ms, self._times_ms[self._first]) + _MAX_FUTURE_MS < wire.MAX_AGE_MS
+        ):
             self._remove(1)
             self.dropped = True
         packed = b""
@@ -53,7 +56,7 @@ class Outbox:
         while self._packed < self.count:
             slot = (self._first + self._packed) % self._slots
             size = self._sizes[slot]
-            if len(packed) + wire.RECORD_HEADER_BYTES + size > room_bytes:
+            if len(packed) + wire.RECORD_HEADER_BYTES + size > max_bytes:
                 break
             age_ms = max(0, ticks_diff(now_ms, self._times_ms[slot]))
             serial = (self._first_serial + self._packed) & 0xFFFF

@@ -1,11 +1,14 @@
 """What the head knows about one node."""
 
+from array import array
+
+from motewise_core.radio import status
 from motewise_core.radio.session import HeadSession
 
 DOWN = 0  # not heard from
 LISTENING = 1
 IDLE = 2  # asleep because it was named in rsv
-DEAF = 3  # in touch, but with a faulty input or another model than the head's
+DEAF = 3  # heard from, but with a faulty input or another model than the head's
 
 
 class Peer:
@@ -16,20 +19,11 @@ class Peer:
         self.condition = DOWN
         self.trusted = False  # it runs the head's model, and reports no fault of its input
         self.heard_ms = 0
-        self.overdue_ms = 0  # when silence starts to mean death
+        self.overdue_ms = 0  # after this, a silent node counts as DOWN
         self.serial = -1  # of the last record taken
         self.idle_total_s = 0
         self.request_tag = b""  # of an uplink whose reply is being held
-
-        # The node's last status: see wire.STATUS.
-        self.flags = 0
-        self.battery_mv = 0
-        self.identity = 0
-        self.floor_q4 = 0
-        self.level_q4 = 0
-        self.frames = 0
-        self.unanswered = 0
-        self.asleep_s = 0
+        self.status = array("H", bytes(status.BYTES))  # the last that it sent
 
     @property
     def up(self) -> bool:

@@ -1,7 +1,7 @@
 """Moves a node's or the head's packets through whichever radio it is given: ESP-NOW, loopback or the simulator's."""
 
 from motewise_core.radio import wire
-from motewise_core.radio.uplink import Uplink
+from motewise_core.radio.uplink import AWAITING_REPLY, Uplink
 from motewise_core.ticks import ticks_diff
 
 TYPE_CHECKING = False
@@ -43,12 +43,12 @@ _MAX_STRAY_FRAMES = 32
 
 def service_radio(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
     """Send at most one packet, so that the microphone never waits long. True if a reply came."""
-    replied = uplink.awaiting and _listen(uplink, radio, 0, now_ms)
+    replied = uplink.phase == AWAITING_REPLY and _listen(uplink, radio, 0, now_ms)
     if not (replied and uplink.idle_ms) and uplink.due(now_ms):
         if not uplink.linked:
             radio.unpin()
         uplink.sent(radio.send(uplink.packet(radio.start(now_ms))), now_ms)
-        if uplink.awaiting:
+        if uplink.phase == AWAITING_REPLY:
             replied = _listen(uplink, radio, 0 if uplink.every_reply_ms else wire.QUICK_REPLY_MS, now_ms) or replied
         else:
             radio.off()
@@ -67,10 +67,10 @@ def _listen(uplink: Uplink, radio: "NodeRadio", wait_ms: int, now_ms: int) -> bo
             break
         wait_ms = wait_ms * 2 // 3  # other nodes' replies must not stretch the wait for ever
     if not kind:
-        uplink.heard_nothing(now_ms)
+        uplink.timed_out(now_ms)
     elif not was_linked:
         radio.pin()
-    if not uplink.awaiting:
+    if uplink.phase != AWAITING_REPLY:
         radio.off()
     return kind == wire.KIND_REPLY
 

@@ -2,7 +2,7 @@
 
 Every packet ends in a truncated HMAC-SHA256 under the cluster key. An uplink counts only if it names
 the session that the head gave that node, with a higher sequence number than the last. Any other
-authentic uplink earns only the offer of a new random session, so a reboot of either end voids all old
+authentic uplink gets only the offer of a new random session, so a reboot of either end voids all old
 packets. A downlink's tag also covers the tag of the uplink that it answers, so it is good once.
 """
 
@@ -11,6 +11,7 @@ from hashlib import sha256
 
 from motewise_core.radio import wire
 
+_BLOCK_BYTES = 64  # of SHA-256
 _RENEW_AT = 0xF000
 _LAST_SEQUENCE = 0xFFFF
 
@@ -19,10 +20,10 @@ class Signer:
     """HMAC-SHA256, which MicroPython lacks. `entropy` must be new at every boot."""
 
     def __init__(self, key: bytes, entropy: bytes) -> None:
-        if len(key) > 64:
+        if len(key) > _BLOCK_BYTES:
             key = sha256(key).digest()
-        key += bytes(64 - len(key))
-        self._inner = bytes(byte ^ 0x36 for byte in key)
+        key += bytes(_BLOCK_BYTES - len(key))
+        self._inner = bytes(byte ^ 0x36 for byte in key)  # ipad and opad of RFC 2104
         self._outer = bytes(byte ^ 0x5C for byte in key)
         self._pool = entropy
 
@@ -47,7 +48,7 @@ class Signer:
 
     def new_session(self) -> bytes:
         self._pool = sha256(self._pool).digest()
-        return self.tag(b"\0", self._pool)[:4]
+        return self.tag(b"\0", self._pool)[: wire.SESSION_BYTES]
 
 
 class NodeSession:
@@ -56,7 +57,7 @@ class NodeSession:
     def __init__(self, signer: Signer, node_id: int) -> None:
         self._signer = signer
         self._node_id = node_id
-        self._asked = b""
+        self._request_tag = b""
         self._begin(signer.new_session(), False)
 
     def _begin(self, session: bytes, granted: bool) -> None:
@@ -69,7 +70,7 @@ class NodeSession:
         packet = self._signer.seal(
             struct.pack(wire.UP_HEADER, kind, self._node_id, self._session, self._sequence) + body
         )
-        self._asked = packet[-wire.TAG_BYTES :]
+        self._request_tag = packet[-wire.TAG_BYTES :]
         return packet
 
     def renew_if_spent(self, idle: bool) -> None:
@@ -79,17 +80,22 @@ class NodeSession:
 
     def open(self, packet: bytes) -> int:
         """Return the kind of an authentic answer, or 0. An offer is taken up at once."""
-        size = len(packet) - 2 - wire.TAG_BYTES
-        if size < 4 or not self._asked or packet[1] != self._node_id:
+        size = len(packet) - wire.DOWN_HEADER_BYTES - wire.TAG_BYTES
+        if size < wire.SESSION_BYTES or not self._request_tag or packet[1] != self._node_id:
             return 0
         kind = packet[0]
-        if not (kind == wire.KIND_REPLY and size == wire.REPLY_BYTES or kind == wire.KIND_OFFER and size == 4):
+        if not (
+            kind == wire.KIND_REPLY
+            and size == wire.REPLY_BYTES
+            or kind == wire.KIND_OFFER
+            and size == wire.SESSION_BYTES
+        ):
             return 0
-        if not self._signer.authentic(packet, self._asked):
+        if not self._signer.authentic(packet, self._request_tag):
             return 0
-        self._asked = b""
+        self._request_tag = b""
         if kind == wire.KIND_OFFER:
-            self._begin(packet[2:6], True)
+            self._begin(packet[wire.DOWN_HEADER_BYTES : -wire.TAG_BYTES], True)
         return kind
 
 
@@ -109,7 +115,7 @@ class HeadSession:
         self._offered = b""
 
     def admit(self, session: bytes, sequence: int) -> int:
-        """Judge an authentic uplink: STALE, REPEATED, FRESH, or the FIRST of a new session."""
+        """Classify an authentic uplink: STALE, REPEATED, FRESH, or the FIRST of a new session."""
         if session == self._offered:
             self._session, self._sequence = session, sequence
             self._offered = self._claimed = b""

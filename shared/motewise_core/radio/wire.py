@@ -1,6 +1,6 @@
 """The radio packets' layouts, all little-endian. docs/packets.md describes them.
 
-up:    UP_HEADER | STATUS if flagged | (RECORD_HEADER | payload)... | tag
+up:    UP_HEADER | status.LAYOUT if flagged | (RECORD_HEADER | payload)... | tag
 down:  kind, node id | REPLY or a session | tag
 """
 
@@ -13,14 +13,12 @@ KIND_UP = 0x10
 WANTS_REPLY = 0x01
 HAS_STATUS = 0x02
 
+DOWN_HEADER_BYTES = 2  # kind, node id
 KIND_REPLY = 0x20
 KIND_OFFER = 0x21
 REPLY = "<IBB"  # rsv as milliseconds to idle, st, mode
 REPLY_BYTES = 6
-
-# flags, battery_mv, model identity, floor_q4, level_q4; then since boot, wrapping: frames, unanswered, asleep_s
-STATUS = "<8H"
-STATUS_BYTES = 16
+SESSION_BYTES = 4
 
 RECORD_HEADER = "<BBHI"  # kind, payload bytes, serial, age_ms; each application declares its kinds, 1 to 127
 RECORD_HEADER_BYTES = 8
@@ -41,7 +39,6 @@ FLAG_RADIO_ERRORS = 0x100
 FLAG_WATCHDOG_RESET = 0x200
 FLAGS_DEAF = FLAG_DEAD_INPUT | FLAG_TOO_SLOW | FLAG_SELFTEST_FAILED
 
-# A node asks for a reply along with its records after the first time, and speaks up unprompted after the second.
-REPLY_AFTER_MS = 40_000
-HEARTBEAT_MS = 60_000
+REPLY_AFTER_MS = 40_000  # this long after its last reply, a node asks for one along with its records
+HEARTBEAT_MS = 60_000  # and this long after, it asks even with no records
 QUICK_REPLY_MS = 80  # how long a node waits for a reply that the head does not hold for the epoch's end

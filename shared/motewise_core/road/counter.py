@@ -9,7 +9,7 @@ import struct
 from motewise_core.components import build
 from motewise_core.features.timing import closing_ms, epoch_ms, max_lag_epochs
 from motewise_core.model import Model
-from motewise_core.radio import wire
+from motewise_core.radio import status, wire
 from motewise_core.radio.application import Application
 from motewise_core.radio.peer import LISTENING, Peer
 from motewise_core.road import records
@@ -107,7 +107,7 @@ class Counter(Application):
         for peer in self.peers:
             if peer.condition == LISTENING:
                 listening += 1
-                masked += 1 if peer.flags & wire.FLAG_SUSTAINED else 0
+                masked += 1 if peer.status[status.FLAGS] & wire.FLAG_SUSTAINED else 0
         unreliable = masked > 0 and 2 * masked >= listening
         if unreliable != self.unreliable:
             self.unreliable = unreliable

@@ -2,6 +2,7 @@
 
 import struct
 
+from motewise_core.radio import status
 from motewise_core.road import records
 from motewise_core.road.counter import Counter
 from motewise_core.store.gateway import Gateway
@@ -35,6 +36,9 @@ class RoadGateway(Gateway):
         if self.streaming:
             self.stream(records.LEVELS_KIND, node_id, time_ms, records.pack_levels(payload))
 
-    def attended_minute(self, now_ms: int) -> None:
-        levels = [struct.pack(records.MINUTE_LEVEL, peer.node_id, peer.level_q4) for peer in self.head.peers if peer.up]
-        self.journal.add(records.MINUTE_LEVELS_TAG, now_ms, b"".join(levels))
+    def monitored_minute(self, now_ms: int) -> None:
+        body = b""
+        for peer in self.head.peers:
+            if peer.up:
+                body += struct.pack(records.MINUTE_LEVEL, peer.node_id, peer.status[status.LEVEL_Q4])
+        self.journal.add(records.MINUTE_LEVELS_TAG, now_ms, body)

@@ -6,7 +6,7 @@ from array import array
 from motewise_core.components import build
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
-from motewise_core.radio import wire
+from motewise_core.radio import status, wire
 from motewise_core.radio.outbox import Outbox
 from motewise_core.radio.service import service_radio
 from motewise_core.radio.uplink import Uplink
@@ -60,7 +60,7 @@ class Node:
         if levels_q4[0] <= 0 and max(levels_q4) <= 0:  # no real microphone is this quiet
             self._silent_slices = min(self._silent_slices + 1, _DEAD_AFTER_SLICES)
             if self._silent_slices == _DEAD_AFTER_SLICES:
-                uplink.flags = self.faults | wire.FLAG_DEAD_INPUT
+                uplink.status[status.FLAGS] = self.faults | wire.FLAG_DEAD_INPUT
             return
         self._silent_slices = 0
         passed_ms = ticks_diff(end_ms, self._heard_ms) if self._heard_ms >= 0 else self.slice_ms
@@ -69,15 +69,15 @@ class Node:
             self._gap(passed_ms - self.slice_ms if passed_ms > self.slice_ms else wire.MAX_AGE_MS)
         self.since_sighting_ms = min(self.since_sighting_ms + min(abs(passed_ms), _LONG_AGO_MS), _LONG_AGO_MS)
 
-        uplink.flags = self.faults
-        uplink.level_q4 = levels_q4[self._bands >> 1]
+        uplink.status[status.FLAGS] = self.faults
+        uplink.status[status.LEVEL_Q4] = levels_q4[self._bands >> 1]
         follower = self.follower
         if follower:
             if follower.hear(levels_q4, end_ms):
                 self._post_sighting(follower.sighting)
-            uplink.floor_q4 = follower.floor_q4
+            uplink.status[status.FLOOR_Q4] = follower.floor_q4
             if follower.sustained:
-                uplink.flags |= wire.FLAG_SUSTAINED
+                uplink.status[status.FLAGS] |= wire.FLAG_SUSTAINED
         self.policy.hear(levels_q4, end_ms)
         if uplink.mode == wire.MODE_RECORD:
             at = self.outbox.post(records.LEVELS_KIND, end_ms, 2 * self._bands, False)

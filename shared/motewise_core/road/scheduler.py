@@ -1,5 +1,6 @@
 """Decides which nodes the head sends to sleep: the poor ones, and in turn those that the traffic does not need."""
 
+from motewise_core.radio.status import BATTERY_MV
 from motewise_core.viper import const
 
 TYPE_CHECKING = False
@@ -46,11 +47,11 @@ class SleepScheduler:
         if spare <= 0:
             return 0
 
-        known_mv = [peers[node].battery_mv for node in up if peers[node].battery_mv]
+        known_mv = [peers[node].status[BATTERY_MV] for node in up if peers[node].status[BATTERY_MV]]
         low_mv = sum(known_mv) // max(len(known_mv), 1) - _LOW_MV
         queue = []
         for node in awake:
-            low = 0 < peers[node].battery_mv < low_mv
+            low = 0 < peers[node].status[BATTERY_MV] < low_mv
             if quiet or low or not self._guards_an_end(node, awake):
                 queue.append((not low, peers[node].idle_total_s, node))
         if index not in [turn[2] for turn in sorted(queue)[:spare]]:

@@ -1,11 +1,11 @@
-"""The head with its journal and its side of the serial conversation: ticks and lines go in; lines come out."""
+"""The head with its journal and its side of the serial protocol: ticks and lines go in; lines come out."""
 
 import json
 import struct
 from array import array
 
 from motewise_core.model import Model
-from motewise_core.radio import wire
+from motewise_core.radio import status, wire
 from motewise_core.radio.application import Application
 from motewise_core.radio.head import Head
 from motewise_core.radio.peer import DEAF, DOWN, Peer
@@ -15,7 +15,7 @@ from motewise_core.viper import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator, MutableSequence
     from typing import Any, Protocol
 
     from motewise_core.store.journal import Store
@@ -29,22 +29,36 @@ if TYPE_CHECKING:
 
 _HEALTH_S = const(3600)
 _FIRST_HEALTH_S = const(300)
-_ATTENDED_S = const(60)
+_MONITORED_S = const(60)  # a host counts as present this long after it last read the journal
 _MAX_DELAY_MS = const(600_000)
 _PART_BYTES = const(180)
 _READ_PARTS = const(4)  # 85 ms of a UART, during which no node is answered
 _MAX_LIVE = const(16)
-_TALLY = const(11)  # per node: flags, frames up, unanswered, asleep_s, frames down; the node's 3 totals; see below
-_BASED = const(8)  # the totals are from this session
-_HEARD_S = const(9)  # uptime at its last status, plus one
-_RSSI = const(10)
+
+# Each node's words in `_links`.
+_REPLIES = const(0)  # sent in this period
+_HAS_PREVIOUS = const(1)  # its status in `_previous` is from this session
+_HEARD_S = const(2)  # uptime at its last status, plus one
+_RSSI = const(3)
+_LINK_WORDS = const(4)
+
+
+def _board_health(node_id: int, summary: "MutableSequence[int]", at: int, replies: int) -> bytes:
+    """One board's part of a HEALTH entry. Its summary, which starts at `at`, is reset for the next period."""
+    body = bytes((node_id,))
+    for field in range(status.COUNT):
+        if status.JOURNALED >> field & 1:
+            body += struct.pack("<H", summary[at + field])
+        if not status.LAST >> field & 1:
+            summary[at + field] = 0
+    return body + struct.pack("<H", min(replies, 0xFFFF))
 
 
 class Gateway:
     """Owns the `Head`, and is its sink. Call `tick` before each turn of the head, and `answer` with each line.
 
     `config` is the head's, plus `site`. `entropy` is 24 fresh bytes. `boots` counts every boot, and
-    `power_kept` says that this one followed a crash or a watchdog. It speaks only to a host that asks.
+    `power_kept` says that this one followed a crash or a watchdog. It writes only to a host that has asked.
     """
 
     application: "Callable[..., Application]" = Application
@@ -68,57 +82,63 @@ class Gateway:
         self._config = config
         self._now_ms = now_ms
         self._live: list[bytes] = []
-        self._command = self._told = self._health_s = 0
+        self._command = self._live_counter = self._health_s = 0
         self._health_due_s = _FIRST_HEALTH_S
-        self._asked_s = self._chip_s = -_HEALTH_S
+        self._read_s = self._chip_s = -_HEALTH_S
         names = json.dumps([config["site"], model.meta.get("classes", [])]).encode()
         run = struct.pack(journal.RUN, entropy[:8], boots, power_kept) + names
         self.journal = journal.Journal(store, run, now_ms)
         self._ids = [node[0] for node in config["layout"]["nodes"]]
-        self._tally = array("i", bytes(4 * _TALLY * len(self._ids)))
+        self._links = array("i", bytes(4 * _LINK_WORDS * len(self._ids)))
+        self._summary = array("H", bytes(status.BYTES * len(self._ids)))  # of each node's status, over this period
+        self._previous = self._summary[:]
         self.head = Head(model, config, entropy[8:], self, now_ms, self.application)
 
     def condition(self, node_id: int, since_ms: int, condition: int) -> None:
         self.journal.switch(node_id, since_ms, condition not in (DOWN, DEAF))
-        if condition == DOWN:  # it may have rebooted, and its totals with it
-            self._tally[_TALLY * self._ids.index(node_id) + _BASED] = 0
+        if condition == DOWN:  # it may have rebooted, which restarts its totals
+            self._links[_LINK_WORDS * self._ids.index(node_id) + _HAS_PREVIOUS] = 0
 
     def status(self, peer: Peer, now_ms: int) -> None:
-        tally, at = self._tally, _TALLY * peer.index
-        tally[at] |= peer.flags
-        for step, total in enumerate((peer.frames, peer.unanswered, peer.asleep_s)):
-            if tally[at + _BASED]:
-                tally[at + 1 + step] += (total - tally[at + 5 + step]) & 0xFFFF
-            tally[at + 5 + step] = total
-        tally[at + _BASED] = 1
-        tally[at + _HEARD_S] = self.journal.uptime_s + 1
-        tally[at + _RSSI] = self.rssi_dbm
+        links, link, summary = self._links, _LINK_WORDS * peer.index, self._summary
+        for field, value in enumerate(peer.status):
+            at = status.COUNT * peer.index + field
+            if status.ORED >> field & 1:
+                summary[at] |= value
+            elif status.LAST >> field & 1:
+                summary[at] = value
+            elif status.DIFFERENCED >> field & links[link + _HAS_PREVIOUS]:
+                summary[at] = min(summary[at] + ((value - self._previous[at]) & 0xFFFF), 0xFFFF)
+            self._previous[at] = value
+        links[link + _HAS_PREVIOUS] = 1
+        links[link + _HEARD_S] = self.journal.uptime_s + 1
+        links[link + _RSSI] = self.rssi_dbm
 
     def replied(self, node_id: int) -> None:
         """Count a frame that the head sent."""
-        self._tally[_TALLY * self._ids.index(node_id) + 4] += 1
+        self._links[_LINK_WORDS * self._ids.index(node_id) + _REPLIES] += 1
 
     def record(self, node_id: int, kind: int, time_ms: int, payload: bytes, trusted: bool) -> None:
         self.journal.add(
             journal.RECORD, time_ms, bytes((node_id, kind if trusted else kind | journal.UNTRUSTED)) + payload
         )
-        self.journal.sync()  # the node is about to forget it
+        self.journal.sync()  # the node drops its copy once it has the reply
 
     def stream(self, kind: int, node_id: int, time_ms: int, payload: bytes) -> None:
         """Queue a record for a host that is `streaming`. It is not kept."""
         if len(self._live) < _MAX_LIVE:
             self._live.append(struct.pack(telemetry.ITEM, kind, node_id, time_ms, len(payload)) + payload)
 
-    def attended_minute(self, now_ms: int) -> None:
-        """A host has been reading the journal, so there is room for entries too bulky to keep for a fortnight."""
+    def monitored_minute(self, now_ms: int) -> None:
+        """Called each minute while a host empties the journal, for entries too large to keep for two weeks."""
 
     def live_line(self) -> "Iterable[bytes]":
         """The pieces of a line for the host that set the mode, or none."""
         if not self._live:
             return ()
         items, self._live = self._live, []
-        self._told += 1
-        return telemetry.pieces(telemetry.NEWS, self._boot, self._told, items)
+        self._live_counter += 1
+        return telemetry.pieces(telemetry.LIVE, self._boot, self._live_counter, items)
 
     def tick(self, now_ms: int) -> bool:
         """True once a minute, after the journal has gone to flash."""
@@ -132,8 +152,8 @@ class Gateway:
             self._read_chip()
         if uptime_s >= self._health_due_s:
             self._add_health()
-        if uptime_s - self._asked_s < _ATTENDED_S:
-            self.attended_minute(now_ms)
+        if uptime_s - self._read_s < _MONITORED_S:
+            self.monitored_minute(now_ms)
         self.journal.sync()
         return True
 
@@ -151,17 +171,18 @@ class Gateway:
         return registers
 
     def _add_health(self) -> None:
-        tally, uptime_s = self._tally, self.journal.uptime_s
-        body = struct.pack("<H", min(uptime_s - self._health_s, 0xFFFF))
-        body += struct.pack(journal.BOARD_HEALTH, 0, self._flags(), self.battery_mv, 0, 0, 0, 0, 0)
+        links, summary, uptime_s = self._links, self._summary, self.journal.uptime_s
+        body = struct.pack(journal.HEALTH_HEADER, min(uptime_s - self._health_s, 0xFFFF), status.JOURNALED)
+        own = [0] * status.COUNT
+        own[status.FLAGS], own[status.BATTERY_MV] = self._flags(), self.battery_mv
+        body += _board_health(0, own, 0, 0)
         for peer in self.head.peers:
-            at = _TALLY * peer.index
-            if tally[at + _HEARD_S] > self._health_s:
-                flags = tally[at] | (telemetry.FLAG_OTHER_MODEL if peer.identity != self.head.identity else 0)
-                use = [min(tally[at + step], 0xFFFF) for step in (1, 2, 3, 4)]
-                body += struct.pack(journal.BOARD_HEALTH, peer.node_id, flags, peer.battery_mv, peer.floor_q4, *use)
-                for step in range(5):
-                    tally[at + step] = 0
+            link, at = _LINK_WORDS * peer.index, status.COUNT * peer.index
+            if links[link + _HEARD_S] > self._health_s:
+                if peer.status[status.IDENTITY] != self.head.identity:
+                    summary[at + status.FLAGS] |= telemetry.FLAG_OTHER_MODEL
+                body += _board_health(peer.node_id, summary, at, links[link + _REPLIES])
+                links[link + _REPLIES] = 0
         self.journal.add(journal.HEALTH, self._now_ms, body)
         self._health_s = uptime_s
         self._health_due_s = uptime_s + _HEALTH_S
@@ -174,29 +195,29 @@ class Gateway:
         """The pieces of the line to send back. A damaged, foreign or replayed one gets none and changes nothing."""
         kind, boot, counter, payload = telemetry.decode(line) or (0, b"", 0, b"")
         parts: Iterable[bytes] | None = None
-        if kind == telemetry.ASK:
+        if kind == telemetry.GET_STATUS:
             parts = self._status()
         elif boot == self._boot and counter > self._command:
-            parts = self._obey(kind, payload)
+            parts = self._execute(kind, payload)
             if parts is not None:
                 self._command = counter
         return () if parts is None else telemetry.pieces(kind + telemetry.ANSWER, self._boot, counter, parts)
 
     def _status(self) -> "Iterator[bytes]":
-        book, tally = self.journal, self._tally
-        counters = (book.first, book.last, self._command, self._told, self.head.refused, self.battery_mv, self._flags())
-        yield struct.pack(telemetry.STATUS, self._now_ms, book.uptime_s, *counters)
+        uptime_s, links = self.journal.uptime_s, self._links
+        counters = (self.journal.first, self.journal.last, self._command, self._live_counter, self.head.refused)
+        yield struct.pack(telemetry.STATUS, self._now_ms, uptime_s, *(counters + (self.battery_mv, self._flags())))
+        yield struct.pack(telemetry.FIELD_COUNT, 0, status.COUNT)
         for peer in self.head.peers:
-            at = _TALLY * peer.index
-            silent_s = book.uptime_s + 1 - tally[at + _HEARD_S] if tally[at + _HEARD_S] else -1
-            link = (peer.node_id, peer.condition, tally[at + _RSSI], silent_s, peer.flags, peer.battery_mv)
-            rest = (peer.identity, peer.floor_q4, peer.level_q4, peer.frames, peer.unanswered, peer.asleep_s)
-            yield struct.pack(telemetry.PEER, *(link + rest))
+            link = _LINK_WORDS * peer.index
+            silent_s = uptime_s + 1 - links[link + _HEARD_S] if links[link + _HEARD_S] else -1
+            yield struct.pack(telemetry.PEER, peer.node_id, peer.condition, links[link + _RSSI], silent_s)
+            yield struct.pack(status.LAYOUT, *peer.status)
 
     def _read(self, segment: int, offset: int) -> "Iterator[bytes]":
         outcome = telemetry.MORE
         for part in range(_READ_PARTS):
-            data = self.journal.read(segment, (offset & 0xFFFFF) + part * _PART_BYTES, _PART_BYTES)
+            data = self.journal.read(segment, (offset & telemetry.MAX_OFFSET) + part * _PART_BYTES, _PART_BYTES)
             yield data
             if len(data) < _PART_BYTES:
                 outcome = telemetry.FINISHED if segment < self.journal.last else telemetry.CAUGHT_UP
@@ -205,27 +226,27 @@ class Gateway:
 
     def _description(self) -> "Iterator[bytes]":
         config, meta = self._config, self._model.meta
-        facts = (config["site"], config["policy"], meta.get("classes"), meta.get("signal"), self.head.identity)
-        for row in facts + (config["layout"]["zone_cm"],) + tuple(config["layout"]["nodes"]):
+        rows = (config["site"], config["policy"], meta.get("classes"), meta.get("signal"), self.head.identity)
+        for row in rows + (config["layout"]["zone_cm"],) + tuple(config["layout"]["nodes"]):
             yield json.dumps(row).encode() + b"\n"
 
-    def _obey(self, kind: int, payload: bytes) -> "Iterable[bytes] | None":
-        book, size = self.journal, len(payload)
-        if kind == telemetry.READ and size == 8:
-            self._asked_s = book.uptime_s
+    def _execute(self, kind: int, payload: bytes) -> "Iterable[bytes] | None":
+        size = len(payload)
+        if kind == telemetry.READ and size == telemetry.PLACE_BYTES:
+            self._read_s = self.journal.uptime_s
             return self._read(*struct.unpack(telemetry.PLACE, payload))
-        if kind == telemetry.DROP and size == 8:
-            book.drop(struct.unpack(telemetry.PLACE, payload)[0])
-            book.overflowed = False
-            return (struct.pack(telemetry.PLACE, book.first, 0),)
+        if kind == telemetry.DROP and size == telemetry.PLACE_BYTES:
+            self.journal.drop(struct.unpack(telemetry.PLACE, payload)[0])
+            self.journal.overflowed = False
+            return (struct.pack(telemetry.PLACE, self.journal.first, 0),)
         if kind == telemetry.SEAL:
-            if book.uptime_s > self._health_s:
+            if self.journal.uptime_s > self._health_s:
                 self._add_health()
-            book.rotate()
-            book.sync()
+            self.journal.rotate()
+            self.journal.sync()
             return ()
-        if kind == telemetry.SET_TIME and size == 18:
-            return self._set_time(struct.unpack(telemetry.TIME, payload)[0], payload[4:11], payload[11:])
+        if kind == telemetry.SET_TIME and size == telemetry.TIME_BYTES:
+            return self._set_time(*struct.unpack(telemetry.TIME, payload))
         if kind == telemetry.SET_MODE and size == 1 and payload[0] in (wire.MODE_COUNT, wire.MODE_RECORD):
             self.head.set_mode(payload[0], telemetry.LEASE_MS, self._now_ms)
             self.streaming = payload[0] != wire.MODE_COUNT

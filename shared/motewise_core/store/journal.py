@@ -39,10 +39,11 @@ MARK = 129  # the head has run until now
 SWITCH = 130  # node id, up; id 0 is the application's own switch
 HOST_TIME = 131  # UPTIME, ANCHOR
 CHIP_TIME = 132  # UPTIME, the DS3231's seven registers
-HEALTH = 133  # seconds covered u16, then a BOARD_HEALTH per board
-# 134 is the road's, and 135 held flow records before there was RECORD.
+FIXED_HEALTH = 133  # no longer written: HEALTH without its mask
+# 134 and 135 belong to sensors.
 STOP = 136  # Ctrl-C: the next boot may be much later, whatever its cause
 RECORD = 137  # node id u8, kind u8 (plus UNTRUSTED), the payload as the node sent it
+HEALTH = 138  # HEALTH_HEADER, then per board: node id u8, a u16 for each status field in the mask, replies sent u16
 UNTRUSTED = 0x80
 
 MAGIC = b"MWJ1"
@@ -50,14 +51,17 @@ UPTIME = "<iH"  # seconds, milliseconds
 RUN = "<8sIB"  # random id, boot count, power has stayed on since the boot before
 ANCHOR = "<IHB"  # Unix second, ms, the host saw the boot before this one end
 SHORT_BODY_BYTES = 3
-BOARD_HEALTH = "<B7H"  # node id, flags, battery_mv, floor_q4, frames up, unanswered, asleep_s, frames down
+HEALTH_HEADER = "<HI"  # seconds covered, mask of status fields
 
 SYNC_MS = 60_000  # littlefs erases a block for each append, so this sets the wear as well as the loss
 SEGMENT_BYTES = 16_320  # four blocks, less littlefs's pointers
 RESERVE_KB = 256  # left free, for `flash` and for wear levelling
 MAX_SEGMENTS = 256
 _MIN_SEGMENTS = 4
-_MAX_HELD_BYTES = 400  # keeps allocations small; a minute of 3,900 vehicles an hour
+_SEGMENT_KB = 16
+_OVERHEAD_BYTES = 24  # an entry's tag, time and size, a MARK, and the block's size and CRC
+TIME_STEP_MS = 10
+_MAX_BUFFERED_BYTES = 400  # keeps allocations small; a minute of 3,900 vehicles an hour
 
 
 def _varint(value: int) -> bytes:
@@ -84,7 +88,7 @@ class Journal:
         self._now_ms = self._second_ms = self._synced_ms = now_ms
         self._on: set[int] = set()
         self._anchor = b""
-        # Nothing is written at boot, so a flat battery's reboot loop cannot push the count out.
+        # Nothing is written at boot, so a flat battery's reboot loop cannot overwrite the count.
         self._begin()
 
     def _begin(self) -> None:
@@ -109,16 +113,16 @@ class Journal:
         return ticks_diff(now_ms, self._synced_ms) >= SYNC_MS
 
     def add(self, tag: int, time_ms: int, body: bytes = b"") -> None:
-        held = len(self._blocks) + len(self._entries)
-        if self._stored + held + len(body) + 24 > SEGMENT_BYTES:
+        buffered = len(self._blocks) + len(self._entries)
+        if self._stored + buffered + len(body) + _OVERHEAD_BYTES > SEGMENT_BYTES:
             self.rotate()
-        elif held > _MAX_HELD_BYTES:
+        elif buffered > _MAX_BUFFERED_BYTES:
             self.sync()
         self._put(tag, time_ms, body)
 
     def _put(self, tag: int, time_ms: int, body: bytes) -> None:
-        steps = ticks_diff(time_ms, self._entry_ms) // 10
-        self._entry_ms = ticks_add(self._entry_ms, steps * 10)
+        steps = ticks_diff(time_ms, self._entry_ms) // TIME_STEP_MS
+        self._entry_ms = ticks_add(self._entry_ms, steps * TIME_STEP_MS)
         size = _varint(len(body)) if tag >= BEGIN else b""
         self._entries += bytes((tag,)) + _varint(2 * steps if steps >= 0 else -2 * steps - 1) + size + body
 
@@ -152,7 +156,7 @@ class Journal:
         else:
             self._stored += len(self._blocks)
             self._blocks = b""
-            if self._stored + 24 > SEGMENT_BYTES:
+            if self._stored + _OVERHEAD_BYTES > SEGMENT_BYTES:
                 self._next_segment()
 
     def rotate(self) -> None:
@@ -166,7 +170,7 @@ class Journal:
         self._stored = 0
         self._begin()
         while self.last - self.first >= MAX_SEGMENTS or (
-            self.last - self.first >= _MIN_SEGMENTS and self._store.free_kb() < RESERVE_KB + 16
+            self.last - self.first >= _MIN_SEGMENTS and self._store.free_kb() < RESERVE_KB + _SEGMENT_KB
         ):
             self.overflowed = True
             self.drop(self.last)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
 # Commands. The answer's kind is the command's plus ANSWER.
-ASK = 1  # changes nothing, so any boot and counter will do -> STATUS, then a PEER per node
+GET_STATUS = 1  # changes nothing, so any boot and counter will do -> STATUS, FIELD_COUNT, then a PEER per node
 DESCRIBE = 2  # -> JSON lines: site, policy, classes, signal, model identity, zone_cm, then each node's place
 READ = 3  # PLACE -> journal bytes, then MORE, CAUGHT_UP or FINISHED
 DROP = 4  # PLACE: delete the oldest segment, if it is before this one -> the oldest one's number as a PLACE
@@ -22,15 +22,19 @@ SEAL = 5  # bring the journal up to date in flash, and start a new segment
 SET_TIME = 6  # TIME -> what the DS3231 read before, if it was running
 SET_MODE = 7  # a wire.MODE_ byte; lasts LEASE_MS
 ANSWER = 0x40
-NEWS = 0x80  # unasked, in check and record mode; the counter rises: (ITEM | payload)...
+LIVE = 0x80  # unsolicited, in record mode; the counter rises: (ITEM | payload)...
 
-# ticks, uptime_s, oldest and newest segment, last command and news counters, refused frames, battery_mv, flags
+# ticks, uptime_s, oldest and newest segment, last command and LIVE counters, refused frames, battery_mv, flags
 STATUS = "<7I2H"
-# node id, condition, rssi_dbm, seconds since its status (-1 never), then wire.STATUS
-PEER = "<BBbi8H"
+FIELD_COUNT = "<BB"  # 0, which is no node's id, and status.COUNT; the first release sends none
+PEER = "<BBbi"  # node id, condition, rssi_dbm, seconds since its status (-1 never); then status.LAYOUT
 PLACE = "<II"  # segment, offset
-TIME = "<IIHB7s"  # at these ticks it was this Unix second and ms; opening the port rebooted the head; DS3231 registers
-ITEM = "<BBIB"  # wire.RECORD_ kind, node id, ticks, payload bytes
+PLACE_BYTES = 8
+OFFSET_BITS = 20
+MAX_OFFSET = (1 << OFFSET_BITS) - 1
+TIME = "<I7s7s"  # ticks, the journal.ANCHOR that was true at those ticks, the DS3231's registers
+TIME_BYTES = 18
+ITEM = "<BBIB"  # record kind, node id, ticks, payload bytes
 
 CAUGHT_UP = 0
 MORE = 1
@@ -45,10 +49,12 @@ FLAG_OTHER_MODEL = 0x8000  # added to a node's own flags
 LEASE_MS = 120_000
 _PIECE_BYTES = 120
 _HEADER = "<B4sI"
+_HEADER_BYTES = 9
+OVERHEAD_BYTES = _HEADER_BYTES + 4  # with the CRC
 
 
 def pieces(kind: int, boot: bytes, counter: int, parts: "Iterable[bytes]") -> "Iterator[bytes]":
-    """A line, bit by bit as its payload comes: the head's heap has no large holes to build a whole one in."""
+    """A line in pieces, as its payload comes: the head's heap has no free block large enough for a whole one."""
     rest = struct.pack(_HEADER, kind, boot, counter)
     checksum = crc32(rest)
     start = b"#"
@@ -56,7 +62,7 @@ def pieces(kind: int, boot: bytes, counter: int, parts: "Iterable[bytes]") -> "I
         checksum = crc32(part, checksum)
         rest += part
         if len(rest) >= _PIECE_BYTES:
-            whole = len(rest) // 3 * 3
+            whole = len(rest) // 3 * 3  # base64 pads anything but groups of three
             yield start + b2a_base64(rest[:whole])[:-1]
             start, rest = b"", rest[whole:]
     yield start + b2a_base64(rest + struct.pack("<I", checksum))
@@ -72,7 +78,7 @@ def decode(line: bytes) -> "tuple[int, bytes, int, bytes] | None":
         message = a2b_base64(line[line.rindex(b"#") + 1 :])
     except Exception:  # a ValueError, except from micropython-lib's binascii
         return None
-    if len(message) < 13 or message[-4:] != struct.pack("<I", crc32(message[:-4])):
+    if len(message) < OVERHEAD_BYTES or message[-4:] != struct.pack("<I", crc32(message[:-4])):
         return None
     kind, boot, counter = struct.unpack_from(_HEADER, message)
-    return kind, boot, counter, message[9:-4]
+    return kind, boot, counter, message[_HEADER_BYTES:-4]

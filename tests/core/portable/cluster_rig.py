@@ -33,7 +33,7 @@ def loudness_model():
     return model
 
 
-class News:
+class RecordingSink:
     def __init__(self):
         self.states = []
         self.conditions = []
@@ -99,7 +99,7 @@ class Rig:
         self.application = application
         self.now_ms = now_ms
         self.boots = 0
-        self.news = News()
+        self.sink = RecordingSink()
         self.downlinks = []
         self.radios = [Radio(self) for _ in range(nodes)]
         self.nodes = [self.boot_node(index) for index in range(nodes)]
@@ -117,7 +117,7 @@ class Rig:
         layout = {"zone_cm": [0, 100], "nodes": [[index + 1, 0, 0] for index in range(len(self.radios))]}
         config = {"key": self.key, "policy_spec": self.policy_spec, "fusion": self.fusion, "layout": layout}
         config["fuser_spec"] = ":".join(FUSERS[self.fusion]), None
-        self.head = Head(self.model.for_head(), config, self._entropy(), self.news, self.now_ms, self.application)
+        self.head = Head(self.model.for_head(), config, self._entropy(), self.sink, self.now_ms, self.application)
 
     def broadcast(self):
         while self.head.replies:

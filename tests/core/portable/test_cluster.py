@@ -20,7 +20,7 @@ def test_the_head_follows_the_majority_across_the_tick_wrap():
     rig.run(8, 0)
     rig.run(8, 2, 1, 1)
     rig.run(8, 2, 2, 0)
-    states = rig.news.states
+    states = rig.sink.states
     assert [states[at][2] for at in (6, 14, 22)] == [0, 1, 2]
     assert all(ticks_diff(end, start) == 512 for start, end, _ in states)
     assert all(states[at][1] == states[at + 1][0] for at in range(len(states) - 1))
@@ -41,7 +41,7 @@ def test_paper_idles_the_node_that_disagrees():
     sent = [len(radio.sent) for radio in rig.radios]
     assert sent[2] == 2 + 40 // 4  # two to open the session; then it is named each time that it speaks
     assert min(sent[0], sent[1], sent[3]) > sent[2] + 5
-    assert rig.news.states[-1][2] == 1
+    assert rig.sink.states[-1][2] == 1
 
 
 def test_paper_idles_y_nodes_in_turn_when_all_agree():
@@ -72,7 +72,7 @@ def test_time_that_nobody_heard_has_no_state():
     rig = Rig(2)
     rig.run(10, 1)
     rig.run(30, None)
-    assert rig.news.states[-1][1] < 17 * 512
+    assert rig.sink.states[-1][1] < 17 * 512
     assert [peer.condition for peer in rig.head.peers] == [DEAF, DEAF]
     rig.run(4, 1)
     assert [peer.condition for peer in rig.head.peers] == [LISTENING, LISTENING]
@@ -83,14 +83,14 @@ def test_a_death_is_dated_back_to_the_last_packet():
     rig.run(10, 0)
     rig.nodes[1] = None
     rig.run(wire.HEARTBEAT_MS // 512 + 50, 0)
-    assert rig.news.conditions[-1] == (2, 5120, DOWN)
+    assert rig.sink.conditions[-1] == (2, 5120, DOWN)
 
 
 def test_a_node_with_another_model_is_not_believed():
     rig = Rig(1)
     rig.head.identity ^= 1
     rig.run(10, 2)
-    assert rig.head.peers[0].condition == DEAF and not rig.news.states
+    assert rig.head.peers[0].condition == DEAF and not rig.sink.states
 
 
 def test_a_head_with_no_application_passes_any_record_on_and_says_whether_its_model_is_the_same():
@@ -99,7 +99,7 @@ def test_a_head_with_no_application_passes_any_record_on_and_says_whether_its_mo
     outbox = rig.nodes[0].outbox
     struct.pack_into("<I", outbox.payloads, outbox.post(99, 0, 4), 9000)
     rig.run(2, 0)
-    assert rig.news.records[0] == (1, 99, 0, struct.pack("<I", 9000), False)
+    assert rig.sink.records[0] == (1, 99, 0, struct.pack("<I", 9000), False)
 
 
 def test_nodes_find_a_rebooted_head_again():
@@ -118,7 +118,7 @@ def test_records_arrive_once_and_on_time_through_lost_frames_and_acknowledgement
     for turn in range(60):
         radio.reaches, radio.acknowledges = turn % 3 != 0, turn % 5 != 1
         rig.run(1, 0)
-    times = [record[2] for record in rig.news.records]
+    times = [record[2] for record in rig.sink.records]
     assert times == list(range(times[0], times[-1] + 1, 128)) and len(times) > 230
     assert all(1 <= len(packet) <= 250 for packet in radio.sent)
 

@@ -14,7 +14,7 @@ from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
 from tests.core.portable.cluster_rig import KEY, Radio, Rig
 from tests.core.portable.flow_rig import MOVE_Q8, STAY_Q8, STRONG, WEAK, emission_q8, level_model
 
-CONFIG = {"id": 1, "key": KEY, "pulse_ul": 2250, "pulse_flow_q8": 40 << 8, "most_pulses": 2000}
+CONFIG = {"id": 1, "key": KEY, "pulse_ul": 2250, "pulse_flow_q8": 40 << 8, "max_pulses": 2000}
 
 
 def metered(flows):
@@ -90,7 +90,7 @@ class FlowRig(Rig):
         super().__init__(1, now_ms=now_ms)
         self.model = level_model()
         layout = {"zone_cm": [0, 0], "nodes": [[1, 0, 0]]}
-        self.head = Head(self.model.for_head(), {"key": KEY, "layout": layout}, b"head", self.news, now_ms)
+        self.head = Head(self.model.for_head(), {"key": KEY, "layout": layout}, b"head", self.sink, now_ms)
         self.node = FlowNode(self.model.for_node(1), CONFIG, b"node", now_ms)
         self.radio = self.radios[0] = Radio(self)
 
@@ -109,9 +109,9 @@ def test_uses_reach_the_head_once_each_after_an_outage_and_across_the_wrap():
     rig.pour(([10] * 4 + [0] * 16 + [60] * 8 + [0] * 12) * 10)
     rig.radio.reaches = True
     rig.pour([0] * 60)
-    assert [record[:2] for record in rig.news.records] == [(1, flow_record.KIND)] * 20
-    assert [ticks_diff(record[2], first_ms) for record in rig.news.records] == list(range(5000, 405_000, 20_000))
-    facts = [struct.unpack(flow_record.LAYOUT, record[3]) for record in rig.news.records]
+    assert [record[:2] for record in rig.sink.records] == [(1, flow_record.KIND)] * 20
+    assert [ticks_diff(record[2], first_ms) for record in rig.sink.records] == list(range(5000, 405_000, 20_000))
+    facts = [struct.unpack(flow_record.LAYOUT, record[3]) for record in rig.sink.records]
     assert [fact[:3] for fact in facts] == [(4000, 90, 0), (8000, 1080, 1)] * 10
 
 
@@ -120,4 +120,4 @@ def test_a_late_reading_is_spread_and_an_impossible_one_is_dropped():
     rig.pour([60], 6000)  # six weak steps, not one strong one
     assert not rig.node.count(2001, rig.now_ms)
     rig.pour([0] * 15)
-    assert [struct.unpack(flow_record.LAYOUT, record[3])[:3] for record in rig.news.records] == [(6000, 135, 0)]
+    assert [struct.unpack(flow_record.LAYOUT, record[3])[:3] for record in rig.sink.records] == [(6000, 135, 0)]

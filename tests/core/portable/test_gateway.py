@@ -15,7 +15,7 @@ def command(gateway, kind, counter, payload=b"", boot=BOOT):
 
 
 def test_a_line_is_the_documented_text():
-    line = telemetry.encode(telemetry.ASK, b"\0\0\0\0", 1)
+    line = telemetry.encode(telemetry.GET_STATUS, b"\0\0\0\0", 1)
     assert line == b"#AQAAAAABAAAAiGfOSQ==\n"
     assert telemetry.decode(b"rst:0x1 #\xff" + line[:-1] + b"\r\n") == (1, b"\0\0\0\0", 1, b"")
 
@@ -75,10 +75,10 @@ def test_a_pass_takes_six_bytes_and_flash_is_written_once_a_minute():
 
 def test_reading_runs_on_from_flash_into_ram():
     flash = Flash()
-    book = journal.Journal(flash, b"run", 0)
-    book.sync()
-    book.add(90, 5, records.pack_pass(Vehicle(5)))
-    seen = b"".join(book.read(0, offset, 7) for offset in range(0, 100, 7))
+    entries = journal.Journal(flash, b"run", 0)
+    entries.sync()
+    entries.add(90, 5, records.pack_pass(Vehicle(5)))
+    seen = b"".join(entries.read(0, offset, 7) for offset in range(0, 100, 7))
     assert len(seen) > flash.size(0)
-    book.sync()
+    entries.sync()
     assert flash.files[0].startswith(seen)

@@ -38,7 +38,8 @@ def test_two_vehicles_cross_while_the_clock_wraps():
 class Listener:
     up = True
     idle = False
-    idle_total_s = battery_mv = 0
+    idle_total_s = 0
+    status = (0, 0)
 
 
 def test_a_node_rests_once_the_road_has_been_empty_for_a_while():

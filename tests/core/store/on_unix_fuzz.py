@@ -4,7 +4,7 @@ import random
 import struct
 import sys
 
-from motewise_core.store import telemetry
+from motewise_core.store import journal, telemetry
 from motewise_device.programs.head import HeadLoop
 from tests.core.portable.gateway_doubles import Devices, Flash, Vehicle, bare_gateway
 from tests.core.store.mutations import bad_line, noise
@@ -14,7 +14,7 @@ PAYLOADS = {
     telemetry.READ: bytes(8),
     telemetry.DROP: struct.pack(telemetry.PLACE, 1 << 31, 0),
     telemetry.SEAL: b"",
-    telemetry.SET_TIME: struct.pack(telemetry.TIME, 0, 1_800_000_000, 0, 0, bytes(7)),
+    telemetry.SET_TIME: struct.pack(telemetry.TIME, 0, struct.pack(journal.ANCHOR, 1_800_000_000, 0, 0), bytes(7)),
     telemetry.SET_MODE: b"\2",
 }
 
@@ -35,8 +35,8 @@ def main(wanted):
             return answers
 
         def state(gateway=gateway):
-            book = gateway.journal
-            return book.first, book.last, flash.appends, gateway.head.mode, book.read(book.last, 0, 9999)
+            kept = gateway.journal
+            return kept.first, kept.last, flash.appends, gateway.head.mode, kept.read(kept.last, 0, 9999)
 
         for counter in range(1, 100, 2):
             gateway.passed(Vehicle(0))

@@ -47,12 +47,17 @@ def main():
     gateway = RoadGateway(model, config, head_program.Segments("journal"), None, bytes(24), 1, False, 0)
     loop = head_program.HeadLoop(gateway, devices, devices, devices, devices)
     gc.threshold(-1)
-    head, most_bytes = gateway.head, 0
+    head, max_bytes = gateway.head, 0
     for peer in head.peers:
         peer.overdue_ms, peer.trusted = 1 << 28, True
         head._change(peer, LISTENING, 0, 0)
     sighting = struct.pack(records.SIGHTING, 120, 450, 1600) + bytes(len(model.meta["classes"]))
-    commands = (telemetry.ASK, b""), (telemetry.READ, bytes(8)), (telemetry.SET_MODE, b"\2"), (telemetry.DESCRIBE, b"")
+    commands = (
+        (telemetry.GET_STATUS, b""),
+        (telemetry.READ, bytes(8)),
+        (telemetry.SET_MODE, b"\2"),
+        (telemetry.DESCRIBE, b""),
+    )
     gc.collect()
     start_bytes = gc.mem_alloc()
     for step in range(1, 1600):
@@ -66,11 +71,11 @@ def main():
             kind, payload = commands[step >> 3 & 3]
             LINE[0] = telemetry.encode(kind, bytes(4), step, payload)
             gc.collect()
-            most_bytes = max(most_bytes, gc.mem_alloc())
+            max_bytes = max(max_bytes, gc.mem_alloc())
         loop.step()
         while not head.wait_ms(devices.ticks_ms):
             loop.step()
-    print(most_bytes - start_bytes, devices.printed, os.stat("journal/0")[6], bool(ds3231))
+    print(max_bytes - start_bytes, devices.printed, os.stat("journal/0")[6], bool(ds3231))
 
 
 main()

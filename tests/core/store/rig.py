@@ -6,7 +6,7 @@ import struct
 from motewise.link import Link
 from motewise.link.messages import chip_registers, chip_utc_ms
 from motewise.log import Pass, SiteInfo
-from motewise.monitor import Handover
+from motewise.monitor import JournalDownload
 from motewise_core.radio import peer
 from motewise_core.ticks import TICKS_MASK
 from motewise_device.drivers.ds3231 import Ds3231
@@ -112,11 +112,11 @@ class Rig:
     def connect(self, reboots=False):
         if reboots:
             self.boot(0.5)
-        return Link(self, self, was_there=True)
+        return Link(self, self, port_existed=True)
 
     def fetch(self, log, reboots=False):
-        handover = Handover(self.connect(reboots), log, SITE)
-        return handover.poll() + handover.finish()
+        download = JournalDownload(self.connect(reboots), log, SITE)
+        return download.poll() + download.finish()
 
 
 def facts(a_pass):
@@ -129,3 +129,27 @@ def worst_error_s(log, truth):
     logged = list(log.records(Pass, SITE.name))
     assert [facts(each) for each in logged] == [each[1:] for each in truth]
     return max(abs(each.time_ms / 1000 - true[0]) for each, true in zip(logged, truth, strict=True))
+
+
+class RigRadio:
+    """A node's radio, with a perfect link to the rig's head."""
+
+    def __init__(self, rig):
+        self._rig = rig
+
+    def start(self, now_ms):
+        return now_ms
+
+    def send(self, packet):
+        self._rig.devices.packet = packet
+        self._rig.sleep(0.01)
+        return True
+
+    def receive(self, wait_ms):
+        sent = self._rig.devices.sent
+        return sent.pop(0) if sent else None
+
+    def off(self):
+        pass
+
+    pin = unpin = off

@@ -1,7 +1,7 @@
 import random
 
 from motewise.log import open_log
-from motewise.monitor import Handover
+from motewise.monitor import JournalDownload
 from motewise_core.radio import wire
 from tests.core.store import unix
 from tests.core.store.mutations import bad_line, mutated
@@ -29,18 +29,18 @@ def test_the_host_accepts_none_of_100_000_bad_lines(tmp_path):
         return b"".join(before) + (mutated(line) if random.random() < 0.05 else line)
 
     rig.mangle = mangle
-    told, heard = [], []
+    sent, heard = [], []
     with open_log(tmp_path / "count.db", write=True) as log:
         log.db.execute("PRAGMA synchronous = OFF")
         while injected < LINES:
             link = rig.connect(reboots=True)
-            handover = Handover(link, log, SITE)
+            download = JournalDownload(link, log, SITE)
             for _ in range(20):
                 rig.run(60, 3)
                 link.set_mode(wire.MODE_RECORD)
-                told.append(len(told))
-                rig.gateway.levels(1, 0, told[-1].to_bytes(4, "little"))
-                handover.poll()
-                heard += [item.levels_q4[0] for item in link.news()]
+                sent.append(len(sent))
+                rig.gateway.levels(1, 0, sent[-1].to_bytes(4, "little"))
+                download.poll()
+                heard += [item.value.levels_q4[0] for item in link.live_records()]
         assert worst_error_s(log, rig.truth) < 0.3
-    assert heard == sorted(set(heard) & set(told)) and len(heard) > 0.8 * len(told)
+    assert heard == sorted(set(heard) & set(sent)) and len(heard) > 0.8 * len(sent)

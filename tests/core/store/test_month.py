@@ -10,7 +10,7 @@ import pytest
 from motewise.cluster import choose_methods, head_config, node_config
 from motewise.link import Link, LinkLost
 from motewise.log import Pass, SiteInfo, open_log
-from motewise.monitor import Handover
+from motewise.monitor import JournalDownload
 from motewise.road.models import load_road_model
 from motewise.site import make_site
 from tests.core.store import unix
@@ -77,11 +77,11 @@ class Cluster:
             self.do("boot")
         with open_log(path, write=True) as log:
             try:
-                handover = Handover(Link(self, self, was_there=True), log, SiteInfo.of(SITE))
+                download = JournalDownload(Link(self, self, port_existed=True), log, SiteInfo.of(SITE))
                 for _ in range(10):
-                    handover.poll()
+                    download.poll()
                     self.now_s += 100
-                handover.finish()
+                download.finish()
             except (Killed, LinkLost):
                 assert commands < float("inf")
 

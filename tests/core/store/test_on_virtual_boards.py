@@ -221,7 +221,7 @@ def test_record_takes_piped_keys_and_never_overwrites(cli, cluster, scene, tmp_p
     assert len(open_recording(tmp_path / "street").labels) == 3
     assert "name a new folder" in cli(*arguments, status=2).stderr
     with connect(cluster.head.port) as link:
-        assert not link.news(0.3)
+        assert not link.live_records(0.3)
 
 
 def test_a_raw_clip_is_what_the_microphone_heard_or_says_that_samples_dropped(cli, cluster, scene, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from motewise_core.radio.status import BATTERY_MV
 from motewise_core.road.scheduler import SleepScheduler
 from tests.core.tracker.street import Street
 
@@ -16,7 +17,7 @@ def live(xs_m, per_hour, reliability_q8=None, battery_mv=None, dead=(), hours=3)
     scheduler = SleepScheduler(Street(xs_m).layout)
     tracker = SimpleNamespace(per_hour=lambda: per_hour, reliability_q8=(reliability_q8 or [250] * count).__getitem__)
     peers = [
-        SimpleNamespace(up=node not in dead, idle=False, idle_total_s=0, battery_mv=mv, asks_s=node)
+        SimpleNamespace(up=node not in dead, idle=False, idle_total_s=0, status={BATTERY_MV: mv}, asks_s=node)
         for node, mv in enumerate(battery_mv or [0] * count)
     ]
     awake_sets = set()

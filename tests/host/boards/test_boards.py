@@ -1,6 +1,6 @@
 import pytest
 
-from motewise.boards import CHIPS, board_names, check_microphone, load_board
+from motewise.boards import CHIPS, board_names, load_board
 from motewise.errors import MotewiseError
 
 
@@ -62,6 +62,6 @@ def test_a_bad_profile_names_the_fault(profile, text, message):
 
 
 def test_a_rate_outside_the_datasheet_is_refused():
-    check_microphone("sph0645", 16000)
+    load_board().check_microphone(16000, "sph0645")
     with pytest.raises(MotewiseError, match="19840 Hz"):
-        check_microphone("ics43434", 19840)
+        load_board().check_microphone(19840, "ics43434")

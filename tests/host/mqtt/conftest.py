@@ -63,7 +63,7 @@ class Listener:
         """The latest payload on each topic, once `condition` holds for them."""
 
         def latest():
-            self.session.done(messages := self.session.receive(0.05))
+            self.session.acknowledge(messages := self.session.receive(0.05))
             self.messages += messages
             payloads = {message.topic: message.payload.decode() for message in self.messages}
             return condition(payloads) and payloads

@@ -23,7 +23,8 @@ from motewise.virtual import VirtualCluster
 from tests.host.report.logs import HOUR, MINUTE, ODD, SITE, ms, write
 
 NOW = ms("2027-06-14T09:05+01:00")
-STATUS = HeadStatus(0, 0, 0, 0, 0, 0, 0, 0, 0, (NodeStatus(1, "listening", -60, 3, 2, 3450, 0, 1100, 0, 0, 0, 0),))
+NODE = NodeStatus(1, "listening", -60, 3, {"flags": 2, "battery_mv": 3450, "floor_q4": 1100})
+STATUS = HeadStatus(0, 0, 0, 0, 0, 0, 0, 0, 0, (NODE,))
 KEYS = {"name", "unique_id", "state_topic", "value_template", "qos", "availability", "availability_mode", "device"}
 KEYS |= {"origin", "icon", "device_class", "entity_category"}
 SENSOR_KEYS = {"state_class", "unit_of_measurement", "suggested_display_precision"}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from motewise_core.radio import wire
 from motewise_core.radio.peer import LISTENING
 from motewise_core.radio.session import Signer
+from motewise_core.radio.uplink import AWAITING_REPLY
 from tests.core.portable.cluster_rig import KEY, Rig
 
 
@@ -36,8 +37,8 @@ def beliefs(rig):
     """Everything that an accepted packet would change."""
     peers = [{k: v for k, v in vars(peer).items() if k != "session"} for peer in rig.head.peers]
     reports = [vars(report) for report in rig.head.application.policy.reports]
-    links = [(n.uplink.idle_ms, n.uplink.state, n.uplink.mode, n.uplink.awaiting) for n in rig.nodes]
-    return copy.deepcopy((peers, reports, links, len(rig.news.conditions), len(rig.news.records)))
+    links = [(n.uplink.idle_ms, n.uplink.state, n.uplink.mode, n.uplink.phase) for n in rig.nodes]
+    return copy.deepcopy((peers, reports, links, len(rig.sink.conditions), len(rig.sink.records)))
 
 
 def test_100000_random_mutated_and_replayed_packets_change_nothing():
@@ -49,7 +50,7 @@ def test_100000_random_mutated_and_replayed_packets_change_nothing():
         if turn % 4 == 2:
             rig.nodes[turn % 3] = rig.boot_node(turn % 3)
         rig.run(6, rng.randrange(3))  # ends with the nodes waiting for a reply
-        assert sum(node.uplink.awaiting for node in rig.nodes) >= 2
+        assert sum(node.uplink.phase == AWAITING_REPLY for node in rig.nodes) >= 2
         old = [packet for radio in rig.radios for packet in radio.sent] + rig.downlinks
         before = beliefs(rig)
         for _ in range(5000):
@@ -94,7 +95,7 @@ def test_well_signed_nonsense_does_not_crash_the_head():
     rig.head.replies.clear()
     rig.nodes[0] = rig.boot_node(0)
     rig.run(6, 1)
-    assert rig.news.states[-1][2] == 1
+    assert rig.sink.states[-1][2] == 1
 
 
 def test_two_clusters_share_a_channel():
@@ -106,6 +107,6 @@ def test_two_clusters_share_a_channel():
                 other.head.receive(radio.sent[-1], other.now_ms)
             for radio in other.radios:
                 radio.inbox += one.downlinks[-2:]
-    assert {state[2] for state in ours.news.states} == {0}
-    assert {state[2] for state in theirs.news.states[3:]} == {2}
+    assert {state[2] for state in ours.sink.states} == {0}
+    assert {state[2] for state in theirs.sink.states[3:]} == {2}
     assert ours.head.refused >= 40

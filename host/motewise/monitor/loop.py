@@ -1,8 +1,9 @@
-"""The monitor's loop: connect, hand over, tell the observers, and connect again when the head goes away."""
+"""The monitor's loop: connect, download, notify the observers, and connect again when the head goes away."""
 
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 from motewise.errors import MotewiseError
 from motewise.link import Clock, HeadStatus, Link, LinkLost, connect
-from motewise.log import Coverage, Entry, FlowEvent, Log, Pass, SiteInfo, Undated, open_log
-from motewise.monitor.handover import Handover
+from motewise.log import Coverage, Entry, Log, SiteInfo, Undated, open_log
+from motewise.monitor.download import JournalDownload
 from motewise.site import Site
 
 _POLL_S = 0.5
@@ -24,7 +25,7 @@ class Update(NamedTuple):
     log: Log
     status: HeadStatus | None  # None while the head is away
     entries: Sequence[Entry] = ()
-    note: str = ""  # news for the user
+    note: str = ""  # a message for the user
     backlog: tuple[int, int] | None = None  # journal segments read, and in all
 
 
@@ -35,16 +36,14 @@ Observer = Callable[[Update], None]
 class Summary:
     """What this call added to the log."""
 
-    passes: int = 0
-    flow_events: int = 0
+    added: Counter[type] = field(default_factory=Counter)  # by record type
     observed_ms: int = 0
     clock_error_ms: int = 0  # the worst
     undated: list[Undated] = field(default_factory=list)
 
     def __call__(self, update: Update) -> None:
         for _, record in update.entries:
-            self.passes += isinstance(record, Pass)
-            self.flow_events += isinstance(record, FlowEvent)
+            self.added[type(record)] += 1
             if isinstance(record, Coverage) and record.nodes_up:
                 self.observed_ms += record.end_ms - record.start_ms
                 self.clock_error_ms = max(self.clock_error_ms, record.clock_error_ms)
@@ -72,12 +71,12 @@ def monitor(
     """
     summary = Summary()
     with open_log(log_path, write=True) as log:
-        _Watch(site, log, port, seconds, stop or threading.Event(), [summary, *observers], clock).run()
+        _Monitor(site, log, port, seconds, stop or threading.Event(), [summary, *observers], clock).run()
     return summary
 
 
 @dataclass
-class _Watch:
+class _Monitor:
     site: Site
     log: Log
     port: str | None
@@ -97,22 +96,22 @@ class _Watch:
                     self._connected = True
                     return self._follow(link)
             except _Stopped:
-                return self._tell(None, note="stopped early; the head keeps its journal for next time")
+                return self._notify(None, note="stopped early; the head keeps its journal for next time")
             except MotewiseError as error:
                 if not self._connected or link and not isinstance(error, LinkLost):
                     raise
                 if self._deadline_s is None and self.seconds < math.inf and link is None:
                     raise  # a fetch that lost its head half-way must not look like a success
-                self._tell(None, note=f"{error}; waiting for it" if link or str(error) != reason else "")
+                self._notify(None, note=f"{error}; waiting for it" if link or str(error) != reason else "")
                 reason = str(error)
-            if self._over():
+            if self._should_stop():
                 return None
             self.clock.sleep(_RECONNECT_S)
 
-    def _over(self) -> bool:
+    def _should_stop(self) -> bool:
         return self.stop.is_set() or self._deadline_s is not None and self.clock.monotonic() >= self._deadline_s
 
-    def _tell(self, link: Link | None, entries: Sequence[Entry] = (), note: str = "") -> None:
+    def _notify(self, link: Link | None, entries: Sequence[Entry] = (), note: str = "") -> None:
         self._send(Update(self.log, link.latest if link else None, entries, note))
 
     def _send(self, update: Update) -> None:
@@ -126,18 +125,18 @@ class _Watch:
             self._send(Update(self.log, link.latest, backlog=(done, total)))
 
         info, flashed = SiteInfo.of(self.site), link.description
-        self._tell(link, note=f"connected to {link.port.name}")
+        self._notify(link, note=f"connected to {link.port.name}")
         if flashed.site != info.name:
-            self._tell(
-                link, note=f"the head was flashed for {flashed.site!r}, so its passes are logged under that name"
+            self._notify(
+                link, note=f"the head was flashed for {flashed.site!r}, so its events are logged under that name"
             )
             if flashed.layout == self.site.layout():
                 info = info._replace(name=flashed.site)
-        handover = Handover(link, self.log, info)
-        self._tell(link, handover.poll(on_segment))
+        download = JournalDownload(link, self.log, info)
+        self._notify(link, download.poll(on_segment))
         if self._deadline_s is None:
             self._deadline_s = self.clock.monotonic() + self.seconds
-        while not self._over():
+        while not self._should_stop():
             self.clock.sleep(_POLL_S)
-            self._tell(link, handover.poll())
-        self._tell(link, handover.finish())
+            self._notify(link, download.poll())
+        self._notify(link, download.finish())

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from motewise.errors import MotewiseError
 from motewise.link import LinkLost
 from motewise.log import FlowEvent, Health, Level, Pass, Undated, open_log
-from motewise.monitor import Handover, date_run
+from motewise.monitor import JournalDownload, date_run
 from motewise_core.flow import record as flow_record
 from motewise_core.radio import peer, wire
+from motewise_core.radio.status import ASLEEP_S, BATTERY_MV, FLAGS, FRAMES, IDENTITY, LEVEL_Q4
 from motewise_core.store import journal, telemetry
 from tests.core.portable.gateway_doubles import Flash
 from tests.core.store.rig import DAY_S, SITE, START_S, Killed, Rig, facts, worst_error_s
@@ -211,11 +212,11 @@ def test_rot_in_the_open_segment_does_not_stop_the_monitor(log):
     rig = Rig()
     rig.run(300, 10)
     rig.flash.files[0] = rig.flash.files[0][:200] + b"rot" + rig.flash.files[0][203:]
-    handover = Handover(rig.connect(), log, SITE)
-    handover.poll()
+    download = JournalDownload(rig.connect(), log, SITE)
+    download.poll()
     rig.truth.clear()
     rig.run(60, 10)
-    assert [facts(r) for _, r in handover.poll() if isinstance(r, Pass)] == [each[1:] for each in rig.truth]
+    assert [facts(r) for _, r in download.poll() if isinstance(r, Pass)] == [each[1:] for each in rig.truth]
 
 
 def test_failing_flash_is_reported_and_shows_as_a_gap(log):
@@ -233,20 +234,21 @@ def test_failing_flash_is_reported_and_shows_as_a_gap(log):
 
 def test_coverage_follows_nodes_even_when_a_death_is_noticed_late(log):
     rig = Rig()
-    handover = Handover(rig.connect(), log, SITE)
+    download = JournalDownload(rig.connect(), log, SITE)
     node = rig.gateway.head.peers[1]
     rig.run(120)
     node.condition, node.overdue_ms = peer.LISTENING, rig.ticks_ms(-150)
-    node.heard_ms, node.level_q4, node.battery_mv, node.flags = rig.ticks_ms(), 1600, 3700, wire.FLAG_CLIPPING
-    node.identity = rig.gateway.head.identity
+    node.heard_ms = rig.ticks_ms()
+    node.status[LEVEL_Q4], node.status[BATTERY_MV], node.status[FLAGS] = 1600, 3700, wire.FLAG_CLIPPING
+    node.status[IDENTITY] = rig.gateway.head.identity
     rig.gateway.status(node, node.heard_ms)
     died_s = rig.now_s
     for _ in range(30):
         rig.sleep(10)
-        handover.poll()
+        download.poll()
     rig.gateway.unreliable(rig.ticks_ms(), True)
     rig.run(120)
-    handover.finish()
+    download.finish()
     stretches = log.coverage(SITE.name)
     assert [(s.nodes_up, s.unreliable) for s in stretches] == [((1, 2), False), ((1,), False), ((1,), True)]
     assert stretches[0].end_ms / 1000 == pytest.approx(died_s, abs=0.2)
@@ -259,7 +261,7 @@ def test_radio_use_is_summed_across_the_counters_wrap(log):
     rig = Rig()
     node = rig.gateway.head.peers[0]
     for step in range(4):
-        node.frames, node.asleep_s = (65_500 + 30 * step) & 0xFFFF, 40 * step
+        node.status[FRAMES], node.status[ASLEEP_S] = (65_500 + 30 * step) & 0xFFFF, 40 * step
         rig.gateway.status(node, rig.ticks_ms())
         rig.sleep(60)
     rig.fetch(log)
@@ -305,10 +307,10 @@ def test_a_moved_head_keeps_each_streets_passes_apart(log):
 
 def test_a_reboot_in_mid_conversation_ends_the_link(log):
     rig = Rig()
-    handover = Handover(rig.connect(), log, SITE)
+    download = JournalDownload(rig.connect(), log, SITE)
     rig.boot()
     with pytest.raises(LinkLost, match="rebooted"):
-        handover.poll()
+        download.poll()
 
 
 def test_a_console_that_nobody_reads_stalls_the_head_once():

@@ -1,4 +1,4 @@
-"""The host's side of the serial conversation, over any port."""
+"""The host's side of the serial protocol, over any port."""
 
 import secrets
 import struct
@@ -9,15 +9,15 @@ from typing import Protocol
 
 from motewise.errors import MotewiseError
 from motewise.link import messages
-from motewise.link.messages import Description, HeadStatus, Levels, Sighted
-from motewise_core.store import telemetry
+from motewise.link.messages import Description, HeadStatus, LiveRecord
+from motewise_core.store import journal, telemetry
 
 _ANSWER_S = 1.5
-_HELLO_S = 0.5
+_FIRST_ANSWER_S = 0.5
 _TRIES = 8
 _MAX_LINE_BYTES = 1 << 15
-_MAX_NEWS = 100_000
-_UART_BYTES_PER_S = 11_520
+_MAX_LIVE_RECORDS = 100_000
+_UART_BYTES_PER_S = 11_520  # 115,200 baud, ten bits a byte
 _PLAUSIBLE_S = range(1_735_689_600, 4_102_444_800)  # 2025 to 2099, where a DS3231's calendar ends
 _MAX_BOOT_S = 8  # any later, and somebody switched it on
 
@@ -50,8 +50,8 @@ class Clock(Protocol):
 class Link:
     """One boot of one head. Lines that are damaged, stale or replayed are skipped, and commands are sent again.
 
-    `was_there` says that the port existed well before it was opened: if the head then turns out to have just
-    booted, opening the port did that, which dates the end of its run before. `nudge` is tried on a silent head.
+    `port_existed` says that the port existed well before it was opened: if the head then turns out to have just
+    booted, opening the port did that, which dates the end of its run before. `wake` is tried on a silent head.
     """
 
     def __init__(
@@ -59,8 +59,8 @@ class Link:
         port: Port,
         clock: Clock = time,
         wait_s: float = 20,
-        was_there: bool = False,
-        nudge: Callable[[], None] | None = None,
+        port_existed: bool = False,
+        wake: Callable[[], None] | None = None,
     ) -> None:
         self.port = port
         self.clock = clock
@@ -69,26 +69,26 @@ class Link:
         self._lines: deque[bytes] = deque()
         self._partial = b""
         self._boot = b""
-        self._news: deque[Levels | Sighted] = deque(maxlen=_MAX_NEWS)
+        self._live: deque[LiveRecord] = deque(maxlen=_MAX_LIVE_RECORDS)
         opened_s = clock.monotonic()
-        while not self._ask(_HELLO_S + (clock.monotonic() - opened_s) / 8):
-            if nudge and clock.monotonic() - opened_s > wait_s / 2:
-                nudge()
+        while not self._get_status(_FIRST_ANSWER_S + (clock.monotonic() - opened_s) / 8):
+            if wake and clock.monotonic() - opened_s > wait_s / 2:
+                wake()
             if clock.monotonic() - opened_s > wait_s:
                 raise LinkLost(
                     f"{port.name}: no Motewise head answers; check that this board is the head and that it has been"
                     " flashed, then press its reset button"
                 )
-        self._command, self._told = self.latest.last_command, self.latest.last_news
+        self._command, self._live_counter = self.latest.last_command, self.latest.last_live
         booted_s = clock.monotonic() - opened_s - self.latest.uptime_s  # after the opening
-        self._witness = was_there and -1 < booted_s < _MAX_BOOT_S
+        self._rebooted_on_open = port_existed and -1 < booted_s < _MAX_BOOT_S
         self.chip_error_s = self.set_time()
         self.description: Description = messages.read_description(self._request(telemetry.DESCRIBE))
 
     def status(self) -> HeadStatus:
-        """Ask afresh. `latest` keeps the answer, and `latest_utc_s` the time at which it was true."""
+        """Request it again. `latest` keeps the answer, and `latest_utc_s` the time at which it was true."""
         for _ in range(_TRIES):
-            if self._ask(_ANSWER_S):
+            if self._get_status(_ANSWER_S):
                 return self.latest
         raise LinkLost(f"{self.port.name}: the head has stopped answering; check its cable and power")
 
@@ -99,7 +99,8 @@ class Link:
             raise MotewiseError("this computer's clock is not set; set it, because the head takes its time from it")
         seconds, rest_ms = divmod(round(self.latest_utc_s * 1000), 1000)
         registers = messages.chip_registers(round(self.clock.time()))
-        payload = struct.pack(telemetry.TIME, self.latest.ticks_ms, seconds, rest_ms, self._witness, registers)
+        anchor = struct.pack(journal.ANCHOR, seconds, rest_ms, self._rebooted_on_open)
+        payload = struct.pack(telemetry.TIME, self.latest.ticks_ms, anchor, registers)
         chip_ms = messages.chip_utc_ms(self._request(telemetry.SET_TIME, payload))
         return None if chip_ms is None else chip_ms / 1000 - self.clock.time()
 
@@ -119,17 +120,17 @@ class Link:
     def seal(self) -> None:
         self._request(telemetry.SEAL)
 
-    def news(self, wait_s: float = 0) -> list[Levels | Sighted]:
-        """What the head has sent in check or record mode, after listening for `wait_s` more."""
+    def live_records(self, wait_s: float = 0) -> list[LiveRecord]:
+        """What the head has streamed in record mode, after listening for `wait_s` more."""
         self._await(0, 0, wait_s)
-        items = list(self._news)
-        self._news.clear()
+        items = list(self._live)
+        self._live.clear()
         return items
 
-    def _ask(self, wait_s: float) -> bool:
+    def _get_status(self, wait_s: float) -> bool:
         nonce = secrets.randbits(32)
-        self._send(telemetry.ASK, nonce)
-        answer = self._await(telemetry.ASK + telemetry.ANSWER, nonce, wait_s)
+        self._send(telemetry.GET_STATUS, nonce)
+        answer = self._await(telemetry.GET_STATUS + telemetry.ANSWER, nonce, wait_s)
         if answer is None:
             return False
         boot, payload = answer
@@ -140,12 +141,13 @@ class Link:
         except struct.error:
             raise MotewiseError(f"{self.port.name}: the head runs another release; flash it again") from None
         self._boot = boot
-        self.latest_utc_s = self.clock.time() - (len(payload) + 13) * 4 / 3 / _UART_BYTES_PER_S
+        line_bytes = (len(payload) + telemetry.OVERHEAD_BYTES) * 4 / 3  # in base64
+        self.latest_utc_s = self.clock.time() - line_bytes / _UART_BYTES_PER_S
         return True
 
     def _request(self, kind: int, payload: bytes = b"") -> bytes:
         for _ in range(_TRIES):
-            self._command += 1  # every command may be obeyed twice
+            self._command += 1  # every command is idempotent
             self._send(kind, self._command, payload)
             answer = self._await(kind + telemetry.ANSWER, self._command, _ANSWER_S)
             if answer:
@@ -165,11 +167,11 @@ class Link:
             while self._lines:
                 kind, boot, number, payload = telemetry.decode(self._lines.popleft()) or (-1, b"", 0, b"")
                 ours = boot == self._boot
-                if (kind, number) == (wanted, counter) and (ours or kind == telemetry.ASK + telemetry.ANSWER):
+                if (kind, number) == (wanted, counter) and (ours or kind == telemetry.GET_STATUS + telemetry.ANSWER):
                     return boot, payload
-                if kind == telemetry.NEWS and ours and number > self._told:
-                    self._told = number
-                    self._news.extend(messages.read_news(payload))
+                if kind == telemetry.LIVE and ours and number > self._live_counter:
+                    self._live_counter = number
+                    self._live.extend(messages.read_live(payload))
                 else:
                     self.skipped += 1
             if self.clock.monotonic() >= deadline_s:

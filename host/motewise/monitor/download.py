@@ -17,9 +17,10 @@ from motewise.monitor.runs import OPEN_PASS_MS, Run, run_id
 from motewise_core.store import journal, telemetry
 
 _SET_TIME_S = 600
+_SILENCE_ERROR_MS = 2000  # uptime and silence are each in whole seconds
 
 
-class Handover:
+class JournalDownload:
     """Call `poll` as often as you like, and `finish` before leaving. It lasts as long as its link."""
 
     def __init__(self, link: Link, log: Log, site: SiteInfo) -> None:
@@ -37,10 +38,12 @@ class Handover:
         if status.uptime_s - self._time_set_s >= _SET_TIME_S:
             self._time_set_s = status.uptime_s
             self.link.set_time()
-        # A node that turns out to have died is counted out from its last word, so coverage waits for that.
+        # A node that turns out to have died counts as down since its last packet, so coverage waits for that.
         silences_s = [node.silent_s or 0 for node in status.nodes if node.up]
         self._fetch(on_segment)
-        return self._commit(1000 * status.uptime_s - max(OPEN_PASS_MS, 1000 * max(silences_s, default=0) + 2000))
+        return self._commit(
+            1000 * status.uptime_s - max(OPEN_PASS_MS, 1000 * max(silences_s, default=0) + _SILENCE_ERROR_MS)
+        )
 
     def finish(self) -> list[Entry]:
         """Bring the log up to this moment, and leave nothing on the head for another log to get."""
