@@ -18,7 +18,7 @@ from motewise.site.template import create_site_file
 from motewise.synth import Road, street, synthesise
 from motewise.virtual import VirtualCluster
 from tools.benchmark.generated_log import make_log
-from tools.road.accuracy import Bench
+from tools.road.bench import Bench
 
 BOARD_SPEED = 50
 _START_S = 1_700_000_000

@@ -2,7 +2,7 @@
 
     python -m tools.road.validation_scenes ../shared OUT [--fold 0] [SCENE ...]
 
-A third of the training recordists are held out. The `train` twin uses the others and every other twin
+A third of the training recordists are held out. The twins to train on use the others, and every other twin
 uses only the held-out ones, so designs and thresholds can be chosen without hearing a test clip.
 """
 
@@ -25,6 +25,17 @@ SCENES = {
     "empty": "--minutes 60 --per-hour 0",
     "slow": "--minutes 30 --per-hour 120 --speed-kmh 10 20",
     "fast": "--minutes 20 --speed-kmh 90 130",
+}
+# Shorter than the benchmark's streets, and with other layouts, speeds and mixes, so that nothing is tuned to those.
+STREETS = {
+    "open": "--minutes 20 --per-hour 360 --kmh 52 --heavy-share 0.1 --spacing-m 24 --setback-m 5",
+    "gale": "--minutes 15 --per-hour 100 --gusts-db -4 --kmh 45 --spacing-m 18",
+    "backstreet": "--minutes 15 --per-hour 50 --kmh 33 --other-road -26 450 --snr-db 24 --setback-m 5.5",
+    "arterial": "--minutes 8 --per-hour 1500 --kmh 45 --fronts-m 26 --setback-m 6.5 --heavy-share 0.08",
+    "shops": "--minutes 14 --per-hour 420 --kmh 28 --stopping 0.14 --fronts-m 20 --spacing-m 18",
+    "night": "--minutes 24 --per-hour 15 --aircraft 25 --snr-db 30 --kmh 48",
+    "terrace": "--minutes 16 --per-hour 320 --kmh 37 --fronts-m 16 --setback-m 5 --heavy-share 0.04 --heavy-db 4",
+    "street-train": "--minutes 35 --fronts-m 21 --heavy-share 0.14",
 }
 
 
@@ -64,27 +75,37 @@ def split_clips(clips: Path, out: Path, fold: int) -> None:
         shutil.copyfile(path, folder / path.name)
 
 
+def render(shared: Path, out: Path, name: str, fold: int) -> None:
+    """Make out/name, unless it is there."""
+    if (out / name).exists():
+        return
+    clips, options = out / f"clips{fold}", SCENES | STREETS
+    if not clips.exists():
+        split_clips(shared / "data/road/train", clips, fold)
+    source = clips / ("fit" if name.endswith("train") else "held")
+    generate(shared, source, out / name, f"{options[name]} --seed {100 * (fold + 1) + list(options).index(name)}")
+
+
+def generate(shared: Path, clips: Path, scene: Path, options: str) -> None:
+    """Run the benchmark's generator: that of untidy streets, if the scene is named after one."""
+    script = shared / "tools" / ("make_street.py" if scene.name in STREETS else "make_scene.py")
+    draft = scene.with_name("." + scene.name)
+    subprocess.run([sys.executable, script, clips, draft, *options.split()], check=True, stdout=sys.stderr)
+    draft.rename(scene)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder with data/road and tools/make_scene.py")
     parser.add_argument("out", type=Path)
-    parser.add_argument("scenes", nargs="*", metavar="SCENE", help=f"default: {' '.join(SCENES)}")
+    parser.add_argument("scenes", nargs="*", metavar="SCENE", help=f"default: {' '.join(SCENES | STREETS)}")
     parser.add_argument("--fold", type=int, choices=range(FOLDS), default=0)
     args = parser.parse_intermixed_args()
-    if unknown := set(args.scenes) - set(SCENES):
+    if unknown := set(args.scenes) - set(SCENES | STREETS):
         parser.error(f"no scene is called {', '.join(sorted(unknown))}")
 
-    clips = args.out / f"clips{args.fold}"
-    split_clips(args.shared / "data/road/train", clips, args.fold)
-    for name in args.scenes or SCENES:
-        if (args.out / name).exists():
-            continue
-        seed = 100 * (args.fold + 1) + list(SCENES).index(name)
-        draft = args.out / f".{name}"
-        source = clips / ("fit" if name == "train" else "held")
-        script = args.shared / "tools/make_scene.py"
-        subprocess.run([sys.executable, script, source, draft, *SCENES[name].split(), f"--seed={seed}"], check=True)
-        draft.rename(args.out / name)
+    for name in args.scenes or SCENES | STREETS:
+        render(args.shared, args.out, name, args.fold)
 
 
 if __name__ == "__main__":

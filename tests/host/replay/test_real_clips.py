@@ -12,7 +12,7 @@ from motewise.replay import replay_levels
 from motewise.replay.scores import score
 from motewise.runtimes import cache_folder
 from tools.papers.zone_fusers import FAULTS, load_scene, with_fault
-from tools.road.accuracy import Bench
+from tools.road.bench import Bench
 
 
 @pytest.fixture(scope="module")
