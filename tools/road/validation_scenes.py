@@ -37,6 +37,16 @@ STREETS = {
     "terrace": "--minutes 16 --per-hour 320 --kmh 37 --fronts-m 16 --setback-m 5 --heavy-share 0.04 --heavy-db 4",
     "street-train": "--minutes 35 --fronts-m 21 --heavy-share 0.14",
 }
+# What differs in folds 1 and 2. An option given again replaces the first.
+_VARIANTS = {
+    "open": ("--spacing-m 17 --setback-m 7 --kmh 38 --per-hour 280 --snr-db 15", "--one-side --kmh 60 --minutes 14"),
+    "gale": ("--gusts-db -7 --spacing-m 23 --setback-m 6.5 --kmh 36 --per-hour 70", "--gusts-db -2 --kmh 50"),
+    "backstreet": ("--other-road 36 300 --setback-m 6.5 --kmh 27 --spacing-m 22", "--other-road 24 700 --kmh 38"),
+    "arterial": ("--per-hour 1100 --kmh 38 --fronts-m 21 --setback-m 5.5", "--per-hour 1700 --kmh 52 --spacing-m 23"),
+    "shops": ("--per-hour 330 --kmh 33 --stopping 0.1 --fronts-m 17 --spacing-m 22", "--per-hour 500 --stopping 0.07"),
+    "night": ("--aircraft 15 --snr-db 25 --kmh 40 --spacing-m 17", "--snr-db 33 --fronts-m 20 --minutes 16"),
+    "terrace": ("--kmh 46 --fronts-m 21 --setback-m 6.5 --heavy-share 0.09", "--spacing-m 26 --per-hour 240"),
+}
 
 
 def held_out(clips: Path, fold: int) -> set[Path]:
@@ -83,7 +93,9 @@ def render(shared: Path, out: Path, name: str, fold: int) -> None:
     if not clips.exists():
         split_clips(shared / "data/road/train", clips, fold)
     source = clips / ("fit" if name.endswith("train") else "held")
-    generate(shared, source, out / name, f"{options[name]} --seed {100 * (fold + 1) + list(options).index(name)}")
+    variant = _VARIANTS[name][fold - 1] if fold and name in _VARIANTS else ""
+    seed = 100 * (fold + 1) + list(options).index(name)
+    generate(shared, source, out / name, f"{options[name]} {variant} --seed {seed}")
 
 
 def generate(shared: Path, clips: Path, scene: Path, options: str) -> None:
