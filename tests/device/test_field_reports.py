@@ -20,7 +20,7 @@ from tests.device.bench import Firmware, road_site
 from tests.device.probes import channel_of, is_counting
 from tools.targets.ports import run_unix, run_wasm
 
-FAULTS = 0xFFFF & ~(wire.FLAG_ULAB | wire.FLAG_SUSTAINED)
+FAULTS = 0xFFFF & ~(wire.FLAG_ULAB | wire.FLAGS_SOUND)
 
 
 def spy_on(monkeypatch, method):

@@ -25,7 +25,7 @@ def _flag_names(module: ModuleType) -> dict[int, str]:
 
 def node_faults(flags: int) -> tuple[str, ...]:
     names = _flag_names(wire) | {telemetry.FLAG_OTHER_MODEL: "other_model"}
-    return tuple(name for bit, name in names.items() if flags & bit & ~(wire.FLAG_ULAB | wire.FLAG_SUSTAINED))
+    return tuple(name for bit, name in names.items() if flags & bit & ~(wire.FLAG_ULAB | wire.FLAGS_SOUND))
 
 
 def head_faults(flags: int) -> tuple[str, ...]:

@@ -37,6 +37,9 @@ FLAG_DROPPED = 0x40  # records were lost while the head was out of reach
 FLAG_ULAB = 0x80
 FLAG_RADIO_ERRORS = 0x100
 FLAG_WATCHDOG_RESET = 0x200
+FLAG_WEATHER = 0x400  # gusts nearly as loud as vehicles; with FLAG_SUSTAINED, that sound is wind or rain
+FLAG_DISTANT = 0x800  # another road's vehicles are nearly as loud as this one's
+FLAGS_SOUND = FLAG_SUSTAINED | FLAG_WEATHER | FLAG_DISTANT  # about the place, and no fault of the node
 FLAGS_DEAF = FLAG_DEAD_INPUT | FLAG_TOO_SLOW | FLAG_SELFTEST_FAILED
 
 REPLY_AFTER_MS = 40_000  # this long after its last reply, a node asks for one along with its records
