@@ -1,7 +1,8 @@
 """A replay against the labels of its recording."""
 
 import math
-from typing import TYPE_CHECKING
+from bisect import bisect_left, bisect_right
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,16 +20,21 @@ _HOUR_S = 3600
 
 
 def match_times(true_s: list[float], said_s: list[float], within_s: float = MATCH_S) -> list[tuple[int, int]]:
-    """Pair two sorted lists within `within_s`, as many pairs as can be. Returns their indices."""
-    pairs = []
-    said = 0
+    """Pair two sorted lists within `within_s`: as many pairs as can be, and of those the nearest. Returns indices."""
+    # Some best pairing keeps both lists in order. best[n] is the best so far that uses only the first n of `said_s`:
+    # its number of pairs, their summed distance negated, and the pairs as a linked list.
+    best: list[tuple[int, float, Any]] = [(0, 0.0, None)]
     for true, time_s in enumerate(true_s):
-        while said < len(said_s) and said_s[said] < time_s - within_s:
-            said += 1
-        if said < len(said_s) and said_s[said] <= time_s + within_s:
-            pairs.append((true, said))
-            said += 1
-    return pairs
+        first, last = bisect_left(said_s, time_s - within_s), bisect_right(said_s, time_s + within_s)
+        best += best[-1:] * (last + 1 - len(best))
+        for said, (count, nearness_s, chain) in enumerate(best[first:last], first):
+            paired = count + 1, nearness_s - abs(said_s[said] - time_s), (true, said, chain)
+            best[said + 1] = max(best[said], best[said + 1], paired, key=lambda option: option[:2])
+    pairs, chain = [], best[-1][2]
+    while chain:
+        pairs.append(chain[:2])
+        chain = chain[2]
+    return pairs[::-1]
 
 
 def match_window_s(result: "Replay") -> float:

@@ -40,10 +40,15 @@ def test_transitions_are_counted_and_one_vehicle_moves_at_a_time():
 
 
 @given(*[st.lists(st.floats(0, 40), max_size=12).map(sorted)] * 2)
-def test_matching_finds_as_many_pairs_as_the_hungarian_method(true_s, said_s):
+def test_matching_finds_as_many_and_as_near_pairs_as_the_hungarian_method(true_s, said_s):
     true, said = np.array(true_s)[:, None], np.array(said_s)
     near = (said >= true - MATCH_S) & (said <= true + MATCH_S)
-    assert len(match_times(true_s, said_s)) == near[linear_sum_assignment(near, maximize=True)].sum()
+    worth = near * (1000 - abs(said - true))
+    pairs = match_times(true_s, said_s)
+    assert len({i for i, _ in pairs}) == len({j for _, j in pairs}) == len(pairs)
+    assert sum(worth[pair] for pair in pairs) == pytest.approx(
+        worth[linear_sum_assignment(worth, maximize=True)].sum(), abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("emission", EMISSIONS)
