@@ -1,5 +1,6 @@
 """Passes and coverage, counted into periods."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,12 @@ from motewise.log.timeline import Stretch
 UNKNOWN = "unknown"
 TOLERANCE_MS = 2000  # a complete bin may lack this much: a recording's last slice, or a node's first packet
 SPEED_STEPS = 4096  # of 0.1 km/h; step 0 is no speed
+_FEW_PASSES = 5  # fewer than this with no direction may be chance
+
+# Causes of unreliable time that the report finds itself. The head names the others.
+TOO_FEW_NODES = "too few nodes"
+TWO_COUNTERS = "two counters"
+NO_CAUSE = "sustained sound"  # all that an old log can say
 
 
 class Spans:
@@ -41,14 +48,24 @@ class Spans:
 
 @dataclass
 class Bins:
-    """Periods end to end. Where `seen` is False nothing is known, and the zeros in `counts` mean nothing."""
+    """Periods end to end. A zero in `counts` means nothing where `direction_status` is "missing".
+
+    The arrays of speeds are [bin, direction], with a last column for all directions together.
+    """
 
     edges_ms: np.ndarray
+    directions: tuple[str, ...]
     counts: np.ndarray  # [bin, direction, class]
     observed_ms: np.ndarray
     unreliable_ms: np.ndarray
+    cause_ms: dict[str, np.ndarray]  # `unreliable_ms` by cause
     degraded_ms: np.ndarray  # observed with a node missing
-    v85_kmh: np.ndarray  # [bin, direction], and last both together; NaN if no speed was measured
+    one_node_ms: np.ndarray  # observed by one node of several, which measures no direction or speed
+    node_ms: np.ndarray  # the time up, summed over nodes
+    measured: np.ndarray  # passes with a speed
+    over_limit: np.ndarray
+    mean_kmh: np.ndarray  # NaN if no speed was measured
+    v85_kmh: np.ndarray
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -66,8 +83,13 @@ class Bins:
         return self.observed_ms / self.length_ms
 
     @cached_property
-    def complete(self) -> np.ndarray:
+    def unbroken(self) -> np.ndarray:
+        """Observed throughout, by however few nodes."""
         return self.observed_ms >= self.length_ms - TOLERANCE_MS
+
+    @cached_property
+    def complete(self) -> np.ndarray:
+        return self.unbroken & (self.one_node_ms <= TOLERANCE_MS)
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -77,11 +99,42 @@ class Bins:
     def status(self) -> np.ndarray:
         return np.where(self.complete, "complete", np.where(self.seen, "partial", "missing"))
 
+    @cached_property
+    def nodes_up(self) -> np.ndarray:
+        """The mean over the observed time; NaN if there is none."""
+        return self.node_ms / np.where(self.observed_ms, self.observed_ms, np.nan)
+
+    @cached_property
+    def direction_status(self) -> np.ndarray:
+        """[bin, direction]. A named direction is missing where none was measured, and partial where few were."""
+        named = np.array(self.directions) != UNKNOWN
+        directed = self.counts[:, named].sum(axis=(1, 2))
+        mostly_unknown = (self.totals - directed >= _FEW_PASSES) & (2 * directed < self.totals)
+        one_node = (self.one_node_ms > 0) & (self.one_node_ms >= self.observed_ms - TOLERANCE_MS)
+        status = np.where(mostly_unknown, "partial", self.status)
+        status = np.where((mostly_unknown | one_node) & (directed == 0), "missing", status)
+        return np.where(named, status[:, None], self.status[:, None])
+
+    @cached_property
+    def by_direction(self) -> np.ndarray:
+        """Passes by [bin, direction]; NaN where that was not measured."""
+        return np.where(self.direction_status == "missing", np.nan, self.counts.sum(axis=2))
+
+    @cached_property
+    def causes(self) -> np.ndarray:
+        """For each bin, why it is unreliable, such as "queue; wind or rain". Empty if it is not."""
+        texts = np.full(len(self), "", object)
+        for cause, lengths_ms in self.cause_ms.items():
+            texts[(lengths_ms > 0) & (texts != "")] += "; "
+            texts[lengths_ms > 0] += cause
+        return texts
+
 
 class Traffic:
     """One site's passes in order of time, and when it was observed.
 
-    `classes` and `directions` end in "unknown" if any pass needs it, and are only that if nothing is ever known.
+    `classes` and `directions` end in "unknown" if any pass or period needs it, and are only that if nothing is ever
+    known. `overlaps_ms` is the time that two counters both cover.
     """
 
     def __init__(
@@ -90,35 +143,75 @@ class Traffic:
         passes: PassColumns,
         stretches: Sequence[Stretch],
         overlaps_ms: Iterable[Sequence[int]] = (),
+        limit_kmh: float | None = None,
     ) -> None:
+        self.stretches = stretches
+        observed = [stretch for stretch in stretches if stretch[2]]
+        self.nodes = max([sum(node.id > 0 for node in site.nodes), *(len(stretch[2]) for stretch in observed)])
+        # Element n is the time with more than n nodes up.
+        self._up = [Spans(each[:2] for each in observed if len(each[2]) > n) for n in range(max(1, self.nodes))]
+        self.observed = self._up[0]
+        self.degraded = Spans(each[:2] for each in observed if len(each[2]) < self.nodes)
+        is_road = site.zone_m != (0, 0)
+        self.one_node = Spans(each[:2] for each in observed if is_road and len(each[2]) == 1 < self.nodes)
+        by_cause: dict[str, list[Sequence[int]]] = defaultdict(list)
+        for each in observed:
+            if each[3]:
+                by_cause[NO_CAUSE].append(each[:2])
+        by_cause[TOO_FEW_NODES] += [span for span in self.one_node.bounds_ms.tolist() if np.ptp(span) > TOLERANCE_MS]
+        by_cause[TWO_COUNTERS] += overlaps_ms
+        self.causes = {cause: Spans(spans) for cause, spans in sorted(by_cause.items()) if spans}
+        self.unreliable = Spans(span for spans in by_cause.values() for span in spans)
+
         self.time_ms = passes.time_ms
         self.classes, self.class_index = _with_unknown(passes.classes, passes.class_index)
         self.directions, self.direction_index = _with_unknown(
             site.directions, np.array([1, -1, 0], np.int8)[passes.direction + 1]
         )
+        if TOO_FEW_NODES in self.causes and UNKNOWN not in self.directions:
+            self.directions += (UNKNOWN,)
         self.speed_dkmh = np.rint(np.nan_to_num(passes.speed_kmh) * 10).astype(np.int16)
-        self.stretches = stretches
-        observed_stretches = [stretch for stretch in stretches if stretch[2]]
-        nodes = max([sum(node.id > 0 for node in site.nodes), *(len(stretch[2]) for stretch in observed_stretches)])
-        self.observed = Spans(stretch[:2] for stretch in observed_stretches)
-        self.unreliable = Spans([*(stretch[:2] for stretch in observed_stretches if stretch[3]), *overlaps_ms])
-        self.degraded = Spans(stretch[:2] for stretch in observed_stretches if len(stretch[2]) < nodes)
+        self.limit_dkmh = SPEED_STEPS if limit_kmh is None else int(10 * limit_kmh + 1e-6)
 
-    def bins(self, edges_ms: np.ndarray) -> Bins:
+    def grouped(self, edges_ms: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray]:
+        """The passes in the bins; the bin of each; and its index into a flat [bin, direction]."""
         bounds = np.searchsorted(self.time_ms, edges_ms)
         inside = slice(bounds[0], bounds[-1])
+        bin_index = np.repeat(np.arange(len(edges_ms) - 1, dtype=np.int32), np.diff(bounds))
+        return inside, bin_index, bin_index * len(self.directions) + self.direction_index[inside]
+
+    def bins(self, edges_ms: np.ndarray) -> Bins:
+        inside, bin_index, group = self.grouped(edges_ms)
         shape = len(edges_ms) - 1, len(self.directions), len(self.classes)
-        bin_index = np.repeat(np.arange(shape[0], dtype=np.int32), np.diff(bounds))
-        group = bin_index * shape[1] + self.direction_index[inside]
-        counts = np.bincount(group * shape[2] + self.class_index[inside], minlength=int(np.prod(shape)))
+        groups = shape[0] * shape[1]
+        counts = np.bincount(group * shape[2] + self.class_index[inside], minlength=groups * shape[2])
         speeds = self.speed_dkmh[inside]
-        v85_kmh = np.column_stack(
-            [_v85_kmh(group, speeds, shape[0] * shape[1]).reshape(shape[:2]), _v85_kmh(bin_index, speeds, shape[0])]
+
+        def summed(values: np.ndarray) -> np.ndarray:
+            sums = np.bincount(group, values, groups).astype(np.int64).reshape(shape[:2])
+            return np.column_stack([sums, sums.sum(axis=1)])
+
+        def within_ms(spans: Spans) -> np.ndarray:
+            return np.diff(spans.before_ms(edges_ms))
+
+        measured = summed(speeds > 0)
+        return Bins(
+            edges_ms,
+            self.directions,
+            counts.reshape(shape),
+            observed_ms=within_ms(self.observed),
+            unreliable_ms=within_ms(self.unreliable),
+            cause_ms={cause: within_ms(spans) for cause, spans in self.causes.items()},
+            degraded_ms=within_ms(self.degraded),
+            one_node_ms=within_ms(self.one_node),
+            node_ms=np.sum([within_ms(spans) for spans in self._up], axis=0),
+            measured=measured,
+            over_limit=summed(speeds > self.limit_dkmh),
+            mean_kmh=summed(speeds) / np.where(measured, 10 * measured, np.nan),
+            v85_kmh=np.column_stack(
+                [_v85_kmh(group, speeds, groups).reshape(shape[:2]), _v85_kmh(bin_index, speeds, shape[0])]
+            ),
         )
-        observed, unreliable, degraded = (
-            np.diff(spans.before_ms(edges_ms)) for spans in (self.observed, self.unreliable, self.degraded)
-        )
-        return Bins(edges_ms, counts.reshape(shape), observed, unreliable, degraded, v85_kmh)
 
     def speed_counts(self) -> np.ndarray:
         """Passes by [direction, class, speed in 0.1 km/h]."""

@@ -64,7 +64,7 @@ def daily_peaks(quarters: Bins, days: Bins, clock: Clock) -> list[tuple[Peak | N
 def average_day(quarters: Bins, clock: Clock, weekdays: range = range(7)) -> np.ndarray:
     """Mean passes by [quarter of the day, direction] over complete quarters; NaN where there is none. Monday is 0."""
     local_ms = clock.local_ms(quarters.edges_ms[:-1])
-    used = quarters.complete & np.isin((local_ms // DAY_MS + 3) % 7, weekdays)
+    used = quarters.unbroken & np.isin((local_ms // DAY_MS + 3) % 7, weekdays)
     slots = local_ms[used] % DAY_MS // QUARTER_MS
     sums = [np.bincount(slots, column, QUARTERS_PER_DAY) for column in quarters.counts[used].sum(axis=2).T]
     samples = np.bincount(slots, minlength=QUARTERS_PER_DAY)

@@ -69,11 +69,11 @@ def _count_rows(survey: Survey, bins: Bins, classes: list[str], per_kmh: float) 
     for first in range(0, len(bins), _CHUNK):
         part = slice(first, first + _CHUNK)
         before, after = _times(survey, bins.edges_ms[first : first + _CHUNK + 1])
-        counts = np.where(bins.seen[part, None, None], bins.counts[part], np.nan)
+        counts = np.where(bins.direction_status[part, :, None] == "missing", np.nan, bins.counts[part])
         cells = np.full((len(before), directions, len(classes) + 8), "", object)
         cells[:, :, 0] = np.array(before, object)[:, None]
         cells[:, :, 1] = [_cell(name) for name in survey.directions]
-        cells[:, :, 2] = bins.status[part, None]
+        cells[:, :, 2] = bins.direction_status[part]
         # Coverage is rounded down, and the unreliable share up.
         cells[:, :, 3] = _texts(bins.observed_ms[part] * 10_000 // bins.length_ms[part] / 10_000, "g")[:, None]
         cells[:, :, 4] = _texts(-(-bins.unreliable_ms[part] * 10_000 // bins.length_ms[part]) / 10_000, "g")[:, None]

@@ -21,14 +21,15 @@ def ms(text):
 
 
 def traffic(site, spans, per_hour=60, seed=0):
-    """Coverage for each (start, end, nodes up, unreliable), with passes wherever a node is up."""
+    """Coverage for each (start, end, nodes up, unreliable), with passes wherever a node is up. One measures nothing."""
     pick = random.Random(seed)
     for start, end, up, unreliable in spans:
         yield Coverage(start, start, end, up, unreliable)
         for time in pick.sample(range(start, end), (end - start) * per_hour // HOUR if up else 0):
             name = pick.choice([*site.classes, site.classes[0], None])
             speed = pick.choice([None, *[round(pick.uniform(20, 70), 1)] * 4])
-            yield Pass(time, time, name, pick.choice([1, 1, -1, -1, None]), speed)
+            measured = pick.choice([1, 1, 1, 1, -1, -1, -1, -1, None]), speed
+            yield Pass(time, time, name, *(measured if len(up) > 1 else ()))
 
 
 def write(path, site, records, source="head:1"):

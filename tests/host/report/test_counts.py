@@ -38,16 +38,17 @@ def test_every_cell_equals_a_count_in_sql(folder, period):
         bounds = {"a": ms(row["start"]), "b": ms(row["end"]), "way": {"north": 1, "south": -1}.get(row["direction"])}
         passes = "FROM passes WHERE time_ms >= :a AND time_ms < :b AND direction IS :way"
         counts = dict(db.execute(f"SELECT ifnull(class_name, 'unknown'), count(*) {passes} GROUP BY 1", bounds))
-        observed, unreliable = db.execute(
-            """SELECT total(min(end_ms, :b) - max(start_ms, :a)) / (:b - :a), total(unreliable) FROM coverage
-            WHERE nodes_up != '[]' AND start_ms < :b AND end_ms > :a""",
+        observed, unreliable, alone, together = db.execute(
+            """SELECT total(min(end_ms, :b) - max(start_ms, :a)) / (:b - :a), total(unreliable),
+            total(nodes_up = '[1]'), total(nodes_up = '[1,2]') FROM coverage WHERE nodes_up != '[]' AND start_ms < :b AND end_ms > :a""",
             bounds,
         ).fetchone()
         assert float(row["coverage"]) == pytest.approx(observed, abs=1e-4)
-        assert row["status"] == {0: "missing", 1: "complete"}.get(observed, "partial")
-        assert bool(float(row["unreliable"])) == bool(unreliable)
+        known = observed if bounds["way"] is None else together
+        assert row["status"] == ("missing" if not known else "complete" if observed == 1 and not alone else "partial")
+        assert bool(float(row["unreliable"])) == bool(unreliable or alone)
         for name in "light", "heavy", "unknown":
-            assert row[name] == (str(counts.get(name, 0)) if observed else "")
+            assert row[name] == (str(counts.get(name, 0)) if known else "")
         speeds = [speed for (speed,) in db.execute(f"SELECT speed_kmh {passes} AND speed_kmh NOT NULL", bounds)]
         assert row["v85_kmh"] == (f"{np.percentile(speeds, 85, method='inverted_cdf'):.1f}" if speeds else "")
 
@@ -144,7 +145,7 @@ def test_logs_combine_and_a_record_counts_once(folder, tmp_path):
 
 
 def test_two_counters_under_one_name_are_pointed_out(tmp_path):
-    logs = [write(tmp_path / name, SITE, traffic(SITE, [(START, START + HOUR, (1,), False)]), name) for name in "ab"]
+    logs = [write(tmp_path / name, SITE, traffic(SITE, [(START, START + HOUR, (1, 2), False)]), name) for name in "ab"]
     (survey,) = build_report(logs).surveys
     assert "counted twice" in survey.notes[0] and survey.quarters.unreliable_ms.sum() == HOUR
 

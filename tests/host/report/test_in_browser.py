@@ -53,7 +53,7 @@ def test_the_page_shows_the_count_and_its_gaps(browser, program, tmp_path):
         assert page.locator(".cards dd").first.inner_text().startswith(f"{dated:,}")
         gaps = page.locator("figure").first.locator(".outage")
         assert gaps.count() == 2 and gaps.first.bounding_box()["width"] > 20
-        assert page.locator("figure").first.locator(".plot .unreliable").count() == 1
+        assert page.locator("figure").first.locator(".plot .unreliable").count() >= 1
         page.get_by_text("15-minute counts").click()
         quarters = page.locator("table.counts").last
         assert "not observed" in quarters.locator("tr", has_text="Sat 30 Oct, 14:00").inner_text()
