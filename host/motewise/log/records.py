@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from motewise.site import Site
 
 _MAX_JSON_BYTES = 1 << 22
+_SURVEY_DETAILS = ("speed_limit_kmh", "speed_limit_mph", "latitude", "longitude", "client", "job", "notes")
 
 
 class Source(NamedTuple):
@@ -45,13 +46,21 @@ class SiteInfo(NamedTuple):
     nodes: tuple[NodeInfo, ...] = ()
     zone_m: tuple[float, float] | None = None
     sensor: str | None = None  # the name of `Site.sensor`
+    speed_limit_kmh: float | None = None
+    speed_limit_mph: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    client: str | None = None
+    job: str | None = None
+    notes: str | None = None
 
     @classmethod
     def of(cls, site: "Site") -> "SiteInfo":
         head = NodeInfo(0, None, None, site.head.battery_mah, site.head.board)
         nodes = [NodeInfo(node.id, node.x_m, node.y_m, node.battery_mah, node.board) for node in site.nodes]
         classes = tuple(site.classes)
-        return cls(site.name, site.timezone, classes, site.directions, (head, *nodes), site.zone_m, site.sensor.name)
+        info = cls(site.name, site.timezone, classes, site.directions, (head, *nodes), site.zone_m, site.sensor.name)
+        return info._replace(**{name: getattr(site, name) for name in _SURVEY_DETAILS})
 
     @property
     def sensor_description(self) -> Sensor:

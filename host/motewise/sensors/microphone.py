@@ -39,6 +39,14 @@ directions = {directions}  # what to call travel towards larger x, and towards s
 # most_at_once = 2  # vehicles in the zone, for the policies always and paper
 # policy = "thrifty"  # or always, or paper
 # microphone = "inmp441"  # or ics43434, or sph0645
+
+# For the report.
+# speed_limit_kmh = 50  # or speed_limit_mph = 30, which also gives speeds in miles per hour
+# latitude = 60.16952  # in decimal degrees
+# longitude = 24.93545
+# client = "Town council"
+# job = "2027-014"
+# notes = "On lamp posts 12 to 15, outside the school."
 """
 
 

@@ -54,6 +54,13 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _paragraphs(text: str) -> str:
+    text = "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
+    if len(text) > 2000 or re.search(r"[\x00-\x09\x0b-\x1f\x7f]", text):
+        raise ValueError("must be plain text of at most 2000 characters")
+    return text
+
+
 Name = Annotated[str, AfterValidator(_one_line)]
 _Number = BeforeValidator(_not_boolean)
 _Keyword = BeforeValidator(lambda value: fold(value) if isinstance(value, str) else value)
@@ -141,6 +148,13 @@ class Site(_Section):
     microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
     recorded_at: datetime | None = None  # when a recording's files begin
+    speed_limit_kmh: Annotated[float, Field(gt=0, le=400), _Number] | None = None
+    speed_limit_mph: Annotated[float, Field(gt=0, le=250), _Number] | None = None
+    latitude: Annotated[float, Field(ge=-90, le=90), _Number] | None = None
+    longitude: Annotated[float, Field(ge=-180, le=180), _Number] | None = None
+    client: Name | None = None
+    job: Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)] | None = None
+    notes: Annotated[str, AfterValidator(_paragraphs)] | None = None
     head: Head = Field(default_factory=Head)
     nodes: list[Annotated[SerializeAsAny[Node], BeforeValidator(_with_sensor_settings)]] = Field(
         alias="node", min_length=1, max_length=MAX_NODES
@@ -181,6 +195,14 @@ class Site(_Section):
         if "unknown" in map(fold, names):
             raise ValueError("cannot hold 'unknown', which results use for no answer; choose another name")
         return names
+
+    @model_validator(mode="after")
+    def _survey_details(self) -> Self:
+        if self.speed_limit_kmh and self.speed_limit_mph:
+            raise ValueError("speed_limit_kmh and speed_limit_mph are both given; keep the one on the road's signs")
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("latitude and longitude go together; give both, in decimal degrees")
+        return self
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

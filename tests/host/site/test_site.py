@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from motewise.errors import MotewiseError
+from motewise.log import SiteInfo, open_log
 from motewise.site import load_site, save_site
 
 KEY = "00112233445566778899aabbccddeeff"
@@ -110,3 +111,23 @@ def test_init_writes_a_private_file_with_a_fresh_key_once(cli, tmp_path):
         "\n".join(line[2:] if " = " in line and line[0] == "#" else line for line in before.decode().split("\n"))
     )
     assert "policy" in tomllib.loads(path.read_text()) and load_site(path).microphone == "inmp441"
+
+
+def test_survey_details_reach_the_log_and_a_recording(site, tmp_path):
+    details = (
+        'speed_limit_mph = 30\nlatitude = 51.5\nlongitude = -0.12\njob = 1407\nnotes = """\nDry.\n  Term time."""\n'
+    )
+    read = site(TOP + details + NODE)
+    save_site(read, tmp_path / "copy.toml")
+    with open_log(tmp_path / "count.db", write=True) as log:
+        log.describe(SiteInfo.of(load_site(tmp_path / "copy.toml")))
+        (info,) = log.sites()
+    assert (info.speed_limit_mph, info.longitude, info.job, info.notes) == (30, -0.12, "1407", "Dry.\nTerm time.")
+    for line, words in {
+        "speed_limit_kmh = 50\nspeed_limit_mph = 30": "both given",
+        "latitude = 51.5": "give both",
+        "latitude = 151.2\nlongitude = -33.9": "latitude should be less",
+        "speed_limit = 30": "did you mean 'speed_limit_",
+    }.items():
+        with pytest.raises(MotewiseError, match=words):
+            site(f"{TOP}{line}\n{NODE}")
