@@ -152,7 +152,7 @@ class Traffic:
         self._up = [Spans(each[:2] for each in observed if len(each[2]) > n) for n in range(max(1, self.nodes))]
         self.observed = self._up[0]
         self.degraded = Spans(each[:2] for each in observed if len(each[2]) < self.nodes)
-        is_road = site.zone_m != (0, 0)
+        is_road = site.sensor_description.name == "microphone"
         self.one_node = Spans(each[:2] for each in observed if is_road and len(each[2]) == 1 < self.nodes)
         by_cause: dict[str, list[Sequence[int]]] = defaultdict(list)
         for each in observed:

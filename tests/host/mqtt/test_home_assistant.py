@@ -60,7 +60,7 @@ def shown(configs, payloads):
 
 
 def morning(path, site):
-    records = [Coverage(0, NOW - 35 * MINUTE, NOW, (1,)), Health(0, NOW - HOUR, NOW, 1, 3450)]
+    records = [Coverage(0, NOW - 35 * MINUTE, NOW, (1, 2)), Health(0, NOW - HOUR, NOW, 1, 3450)]
     return write(path, site, records + [Pass(n, NOW - n * MINUTE - 1, site.classes[0], -1, 40.0) for n in range(30)])
 
 

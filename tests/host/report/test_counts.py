@@ -40,7 +40,8 @@ def test_every_cell_equals_a_count_in_sql(folder, period):
         counts = dict(db.execute(f"SELECT ifnull(class_name, 'unknown'), count(*) {passes} GROUP BY 1", bounds))
         observed, unreliable, alone, together = db.execute(
             """SELECT total(min(end_ms, :b) - max(start_ms, :a)) / (:b - :a), total(unreliable),
-            total(nodes_up = '[1]'), total(nodes_up = '[1,2]') FROM coverage WHERE nodes_up != '[]' AND start_ms < :b AND end_ms > :a""",
+            total(nodes_up = '[1]'), total(nodes_up = '[1,2]') FROM coverage
+            WHERE nodes_up != '[]' AND start_ms < :b AND end_ms > :a""",
             bounds,
         ).fetchone()
         assert float(row["coverage"]) == pytest.approx(observed, abs=1e-4)
