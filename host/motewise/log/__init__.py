@@ -10,11 +10,12 @@ Times are milliseconds since 1970 in UTC. A record's identity is its source, its
 adding it again, from a head, another log or a broker, changes nothing.
 """
 
-from motewise.log.reader import PassColumns
+from motewise.log.reader import Measured, PassColumns
 from motewise.log.records import (
     Coverage,
     Entry,
     Health,
+    Layout,
     NodeInfo,
     SiteInfo,
     Source,
@@ -32,8 +33,10 @@ __all__ = [
     "Entry",
     "FlowEvent",
     "Health",
+    "Layout",
     "Level",
     "Log",
+    "Measured",
     "NodeInfo",
     "Pass",
     "PassColumns",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from motewise.errors import MotewiseError
-from motewise.log.records import Coverage, Entry, NodeInfo, SiteInfo, Source, tables
+from motewise.log.records import Coverage, Entry, Layout, NodeInfo, SiteInfo, Source, tables
 from motewise.log.schema import column_list, column_types
 from motewise.sensors import Record
 
@@ -33,6 +33,16 @@ class PassColumns(NamedTuple):
     class_index: "np.ndarray"  # int8, into `classes`; -1 unknown
     direction: "np.ndarray"  # int8; 0 unknown
     speed_kmh: "np.ndarray"  # float64, to 0.1; NaN unknown
+
+
+class Measured(NamedTuple):
+    """A source's passes, and the layout that measured them."""
+
+    source: str
+    layout: Layout
+    passes: int
+    first_ms: int | None  # None if they are undated
+    last_ms: int | None
 
 
 class Reader:
@@ -113,10 +123,10 @@ class Reader:
     def coverage(self, site: str) -> list[Coverage]:
         """Stretches in order of time that never overlap, with equal neighbours joined."""
         stretches: list[list[Any]] = []
-        last: list[Any] = [0, 0, -_MAX_JOINED_GAP_MS, None, None, 0]
+        last: list[Any] = [0, 0, -_MAX_JOINED_GAP_MS, None, None, 0, None]
         with self.transaction():
-            for start_ms, end_ms, nodes_up, unreliable, error_ms in self.db.execute(
-                f"""SELECT start_ms, end_ms, nodes_up, unreliable, clock_error_ms FROM coverage
+            for start_ms, end_ms, nodes_up, unreliable, error_ms, cause in self.db.execute(
+                f"""SELECT start_ms, end_ms, nodes_up, unreliable, clock_error_ms, cause FROM coverage
                 WHERE site = {_SITE} ORDER BY start_ms""",
                 (site,),
             ):
@@ -124,14 +134,31 @@ class Reader:
                     continue
                 if start_ms < last[2] + _MAX_JOINED_GAP_MS:
                     start_ms = last[2]
-                    if nodes_up == last[3] and unreliable == last[4]:
+                    if nodes_up == last[3] and unreliable == last[4] and cause == last[6]:
                         last[2] = end_ms
                         if error_ms > last[5]:
                             last[5] = error_ms
                         continue
-                last = [len(stretches), start_ms, end_ms, nodes_up, unreliable, error_ms]
+                last = [len(stretches), start_ms, end_ms, nodes_up, unreliable, error_ms, cause]
                 stretches.append(last)
         return [_from_row(Coverage, stretch) for stretch in stretches]
+
+    def layouts(self, site: str) -> list[Measured]:
+        """For each of the site's sources that has passes and a known layout, in order of arrival."""
+        with self.transaction():
+            rows = self.db.execute(
+                f"""SELECT s.name, count(*), min(time_ms), max(time_ms), {column_list(Layout, "l.")}
+                FROM layouts l JOIN sources s ON s.id = l.source JOIN passes p ON p.source = l.source
+                WHERE l.site = {_SITE} GROUP BY l.seq""",
+                (site,),
+            ).fetchall()
+        return [Measured(row[0], _from_row(Layout, row[4:]), *row[1:4]) for row in rows]
+
+    def source(self, name: str, site: str) -> Source:
+        """At the revision that this log has, so that more records can be added to it."""
+        with self.transaction():
+            row = self.db.execute("SELECT revision FROM sources WHERE name = ?", (name,)).fetchone()
+        return Source(name, site, row[0] if row else 0)
 
     def records(self, kind: type[R], site: str, source: str | None = None) -> Iterator[R]:
         """A site's records of one kind, such as `Health`, in order of arrival; from all sources or the named one."""

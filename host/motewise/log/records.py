@@ -13,6 +13,10 @@ from motewise.sensors import SENSORS, Record, Sensor
 if TYPE_CHECKING:
     from motewise.site import Site
 
+# Start, end, nodes up, and False, or the cause that makes it unreliable, or True if that is not known.
+Stretch = tuple[int, int, tuple[int, ...], bool | str]
+Places = tuple[tuple[int, float, float], ...]  # each node's id, x_m and y_m
+
 _MAX_JSON_BYTES = 1 << 22
 _SURVEY_DETAILS = ("speed_limit_kmh", "speed_limit_mph", "latitude", "longitude", "client", "job", "notes")
 
@@ -75,8 +79,38 @@ class Coverage(NamedTuple):
     start_ms: int
     end_ms: int
     nodes_up: tuple[int, ...]
-    unreliable: bool = False  # sustained sound hid the passes
+    unreliable: bool = False  # passes could not be counted well
     clock_error_ms: int = 0  # the most by which times in this stretch may be out
+    cause: str | None = None  # of being unreliable: one of motewise_core.road.records.CAUSES
+
+    @classmethod
+    def of(cls, serial: int, stretch: Stretch, clock_error_ms: int = 0) -> "Coverage":
+        start_ms, end_ms, nodes_up, why = stretch
+        return cls(serial, start_ms, end_ms, nodes_up, bool(why), clock_error_ms, why if isinstance(why, str) else None)
+
+    @property
+    def stretch(self) -> Stretch:
+        return self.start_ms, self.end_ms, self.nodes_up, self.cause or self.unreliable
+
+
+class Layout(NamedTuple):
+    """Where the head took the nodes to be when it measured a source's passes."""
+
+    serial: int
+    measured_with: Places
+    zone_m: tuple[float, float] | None = None
+    rescaled_to: Places | None = None  # corrected places, which the speeds now follow
+    speed_factor: float = 1.0  # by which the measured speeds were then multiplied; below 0, directions were swapped
+
+    @classmethod
+    def of(cls, site: SiteInfo) -> "Layout":
+        places = tuple((node.id, round(node.x_m or 0, 2), round(node.y_m or 0, 2)) for node in site.nodes if node.id)
+        return cls(0, places, site.zone_m)
+
+    @property
+    def places(self) -> Places:
+        """Those that the logged speeds follow."""
+        return self.rescaled_to or self.measured_with
 
 
 class Undated(NamedTuple):
@@ -90,7 +124,7 @@ class Undated(NamedTuple):
     latest_ms: int | None
     duration_ms: int
     passes: int
-    stretches: tuple[tuple[int, int, tuple[int, ...], bool], ...] = ()  # its Coverage, in ms since its start
+    stretches: tuple[Stretch, ...] = ()  # its Coverage, in ms since its start
 
 
 class Health(NamedTuple):
@@ -116,6 +150,7 @@ class Health(NamedTuple):
 def tables() -> dict[Any, str]:
     """Each record type's table: the platform's own, and those of the sensors."""
     found: dict[Any, str] = {SiteInfo: "sites", Coverage: "coverage", Undated: "undated", Health: "health"}
+    found[Layout] = "layouts"
     for sensor in SENSORS.values():
         found[sensor.event_type] = sensor.table
         found |= {kind: table for table, kind in sensor.period_tables.items()}

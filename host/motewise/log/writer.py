@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from motewise.errors import MotewiseError
 from motewise.log.reader import Reader
-from motewise.log.records import Entry, SiteInfo, Source, tables
+from motewise.log.records import Entry, Layout, SiteInfo, Source, tables
 from motewise.log.schema import APPLICATION_ID, FORMAT_1, MAX_CLASSES, VERSION, add_missing, column_list, column_types
 from motewise.sensors import Record
 from motewise.sensors.microphone import Pass
@@ -34,10 +34,15 @@ class Log(Reader):
         self.db.close()
 
     def describe(self, site: SiteInfo) -> None:
-        """Store a site's description, in place of an earlier one."""
+        """Store a site's description, in place of an earlier one. Passes with no layout keep the earlier one's."""
         with self.transaction("IMMEDIATE"):
-            if site not in self.sites():
-                self.replace(f"site:{site.name}", site.name, [site])
+            earlier = next((info for info in self.sites() if info.name == site.name), None)
+            if site == earlier:
+                return
+            if earlier and earlier.nodes and Layout.of(earlier) != Layout.of(site):
+                for name in self.sources(site.name, Pass):
+                    self.add(self.source(name, site.name), [Layout.of(earlier)])
+            self.replace(f"site:{site.name}", site.name, [site])
 
     def add(self, source: Source, records: Iterable[Record | SiteInfo]) -> int:
         """Add the records that are not there yet, and say how many those were."""

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from motewise.link.messages import chip_utc_ms
 from motewise.log import Coverage, Pass, Record, Source, Undated
-from motewise.log.timeline import Stretch, Timeline
+from motewise.log.records import Stretch
+from motewise.log.timeline import UNRELIABLE, Timeline, cause_of
 from motewise.monitor.dating import Dated, RunTimes, Window
 from motewise.monitor.entries import UPTIME_BYTES, JournalEntry, read_uptime_ms
 from motewise.monitor.health import read_health
@@ -62,7 +63,8 @@ class Run:
             self._periods.append((self._marked_ms, uptime_ms, entry.place >> telemetry.OFFSET_BITS))
             self._marked_ms = self.times.length_ms = uptime_ms
         elif tag == journal.SWITCH:
-            self._timeline.switch(body[0], uptime_ms, bool(body[1]))
+            key, value = body
+            self._timeline.switch(key, uptime_ms, cause_of(value - 1) if key == UNRELIABLE and value > 1 else value > 0)
         elif tag == journal.HOST_TIME:
             seconds, rest_ms, rebooted_on_open = struct.unpack_from(journal.ANCHOR, body, UPTIME_BYTES)
             self.times.host[read_uptime_ms(body)] = 1000 * seconds + rest_ms
@@ -87,7 +89,7 @@ class Run:
             return [*records, Undated._make((0, *bounds, self.times.length_ms, passes, stretches))]
         for since_ms, until_ms, nodes_up, unreliable in self._stretches(settled_ms):
             period = clock.utc_ms(since_ms), max(clock.utc_ms(since_ms), clock.utc_ms(until_ms))
-            records.append(Coverage(since_ms, *period, nodes_up, unreliable, clock.error_ms(until_ms)))
+            records.append(Coverage.of(since_ms, (*period, nodes_up, unreliable), clock.error_ms(until_ms)))
         for times in self.times.host, self.times.chip:  # a monitor may run for years
             for uptime_ms in sorted(times)[:-_KEPT_TIMES]:
                 del times[uptime_ms]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from motewise.errors import MotewiseError
-from motewise.log import Coverage, Health, Log, Record, Undated
+from motewise.log import Coverage, Health, Layout, Log, Record, Undated
 from motewise.sensors import SENSORS
 
 _ERROR_MS = 300_000  # a note in minutes, and a week's drift
@@ -33,6 +33,7 @@ def _fits(run: Undated, start_ms: int) -> bool:
 
 
 def _dated(log: Log, site: str, source: str, run: Undated, start_ms: int) -> Iterator[Record]:
+    yield from log.records(Layout, site, source)
     period_types: list[Any] = [Health]
     for sensor in SENSORS.values():
         period_types += sensor.period_tables.values()
@@ -41,4 +42,4 @@ def _dated(log: Log, site: str, source: str, run: Undated, start_ms: int) -> Ite
     for period in (period for kind in period_types for period in log.records(kind, site, source)):
         yield period._replace(start_ms=start_ms + period.start_ms, end_ms=start_ms + period.end_ms)
     for since_ms, until_ms, nodes_up, unreliable in run.stretches:
-        yield Coverage(since_ms, start_ms + since_ms, start_ms + until_ms, nodes_up, unreliable, _ERROR_MS)
+        yield Coverage.of(since_ms, (start_ms + since_ms, start_ms + until_ms, nodes_up, unreliable), _ERROR_MS)

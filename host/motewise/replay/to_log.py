@@ -10,9 +10,10 @@ from motewise._common.decibels import dbfs
 from motewise.boards.energy import Usage
 from motewise.errors import MotewiseError
 from motewise.link.messages import node_faults
-from motewise.log import Coverage, Health, Level, Log, Pass, Record, SiteInfo, Undated, open_log
+from motewise.log import Coverage, Health, Layout, Level, Log, Pass, Record, SiteInfo, Undated, open_log
 from motewise.log.reader import END_OF_TIME_MS
-from motewise.log.timeline import UNRELIABLE, Stretch, Timeline
+from motewise.log.records import Stretch
+from motewise.log.timeline import UNRELIABLE, Timeline, cause_of
 from motewise.recording import Recording
 from motewise.replay.results import MINUTE_MS, NodeResult, Replay
 
@@ -75,6 +76,7 @@ def _refuse_overlap(log: Log, source: str, site: str, start_utc_s: float | None,
 
 def _records(result: Replay, start_ms: int | None) -> Iterator[Record]:
     origin_ms = start_ms or 0
+    yield Layout.of(SiteInfo.of(result.site))
     for serial, each in enumerate(result.passes):
         elapsed_ms = min(max(0, round(1000 * each.time_s)), result.now_ms - 1)
         name = None if each.class_name == "unknown" else each.class_name
@@ -89,7 +91,7 @@ def _records(result: Replay, start_ms: int | None) -> Iterator[Record]:
         yield Undated(0, None, None, result.now_ms, len(result.passes), stretches)
     else:
         for since_ms, until_ms, nodes_up, unreliable in stretches:
-            yield Coverage(since_ms, start_ms + since_ms, start_ms + until_ms, nodes_up, unreliable)
+            yield Coverage.of(since_ms, (start_ms + since_ms, start_ms + until_ms, nodes_up, unreliable))
     head_ma = result.head_board.currents.listen_ma
     for since_ms, until_ms in _periods(result.now_ms):
         yield Health(since_ms << 8, origin_ms + since_ms, origin_ms + until_ms, 0, mean_ma=head_ma)
@@ -105,8 +107,8 @@ def _records(result: Replay, start_ms: int | None) -> Iterator[Record]:
 
 def _stretches(result: Replay) -> Iterator[Stretch]:
     timeline = Timeline()
-    for since_ms, until_ms in result.unreliable_spans_ms:
-        timeline.switch(UNRELIABLE, since_ms, True)
+    for since_ms, until_ms, *cause in result.unreliable_spans_ms:
+        timeline.switch(UNRELIABLE, since_ms, cause_of(cause[0]) if cause else True)
         timeline.switch(UNRELIABLE, until_ms, False)
     for start_ms, end_ms, nodes_up in result.coverage():
         for since_ms, until_ms, _, unreliable in timeline.stretches(start_ms, min(end_ms, result.now_ms)):

@@ -21,8 +21,8 @@ class RoadGateway(Gateway):
     def passed(self, vehicle: "Pass") -> None:
         self.journal.add(vehicle.confidence, vehicle.time_ms, records.pack_pass(vehicle))
 
-    def unreliable(self, since_ms: int, unreliable: bool) -> None:
-        self.journal.switch(records.UNRELIABLE_SWITCH, since_ms, unreliable)
+    def unreliable(self, since_ms: int, cause: int) -> None:
+        self.journal.switch(records.UNRELIABLE_SWITCH, since_ms, cause and cause + 1)
 
     def state(self, start_ms: int, end_ms: int, counts: "Sequence[int]") -> None:
         """Zone states are not logged."""

@@ -13,12 +13,21 @@ SIGHTING = "<bHH"  # odds_q4, width_ms, level_q4
 SIGHTING_BYTES = 5
 MAX_POLICY_BYTES = 48  # of a record that a policy posts
 
+# Why time is unreliable. Journals store these codes, and logs the texts.
+RELIABLE = 0
+DENSE = 1
+QUEUE = 2
+WEATHER = 3
+OTHER_TRAFFIC = 4
+TOO_FEW_NODES = 5
+CAUSES = ("", "dense", "queue", "wind or rain", "other traffic", "too few nodes")  # by code
+
 # In the journal. A pass is a short entry whose tag is its confidence.
 PASS = "<HB"  # (speed_dkmh * PASS_CLASSES + class + 1) * 3 + direction + 1, nodes that heard it
 PASS_CLASSES = 9  # unknown, and eight more
 MINUTE_LEVELS_TAG = 134
 MINUTE_LEVEL = "<BH"  # node id, level_q4; one for each node that is up
-UNRELIABLE_SWITCH = 0  # no node has this id
+UNRELIABLE_SWITCH = 0  # no node has this id; its value is 0, or 1 with no known cause, or else 1 plus the cause
 _MAX_SPEED_DKMH = 2400  # keeps PASS within 16 bits
 
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 BEGIN = 128  # MAGIC, UPTIME, RUN, then JSON: [site, classes]
 MARK = 129  # the head has run until now
-SWITCH = 130  # node id, up; id 0 is the application's own switch
+SWITCH = 130  # node id, value (1 is up); id 0 is the application's own switch
 HOST_TIME = 131  # UPTIME, ANCHOR
 CHIP_TIME = 132  # UPTIME, the DS3231's seven registers
 FIXED_HEALTH = 133  # no longer written: HEALTH without its mask
@@ -86,7 +86,7 @@ class Journal:
         self._run = run
         self._stored = store.size(self.last)
         self._now_ms = self._second_ms = self._synced_ms = now_ms
-        self._on: set[int] = set()
+        self._switches: dict[int, int] = {}
         self._anchor = b""
         # Nothing is written at boot, so a flat battery's reboot loop cannot overwrite the count.
         self._begin()
@@ -97,8 +97,8 @@ class Journal:
         self._put(BEGIN, self._now_ms, MAGIC + self._uptime(self._now_ms) + self._run)
         if self._anchor:
             self._put(HOST_TIME, self._now_ms, self._anchor)
-        for key in self._on:
-            self._put(SWITCH, self._now_ms, bytes((key, 1)))
+        for switch in self._switches.items():
+            self._put(SWITCH, self._now_ms, bytes(switch))
 
     def _uptime(self, time_ms: int) -> bytes:
         seconds, rest_ms = divmod(ticks_diff(time_ms, self._second_ms), 1000)
@@ -126,10 +126,10 @@ class Journal:
         size = _varint(len(body)) if tag >= BEGIN else b""
         self._entries += bytes((tag,)) + _varint(2 * steps if steps >= 0 else -2 * steps - 1) + size + body
 
-    def switch(self, key: int, since_ms: int, on: bool) -> None:
-        if on != (key in self._on):
-            self.add(SWITCH, since_ms, bytes((key, on)))
-            self._on ^= {key}
+    def switch(self, key: int, since_ms: int, value: int) -> None:
+        if value != self._switches.get(key, 0):
+            self.add(SWITCH, since_ms, bytes((key, value)))
+            self._switches[key] = value
 
     def add_time(self, tag: int, time_ms: int, body: bytes) -> None:
         """A HOST_TIME or CHIP_TIME for a moment since boot. Later segments repeat the last HOST_TIME."""

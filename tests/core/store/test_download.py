@@ -11,6 +11,7 @@ from motewise.monitor import JournalDownload, date_run
 from motewise_core.flow import record as flow_record
 from motewise_core.radio import peer, wire
 from motewise_core.radio.status import ASLEEP_S, BATTERY_MV, FLAGS, FRAMES, IDENTITY, LEVEL_Q4
+from motewise_core.road import records
 from motewise_core.store import journal, telemetry
 from tests.core.portable.gateway_doubles import Flash
 from tests.core.store.rig import DAY_S, SITE, START_S, Killed, Rig, facts, worst_error_s
@@ -246,7 +247,7 @@ def test_coverage_follows_nodes_even_when_a_death_is_noticed_late(log):
     for _ in range(30):
         rig.sleep(10)
         download.poll()
-    rig.gateway.unreliable(rig.ticks_ms(), True)
+    rig.gateway.unreliable(rig.ticks_ms(), records.DENSE)
     rig.run(120)
     download.finish()
     stretches = log.coverage(SITE.name)
@@ -255,6 +256,27 @@ def test_coverage_follows_nodes_even_when_a_death_is_noticed_late(log):
     assert {(level.node, level.level_dbfs) for level in log.records(Level, SITE.name)} == {(2, -40)}
     health = next(each for each in log.records(Health, SITE.name) if each.node == 2)
     assert (health.battery_mv, health.flags) == (3700, ("clipping",))
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_cause_reaches_the_log_and_the_first_release_has_none(log, dated):
+    rig = Rig()
+    switched_on_s = rig.now_s
+    rig.run(120)
+    rig.gateway.journal.switch(records.UNRELIABLE_SWITCH, rig.ticks_ms(), True)  # as the first release wrote it
+    for cause in records.DENSE, records.WEATHER, records.RELIABLE:
+        rig.run(120)
+        rig.gateway.unreliable(rig.ticks_ms(30), cause)
+        rig.gateway.journal.rotate()
+    rig.run(120)
+    if not dated:
+        rig.boot(off_s=DAY_S)
+        rig.sleep(10)
+    rig.fetch(log)
+    if not dated:
+        date_run(log, SITE.name, round(1000 * switched_on_s))
+    found = [(round(s.start_ms / 1000 - switched_on_s), s.unreliable, s.cause) for s in log.coverage(SITE.name)]
+    assert found[1:5] == [(120, True, None), (210, True, "dense"), (330, True, "wind or rain"), (450, False, None)]
 
 
 def test_radio_use_is_summed_across_the_counters_wrap(log):
