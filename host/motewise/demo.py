@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from motewise.cluster import choose_methods
+from motewise.errors import MotewiseError
 from motewise.modelfile import save_model
 from motewise.recording import open_recording
 from motewise.recording.examples import Example
@@ -19,7 +20,7 @@ from motewise.replay.scores import score
 from motewise.replay.to_log import write_log
 from motewise.report import Options, build_report
 from motewise.road.training import fit
-from motewise.site import Site
+from motewise.site import SITE_FILE, Site, load_site
 from motewise.spectrum import band_levels, default_signal
 from motewise.synth import Road, Scene, street, synthesise
 from motewise_core.policies import POLICIES
@@ -28,6 +29,8 @@ _TRAIN = Road(minutes=10, per_hour=360, most_at_once=2, seed=1)
 _STREET = Road(minutes=6, per_hour=300, most_at_once=2, seed=2)
 _HOUR = Road(minutes=60, per_hour=260, mix={"light": 0.85, "heavy": 0.15}, most_at_once=2, seed=3)
 _START = datetime.fromisoformat("2027-03-02 08:00+00:00")
+_NAME = "Demo Street"
+_RESULTS = ("road.model", "passes.csv", "states.csv", "diagnostic.html", "demo.db", "report*.*", "train", "street")
 _REMARK = "A demonstration: the street, its sound and its date are synthetic."
 
 
@@ -37,8 +40,9 @@ class Demo(NamedTuple):
 
 
 def demo(folder: Path, say: Callable[[str], None] = lambda text: None) -> Demo:
-    """Write everything under `folder`."""
-    names = {"name": "Demo Street", "timezone": "Europe/London", "directions": ("eastbound", "westbound")}
+    """Write everything under `folder`, which may hold an earlier demo."""
+    _refuse_other_results(folder)
+    names = {"name": _NAME, "timezone": "Europe/London", "directions": ("eastbound", "westbound")}
     site, signal = street(nodes=4).model_copy(update=names), default_signal()
     say("Synthesising a four-node street...")
     synthesise(folder / "train", site, _TRAIN, replace=True)
@@ -73,6 +77,14 @@ def demo(folder: Path, say: Callable[[str], None] = lambda text: None) -> Demo:
     report = build_report(folder / "demo.db", Options(speed_limit=50))
     report.remark = _REMARK
     return Demo(summaries, report.write(folder / "report.html")[0])
+
+
+def _refuse_other_results(folder: Path) -> None:
+    """Its results are of the same kinds as a real count's, so they may replace only an earlier demo's."""
+    site_file = folder / "train" / SITE_FILE
+    if not (site_file.is_file() and load_site(site_file).name == _NAME):
+        for path in (path for pattern in _RESULTS for path in folder.glob(pattern)):
+            raise MotewiseError(f"{path} is not from a demo, and would be lost; name a new folder with --out")
 
 
 def _heard(site: Site, road: Road, stop: Event) -> dict[int, np.ndarray]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common import kinds
 from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
 from motewise_core.model import Model, ModelError, read_model
@@ -23,7 +24,7 @@ def get_table(model: Model, name: str) -> np.ndarray:
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    with whole_file(path) as temporary:
+    with whole_file(path, kinds.model_kind(model.kind)) as temporary:
         temporary.write_bytes(model.to_bytes())
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from motewise._common import kinds
 from motewise._common.names import fold
 from motewise._common.output import spreadsheet_text, whole_file
 from motewise.activity.logs import UNKNOWN
@@ -71,7 +72,7 @@ class Conclusions:
     def save(self, path: str | Path) -> None:
         """Confirmed rows, and then those most often seen. Past the limit the rarest unconfirmed ones are dropped."""
         entries = sorted(self._entries.values(), key=lambda entry: (not entry.confirmed, -entry.seen))
-        with whole_file(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
+        with whole_file(path, kinds.CONCLUSIONS) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
             writer = csv.writer(stream)
             writer.writerow(["activity", "confirmed", "belief", "seen", "pattern"])
             for at, entry in enumerate(entries):

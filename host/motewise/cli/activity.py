@@ -32,6 +32,7 @@ def train(
 ) -> None:
     """Learn from labelled logs. Without --ontology, one is drafted from them."""
     from motewise import activity
+    from motewise._common.kinds import model_kind
     from motewise._common.output import progress, refuse_overwrite, whole_file
     from motewise.activity.settings import settings_of
     from motewise.errors import MotewiseError
@@ -42,7 +43,8 @@ def train(
     if draft and draft.exists():
         raise MotewiseError(f"{draft} exists, and may hold your edits; give it as --ontology, or name another file")
     logs = activity.read_logs(paths, date_order=date_order)
-    refuse_overwrite(output, *(log.name for log in logs), *filter(None, (ontology, draft)))
+    refuse_overwrite(output, *(log.name for log in logs), *filter(None, (ontology, draft)), kind=model_kind("activity"))
+    refuse_overwrite(draft)
     given = activity.read_ontology(ontology) if ontology else None
     with progress("Training", 1 + validate) as advance:
         model = activity.train_activities(logs, ontology=given, seed=seed)
@@ -86,12 +88,13 @@ def recognise(
     import csv
 
     from motewise import activity
+    from motewise._common.kinds import CONCLUSIONS
     from motewise._common.output import progress, refuse_overwrite, spreadsheet_text
     from motewise.activity.logs import find_logs
     from motewise.modelfile import load_model
 
     files = find_logs(paths)
-    refuse_overwrite(knowledge, model, *files)
+    refuse_overwrite(knowledge, model, *files, kind=CONCLUSIONS)
     conclusions = activity.Conclusions.load(knowledge) if knowledge else None
     recogniser = activity.Recogniser(
         load_model(model, "activity"),

@@ -58,6 +58,7 @@ def train(
     date_order: DateOrder = None,
 ) -> None:
     """Learn the classes, and compare HMMs alone, a network alone and both on held-out uses."""
+    from motewise._common.kinds import model_kind
     from motewise._common.output import progress, refuse_overwrite
     from motewise.events import Splitting, class_files, from_class, from_labels, read_trace, train_events
     from motewise.events.trace import parse_time
@@ -68,7 +69,7 @@ def train(
     if labels and len(files) > 1:
         raise MotewiseError("--labels goes with one trace; join the files, or give a file per class")
     sources = class_files(files)
-    refuse_overwrite(output, *(path for _, path in sources), *([labels] if labels else []))
+    refuse_overwrite(output, *(path for _, path in sources), *([labels] if labels else []), kind=model_kind("events"))
     examples = []
     with progress("Training", len(sources) + 1) as advance:
         for name, path in sources:
@@ -131,12 +132,11 @@ def classify(
 
     from motewise import events
     from motewise._common.figures import check_figure_path
-    from motewise._common.output import refuse_overwrite, spreadsheet_text
+    from motewise._common.output import spreadsheet_text
     from motewise.modelfile import load_model
 
     if plot:
-        check_figure_path(plot, "plot")
-        refuse_overwrite(plot, model, file)
+        check_figure_path(plot, "plot", model, file)
     loaded = load_model(model, "events")
     settings: FlowSettings = loaded.meta["events"]
     trace = events.read_trace(

@@ -40,11 +40,12 @@ def train(
     date_order: DateOrder = None,
 ) -> None:
     """Learn one column from the others, and say which method won."""
+    from motewise._common.kinds import model_kind
     from motewise._common.output import progress, refuse_overwrite
     from motewise.modelfile import save_model
     from motewise.tables import read_table
 
-    refuse_overwrite(output, table)
+    refuse_overwrite(output, table, kind=model_kind("fuse"))
     rows = read_table(table, decimal=decimal, date_order=date_order)
     from motewise.fuse import train_table  # slow to import, so after any refusal
     from motewise.fuse.fusing import settings_of

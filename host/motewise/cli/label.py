@@ -21,7 +21,7 @@ def label(
     default_class: Annotated[str | None, Option("--class", help="The class to write where the model has none.")] = None,
 ) -> None:
     """Draft an Audacity label track, for you to correct."""
-    from motewise._common.output import progress
+    from motewise._common.output import progress, refuse_overwrite
     from motewise.recording import LABELS_FILE, open_recording, write_labels
     from motewise.road.drafting import UNKNOWN, draft_labels, draft_path
     from motewise.road.models import load_road_model
@@ -31,6 +31,7 @@ def label(
     output = output or draft_path(opened)
     if output.is_file() or output.is_dir():
         raise MotewiseError(f"{output} exists and may hold your corrections; remove it, or name a new file with -o")
+    refuse_overwrite(output)
     with progress("Listening", opened.duration_s) as advance:
         labels = draft_labels(road_model, opened, default_class, advance)
     write_labels(labels, output)

@@ -57,9 +57,10 @@ def calibrate(
 ) -> None:
     """Learn the sensors from readings at known places, or take a physical model if there are none."""
     from motewise import locate
+    from motewise._common.kinds import model_kind
     from motewise._common.output import refuse_overwrite
 
-    refuse_overwrite(output, sensors, readings or sensors)
+    refuse_overwrite(output, sensors, readings or sensors, kind=model_kind("locate"))
     listed = locate.read_sensors(sensors, decimal=decimal)
     table = None
     if readings is not None:
@@ -146,11 +147,9 @@ def _given(**options: Any) -> dict[str, Any]:
 
 def _check_map(map_path: Path | None, *inputs: Path) -> None:
     from motewise._common.figures import check_figure_path
-    from motewise._common.output import refuse_overwrite
 
     if map_path is not None:
-        refuse_overwrite(map_path, *inputs)
-        check_figure_path(map_path, "map")
+        check_figure_path(map_path, "map", *inputs)
 
 
 def _print_sensors(field: "Field") -> None:

@@ -38,12 +38,13 @@ def train(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train a road model from labelled recordings."""
+    from motewise._common.kinds import model_kind
     from motewise._common.output import progress, refuse_overwrite
     from motewise.modelfile import save_model
     from motewise.recording import open_recording
 
     opened = [open_recording(path) for path in recordings]
-    refuse_overwrite(output, *(file for recording in opened for file in recording.files))
+    refuse_overwrite(output, *(file for recording in opened for file in recording.files), kind=model_kind("road"))
     from motewise.road.describe import describe_training
     from motewise.road.training import train as run  # slow to import, so after any refusal
 
@@ -107,6 +108,7 @@ def replay(
     """Run a cluster over a recording: counts, radio use and battery life."""
     import json
 
+    from motewise._common import kinds
     from motewise._common.output import progress, refuse_overwrite
     from motewise.recording import open_recording
     from motewise.replay import replay as run
@@ -118,10 +120,15 @@ def replay(
     labels = opened.require_labels() if diagnostic else opened.labels
     if log and labels is not None and not diagnostic:
         diagnostic = log.parent / f"{log.stem}-diagnostic.html"
-    outputs = {"--states": states, "--passes": passes, "--log": log, "--diagnostic": diagnostic}
+    outputs = {
+        "--states": (states, kinds.STATES),
+        "--passes": (passes, kinds.PASSES),
+        "--log": (log, kinds.LOG),
+        "--diagnostic": (diagnostic, kinds.DIAGNOSTIC),
+    }
     named: dict[Path, str] = {}
-    for option, output in outputs.items():
-        refuse_overwrite(output, model, *opened.files)
+    for option, (output, kind) in outputs.items():
+        refuse_overwrite(output, model, *opened.files, kind=kind)
         if output and named.setdefault(output.resolve(), option) != option:
             raise MotewiseError(f"{named[output.resolve()]} and {option} both name {output}; give each its own file")
     if start and not log:

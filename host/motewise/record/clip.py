@@ -4,7 +4,7 @@ import binascii
 from pathlib import Path
 from typing import NamedTuple
 
-from motewise._common.output import whole_file
+from motewise._common.output import refuse_overwrite, whole_file
 from motewise.errors import MotewiseError
 
 MAX_SECONDS = 30
@@ -30,6 +30,7 @@ def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Cl
         raise MotewiseError(f"--clip is {seconds:g}; give up to {MAX_SECONDS} seconds, or record band levels instead")
     if path.suffix.lower() != ".wav" or path.exists():
         raise MotewiseError(f"{path}: name a new file that ends in .wav")
+    refuse_overwrite(path)
     port = find_port(port)
     with connect(port) as board:
         folder = board.installed_folder()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from motewise._common.kinds import LABEL_ENDING
 from motewise.errors import MotewiseError
 from motewise.recording.audio import AUDIO_SUFFIXES, AudioFile
 from motewise.recording.labels import Label, read_labels
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 LABELS_FILE = "labels.txt"
 _NODE_FILE = re.compile(r"node[ _-]?(\d+)", re.I)
-_LABEL_ENDING = r"(\.txt|\.csv|\.tsv|(\.table\.\d+)?\.selections\.txt)"
 
 Source = AudioFile | LevelsFile
 
@@ -170,7 +170,7 @@ def _open_source(path: Path) -> Source:
 
 
 def _label_files(folder: Path, stem_pattern: str) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if re.fullmatch(stem_pattern + _LABEL_ENDING, file.name, re.I))
+    return sorted(file for file in folder.iterdir() if re.fullmatch(stem_pattern + LABEL_ENDING, file.name, re.I))
 
 
 def _open_single_file(path: Path, classes: Sequence[str] | None) -> Recording:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motewise._common import kinds
 from motewise._common.names import fold, suggestion
 from motewise._common.output import whole_file
 from motewise.errors import MotewiseError
@@ -114,5 +115,5 @@ def labels_text(labels: Iterable[Label]) -> str:
 
 def write_labels(labels: Iterable[Label], path: str | Path) -> None:
     """Write an Audacity label track, whole or not at all."""
-    with whole_file(path) as temporary:
+    with whole_file(path, kinds.LABELS) as temporary:
         temporary.write_text(labels_text(labels), encoding="utf-8")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from motewise._common.kinds import COUNTS, REPORT
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import refuse_overwrite, whole_file
 from motewise.errors import MotewiseError
@@ -55,9 +56,12 @@ def check_page_name(page: str | Path) -> Path:
     """A folder gets report.html. Any other ending is more likely a log or a table than a page."""
     page = Path(page)
     if page.is_dir() or not page.suffix:
-        return page / "report.html"
+        page /= "report.html"
     if page.suffix.lower() not in (".html", ".htm"):
         raise MotewiseError(f"{page} does not end in .html; name the page, or a folder for it")
+    refuse_overwrite(page, kind=REPORT)
+    for period in sheets.PERIODS:
+        refuse_overwrite(page.with_name(f"{page.stem}-{period}.csv"), kind=COUNTS)
     return page
 
 

@@ -23,6 +23,7 @@ from pydantic import (
     model_validator,
 )
 
+from motewise._common import kinds
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import whole_file
 from motewise._common.textfile import read_text
@@ -350,5 +351,5 @@ def save_site(site: Site, path: str | Path, *, recorded_at: datetime | None = No
     """Write the site without its key, as a recording keeps it."""
     if recorded_at is not None:
         site = site.model_copy(update={"recorded_at": recorded_at})
-    with whole_file(path) as draft:
+    with whole_file(path, kinds.SITE) as draft:
         draft.write_text(site_text(site), encoding="utf-8")

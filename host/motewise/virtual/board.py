@@ -38,6 +38,9 @@ class VirtualBoard:
         self.failure: Exception | None = None
         self.reboot_on_open = reboot_on_open
         self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.chmod(0o700)  # its config.json has the cluster key
+        for config in self.folder.glob("motewise/*/config.json"):
+            config.chmod(0o600)
         self._program = micropython_path()
         self._guest = cross_compile(sources={"_board.py": Path(__file__).with_name("guest.py")})
         self._process: subprocess.Popen[bytes] | None = None
@@ -153,6 +156,7 @@ class VirtualBoard:
             env={"MICROPYPATH": str(self._guest), "MOTEWISE_LINK": str(link_fd), "MOTEWISE_FLASH": str(self.folder)},
             cwd=self.folder,
             pass_fds=[link_fd],
+            umask=0o077,
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         )
         self._console.attach(process)

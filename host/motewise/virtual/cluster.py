@@ -108,7 +108,7 @@ class VirtualCluster:
     @contextlib.contextmanager
     def _lock_folder(self) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / ".lock").open("w") as lock:
+        with (self.folder / ".lock").open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -165,6 +165,7 @@ class VirtualCluster:
             for name, content in files.items():
                 path = board.folder / slots.SLOTS[0][1:] / name
                 path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch(0o600)
                 path.write_bytes(content)
             (board.folder / slots.DATA_FOLDER[1:]).mkdir(exist_ok=True)
             (board.folder / "main.py").write_bytes(slots.main_script(slots.SLOTS[0]))
