@@ -107,11 +107,15 @@ def _file_facts(source: AudioFile | LevelsFile) -> Facts:
     facts = {"file": source.path.name, "duration_s": round(source.duration_s, 3)}
     if isinstance(source, LevelsFile):
         return facts | {"format": "band levels"}
-    return facts | {
-        "format": f"{source.format} {source.subtype}",
-        "rate_hz": source.rate_hz,
-        "channels": source.channels,
-    }
+    return (
+        facts
+        | {
+            "format": f"{source.format} {source.subtype}",
+            "rate_hz": source.rate_hz,
+            "channels": source.channels,
+        }
+        | ({} if source.channel is None else {"channel": source.channel + 1})
+    )
 
 
 def _measure_levels(recording: Recording) -> dict[int, Facts]:

@@ -16,6 +16,18 @@ _ADVICE = {
 }
 
 
+def not_measured(nodes_up: int, nodes: int, is_road: bool) -> str:
+    """What a cluster lacks with only so many nodes up; empty if all are."""
+    if nodes_up >= nodes:
+        return ""
+    if not nodes_up:
+        return "no node up, so nothing is counted"
+    lacking = "more vehicles may be missed" if is_road else "the others' events are missed"
+    if is_road and nodes_up == 1:
+        lacking = "direction and speed are not measured, and vehicles are missed"
+    return f"{nodes_up} of {nodes} nodes up, so {lacking}"
+
+
 def describe(flags: int) -> list[str]:
     """One line for each fault among `wire.FLAG_` bits."""
     return [advice for flag, advice in _ADVICE.items() if flags & flag]

@@ -73,7 +73,7 @@ def head_findings(site: Site, link: Link, identity: int | None) -> Iterator[Find
     if flashed.layout != site.layout():
         yield Finding("head", "site", FAIL, "its nodes or zone differ from the site file's; flash the head again")
     elif flashed.site != site.name:
-        yield Finding("head", "site", WARN, f"it logs as {flashed.site!r}, not {site.name!r}; flash the head again")
+        yield Finding("head", "site", FAIL, f"it is for {flashed.site!r}, not {site.name!r}; flash every board again")
     else:
         yield Finding("head", "site", OK, f"{len(site.nodes)} nodes, policy {flashed.policy}")
     try:
@@ -84,6 +84,8 @@ def head_findings(site: Site, link: Link, identity: int | None) -> Iterator[Find
         yield Finding("head", "model", OK, f"{flashed.identity:04x}")
     else:
         yield Finding("head", "model", FAIL, f"has {flashed.identity:04x}, not {identity:04x}; flash every board again")
+    if difference := site.class_difference(flashed.classes):
+        yield Finding("head", "classes", WARN, f"{difference}; the log will have the model's")
     yield Finding("head", "clock", *_head_clock(site, link))
     yield Finding("head", "voltage", *_voltage(status.battery_mv))
     if status.flags & telemetry.FLAG_FLASH_FAILED:

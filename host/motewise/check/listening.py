@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from motewise.boards.faults import not_measured
 from motewise.check.batteries import VEHICLES_PER_DAY, battery_findings
 from motewise.check.findings import (
+    FAIL,
     MIN_SLICES,
     STEADY_NOISE_SLICES,
     Finding,
@@ -65,6 +67,9 @@ def check(
         findings += node_findings(link, node, heard, listens[node.id])
     boards = list(dict.fromkeys(finding.board for finding in findings + batteries))
     findings = sorted(findings + batteries, key=lambda finding: boards.index(finding.board))
+    nodes = link.latest.nodes
+    if lacking := not_measured(sum(node.up for node in nodes), len(nodes), site.is_road):
+        findings.append(Finding("site", "nodes", FAIL, lacking))
     return findings + ([order_finding(site, evidence)] if site.sensor.streams_levels else [])
 
 

@@ -140,6 +140,8 @@ def replay(
         source = recording_id(opened)
         check_log(log, source, opened.site.name, start_utc_s, opened.duration_s)
     _tell(*opened.notes)
+    if difference := opened.site.class_difference(loaded.meta["classes"]):
+        _tell(f"Note: {difference}; the results have the model's.")
     with progress("Replaying", opened.duration_s) as advance:
         result = run(
             loaded,

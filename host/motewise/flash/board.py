@@ -8,7 +8,7 @@ from pathlib import Path
 from motewise.boards import CHIPS, Board
 from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
-from motewise.flash.bundle import HEAD, Role, board_for, build_bundle, role_name
+from motewise.flash.bundle import HEAD, Role, board_for, build_bundle, class_warning, role_name
 from motewise.flash.link import BOOT_WAIT_S, Link, connect
 from motewise.flash.transfer import Transfer, install, load_agent
 from motewise.link.ports import find_port
@@ -54,6 +54,7 @@ def flash_board(
     """
     site.key_bytes()
     site.radio_channel()
+    warnings = list(filter(None, [class_warning(site, model)]))
     methods = choose_methods(model, site, policy, fusion, site_folder=Path(folder))
     if role is not None:  # refuse before the board is disturbed
         build_bundle(site, model, role, board_for(site, role, folder), methods=methods)
@@ -68,7 +69,6 @@ def flash_board(
         except MotewiseError as error:
             raise MotewiseError(f"{port}, to be {role_name(role)}: {error}") from None
         transfer = install(link, build_bundle(site, model, role, board, arch, methods), advance)
-    warnings = []
     if link.boot_hangs:
         warnings.append(
             f"this board's boot.py never ends (it was stopped after {BOOT_WAIT_S} s), and Motewise starts only after "

@@ -16,6 +16,7 @@ from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
 from motewise.flash.heap_sizes import reachable
 from motewise.modelfile import load_model
 from motewise.road.models import load_road_model
+from motewise.road.starter import starter_model
 from motewise.runtimes.program import Program, compile_program
 from motewise.sensors import SENSORS, Sensor
 from motewise.site import Site
@@ -33,6 +34,14 @@ _OTHER_NODE_BYTES, _OTHER_HEAD_BYTES = 5000, 2500
 def load_site_model(site: Site, name: str | Path) -> Model:
     """The model for a site's kind of sensor, from a path or the word `starter`."""
     return load_road_model(name) if site.is_road else load_model(name, SENSORS[site.nodes[0].sensor].model_kind)
+
+
+def class_warning(site: Site, model: Model) -> str:
+    """Empty if a model has the site's classes. The starter may count with its own, and any other is refused."""
+    difference = site.class_difference(model.meta["classes"]) if model.kind == "road" else ""
+    if difference and model.to_bytes() != starter_model().to_bytes():
+        raise MotewiseError(f"{difference}; flash a model trained for this site, or change classes in the site file")
+    return difference and f"{difference}; the log will have the model's until you flash one trained for this site"
 
 
 def role_name(role: Role) -> str:
@@ -65,12 +74,14 @@ class Bundle:
     def settings(self) -> dict[str, Any]:
         """What the board will read from `config.json`."""
         site, board = self.site, self.board
+        class_warning(site, self.model)
         common = {
             "site": site.name,
             "board": board.name,
             "channel": site.radio_channel(),
             "battery_divider_q8": round(256 * board.battery_divider),
         }
+        own: dict[str, Any]
         if self.role != HEAD:
             own = {"program": self._sensor.program, "radio": "motewise_device.drivers.node_radio:NodeRadio"}
             return common | own | self._sensor.settings(site, site.node(self.role), board, self.model, self._methods)
@@ -79,6 +90,8 @@ class Bundle:
             raise MotewiseError(f"board {board.name}: add sda and scl under [pins] for the DS3231")
         own = {"program": "motewise_device.programs.head:run", "radio": "motewise_device.drivers.head_radio:HeadRadio"}
         wiring = {"gateway": self._sensor.gateway, "pins": pins, "ds3231": site.head.ds3231}
+        # For the journal, which may be fetched with another street's site file.
+        own |= {"about": {"timezone": site.timezone, "directions": site.directions}}
         return common | own | wiring | head_config(site, site.key_bytes(), self._methods)
 
     def files(self, arch: str) -> dict[str, bytes]:

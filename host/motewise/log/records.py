@@ -5,6 +5,7 @@ Field names are also the column names and the JSON keys; None means not known.
 
 import functools
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from motewise.errors import MotewiseError
@@ -59,10 +60,11 @@ class SiteInfo(NamedTuple):
     notes: str | None = None
 
     @classmethod
-    def of(cls, site: "Site") -> "SiteInfo":
+    def of(cls, site: "Site", model_classes: Sequence[str] | None = None) -> "SiteInfo":
+        """The classes are those of the model that counts, if it has any: another would read as zero traffic."""
         head = NodeInfo(0, None, None, site.head.battery_mah, site.head.board)
         nodes = [NodeInfo(node.id, node.x_m, node.y_m, node.battery_mah, node.board) for node in site.nodes]
-        classes = tuple(site.classes)
+        classes = tuple(site.classes and (model_classes or site.classes))
         info = cls(site.name, site.timezone, classes, site.directions, (head, *nodes), site.zone_m, site.sensor.name)
         return info._replace(**{name: getattr(site, name) for name in _SURVEY_DETAILS})
 

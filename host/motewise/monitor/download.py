@@ -114,5 +114,6 @@ class JournalDownload:
         if name == self._site.name:
             self._log.describe(self._site)
         elif all(site.name != name for site in self._log.sites()):
-            self._log.describe(SiteInfo(name, self._site.timezone, tuple(run.classes)))
+            info = SiteInfo(name, run.about.get("timezone", self._site.timezone), tuple(run.classes))
+            self._log.describe(info._replace(directions=tuple(run.about.get("directions", info.directions))))
         self._described.add(name)

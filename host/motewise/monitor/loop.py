@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from motewise.errors import MotewiseError
 from motewise.link import Clock, HeadStatus, Link, LinkLost, connect
-from motewise.log import Coverage, Entry, Log, SiteInfo, Undated, open_log
+from motewise.log import Coverage, Entry, Log, Pass, SiteInfo, Undated, open_log
 from motewise.monitor.download import JournalDownload
 from motewise.site import Site
 
@@ -38,12 +38,21 @@ class Summary:
 
     added: Counter[type] = field(default_factory=Counter)  # by record type
     observed_ms: int = 0
+    nodes_up_ms: Counter[int] = field(default_factory=Counter)  # time by the number of nodes up
+    unreliable_ms: Counter[str] = field(default_factory=Counter)  # by cause; "" if the head gave none
+    passes_by_site: Counter[str] = field(default_factory=Counter)
     clock_error_ms: int = 0  # the worst
     undated: list[Undated] = field(default_factory=list)
 
     def __call__(self, update: Update) -> None:
-        for _, record in update.entries:
+        for source, record in update.entries:
             self.added[type(record)] += 1
+            self.passes_by_site[source.site] += isinstance(record, Pass)
+            stretches = [record.stretch] if isinstance(record, Coverage) else getattr(record, "stretches", ())
+            for start_ms, end_ms, nodes_up, cause in stretches:
+                self.nodes_up_ms[len(nodes_up)] += end_ms - start_ms
+                if nodes_up and cause:
+                    self.unreliable_ms["" if cause is True else cause] += end_ms - start_ms
             if isinstance(record, Coverage) and record.nodes_up:
                 self.observed_ms += record.end_ms - record.start_ms
                 self.clock_error_ms = max(self.clock_error_ms, record.clock_error_ms)
@@ -124,14 +133,16 @@ class _Monitor:
                 raise _Stopped
             self._send(Update(self.log, link.latest, backlog=(done, total)))
 
-        info, flashed = SiteInfo.of(self.site), link.description
+        flashed, name = link.description, self.site.name
         self._notify(link, note=f"connected to {link.port.name}")
-        if flashed.site != info.name:
-            self._notify(
-                link, note=f"the head was flashed for {flashed.site!r}, so its events are logged under that name"
+        if flashed.site != name:
+            raise MotewiseError(
+                f"{link.port.name}: this head was flashed for {flashed.site!r}, and the site file is for {name!r};"
+                " nothing was fetched. Give that site's file, or flash the head again, which keeps its count"
             )
-            if flashed.layout == self.site.layout():
-                info = info._replace(name=flashed.site)
+        if difference := self.site.class_difference(flashed.classes):
+            self._notify(link, note=f"{difference}; the log has the model's")
+        info = SiteInfo.of(self.site, flashed.classes)
         download = JournalDownload(link, self.log, info)
         self._notify(link, download.poll(on_segment))
         if self._deadline_s is None:

@@ -5,6 +5,7 @@ import math
 import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from motewise.link.messages import chip_utc_ms
 from motewise.log import Coverage, Pass, Record, Source, Undated
@@ -39,7 +40,8 @@ class Run:
 
     def __init__(self, begin: JournalEntry) -> None:
         self.id, boots, power_kept = struct.unpack_from(journal.RUN, begin.body, _RUN_AT)
-        site, self.classes = json.loads(begin.body[_RUN_AT + struct.calcsize(journal.RUN) :])
+        site, self.classes, *rest = json.loads(begin.body[_RUN_AT + struct.calcsize(journal.RUN) :])
+        self.about: dict[str, Any] = rest[0] if rest else {}  # the site's time zone and directions
         self.source = Source(f"head:{self.id.hex()}", site)
         self.times = RunTimes(boots, bool(power_kept))
         self._waiting: list[JournalEntry] = []

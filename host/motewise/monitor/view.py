@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 
 from motewise._common.decibels import dbfs
 from motewise._common.output import spreadsheet_text
-from motewise.link import NodeStatus
+from motewise.boards.faults import not_measured
+from motewise.link import HeadStatus, NodeStatus
 from motewise.link.messages import head_faults, node_faults
 from motewise.monitor.loop import Observer, Summary, Update
 from motewise.site import Site
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _RECENT = 8
 _NOTABLE_CLOCK_ERROR_MS = 5000
+_NOTABLE_MS = 10_000  # nodes that join after a restart are down for less
 
 
 def _local(site: Site, time_ms: int | None) -> str:
@@ -35,8 +37,8 @@ def _columns(site: Site) -> list[str]:
 
 def _rows(site: Site, update: Update) -> Iterator[list[str]]:
     sensor = site.sensor
-    for _, record in update.entries:
-        if isinstance(record, sensor.event_type):
+    for source, record in update.entries:
+        if isinstance(record, sensor.event_type) and source.site == site.name:  # another's has other directions
             yield [_local(site, getattr(record, sensor.time_field)), *sensor.row(record, site)]
 
 
@@ -58,12 +60,21 @@ class CsvView:
         states = {"head": ", ".join(head_faults(update.status.flags))}
         for node in update.status.nodes:
             states[f"node {node.id}"] = ", ".join([node.condition.replace("idle", "listening"), *_faults(node)])
+        states["cluster"] = _lacking(self._site, update.status)
         for board, state in states.items():
             if state != self._states.get(board, ""):
                 print(f"{board}: {state or 'well'}", file=sys.stderr)
         self._states = states
         self._writer.writerows(map(spreadsheet_text, row) for row in _rows(self._site, update))
         sys.stdout.flush()
+
+
+def _lacking(site: Site, status: HeadStatus) -> str:
+    return not_measured(sum(node.up for node in status.nodes), len(status.nodes), site.is_road)
+
+
+def _duration(length_ms: int) -> str:
+    return f"{length_ms / 60_000:.1f} minutes" if length_ms < 3_600_000 else f"{length_ms / 3_600_000:.2f} hours"
 
 
 def _faults(node: NodeStatus) -> list[str]:
@@ -103,6 +114,8 @@ class TableView:
             head = "downloading its journal, {} of {}".format(*update.backlog)
         totals = ", ".join(f"{count} {name}" for name, count in self._totals.most_common()) or "nothing yet"
         title = Text(f"{self._site.name}: head {head.replace('_', ' ')}", "bold")
+        if update.status and (lacking := _lacking(self._site, update.status)):
+            title.append(f"\n{lacking.capitalize()}.", "red")
         return Group(title, nodes, events, Text(f"New in {update.log.path}: {totals}. Ctrl-C stops."))
 
 
@@ -127,6 +140,14 @@ def live_view(site: Site) -> Iterator[Observer]:
 def summary_lines(site: Site, summary: Summary) -> Iterator[str]:
     counted = f"{summary.added[site.sensor.event_type]} {site.sensor.table.replace('_', ' ')}"
     yield f"Logged {counted} and {summary.observed_ms / 3_600_000:.2f} observed hours."
+    for nodes_up, length_ms in sorted(summary.nodes_up_ms.items()):
+        if length_ms > _NOTABLE_MS and (lacking := not_measured(nodes_up, len(site.nodes), site.is_road)):
+            yield f"For {_duration(length_ms)}: {lacking}."
+    for cause, length_ms in summary.unreliable_ms.most_common():
+        yield f"For {_duration(length_ms)}: the count is unreliable ({cause or 'sustained sound'})."
+    for name, passes in summary.passes_by_site.items():
+        if passes and name != site.name:
+            yield f"{passes} of the passes are from the head's earlier site, {name!r}, and are logged under it."
     if summary.clock_error_ms > _NOTABLE_CLOCK_ERROR_MS:
         yield f"Some times may be up to {summary.clock_error_ms / 1000:.0f} s out; a DS3231 keeps them closer."
     for run in summary.undated:

@@ -63,6 +63,13 @@ def discovery_messages(broker: Broker, site: SiteInfo) -> dict[str, dict[str, An
 def _counts(site: SiteInfo) -> Iterator[Entity]:
     percent = _MEASUREMENT | {"unit_of_measurement": "%"}
     yield Entity("sensor", "coverage", "Coverage today", "(100 * value_json.today.coverage) | round(1)", percent)
+    yield Entity(
+        "binary_sensor",
+        "nodes_down",
+        "Nodes down",
+        "(value_json.not_measured is not none)",
+        {"device_class": "problem"},
+    )
     yield from site.sensor_description.entities(site)
 
 

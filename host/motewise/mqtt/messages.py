@@ -3,7 +3,7 @@
 from typing import Any
 
 from motewise._common.decibels import dbfs
-from motewise.boards.faults import LOW_MV
+from motewise.boards.faults import LOW_MV, not_measured
 from motewise.link import HeadStatus
 from motewise.link.messages import head_faults, node_faults
 from motewise.log import Entry, Health, Log, SiteInfo
@@ -63,7 +63,9 @@ def board_state(site: SiteInfo, status: HeadStatus | None) -> dict[str, Any]:
         nodes.append(values)
     head = {"up": status is not None, **battery(status.battery_mv if status else 0)}
     head["faults"] = list(head_faults(status.flags)) if status else []
-    return {"counting": any(node.up for node in heard.values()), "head": head, "nodes": nodes}
+    nodes_up = sum(node.up for node in heard.values())
+    lacking = not_measured(nodes_up, len(nodes), site.sensor_description.model_kind == "road")
+    return {"counting": nodes_up > 0, "not_measured": lacking or None, "head": head, "nodes": nodes}
 
 
 def count_state(log: Log, site: SiteInfo, now_ms: int) -> dict[str, Any]:

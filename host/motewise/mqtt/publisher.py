@@ -143,8 +143,17 @@ class _Sender:
             self._say(f"the broker {self._broker} does not allow writing {refused[0]}; grant this user that")
 
     def start(self) -> None:
-        """Also removes the entities of nodes and classes that the site no longer has."""
         self.session.subscribe(self._topic[topics.RESEND])
+        self._site = self._with_logged_classes()
+        self._discover()
+
+    def _with_logged_classes(self) -> SiteInfo:
+        """The log has the classes of the head's model, which may not be the site file's."""
+        logged = next((site.classes for site in self._log.sites() if site.name == self._site.name), ())
+        return self._site._replace(classes=logged or self._site.classes)
+
+    def _discover(self) -> None:
+        """Also removes the entities of nodes and classes that the site no longer has."""
         messages = discovery_messages(self._broker, self._site)
         setting = f"discovery {self._broker}/{self._broker.prefix}/{self._site.name}"
         for topic in set(json.loads(self._log.setting(setting, "[]"))) - set(messages):
@@ -199,6 +208,9 @@ class _Sender:
         """Publish the counts and the boards' health if they have changed."""
         cursor, age_s = self._log.cursor, time.monotonic() - self._counted[1]
         if age_s >= (_IDLE_COUNTS_S if cursor == self._counted[0] else _COUNTS_S):
+            if (site := self._with_logged_classes()) != self._site:
+                self._site = site
+                self._discover()
             self._counts = count_state(self._log, self._site, round(1000 * now_s))
             self._counted = cursor, time.monotonic()
         state = json.dumps({"site": self._site.name, **self._counts, **board_state(self._site, status)})

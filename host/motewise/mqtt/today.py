@@ -28,12 +28,13 @@ class Today:
         self.start_ms = self._clock.time_ms(self._clock.at(now_ms).date())
         self.from_ms = min(self.start_ms, now_ms - 2 * HOUR_MS)  # far enough back for the last whole hour
         rows = log.db.execute(
-            f"""SELECT start_ms, end_ms, nodes_up, unreliable FROM coverage
+            f"""SELECT start_ms, end_ms, nodes_up, unreliable, cause FROM coverage
             WHERE {_SITE} AND start_ms > ? AND end_ms > ?""",
             (site.name, self.from_ms - DAY_MS, self.from_ms),
         )
         self.stretches: list[Stretch] = [
-            (start_ms, end_ms, tuple(json.loads(up)), bool(unreliable)) for start_ms, end_ms, up, unreliable in rows
+            (start_ms, end_ms, tuple(json.loads(up)), cause or bool(unreliable))
+            for start_ms, end_ms, up, unreliable, cause in rows
         ]
         logged_ms = max((stretch[1] for stretch in self.stretches), default=0)
         # Coverage is complete up to here.

@@ -25,10 +25,14 @@ _BELOW_ONE = np.float32(1 - 2.0**-23)
 
 
 class AudioFile:
-    """An audio file that soundfile reads. `notes` says what is odd about it."""
+    """An audio file that soundfile reads. `notes` says what is odd about it.
 
-    def __init__(self, path: str | Path) -> None:
+    It gives the mean of its channels, or else only `channel`, counted from 0.
+    """
+
+    def __init__(self, path: str | Path, channel: int | None = None) -> None:
         self.path = Path(path)
+        self.channel = channel
         self.notes: list[str] = []
         self._raw_at: int | None = None  # where the samples start, if the header's length is wrong
         try:
@@ -114,13 +118,13 @@ class AudioFile:
                     if not len(block):
                         return
                     done += len(block)
-                    yield block
+                    yield block if self.channel is None else np.ascontiguousarray(block[:, self.channel])
         except soundfile.SoundFileError:
             at = f"{done / self.rate_hz:.0f} s"
             raise MotewiseError(f"{self.path} is damaged soon after {at}; copy it again or export it anew") from None
 
     def samples(self, rate_hz: int) -> Iterator[np.ndarray]:
-        """Blocks of float32 at `rate_hz`: the mean of the channels, with full scale at 1."""
+        """Blocks of float32 at `rate_hz`, with full scale at 1."""
         resampler = None
         if rate_hz != self.rate_hz:
             import soxr
@@ -137,7 +141,8 @@ class AudioFile:
 
     def words(self, signal: "Signal") -> Iterator[np.ndarray]:
         """Blocks of int32 with full scale at 2^31, each a whole number of slices."""
-        if (self.rate_hz, self.channels) == (signal["rate_hz"], 1) and self.subtype.startswith("PCM"):
+        is_mono = self.channels == 1 or self.channel is not None
+        if is_mono and self.rate_hz == signal["rate_hz"] and self.subtype.startswith("PCM"):
             blocks = self._read("int32")
         else:
             blocks = (

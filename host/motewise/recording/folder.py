@@ -43,7 +43,10 @@ class Recording:
         self._label_paths = label_paths
         if self.duration_s == 0:
             raise MotewiseError(f"{path} holds no sound; record it again")
-        self.notes = [note for source in sources.values() for note in source.notes]
+        self.notes = list(dict.fromkeys(note for source in sources.values() for note in source.notes))
+        for source in sources.values():
+            if isinstance(source, AudioFile) and source.channel is None and source.channels > 2:
+                self.notes.append(f"{source.path} is one node's sound, so its {source.channels} channels are averaged")
         for node_id in site.node_ids:
             if node_id not in sources:
                 self.notes.append(f"{path} has no file for node {node_id}, which counts as not heard")
@@ -138,6 +141,7 @@ class Recording:
 def open_recording(path: str | Path, classes: Sequence[str] | None = None) -> Recording:
     """Open a recording's folder, or a lone audio or levels file.
 
+    A file with a channel for each node of the site file beside it is all of them, in the order of their ids.
     A lone file with no site file beside it has `classes` (such as a model's), or else those in its labels.
     """
     path = Path(path)
@@ -160,6 +164,9 @@ def open_recording(path: str | Path, classes: Sequence[str] | None = None) -> Re
             if files.setdefault(node_id, file) != file:
                 raise MotewiseError(f"{files[node_id]} and {file} are both node {node_id}; move one away")
     if not files:
+        sounds = [file for file in sorted(path.iterdir()) if file.suffix.lower() in AUDIO_SUFFIXES]
+        if len(sounds) == 1 and AudioFile(sounds[0]).channels == len(site.nodes) > 1:
+            return _open_single_file(sounds[0], classes)
         raise MotewiseError(f"{path} has no node's sound; add WAV or FLAC files named like node{site.node_ids[0]}.wav")
     sources = {node_id: _open_source(file) for node_id, file in files.items()}
     return Recording(path, site, sources, _label_files(path, "labels") or _label_files(path, r".*(?=\.selections)"))
@@ -177,16 +184,34 @@ def _open_single_file(path: Path, classes: Sequence[str] | None) -> Recording:
     source = _open_source(path)
     own = re.escape(path.stem) + r"([._ -]labels)?"
     label_paths = _label_files(path.parent, own) or _label_files(path.parent, "labels")
+    timezone = "UTC"
     if (path.parent / SITE_FILE).exists():
         site = load_site(path.parent)
         named = _NODE_FILE.fullmatch(path.stem)
         if len(site.nodes) == 1 or (named and int(named[1]) in site.node_ids):
             node = site.nodes[0] if len(site.nodes) == 1 or not named else site.node(int(named[1]))
             return Recording(path, site.model_copy(update={"nodes": [node]}), {node.id: source}, label_paths)
-        classes = site.classes
+        if site.is_road and isinstance(source, AudioFile):
+            if source.channels == len(site.nodes):
+                return _open_channels(path, site, label_paths)
+            if source.channels > 2:
+                raise MotewiseError(
+                    f"{path} has {source.channels} channels, and {path.parent / SITE_FILE} has {len(site.nodes)} nodes;"
+                    f" list a node for each channel, or split it into files named like node{site.node_ids[0]}.wav"
+                )
+            source.notes.append(f"{path} is not named for a node of its site, so it counts as one lone microphone")
+        classes, timezone = site.classes, site.timezone
     if not classes and label_paths:
         classes = sorted({label.name for label in read_labels(label_paths[0])} - {"unknown"})
         if len(classes) > MAX_CLASSES:
             raise MotewiseError(f"{label_paths[0]} has {len(classes)} classes; merge them into {MAX_CLASSES} at most")
     settings = {"classes": list(classes or ["vehicle"]), "zone_m": [-10, 10], "node": [{"id": 1, "x_m": 0, "y_m": 6}]}
-    return Recording(path, make_site(settings, str(path)), {1: source}, label_paths)
+    return Recording(path, make_site(settings | {"timezone": timezone}, str(path)), {1: source}, label_paths)
+
+
+def _open_channels(path: Path, site: Site, label_paths: list[Path]) -> Recording:
+    node_ids = sorted(site.node_ids)
+    sources: dict[int, Source] = {node_id: AudioFile(path, channel) for channel, node_id in enumerate(node_ids)}
+    recording = Recording(path, site, sources, label_paths)
+    recording.notes.append(f"the channels of {path} are taken as nodes {', '.join(map(str, node_ids))}")
+    return recording

@@ -53,7 +53,7 @@ def write_log(path: str | Path, result: Replay, source: str, start_utc_s: float 
     with open_log(path, write=True) as log, log.transaction("IMMEDIATE"):
         _refuse_overlap(log, source, site, start_utc_s, result.now_ms / 1000)
         again = source in log.sources(site, Health)
-        log.describe(SiteInfo.of(result.site))
+        log.describe(SiteInfo.of(result.site, [name for name in result.classes if name != "unknown"]))
         log.replace(source, site, _records(result, None if start_utc_s is None else round(1000 * start_utc_s)))
     return again
 

@@ -157,7 +157,7 @@ class Traffic:
         by_cause: dict[str, list[Sequence[int]]] = defaultdict(list)
         for each in observed:
             if each[3]:
-                by_cause[NO_CAUSE].append(each[:2])
+                by_cause[each[3] if isinstance(each[3], str) else NO_CAUSE].append(each[:2])
         by_cause[TOO_FEW_NODES] += [span for span in self.one_node.bounds_ms.tolist() if np.ptp(span) > TOLERANCE_MS]
         by_cause[TWO_COUNTERS] += overlaps_ms
         self.causes = {cause: Spans(spans) for cause, spans in sorted(by_cause.items()) if spans}

@@ -32,10 +32,10 @@ def _counts(
     seen = bool(bins.seen[0])
 
     def split(names: tuple[str, ...], known: tuple[str, ...], counts: np.ndarray) -> list[dict[str, Any]]:
-        return [
-            {"name": name, "count": int(counts[known.index(name)]) if seen and name in known else None}
-            for name in names
-        ]
+        """The site's own names keep their places. Any others follow, so that the counts add up."""
+        measured = {name: int(n) for name, n in zip(known, counts, strict=True) if seen and not np.isnan(n)}
+        others = [name for name, count in measured.items() if count and name not in names]
+        return [{"name": name, "count": measured.get(name)} for name in (*names, *others)]
 
     return {
         "start": today.iso(start_ms),
@@ -44,7 +44,9 @@ def _counts(
         "complete": seen and bool(covered.complete[0]),
         "coverage": int(1000 * covered.coverage[0]) / 1000,
         "unreliable": bool(bins.unreliable_ms[0]),
+        "cause": bins.causes[0] or None,
+        "nodes_up": None if np.isnan(bins.nodes_up[0]) else round(float(bins.nodes_up[0]), 2),
         "v85_kmh": None if np.isnan(bins.v85_kmh[0, -1]) else float(bins.v85_kmh[0, -1]),
         "classes": split(today.site.classes, traffic.classes, bins.counts[0].sum(axis=0)),
-        "directions": split(today.site.directions, traffic.directions, bins.counts[0].sum(axis=1)),
+        "directions": split(today.site.directions, traffic.directions, bins.by_direction[0]),
     }

@@ -5,6 +5,7 @@ import json
 import re
 import tomllib
 import zoneinfo
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -248,6 +249,12 @@ class Site(_Section):
         if node_id not in self.node_ids:
             raise MotewiseError(f"the site has no node {node_id}; its nodes are {', '.join(map(str, self.node_ids))}")
         return self.nodes[self.node_ids.index(node_id)]
+
+    def class_difference(self, model_classes: Sequence[str] | None) -> str:
+        """For a message; empty if a model's classes are the site's, in any order and spelling, or either has none."""
+        if not self.classes or not model_classes or set(map(fold, model_classes)) == set(map(fold, self.classes)):
+            return ""
+        return f"the model's classes are {', '.join(model_classes)}, and the site's are {', '.join(self.classes)}"
 
     def key_bytes(self) -> bytes:
         """The cluster key, for boards only."""

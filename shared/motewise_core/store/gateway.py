@@ -57,7 +57,7 @@ def _board_health(node_id: int, summary: "MutableSequence[int]", at: int, replie
 class Gateway:
     """Owns the `Head`, and is its sink. Call `tick` before each turn of the head, and `answer` with each line.
 
-    `config` is the head's, plus `site`. `entropy` is 24 fresh bytes. `boots` counts every boot, and
+    `config` is the head's, plus `site` and `about`. `entropy` is 24 fresh bytes. `boots` counts every boot, and
     `power_kept` says that this one followed a crash or a watchdog. It writes only to a host that has asked.
     """
 
@@ -85,7 +85,7 @@ class Gateway:
         self._command = self._live_counter = self._health_s = 0
         self._health_due_s = _FIRST_HEALTH_S
         self._read_s = self._chip_s = -_HEALTH_S
-        names = json.dumps([config["site"], model.meta.get("classes", [])]).encode()
+        names = json.dumps([config["site"], model.meta.get("classes", []), config.get("about", {})]).encode()
         run = struct.pack(journal.RUN, entropy[:8], boots, power_kept) + names
         self.journal = journal.Journal(store, run, now_ms)
         self._ids = [node[0] for node in config["layout"]["nodes"]]

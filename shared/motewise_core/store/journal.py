@@ -34,7 +34,7 @@ if TYPE_CHECKING:
         def free_kb(self) -> int: ...
 
 
-BEGIN = 128  # MAGIC, UPTIME, RUN, then JSON: [site, classes]
+BEGIN = 128  # MAGIC, UPTIME, RUN, then JSON: [site, classes, about]; the first release has no `about`
 MARK = 129  # the head has run until now
 SWITCH = 130  # node id, value (1 is up); id 0 is the application's own switch
 HOST_TIME = 131  # UPTIME, ANCHOR
