@@ -6,6 +6,10 @@ from micropython import const
 
 from motewise_device.drivers.radio import BROADCAST, FAULTS, Radio
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _RING_BYTES = const(1024)
 _MAX_FAULTS = const(12)  # about a minute of retries
 _MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames come: the microphone is waiting
@@ -51,3 +55,39 @@ class NodeRadio(Radio):
                     self._espnow.add_peer(peer)
         except FAULTS:
             self._fail()
+
+
+class BeaconRadio(NodeRadio):
+    def broadcast(self, packet: bytes) -> None:
+        if self._ready():  # first, since a start registers the head's address
+            head, self._peer = self._peer, BROADCAST
+            self.send(packet)
+            self._peer = head
+        self.off()
+
+
+class ListeningRadio(NodeRadio):
+    """Stays on, and gives `overhear` every frame with its strength."""
+
+    overhear: "Callable[[bytes, int], None]"
+
+    def listen(self, wait_ms: int) -> None:
+        """Returns at the first frame."""
+        if self._ready():
+            self._take(wait_ms)
+        else:
+            time.sleep_ms(wait_ms)
+
+    def off(self) -> None:
+        pass
+
+    def unpin(self) -> None:
+        """The head is not heard, and reception can die with no error, so Wi-Fi starts afresh."""
+        super().unpin()
+        self._stop(False)
+
+    def _take(self, wait_ms: int) -> "bytes | None":
+        packet = super()._take(wait_ms)
+        if packet:
+            self.overhear(packet, self._frame[2])
+        return packet

@@ -10,7 +10,7 @@ _AWAKE_AFTER_BOOT_MS = const(60_000)  # native USB may not survive light sleep, 
 _MAX_SLEEP_MS = const(4000)
 _CONSOLE_MS = const(10)  # awake between long sleeps, because a sleeping board misses Ctrl-C
 _READINGS = const(16)
-_STEADY_MV = const(200)
+_STEADY_UV = const(200_000)
 _LOWEST_MV = const(2000)
 
 
@@ -62,15 +62,20 @@ class Battery:
         """0 if unknown: with no divider fitted, the pin wanders or reads too low for any battery."""
         if self._adc is None:
             return 0
-        total = highest = 0
-        lowest = 1 << 16
-        for _ in range(_READINGS):
-            try:
-                pin_mv = self._adc.read_uv() // 1000
-            except OSError:  # a chip with no ADC calibration in its eFuses
-                return 0
-            total += pin_mv
-            lowest = min(lowest, pin_mv)
-            highest = max(highest, pin_mv)
-        battery_mv = total // _READINGS * self._divider_q8 >> 8
-        return battery_mv if highest - lowest <= _STEADY_MV and battery_mv >= _LOWEST_MV else 0
+        battery_mv = steady_uv(self._adc) // 1000 * self._divider_q8 >> 8
+        return battery_mv if battery_mv >= _LOWEST_MV else 0
+
+
+def steady_uv(adc: machine.ADC) -> int:
+    """The mean of several conversions. 0 if the pin wanders, or the chip has no ADC calibration in its eFuses."""
+    total = highest = 0
+    lowest = 1 << 24
+    for _ in range(_READINGS):
+        try:
+            pin_uv = adc.read_uv()
+        except OSError:
+            return 0
+        total += pin_uv
+        lowest = min(lowest, pin_uv)
+        highest = max(highest, pin_uv)
+    return total // _READINGS if highest - lowest <= _STEADY_UV else 0

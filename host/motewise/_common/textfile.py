@@ -1,6 +1,9 @@
 """Reads a user's text file, within a size limit."""
 
+import json
+import re
 from pathlib import Path
+from typing import Any
 
 from motewise.errors import MotewiseError
 
@@ -28,3 +31,13 @@ def read_text(path: Path, max_mb: int) -> str:
     if "\0" in text:
         raise not_text
     return text
+
+
+def toml_value(value: Any) -> str:
+    """TOML writes all but a table as JSON does."""
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    keys = (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else toml_value(key) for key in value)
+    return (
+        "{ " + ", ".join(f"{key} = {toml_value(item)}" for key, item in zip(keys, value.values(), strict=True)) + " }"
+    )

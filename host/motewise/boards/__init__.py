@@ -2,6 +2,7 @@
 
 import importlib.util
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,20 @@ class Chip:
     def flash_voltage_pin(self) -> int | None:
         """The strapping pin that gives the flash memory 1.8 V if it is high at a reset."""
         return {"esp32": 12, "esp32s3": 45}.get(self.name)
+
+    @property
+    def adc_range_mv(self) -> tuple[int, int]:
+        """In which a conversion at 11 dB can be believed. The ESP32's is documented; the others' are assumed."""
+        return {"esp32": (150, 2450), "esp32c3": (0, 2500)}.get(self.name, (0, 3000))
+
+    def usable(self, pin: Pin) -> frozenset[int]:
+        """An input-only GPIO has no pull resistors either."""
+        return self.adc1 if pin.is_analogue else self.gpio if pin.is_input else self.gpio - self.input_only
+
+    def stops_boot(self, pin: Pin, number: int) -> bool:
+        return (number == self.boot_pin and pin.may_idle_low) or (
+            number == self.flash_voltage_pin and pin.may_idle_high
+        )
 
     def may_fail_on_channel(self, channel: int) -> bool:
         """MicroPython's own test of changing channel fails on a C6. Every radio starts on 1."""
@@ -95,8 +110,11 @@ class Board:
     def arch(self) -> str:
         return self.chip.arch
 
-    def pins_for(self, job: str) -> dict[str, int]:
-        """The pins of the "head" or of a node with that sensor, or why this board cannot be one."""
+    def pins_for(self, job: str, inputs: Mapping[Pin, int] = {}) -> dict[str, int]:
+        """The pins of the "head" or of a node with that sensor, or why this board cannot be one.
+
+        `inputs` are further pins, which the site file names. They are only checked.
+        """
         needed: tuple[Pin, ...] = ()
         optional = (*_I2C_PINS, _BATTERY_PIN) if job == "head" else (_BATTERY_PIN,)
         if job != "head":
@@ -107,16 +125,24 @@ class Board:
         wired = {pin.name: pin for pin in needed + optional if pin.name in self.pins}
         pins = {name: self.pins[name] for name in wired}
         users: dict[int, str] = {}
-        for name, number in pins.items():
+        for pin, number in [*zip(wired.values(), pins.values(), strict=True), *inputs.items()]:
+            name = pin.name
+            if number not in self.chip.usable(pin):
+                free = ", ".join(map(str, self.free_pins(pin)))
+                raise MotewiseError(f"board {self.name}: {name} cannot work on GPIO {number}; use one of {free}")
             if users.setdefault(number, name) != name:
                 raise MotewiseError(f"board {self.name}: {users[number]} and {name} are both GPIO {number}; move one")
-            low_at_boot = number == self.chip.boot_pin and wired[name].may_idle_low
-            if low_at_boot or (number == self.chip.flash_voltage_pin and wired[name].may_idle_high):
+            if self.chip.stops_boot(pin, number):
                 raise MotewiseError(
                     f"board {self.name}: {name} = {number} is a strapping pin of {self.chip.name}, and this wire "
                     "could stop it from booting; move it to another pin"
                 )
         return pins
+
+    def free_pins(self, pin: Pin) -> list[int]:
+        """Where a node that has no pins in the profile can take such an input."""
+        usable = self.chip.usable(pin) - {self.pins.get(_BATTERY_PIN.name)}
+        return sorted(number for number in usable if not self.chip.stops_boot(pin, number))
 
     def check_microphone(self, rate_hz: int, part: str | None = None) -> None:
         """Raise unless that part, by default the board's own, can run at that rate."""
@@ -125,7 +151,7 @@ class Board:
             raise MotewiseError(f"the {name} cannot run at the model's {rate_hz} Hz; use a model made for 16000 Hz")
 
 
-_BATTERY_PIN = Pin("battery", may_idle_low=False, may_idle_high=False)
+_BATTERY_PIN = Pin("battery", may_idle_low=False, may_idle_high=False, is_analogue=True)
 _I2C_PINS = Pin("sda", may_idle_low=False), Pin("scl", may_idle_low=False)
 _CURRENTS = tuple(field.name for field in fields(Currents))
 _KEYS = ("title", "extends", "chip", "microphone", "settle_ms", "battery_divider", "pins", "currents")
@@ -215,13 +241,7 @@ def _number(path: Path, key: str, value: Any, low: float, high: float) -> float:
 
 
 def _pin(path: Path, chip: Chip, key: str, value: Any) -> int:
-    usable = (
-        chip.adc1
-        if key == _BATTERY_PIN.name
-        else chip.gpio
-        if _known_pins()[key].is_input
-        else chip.gpio - chip.input_only
-    )
+    usable = chip.usable(_known_pins()[key])
     if type(value) is not int or value not in usable:
         raise MotewiseError(
             f"{path}: [pins] {key} = {value!r} will not work on {chip.name}; "

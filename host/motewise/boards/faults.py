@@ -10,6 +10,10 @@ _ADVICE = {
     wire.FLAG_OVERRUN: "lost audio in the last minute: if it lasts, check the power supply and the link to the head",
     wire.FLAG_TOO_SLOW: "cannot keep up with the audio: use a smaller model or a faster board",
     wire.FLAG_SELFTEST_FAILED: "the kernels give wrong answers: install a released MicroPython, and flash again",
+    wire.FLAG_MISSING_READING: (
+        "a reading is missing: check that each pin is wired and within the ADC's range, and look for a function's error"
+        " on the node's console"
+    ),
     wire.FLAG_DROPPED: "lost records while the head was out of reach: move it nearer the head, or raise both",
     wire.FLAG_RADIO_ERRORS: "radio errors in the last minute: check the power supply, which must give 500 mA bursts",
     wire.FLAG_WATCHDOG_RESET: "restarted by its watchdog in the last minute: read /motewise/data/crash.txt on it",

@@ -15,6 +15,8 @@ JOURNAL_DAYS = 14  # at that traffic
 _MARGIN = 1.25  # for cold, age, and the charge left when the voltage gets too low
 _DAY_MS = 86_400_000
 _OVERHEAD_VEHICLES = 3000  # coverage and health take as much of the journal as this many vehicles a day
+_PASS_BYTES = 6
+_JOURNAL_BYTES = JOURNAL_DAYS * (VEHICLES_PER_DAY + _OVERHEAD_VEHICLES) * _PASS_BYTES
 _SENDS_PER_UNANSWERED = 20  # assumed
 _MAX_DAYS = 3660
 
@@ -35,8 +37,11 @@ def battery_findings(
             _finding(node.id, node.battery_mah, usage.mean_ma(load_board(node.board, folder).currents), days)
         )
     journal_days = JOURNAL_DAYS * (VEHICLES_PER_DAY + _OVERHEAD_VEHICLES) / (vehicles_per_day + _OVERHEAD_VEHICLES)
+    if journal_bytes := site.sensor.radio_load(site, vehicles_per_day).journal_bytes:
+        journal_days = _JOURNAL_BYTES / (journal_bytes + _PASS_BYTES * _OVERHEAD_VEHICLES)
     if days > journal_days:
-        text = f"holds about {journal_days:.0f} days of this traffic; run `motewise monitor --once` at least that often"
+        lasts = f"{journal_days:.0f} days" if journal_days >= 2 else f"{24 * journal_days:.0f} hours"
+        text = f"holds about {lasts} of this traffic; run `motewise monitor --once` at least that often"
         findings.append(Finding("head", "journal", WARN, text))
     return findings
 

@@ -31,9 +31,11 @@ _MAX_STEP_SLICES = 1.7  # a longer step between two slices means that one was lo
 _MIN_FRAMES = 10  # for a loss rate
 _MANY_REFUSED = 20  # more than the nodes' own session set-up causes
 _Q4_PER_BEL = 160
+_FAILING_FLAGS = wire.FLAGS_DEAF | wire.FLAG_CLIPPING | wire.FLAG_MISSING_READING
 _TOPIC_FLAGS = {
     "microphone": wire.FLAG_DEAD_INPUT,
     "clipping": wire.FLAG_CLIPPING,
+    "inputs": wire.FLAG_MISSING_READING,
     "processor": wire.FLAG_TOO_SLOW | wire.FLAG_SELFTEST_FAILED | wire.FLAG_OVERRUN | wire.FLAG_WATCHDOG_RESET,
     "link": wire.FLAG_DROPPED | wire.FLAG_RADIO_ERRORS,
 }
@@ -132,7 +134,7 @@ def node_findings(link: Link, node: NodeStatus, heard: dict[int, NodeSamples], l
         topics["processor"] = OK, "keeps up, with " + ("ulab" if node.flags & wire.FLAG_ULAB else "the integer FFT")
     for topic, flags in _TOPIC_FLAGS.items():
         if node.flags & flags and topics.get(topic, (OK,))[0] != FAIL:
-            verdict = FAIL if node.flags & flags & (wire.FLAGS_DEAF | wire.FLAG_CLIPPING) else WARN
+            verdict = FAIL if node.flags & flags & _FAILING_FLAGS else WARN
             topics[topic] = verdict, "; ".join(describe(node.flags & flags))
     for topic, (verdict, text) in topics.items():
         yield Finding(name, topic, verdict, text)

@@ -25,6 +25,7 @@ COMMANDS = {
     "record": ("record", "Record at the roadside, with a key press for each vehicle."),
     "monitor": ("monitor", "Fetch the head's counts into a log, and watch them live."),
     "report": ("report", "Write a traffic report: one HTML page, and CSV counts."),
+    "export": ("export", "Print a log's readings or events as a CSV table."),
     "events": ("events", "Recognise uses of water from a flow meter, and find leaks."),
     "fuse": ("fuse", "Fuse a table of sensor readings into a number or a class."),
     "activity": ("activity", "Recognise daily activities from a home's sensor log."),

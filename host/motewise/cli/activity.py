@@ -2,12 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from motewise.cli._notes import print_notes
 from motewise.cli._tables import DateOrder
+
+if TYPE_CHECKING:
+    from io import BufferedIOBase
+
+    from motewise.activity import Recogniser
 
 Logs = Annotated[list[Path], typer.Argument(metavar="PATH...", help="CASAS or CSV logs, or folders of them.")]
 OntologyPath = Annotated[Path | None, typer.Option("--ontology", metavar="FILE", help="Use this Turtle ontology.")]
@@ -68,7 +73,11 @@ def train(
 
 def recognise(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From `activity train`.")],
-    paths: Logs,
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="As for train; a log from monitor; or - for standard input.")
+    ],
+    follow: Annotated[bool, typer.Option("--follow", help="Print each change as monitor adds to the log.")] = False,
+    site: Annotated[str | None, typer.Option(metavar="NAME", help="Which site, in a log of several.")] = None,
     whole: Annotated[bool, typer.Option("--whole", help="Give one answer for each file.")] = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add plausibility, basis and the sensors behind it.")
@@ -90,7 +99,9 @@ def recognise(
     from motewise import activity
     from motewise._common.kinds import CONCLUSIONS
     from motewise._common.output import progress, refuse_overwrite, spreadsheet_text
+    from motewise.activity.live import read_switch_log
     from motewise.activity.logs import find_logs
+    from motewise.log.events import is_log
     from motewise.modelfile import load_model
 
     files = find_logs(paths)
@@ -105,10 +116,17 @@ def recognise(
         conclusions=conclusions,
     )
     notes = recogniser.notes if ontology else []
+    if follow or Path("-") in paths:
+        print_notes(*notes)
+        return _recognise_live(recogniser, paths, site, date_order, whole or explain or bool(knowledge))
     rows = [["file", "start", "end", "activity", "belief"] + ["plausibility", "basis", "sensors", "silent"] * explain]
     with progress("Recognising", len(files)) as advance:
         for file in files:
-            log = activity.read_log(file, labelled=False, date_order=date_order)
+            if is_log(file):
+                log = read_switch_log(file, site)
+                notes += log.notes
+            else:
+                log = activity.read_log(file, labelled=False, date_order=date_order)
             notes += recogniser.unknown_event_notes(log)
             for found in (
                 [recogniser.whole(log, explain=explain)] if whole else recogniser.segments(log, explain=explain)
@@ -122,6 +140,33 @@ def recognise(
         conclusions.save(knowledge)
     print_notes(*notes)
     csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+
+
+def _recognise_live(
+    recogniser: "Recogniser", paths: list[Path], site: str | None, date_order: str | None, wants_segments: bool
+) -> None:
+    import csv
+
+    from motewise._common.output import spreadsheet_text
+    from motewise.activity import live
+    from motewise.cli._roadside import stop_on_signals
+    from motewise.errors import MotewiseError
+    from motewise.log.events import is_log
+
+    if wants_segments:
+        raise MotewiseError("--whole, --explain and --knowledge need finished files; leave them out of a live stream")
+    if paths == [Path("-")]:
+        windows = live.follow_stream(cast("BufferedIOBase", sys.stdin.buffer), date_order)
+    elif len(paths) == 1 and is_log(paths[0]):
+        windows = live.follow_log(paths[0], site, stop_on_signals().is_set)
+    else:
+        raise MotewiseError("a live stream is one .db log from monitor, or -; for a growing file, pipe in `tail -f`")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(live.Change._fields)
+    sys.stdout.flush()
+    for time, name, belief in live.changes(recogniser, windows, print_notes):
+        writer.writerow([spreadsheet_text(time), spreadsheet_text(name), f"{belief:.3f}"])
+        sys.stdout.flush()
 
 
 def show_ontology(

@@ -22,7 +22,9 @@ def _folder_of(site_file: Path) -> Path:
 
 
 def flash(
-    model: Annotated[str, typer.Argument(help="A model file, or the word starter.")],
+    model: Annotated[
+        str, typer.Argument(help="A model file, or the word starter. Readings, switch and signal nodes need none.")
+    ] = "none",
     head: Annotated[bool, Option("--head", help="Make this board the head.")] = False,
     node: Annotated[int | None, Option(metavar="ID", help="Make this board that node.")] = None,
     site_file: SiteFile = Path("site.toml"),
@@ -64,11 +66,14 @@ def _ask(question: str) -> bool:
 
 def virtual(
     recording: Annotated[
-        Path | None, typer.Argument(help="What the nodes hear, or a flow trace.  [default: a synthetic road]")
+        Path | None,
+        typer.Argument(help="What the nodes hear, or a table of what they sense.  [default: a synthetic road]"),
     ] = None,
     site_file: SiteFile = Path("site.toml"),
     folder: Annotated[Path, Option(help="Holds each board's flash and port.")] = Path("virtual"),
-    model: Annotated[str | None, Option("--flash", metavar="MODEL", help="Flash every board at the start.")] = None,
+    model: Annotated[
+        str | None, Option("--flash", metavar="MODEL", help="Flash every board at the start, with this model or none.")
+    ] = None,
     speed: Annotated[float, Option(help="Times real time. Times in a log are right only at 1.")] = 1,
     loss: Annotated[float, Option(help="Share of radio frames lost.")] = 0,
     minutes: Annotated[float | None, Option(help="Stop after this much board time.  [default: at Ctrl-C]")] = None,

@@ -14,19 +14,22 @@ def register(app: typer.Typer) -> None:
 def init(
     path: Annotated[Path, typer.Argument(help="The site file to write, or a folder for site.toml.")] = Path(),
     name: Annotated[str | None, Option(help="The site's name.  [default: its folder's]")] = None,
-    nodes: Annotated[int | None, Option(help="How many nodes.  [default: 4, or 1 flow meter]")] = None,
+    nodes: Annotated[int | None, Option(help="How many nodes.  [default: 4, or 1 for flow and switch]")] = None,
     spacing_m: Annotated[float, Option(help="Between nodes, along the road.")] = 20,
     setback_m: Annotated[float, Option(help="From the centre line.")] = 6,
     one_side: Annotated[bool, Option("--one-side", help="Put every node on the same side.")] = False,
     classes: Annotated[str, Option(help="Names, with commas between them.")] = "light,heavy",
     board: Annotated[str, Option(help="A board profile's name or file.")] = "esp32",
     timezone: Annotated[str | None, Option(help="Such as Europe/Helsinki.  [default: this computer's]")] = None,
-    sensor: Annotated[str, Option(help="The nodes' kind of sensor.")] = "microphone",
+    sensor: Annotated[str, Option(help="microphone, flow, readings, switch or signal.")] = "microphone",
     flow: Annotated[bool, Option("--flow", help="Pulse flow meters; short for --sensor flow.")] = False,
+    model: Annotated[Path | None, Option(help="A fuse or activity model, whose inputs the nodes are given.")] = None,
 ) -> None:
     """Write a commented site file with a fresh cluster key."""
     from motewise._common.names import fold, listed, quoted, suggestion
+    from motewise.boards import load_board
     from motewise.errors import MotewiseError
+    from motewise.modelfile import load_model
     from motewise.sensors import SENSORS
     from motewise.site import SITE_FILE, default_name, make_site
     from motewise.site.template import create_site_file, local_timezone
@@ -38,7 +41,9 @@ def init(
     if description is None:
         raise MotewiseError(f"unknown sensor {quoted(sensor)}; {suggestion(sensor, list(SENSORS))}")
     count = description.default_node_count if nodes is None else nodes
-    settings = description.initial_settings(street(count, spacing_m, setback_m, listed(classes), one_side))
+    layout = street(count, spacing_m, setback_m, listed(classes), one_side)
+    tables = load_model(model, description.model_kind) if model else None
+    settings = description.initial_settings(layout, load_board(board, path.parent), tables)
     settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
     site = make_site(settings, "init")
     create_site_file(site, path)

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from motewise.locate import Field, Readings
     from motewise.locate.sound import Sound
 
-_LOG_SUFFIXES = (".db", ".sqlite", ".sqlite3")
-
 
 def _physical(text: str) -> Any:
     return typer.Option(help=f"Physical model: {text}", metavar="NUMBER")
@@ -28,6 +26,7 @@ Area = Annotated[
 ]
 Sources = Annotated[int | None, typer.Option(metavar="K", help="The number of sources. Default: found for each row.")]
 Map = Annotated[Path | None, typer.Option("--map", metavar="FILE", help="Draw a map: .png, .svg or .pdf.")]
+SiteName = Annotated[str | None, typer.Option(metavar="NAME", help="Which site, in a log of several.")]
 Exponent = Annotated[float | None, _physical("path-loss exponent. Default: 2, free space.")]
 Scatter = Annotated[float | None, _physical("how far readings stray from it. Default: fitted to them.")]
 Floor = Annotated[float | None, _physical("what a sensor reads with no source.")]
@@ -44,7 +43,13 @@ def register(app: typer.Typer) -> None:
 def calibrate(
     sensors: Annotated[Path, typer.Argument(help="A table of sensor, x and y in metres, or a site file.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    readings: Annotated[Path | None, typer.Argument(help="A table of x, y and a column of dB per sensor.")] = None,
+    readings: Annotated[
+        Path | None, typer.Argument(help="A table of x, y and a column of dB per sensor, or a log.")
+    ] = None,
+    places: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="With a log: the beacon's time, x and y.")
+    ] = None,
+    site: SiteName = None,
     area: Area = None,
     grid: Annotated[int, typer.Option(metavar="CELLS", help="Cells along the area's longer edge.")] = 128,
     exponent: Exponent = None,
@@ -59,11 +64,22 @@ def calibrate(
     from motewise import locate
     from motewise._common.kinds import model_kind
     from motewise._common.output import refuse_overwrite
+    from motewise.log.events import is_log, read_events
 
-    refuse_overwrite(output, sensors, readings or sensors, kind=model_kind("locate"))
+    refuse_overwrite(output, sensors, readings or sensors, places or sensors, kind=model_kind("locate"))
     listed = locate.read_sensors(sensors, decimal=decimal)
     table = None
-    if readings is not None:
+    if (readings is not None and is_log(readings)) != (places is not None):
+        raise MotewiseError("a log and --places go together: the log has the levels, and that table has time, x and y")
+    if readings is not None and places is not None:
+        from motewise.locate.beacon import beacon_levels, with_places
+
+        events = read_events(readings, site, "signal")
+        print_notes(*events.notes)
+        levels = beacon_levels(events, readings).readings_for(listed)
+        table = with_places(levels, places, events, decimal=decimal, date_order=date_order)
+        print_notes(f"{len(table.levels_db)} of the log's {len(levels.levels_db)} rows are at known places")
+    elif readings is not None:
         table = locate.read_readings(readings, listed, places=True, decimal=decimal, date_order=date_order)
     physics = _given(
         exponent=exponent, scatter_db=scatter_db, level_db=level_db, floor_db=floor_db, threshold_db=threshold_db
@@ -88,16 +104,18 @@ def find(
     method: Annotated[str, typer.Option(help="db, or the paper's in linear power: exact, block or plain.")] = "db",
     track: Annotated[bool, typer.Option(help="Let rows that are close in time help each other.")] = True,
     any_power: Annotated[bool, typer.Option("--any-power", help="Sources differ from the calibration's.")] = False,
+    site: SiteName = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
 ) -> None:
     """Print each row's sources as CSV, with their uncertainty."""
     from motewise import locate
+    from motewise.log.events import is_log
 
     _check_map(map_path, model, readings)
     field = locate.load_field(model)
-    if readings.is_dir() or readings.suffix.lower() in _LOG_SUFFIXES:
-        levels = _read_sound(readings, None, None)
+    if readings.is_dir() or is_log(readings):
+        levels = _read_levels(readings, site)
         table, start = levels.readings_for(field.sensors), levels.start_text
     else:
         table, start = locate.read_readings(readings, field.sensors, decimal=decimal, date_order=date_order), None
@@ -112,7 +130,7 @@ def noise(
     sources: Sources = None,
     map_path: Map = None,
     area: Area = None,
-    site: Annotated[str | None, typer.Option(metavar="NAME", help="Which site, in a log of several.")] = None,
+    site: SiteName = None,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="Use this in place of a physical model.")] = None,
     exponent: Exponent = None,
     scatter_db: Scatter = None,
@@ -129,6 +147,22 @@ def noise(
     field = locate.load_field(model) if model else locate.physical_field(levels.sensors, **physics)
     readings = levels.readings_for(field.sensors)
     _report(field, readings, map_path, levels.start_text, sources=sources, any_power=True, track=False)
+
+
+def _read_levels(path: Path, site: str | None) -> "Sound":
+    """A beacon's, if that is what the site measures, or else those of its sound."""
+    from motewise.locate.beacon import beacon_levels
+    from motewise.log import open_log
+    from motewise.log.events import choose_site, read_events
+
+    if not path.is_dir():
+        with open_log(path) as log:
+            info = choose_site(log, site)
+        if info.sensor == "signal":
+            levels = beacon_levels(read_events(path, info.name), path)
+            print_notes(*levels.notes)
+            return levels
+    return _read_sound(path, None, site)
 
 
 def _read_sound(path: Path, period_s: float | None, site: str | None) -> "Sound":

@@ -1,5 +1,6 @@
-"""A user's own policy or fuser, and how it gets onto MicroPython."""
+"""A user's own policy, fuser or function, and how it gets onto MicroPython."""
 
+import ast
 import copy
 import importlib.util
 import inspect
@@ -41,9 +42,7 @@ class Extension:
     @property
     def module(self) -> str:
         """Its name on a board."""
-        if self.type.__module__.startswith("motewise_core."):
-            return str(self.type.__module__)
-        return f"{PACKAGE}.{re.sub('[^0-9A-Za-z]', '_', self.file.stem)}"
+        return str(self.type.__module__) if self.type.__module__.startswith("motewise_core.") else _module_of(self.file)
 
     def spec(self) -> tuple[str, dict[str, Any] | None]:
         attributes = None if inspect.isclass(self.value) else vars(self.value)
@@ -56,6 +55,37 @@ class Extension:
                     "give it only numbers, text, lists and dicts, and build the rest where it starts"
                 ) from None
         return f"{self.module}:{self.type.__name__}", attributes
+
+
+class BoardFunction(Extension):
+    """A function that may use a board's hardware, so that the host reads its file and never runs it."""
+
+    def __init__(self, reference: str, folder: Path) -> None:
+        file, _, name = reference.rpartition(":")
+        super().__init__((folder / file, name))
+        if not self.file.is_file():
+            raise MotewiseError(f"{self.file}: no such file")
+        try:
+            statements = ast.parse(self.file.read_bytes()).body
+        except (SyntaxError, ValueError) as error:
+            raise MotewiseError(f"{self.file}: {error}") from None
+        if not any(isinstance(each, ast.FunctionDef) and each.name == name for each in statements):
+            raise MotewiseError(f"{self.file} has no `def {name}():` at its top level; name one after the colon")
+
+    @property
+    def file(self) -> Path:
+        return Path(self.value[0])
+
+    @property
+    def module(self) -> str:
+        return _module_of(self.file)
+
+    def spec(self) -> tuple[str, None]:
+        return f"{self.module}:{self.value[1]}", None
+
+
+def _module_of(file: Path) -> str:
+    return f"{PACKAGE}.{re.sub('[^0-9A-Za-z]', '_', file.stem)}"
 
 
 def is_reference(text: str) -> bool:

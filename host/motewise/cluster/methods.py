@@ -27,6 +27,7 @@ class Methods:
     fusion: str
     policy_spec: Any
     fuser_spec: Any = None  # None unless the nodes send zone reports
+    site_folder: Path | None = None  # where the code that a site file names is, if it may name any
 
 
 def choose_methods(
@@ -61,16 +62,16 @@ def choose_methods(
             raise MotewiseError(
                 f"policy {_name(chosen)} does not work with fusion {_name(fuser)}; use policy always or paper"
             )
-        return Methods(_name(chosen), TRACKS, policy_spec)
+        return Methods(_name(chosen), TRACKS, policy_spec, None, site_folder)
     if "zone" not in model.meta:
         raise MotewiseError(
             f"this model has no zone tables, which policy {_name(chosen)} needs; use thrifty, or train a model"
         )
     fuser = fuser or _best_zone_fusion(model, site)
     if isinstance(fuser, Extension):
-        return Methods(_name(chosen), _name(fuser), policy_spec, fuser)
+        return Methods(_name(chosen), _name(fuser), policy_spec, fuser, site_folder)
     built_in = FUSERS["vote" if fuser == TRACKS else fuser]  # beside `tracks`, the vote gives st and rsv
-    return Methods(_name(chosen), fuser, policy_spec, (":".join(built_in), None))
+    return Methods(_name(chosen), fuser, policy_spec, (":".join(built_in), None), site_folder)
 
 
 def _resolve(what: str, wish: object, folder: Path | None) -> str | Extension:

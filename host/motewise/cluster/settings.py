@@ -18,11 +18,12 @@ def node_config(node_id: int, key: bytes, methods: Methods, settle_ms: int) -> d
 
 
 def head_config(site: "Site", key: bytes, methods: Methods) -> dict[str, Any]:
-    return {"key": key.hex(), "layout": site.layout(), **vars(methods)}
+    chosen = {name: value for name, value in vars(methods).items() if name != "site_folder"}
+    return {"key": key.hex(), "layout": site.layout(), **chosen}
 
 
 def settings_json(settings: dict[str, Any]) -> str:
-    return json.dumps(settings, ensure_ascii=False, default=Extension.spec)
+    return json.dumps(settings, ensure_ascii=False, default=lambda extension: extension.spec())
 
 
 def references(settings: dict[str, Any]) -> Iterator[str]:

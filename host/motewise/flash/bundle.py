@@ -26,14 +26,18 @@ from motewise_core.model import Model, read_model
 HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
 _START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap")  # the firmware unloads these
+_ROAD_CURE = "train with fewer classes or a lower most_at_once, or use policy thrifty"
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29
 # The file system's caches, the drivers' objects and a head's queues. Fitted to the emulated ESP32.
 _OTHER_NODE_BYTES, _OTHER_HEAD_BYTES = 5000, 2500
 
 
 def load_site_model(site: Site, name: str | Path) -> Model:
-    """The model for a site's kind of sensor, from a path or the word `starter`."""
-    return load_road_model(name) if site.is_road else load_model(name, SENSORS[site.nodes[0].sensor].model_kind)
+    """The model for a site's kind of sensor, from a path, or the word `starter` or `none`."""
+    sensor = site.sensor
+    if name == "none":
+        return sensor.board_model(site, None)
+    return sensor.board_model(site, load_road_model(name) if site.is_road else load_model(name, sensor.model_kind))
 
 
 def class_warning(site: Site, model: Model) -> str:
@@ -92,6 +96,7 @@ class Bundle:
         wiring = {"gateway": self._sensor.gateway, "pins": pins, "ds3231": site.head.ds3231}
         # For the journal, which may be fetched with another street's site file.
         own |= {"about": {"timezone": site.timezone, "directions": site.directions}}
+        wiring |= self._sensor.head_settings(site, self.model)
         return common | own | wiring | head_config(site, site.key_bytes(), self._methods)
 
     def files(self, arch: str) -> dict[str, bytes]:
@@ -146,7 +151,9 @@ class Bundle:
         settings = self.settings
         own = [settings["gateway"]] if self.role == HEAD else self._sensor.repl_functions
         entry_points = ["motewise_device.boot:start", settings["program"], settings["radio"], *own]
-        return compile_program(arch, [*entry_points, *references(settings)], user_sources(settings))
+        return compile_program(
+            arch, [*entry_points, *references(settings)], user_sources(settings), self._sensor.user_modules
+        )
 
     def _objects(self) -> list[object]:
         def read(scratch: Any = None) -> Model:
@@ -155,7 +162,7 @@ class Bundle:
         if self.role != HEAD:
             return self._sensor.objects(read, self.settings)
         store = SimpleNamespace(span=lambda: (0, 0), size=lambda segment: 0)
-        gateway = find(self._sensor.gateway)(read(), self.settings, store, None, bytes(24), 0, False, 0)
+        gateway = find(self.settings["gateway"])(read(), self.settings, store, None, bytes(24), 0, False, 0)
         return [gateway]
 
     def _refusal(self, budget: Budget) -> str:
@@ -164,5 +171,5 @@ class Bundle:
         return (
             f"{role_name(self.role)} needs {-(-budget.short_bytes // KB)} kB more memory than an "
             f"{self.board.chip.name} has{'' if roomier else ', and no other chip has enough'}; "
-            f"{cure}train with fewer classes or a lower most_at_once, or use policy thrifty"
+            f"{cure}{_ROAD_CURE if self.site.is_road else 'use a smaller model or fewer inputs'}"
         )

@@ -45,7 +45,7 @@ class Readings:
     levels_db: np.ndarray  # NaN: not heard
     places_m: np.ndarray | None = None  # (rows, 2) of the one source, where that is known
     times_s: np.ndarray | None = None
-    listening: np.ndarray | None = None  # per sensor; the silence of one that was not listening says nothing
+    listening: np.ndarray | None = None  # per sensor or per cell; the silence of one that was not says nothing
     source: str = "readings"
 
     def take(self, rows: np.ndarray | slice) -> "Readings":
@@ -54,15 +54,19 @@ class Readings:
             levels_db=self.levels_db[rows],
             places_m=None if self.places_m is None else self.places_m[rows],
             times_s=None if self.times_s is None else self.times_s[rows],
+            listening=self.listening[rows]
+            if self.listening is not None and self.listening.ndim == 2
+            else self.listening,
         )
 
 
 def read_sensors(path: str | Path, *, decimal: str | None = None) -> Sensors:
     """Read a table with the columns sensor, x and y, or a site file, whose sensors are node1, node2 and so on."""
     if Path(path).suffix.lower() == ".toml" or Path(path).is_dir():
+        from motewise.sensors.signal import receivers
         from motewise.site import load_site
 
-        return node_sensors([(node.id, node.x_m, node.y_m) for node in load_site(path).nodes], path)
+        return node_sensors([(node.id, node.x_m, node.y_m) for node in receivers(load_site(path))], path)
     table = read_table(path, decimal=decimal)
     names = table.texts(table.column("sensor", "name", "id", "node", "receiver", position=0), required=True)
     seen: set[str] = set()

@@ -4,22 +4,24 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from motewise._common.names import fold, quoted, suggestion
+from motewise._common.names import fold, quoted
 from motewise.errors import MotewiseError
 from motewise.locate.readings import Readings, Sensors, node_sensors
 
 RECORDING_PERIOD_S = 10.0
 LOG_PERIOD_S = 600.0
 _MIN_COVER = 0.5  # of the time that the best node heard in a period
+_Period = tuple[int, int, int, float]  # start_ms, end_ms, node, dBFS
 
 
 @dataclass(frozen=True)
 class Sound:
-    """Each node's equivalent level in dBFS for each period. `readings.times_s` holds the periods' starts."""
+    """Each node's level for each period: of sound in dBFS, with `readings.times_s` at the starts, or of a beacon."""
 
     sensors: Sensors
     readings: Readings
@@ -35,12 +37,15 @@ class Sound:
         """The same readings in the order of a model's sensors, which are named node1, node2 and so on."""
         column = {fold(name): at for at, name in enumerate(sensors.names)}
         levels_db = np.full((len(self.readings.levels_db), len(column)), np.nan)
-        for name, own_db in zip(self.sensors.names, self.readings.levels_db.T, strict=True):
+        listening = np.zeros(levels_db.shape, bool)
+        for at, name in enumerate(self.sensors.names):
             if name not in column:
                 problem = f"unknown sensor {quoted(name)}, not in {sensors.source}"
                 raise MotewiseError(f"{self.sensors.source}: {problem}; calibrate with this cluster's site file")
-            levels_db[:, column[name]] = own_db
-        return Readings(levels_db, None, self.readings.times_s, np.zeros(len(column), bool), self.readings.source)
+            levels_db[:, column[name]] = self.readings.levels_db[:, at]
+            if self.readings.listening is not None:
+                listening[:, column[name]] = self.readings.listening[:, at]
+        return Readings(levels_db, None, self.readings.times_s, listening, self.readings.source)
 
 
 def read_sound(
@@ -99,24 +104,21 @@ def _from_recording(path: Path, period_s: float, advance: Callable[[float], None
 
 def _from_log(path: Path, period_s: float, site: str | None) -> Sound:
     from motewise.log import Health, Level, open_log
+    from motewise.log.events import choose_site
 
     with open_log(path) as log:
-        sites = {info.name: info for info in log.sites()}
-        if not sites:
-            raise MotewiseError(f"{path} holds no site yet; fill it with `motewise monitor` or `replay --log`")
-        if site is None and len(sites) == 1:
-            (site,) = sites
-        if site not in sites:
-            raise MotewiseError(f"{path}: name one of its sites with --site; {suggestion(site or '', sites)}")
-        notes = []
-        records = [(each.start_ms, each.end_ms, each.node, each.level_dbfs) for each in log.records(Level, site)]
-        if not records:
-            healths = log.records(Health, site)
-            records = [(h.start_ms, h.end_ms, h.node, h.floor_dbfs) for h in healths if h.floor_dbfs is not None]
-            notes.append(f"{path} has only the nodes' background levels, so only steady noise is located")
-    placed = [
-        (node.id, node.x_m, node.y_m) for node in sites[site].nodes if node.x_m is not None and node.y_m is not None
-    ]
+        info = choose_site(log, site)
+        levels = [(each.start_ms, each.end_ms, each.node, each.level_dbfs) for each in log.records(Level, info.name)]
+        healths = log.records(Health, info.name)
+        floors = [(h.start_ms, h.end_ms, h.node, h.floor_dbfs) for h in healths if h.floor_dbfs is not None]
+    levels, floors = _levels_or_floors(levels, floors)
+    records, notes = levels + floors, []
+    if floors:
+        hours = sum(end_ms - start_ms for start_ms, end_ms in {floor[:2] for floor in floors}) / 3_600_000
+        notes.append(
+            f"{path} has only the nodes' background levels for {hours:.1f} hours, so only steady noise is located there"
+        )
+    placed = [(node.id, node.x_m, node.y_m) for node in info.nodes if node.x_m is not None and node.y_m is not None]
     column = {node[0]: at for at, node in enumerate(placed)}
     records = [(start_ms, end_ms, column[node], db) for start_ms, end_ms, node, db in records if node in column]
     if not records:
@@ -129,3 +131,17 @@ def _from_log(path: Path, period_s: float, site: str | None) -> Sound:
     np.add.at(heard, (row, sensor.astype(int)), end_ms - start_ms)
     readings = Readings(_mean_db(energy, heard), None, periods * period_s, source=str(path))
     return Sound(sensors, readings, True, notes)
+
+
+def _levels_or_floors(levels: list[_Period], floors: list[_Period]) -> tuple[list[_Period], list[_Period]]:
+    """A head keeps levels only while `monitor` runs. Each period of floors stays unless levels cover half of it."""
+    middles_ms = np.array([level[0] + level[1] for level in levels]) / 2
+    order = np.argsort(middles_ms)
+    kept, covered = np.ones(len(levels), bool), set()
+    for start_ms, end_ms in {floor[:2] for floor in floors}:
+        inside = order[slice(*np.searchsorted(middles_ms, [start_ms, end_ms], sorter=order))]
+        if sum(end - start for start, end in {levels[at][:2] for at in inside}) >= _MIN_COVER * (end_ms - start_ms):
+            covered.add((start_ms, end_ms))
+        else:
+            kept[inside] = False
+    return list(compress(levels, kept)), [floor for floor in floors if floor[:2] not in covered]

@@ -51,6 +51,7 @@ class SiteInfo(NamedTuple):
     nodes: tuple[NodeInfo, ...] = ()
     zone_m: tuple[float, float] | None = None
     sensor: str | None = None  # the name of `Site.sensor`
+    inputs: tuple[str, ...] | None = None  # the names of what its nodes measure
     speed_limit_kmh: float | None = None
     speed_limit_mph: float | None = None
     latitude: float | None = None
@@ -66,6 +67,7 @@ class SiteInfo(NamedTuple):
         nodes = [NodeInfo(node.id, node.x_m, node.y_m, node.battery_mah, node.board) for node in site.nodes]
         classes = tuple(site.classes and (model_classes or site.classes))
         info = cls(site.name, site.timezone, classes, site.directions, (head, *nodes), site.zone_m, site.sensor.name)
+        info = info._replace(inputs=tuple(site.sensor.input_names(site)) or None)
         return info._replace(**{name: getattr(site, name) for name in _SURVEY_DETAILS})
 
     @property

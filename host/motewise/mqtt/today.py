@@ -1,6 +1,7 @@
 """What a log has of a site's current day, for a sensor to build its state message from."""
 
 import json
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Today:
         observed = Spans(stretch[:2] for stretch in self.stretches if stretch[2])
         self.coverage = int(1000 * (np.diff(observed.before_ms(edges_ms)) / np.diff(edges_ms))[0]) / 1000
 
-    def iso(self, time_ms: int) -> str | None:
+    def iso(self, time_ms: int | None) -> str | None:
         return iso_time(self._clock, time_ms)
 
     def period(self) -> dict[str, object]:
@@ -56,6 +57,14 @@ class Today:
     def total(self, column: str) -> float:
         """The sum of one of their columns."""
         return self._aggregate(f"total(`{column}`)")
+
+    def latest(self, *columns: str, **equal: str) -> tuple[Any, ...] | None:
+        """Those columns of the last dated event to arrive, of the events whose columns have the values given."""
+        sensor = self.site.sensor_description
+        only = "".join(f" AND `{column}` = ?" for column in equal)
+        query = f"""SELECT {", ".join(columns)} FROM {sensor.table}
+            WHERE {_SITE} AND {sensor.time_field} IS NOT NULL{only} ORDER BY seq DESC LIMIT 1"""
+        return self.log.db.execute(query, (self.site.name, *equal.values())).fetchone()
 
     def _aggregate(self, expression: str) -> float:
         sensor = self.site.sensor_description

@@ -1,6 +1,6 @@
 """One program for MicroPython, linked and compiled."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
@@ -40,11 +40,19 @@ class Program:
         return loaded
 
 
-def compile_program(arch: str | None, entry_points: Iterable[str], user_sources: Mapping[str, Path] = {}) -> Program:
-    """An entry point is "module:name". `user_sources` are further files, by path on the board."""
+def compile_program(
+    arch: str | None,
+    entry_points: Iterable[str],
+    user_sources: Mapping[str, Path] = {},
+    user_modules: Sequence[str] = (),
+) -> Program:
+    """An entry point is "module:name". `user_sources` are further files, by path on the board.
+
+    They may import `user_modules`, beside those that every port has.
+    """
     if user_sources:
         modules = link(device_sources() | dict(user_sources), entry_points)
-        _check_imports(modules, user_sources)
+        _check_imports(modules, user_sources, [*_BUILT_IN.split(), *user_modules])
     else:
         modules = _link_firmware(tuple(entry_points))
     return Program(modules, cross_compile(arch, {module.path: module.text.encode() for module in modules.values()}))
@@ -55,13 +63,13 @@ def _link_firmware(entry_points: tuple[str, ...]) -> dict[str, LinkedModule]:
     return link(device_sources(), entry_points)
 
 
-def _check_imports(modules: dict[str, LinkedModule], user_sources: Mapping[str, Path]) -> None:
+def _check_imports(modules: dict[str, LinkedModule], user_sources: Mapping[str, Path], allowed: list[str]) -> None:
     for module in modules.values():
-        missing = sorted(module.outside_imports - set(_BUILT_IN.split()))
+        missing = sorted(module.outside_imports - set(allowed))
         if missing and module.path.startswith("extensions/"):
             raise MotewiseError(
                 f"{user_sources[module.path]} needs {missing[0]}, which a board does not have; use only motewise_core "
-                f'and {", ".join(_BUILT_IN.split())}, and put the rest under `if __name__ == "__main__":`'
+                f'and {", ".join(allowed)}, and put the rest under `if __name__ == "__main__":`'
             )
 
 

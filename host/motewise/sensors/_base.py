@@ -1,11 +1,12 @@
 """What the host must know of a kind of node. The packages that use a description import it, never the reverse."""
 
-import json
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, get_type_hints
 
+from motewise._common.textfile import toml_value
+from motewise.errors import MotewiseError
 from motewise_core.model import Model
 
 if TYPE_CHECKING:
@@ -52,12 +53,13 @@ class Pin(NamedTuple):
     may_idle_low: bool = True
     may_idle_high: bool = True
     is_input: bool = False  # so an input-only GPIO will do
+    is_analogue: bool = False
 
 
 class Setting(NamedTuple):
     """A key under [[node]] in a site file. It has the type of its default."""
 
-    default: bool | int | float | str
+    default: bool | int | float | str | dict[str, Any]
     comment: str  # in the file that `init` writes
     limits: Mapping[str, Any] = {}  # for pydantic's Field, such as {"gt": 0}
 
@@ -79,6 +81,7 @@ class RadioLoad(NamedTuple):
     event_sends: int = 0
     period_ms: int = 0  # if set, it sends this often instead
     always_listens: bool = False
+    journal_bytes: int = 0  # that the whole site adds to the head's journal, if that is not by the vehicle
 
 
 E = TypeVar("E", bound=Record)
@@ -96,6 +99,7 @@ class Sensor(ABC, Generic[E]):
     repl_functions: tuple[str, ...] = ()  # that the host calls at a node's REPL, so that they must be flashed too
     gateway = "motewise_core.store.gateway:Gateway"  # the head's class
     pins: tuple[Pin, ...] = ()
+    user_modules: tuple[str, ...] = ()  # of the hardware's, those that a user's own file on its nodes may import
     streams_levels = False  # in record mode, so that `check` and `record` can use its sound
     simulator: str | None = None  # "module:function" that plays a file to virtual boards
 
@@ -133,6 +137,20 @@ class Sensor(ABC, Generic[E]):
     def objects(self, read_model: Callable[..., Model], settings: dict[str, Any]) -> list[object]:
         """Build what the program builds, for the memory budget."""
 
+    def board_model(self, site: "Site", model: Model | None) -> Model:
+        """What the boards are given, for the model that the user named, if any."""
+        if model is None:
+            raise MotewiseError(f"{self.name} nodes need a model; name its file")
+        return model
+
+    def head_settings(self, site: "Site", model: Model) -> dict[str, Any]:
+        """Further settings for the head. A `gateway` among them is in place of the usual one."""
+        return {}
+
+    def input_names(self, site: "Site") -> list[str]:
+        """What the site's nodes measure, for `SiteInfo.inputs`."""
+        return []
+
     def trim(self, part: Model, methods: "Methods", is_head: bool) -> None:
         """Take out of a board's part of the model what it will not run, since it loads all that it is given."""
 
@@ -146,14 +164,14 @@ class Sensor(ABC, Generic[E]):
     def check_site(self, site: "Site") -> None:
         """Raise ValueError if a site with such a node lacks a setting."""
 
-    def initial_settings(self, street: "Site") -> dict[str, Any]:
-        """A new site's settings, given the street that `init`'s options describe."""
+    def initial_settings(self, street: "Site", board: "Board", model: Model | None) -> dict[str, Any]:
+        """A new site's settings, given what `init`'s options describe."""
         return {"nodes": [{"id": node_id, "sensor": self.name} for node_id in street.node_ids]}
 
     def node_lines(self, node: "Node") -> list[str]:
         """A node's lines in a new site file, after its id."""
         return [f'sensor = "{self.name}"'] + [
-            f"{name} = {json.dumps(getattr(node, name), ensure_ascii=False)}  # {setting.comment}"
+            f"{name} = {toml_value(getattr(node, name))}  # {setting.comment}"
             for name, setting in self.node_settings.items()
         ]
 
@@ -180,6 +198,13 @@ class Sensor(ABC, Generic[E]):
     def row(self, event: E, site: "Site") -> list[str]:
         """Text for each of `columns`."""
         return [str(getattr(event, column)) for column in self.columns]
+
+    def export(self, events: Sequence[E]) -> Iterator[Sequence[Any]]:
+        """A header and rows for `export`, from dated events in order. Each starts with the time."""
+        common = ("serial", self.time_field, "elapsed_ms")
+        names = [self.time_field, *(name for name in get_type_hints(self.event_type) if name not in common)]
+        yield names
+        yield from ([getattr(event, name) for name in names] for event in events)
 
     def message(self, event: E, site: "SiteInfo") -> dict[str, object]:
         """The event's MQTT message, after its `id`, `site` and `time`."""

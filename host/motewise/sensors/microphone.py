@@ -171,7 +171,7 @@ class Microphone(Sensor[Pass]):
         if site.zone_m[1] - site.zone_m[0] < 1:
             raise ValueError("zone_m must give the covered stretch from low x to high x, such as [-10.0, 70.0]")
 
-    def initial_settings(self, street: "Site") -> dict[str, Any]:
+    def initial_settings(self, street: "Site", board: "Board", model: Model | None) -> dict[str, Any]:
         return street.model_dump(exclude_unset=True)
 
     def node_lines(self, node: "Node") -> list[str]:

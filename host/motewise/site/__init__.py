@@ -1,7 +1,6 @@
 """The site file: what a cluster counts, where its nodes stand, and how its boards are set up."""
 
 import functools
-import json
 import re
 import tomllib
 import zoneinfo
@@ -27,7 +26,7 @@ from pydantic import (
 from motewise._common import kinds
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import whole_file
-from motewise._common.textfile import read_text
+from motewise._common.textfile import read_text, toml_value
 from motewise.cluster.extensions import is_reference
 from motewise.errors import MotewiseError
 from motewise.sensors import DEFAULT_SENSOR, SENSORS, Sensor
@@ -149,6 +148,7 @@ class Site(_Section):
     board: Name = "esp32"
     microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
+    every_s: Annotated[float, Field(ge=2, le=86_400), _Number] | None = None  # between rounds of sampling nodes
     recorded_at: datetime | None = None  # when a recording's files begin
     speed_limit_kmh: Annotated[float, Field(gt=0, le=400), _Number] | None = None
     speed_limit_mph: Annotated[float, Field(gt=0, le=250), _Number] | None = None
@@ -348,7 +348,7 @@ def site_text(site: Site) -> str:
     sections = [("[head]", settings.pop("head", {}))] + [("[[node]]", node) for node in settings.pop("nodes")]
     blocks = []
     for title, values in [("", settings), *sections]:
-        lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items()]
+        lines = [f"{name} = {toml_value(value)}\n" for name, value in values.items()]
         if lines:
             blocks.append((title and title + "\n") + "".join(lines))
     return "\n".join(blocks)

@@ -38,7 +38,7 @@ class VirtualCluster:
 
     Time runs `speed` times as fast as the wall clock, or slower if the host cannot keep up; 0 holds it.
     `recording` plays in a loop. Without one, the microphones hear only their own noise.
-    For a site of flow meters, it is a file of times and flows.
+    For a site of other sensors, it is a table of what they sense.
     """
 
     def __init__(
@@ -127,9 +127,9 @@ class VirtualCluster:
     def now_s(self) -> float:
         return self.air.timeline.now_us / 1e6
 
-    def rewind(self) -> float:
-        """Play the recording from its start, and return the time at which that is."""
-        start_us = self.air.timeline.now_us
+    def rewind(self, start_s: float | None = None) -> float:
+        """Play the recording from its start, now or at `start_s`, and return the time at which that is."""
+        start_us = self.air.timeline.now_us if start_s is None else round(start_s * 1e6)
         for player in self._players:
             player.rewind(start_us)
         return start_us / 1e6

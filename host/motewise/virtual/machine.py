@@ -12,6 +12,7 @@ from motewise.virtual.radio import Radio
 _ENODEV = 19
 _I2C_BYTE_US = 90  # nine bits at 100 kHz
 _WAKE_US = 1000
+_ESP32_ZERO_MV = 140  # what its ADC reads of any lower voltage; assumed
 
 
 class _Peripheral:
@@ -38,6 +39,7 @@ class Pin(_Peripheral):
     ) -> None:
         if mode in (self.OUT, self.OPEN_DRAIN) and self.number in self.mcu.board.chip.input_only:
             raise ValueError("pin can only be input")
+        self._pulled = pull in (self.PULL_UP, self.PULL_DOWN) and self.number not in self.mcu.board.chip.input_only
         self._level = int(pull == self.PULL_UP) if value is None else value
         if hold:
             self.microphone.held_levels[self.number] = self._level
@@ -48,6 +50,9 @@ class Pin(_Peripheral):
         return self.number
 
     def value(self, level: int | None = None) -> int | None:
+        if level is None and self.number in self.mcu.levels:
+            driven = self.mcu.levels[self.number](self.mcu.timeline.now_us)
+            return driven if driven is not None else self._level if self._pulled else self.mcu.random.getrandbits(1)
         if level is None:
             return self._level
         self._level = int(bool(level))
@@ -70,7 +75,10 @@ class ADC(_Peripheral):
         if not self.calibrated:
             raise OSError(-258, "ESP_ERR_INVALID_ARG")
         mcu.spend(50)
-        if mcu.battery_mv is None or self._number != mcu.board.pins.get("battery"):
+        wire = mcu.voltages_mv.get(self._number)
+        if (driven_mv := wire(mcu.timeline.now_us) if wire else None) is not None:
+            pin_mv = max(driven_mv, _ESP32_ZERO_MV if mcu.board.chip.name == "esp32" else 0)
+        elif mcu.battery_mv is None or self._number != mcu.board.pins.get("battery"):
             pin_mv = mcu.random.uniform(140, 3100)
         else:
             pin_mv = mcu.random.gauss(mcu.battery_mv / mcu.board.battery_divider, 8)

@@ -29,6 +29,9 @@ class Mcu:
         self.random = random.Random(f"{seed} {number}")
 
         self.battery_mv: int | None = 3900  # None: no divider, so the pin floats
+        # By GPIO number, each as a function of the timeline's microseconds. None: nothing drives the wire.
+        self.levels: dict[int, Callable[[int], int | None]] = {}
+        self.voltages_mv: dict[int, Callable[[int], float | None]] = {}
         self.sleep_error = self.random.uniform(-0.01, 0.01)
         self.first_ticks_ms = 0  # what the clock reads at the next reset, to bring its wrap nearer
 

@@ -1,7 +1,7 @@
 """`network.WLAN` and `espnow`, and the air between boards. No frame leaves this process."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -59,6 +59,8 @@ class Radio:
         self.mcu = mcu
         self.mac = b"\x02MW\0" + mcu.number.to_bytes(2, "big")
         self.rssi_dbm = -60  # as other radios receive it
+        # By sender's address, in place of its `rssi_dbm`: the strength of a payload here, or None if it is lost.
+        self.paths: dict[bytes, Callable[[bytes], int | None]] = {}
         self.version = 2  # of ESP-NOW; MicroPython up to 1.28 has 1
         self.send_faults: deque[str] = deque()  # how the next sends end: "ETIMEDOUT", or a name such as "NO_MEM"
         self.ignored_channel_sets = 0  # how many of the next have no effect; assumed of a C6
@@ -87,8 +89,10 @@ class Radio:
         for other in air.radios:
             reachable = other is not self and other.on and other.channel == self.channel
             if reachable and mac in (BROADCAST, other.mac) and not (self.wedged or other.wedged) and draw() >= air.loss:
-                other.espnow.arrive(self.mac, payload, self.rssi_dbm)
-                acknowledged = draw() >= air.loss
+                rssi_dbm = other.paths[self.mac](payload) if self.mac in other.paths else self.rssi_dbm
+                if rssi_dbm is not None:
+                    other.espnow.arrive(self.mac, payload, rssi_dbm)
+                    acknowledged = draw() >= air.loss
         return acknowledged or mac == BROADCAST
 
 

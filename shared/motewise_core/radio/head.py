@@ -64,6 +64,8 @@ class Head:
             kind, node_id, claimed, sequence = struct.unpack_from(wire.UP_HEADER, packet)
             if kind & ~(wire.WANTS_REPLY | wire.HAS_STATUS) == wire.KIND_UP:
                 peer = self._by_id.get(node_id)
+        elif packet and packet[0] == wire.KIND_BEACON:
+            return
         if peer is None or not self._signer.authentic(packet):
             self.refused = (self.refused + 1) & 0xFFFFFF
             return

@@ -20,6 +20,8 @@ REPLY = "<IBB"  # rsv as milliseconds to idle, st, mode
 REPLY_BYTES = 6
 SESSION_BYTES = 4
 
+KIND_BEACON = 0x30  # kind | tag, broadcast for other nodes to measure
+
 RECORD_HEADER = "<BBHI"  # kind, payload bytes, serial, age_ms; each application declares its kinds, 1 to 127
 RECORD_HEADER_BYTES = 8
 MAX_AGE_MS = 0x0FFFFFFF  # three days
@@ -39,6 +41,7 @@ FLAG_RADIO_ERRORS = 0x100
 FLAG_WATCHDOG_RESET = 0x200
 FLAG_WEATHER = 0x400  # gusts nearly as loud as vehicles; with FLAG_SUSTAINED, that sound is wind or rain
 FLAG_DISTANT = 0x800  # another road's vehicles are nearly as loud as this one's
+FLAG_MISSING_READING = 0x4000  # in the last round
 FLAGS_SOUND = FLAG_SUSTAINED | FLAG_WEATHER | FLAG_DISTANT  # about the place, and no fault of the node
 FLAGS_DEAF = FLAG_DEAD_INPUT | FLAG_TOO_SLOW | FLAG_SELFTEST_FAILED
 

@@ -85,7 +85,8 @@ class Gateway:
         self._command = self._live_counter = self._health_s = 0
         self._health_due_s = _FIRST_HEALTH_S
         self._read_s = self._chip_s = -_HEALTH_S
-        names = json.dumps([config["site"], model.meta.get("classes", []), config.get("about", {})]).encode()
+        indexed = config.get("names") or model.meta.get("classes", [])  # what the indices in entries stand for
+        names = json.dumps([config["site"], indexed, config.get("about", {})]).encode()
         run = struct.pack(journal.RUN, entropy[:8], boots, power_kept) + names
         self.journal = journal.Journal(store, run, now_ms)
         self._ids = [node[0] for node in config["layout"]["nodes"]]

@@ -17,7 +17,9 @@ from motewise.flash.bundle import Bundle
 from motewise.flash.heap_sizes import object_bytes, reachable
 from motewise.modelfile import load_model
 from motewise.runtimes.mpy import read_mpy
+from motewise.sensors import SENSORS
 from motewise.site import make_site
+from motewise.synth import street
 from motewise_core.zone.fusion import FUSERS
 from tests.device.bench import KEY, road_site
 from tools.chip.memory import largest_model
@@ -48,6 +50,24 @@ def test_a_flow_meter_and_its_head_fit(shared, chip):
     site = make_site({"key": KEY, "node": [{"id": 1, "sensor": "flow"}]})
     for role in (1, HEAD):
         assert_room(Bundle(site, load_model(shared / "released/bd53a99/water.model"), role, load_board(chip)).budget())
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize(
+    "sensor, fused", [("readings", True), ("readings", False), ("switch", False), ("signal", False)]
+)
+def test_the_largest_sites_of_the_other_sensors_fit(shared, sensor, fused, chip):
+    """Sixteen nodes, with the longest names. The fuse model has eight inputs and a network."""
+    board, model = load_board(chip), load_model(shared / "released/bd53a99/fuse.model") if fused else None
+    settings = SENSORS[sensor].initial_settings(street(15 if sensor == "signal" else 16), board, model)
+    if sensor != "signal" and not fused:
+        pins = board.free_pins(SENSORS[sensor].example_pin)[:8]
+        states = {"low": "l" * 32, "high": "h" * 32} if sensor == "switch" else {}
+        for node in settings["nodes"]:
+            node["inputs"] = {f"{node['id']}.{pin}".ljust(32, "n"): {"pin": pin} | states for pin in pins}
+    site = make_site(settings | {"key": KEY})
+    for role in (1, site.node_ids[-1], HEAD):
+        assert_room(Bundle(site, SENSORS[sensor].board_model(site, model), role, board).budget())
 
 
 def test_flash_refuses_what_will_not_fit_and_names_a_board_that_takes_it(trained):
