@@ -19,6 +19,7 @@ SITE = SiteInfo(
     ("northbound", "southbound"),
     (NodeInfo(0, None, None, 20000, "esp32"), *(NodeInfo(node, 20.0 * node, 6, 6000, "esp32") for node in _NODES)),
     (-10, 90),
+    speed_limit_kmh=50,
 )
 
 
@@ -45,7 +46,8 @@ def _day(rng: np.random.Generator, day: int) -> Iterator[Record]:
     for minute in np.flatnonzero(up).tolist():
         since_ms = start_ms + minute * _MINUTE_MS
         nodes_up = _NODES[:3] if day % 53 in (6, 7) else _NODES
-        yield Coverage(since_ms, since_ms, since_ms + _MINUTE_MS, nodes_up, day % 17 == 1 and 1020 < minute < 1075)
+        queue = day % 17 == 6 and 1020 < minute < 1075 and "queue"
+        yield Coverage.of(since_ms, (since_ms, since_ms + _MINUTE_MS, nodes_up, queue))
         for node in (0, *nodes_up) if minute % 60 == 59 else ():
             period = since_ms + _MINUTE_MS - _HOUR_MS, since_ms + _MINUTE_MS
             battery_mv = round(4150 - (day % 9 + minute / 1440) * (55 + 3 * node))
@@ -53,8 +55,8 @@ def _day(rng: np.random.Generator, day: int) -> Iterator[Record]:
             yield Health(since_ms << 8 | node, *period, node, battery_mv, *use)
 
 
-def make_log(path: Path, days: int) -> None:
-    rng = np.random.default_rng(1)
+def make_log(path: Path, days: int, site: SiteInfo = SITE, seed: int = 1) -> None:
+    rng = np.random.default_rng(seed)
     with open_log(path, write=True) as log:
-        log.describe(SITE)
-        log.add(Source("generated", SITE.name), (record for day in range(days) for record in _day(rng, day)))
+        log.describe(site)
+        log.add(Source(f"generated:{seed}", site.name), (record for day in range(days) for record in _day(rng, day)))

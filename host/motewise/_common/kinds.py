@@ -12,17 +12,20 @@ SITE = "a site file"
 SOUND = "a recording"
 LABELS = "a label file"
 REPORT = "a report"
+WORKBOOK = "a report's workbook"
 DIAGNOSTIC = "a diagnostic page"
 FIGURE = "a figure"
 PASSES = "a replay's passes"
 STATES = "a replay's zone states"
 COUNTS = "a report's counts"
+VEHICLES = "a report's vehicles"
 COMPARISON = "a report's comparison with a hand count"
 CONCLUSIONS = "a table of conclusions"
 TABLE = "a table"
 OTHER = "a file of another kind"
 
 LABEL_ENDING = r"(\.txt|\.csv|\.tsv|(\.table\.\d+)?\.selections\.txt)"
+WORKBOOK_COMMENT = b"Motewise report"  # of the zip file; a spreadsheet program drops it when it saves changes
 _SAMPLE_BYTES = 1 << 16
 _PAGE = rb"<!doctype html>.*content=\"default-src 'none';.*?<title>"
 # The first match decides. A replay's tables need a row too, since labels and hand counts can have the same header.
@@ -31,10 +34,12 @@ _SIGNATURES = {
     SOUND: rb"MLEV|RIFF|RF64|riff|FORM|fLaC|OggS|ID3|caff|\.snd|....ftyp",
     DIAGNOSTIC: _PAGE + rb"Replay against labels",
     REPORT: _PAGE,
+    WORKBOOK: rb"PK.*" + WORKBOOK_COMMENT + rb"\Z",
     FIGURE: rb"(\x89PNG|<\?xml|%PDF).*Matplotlib ",
     PASSES: rb"time_s,class,direction,speed_kmh[^\n]*\n(-?\d+\.\d{3},|\Z)",
     STATES: rb"start_s,end_s,[^\n]*\n(\d+\.\d{3},\d+\.\d{3}(,\d+)+\r?\n|\Z)",
     COUNTS: rb"site,start,end,direction,status,coverage,",
+    VEHICLES: rb"site,time,direction,class,speed_",
     COMPARISON: rb"site,start,end,status,coverage,by_hand,",
     LABELS: rb"\d+\.\d+\t\d+\.\d+\t",
     SITE_WITH_KEY: rb"(?m)(?=.*^[ \t]*key[ \t]*=).*^[ \t]*(\[\[ *nodes? *\]\]|nodes? *=)",
@@ -69,10 +74,10 @@ def first_columns(path: Path) -> list[bytes]:
 
 
 def _sample(path: Path) -> bytes:
-    """The start of a file, without a byte-order mark; and the end of a PDF, which names its maker there."""
+    """The start of a file, without a byte-order mark; and the end of a PDF or zip file, which names its maker there."""
     with path.open("rb") as stream:
         sample = stream.read(_SAMPLE_BYTES)
-        if sample.startswith(b"%PDF"):
+        if sample.startswith((b"%PDF", b"PK")):
             stream.seek(max(0, path.stat().st_size - _SAMPLE_BYTES))
             sample += stream.read()
     return sample.removeprefix(b"\xef\xbb\xbf")

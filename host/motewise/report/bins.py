@@ -13,6 +13,7 @@ from motewise.log.timeline import Stretch
 UNKNOWN = "unknown"
 TOLERANCE_MS = 2000  # a complete bin may lack this much: a recording's last slice, or a node's first packet
 SPEED_STEPS = 4096  # of 0.1 km/h; step 0 is no speed
+_USABLE_PERCENT = 90
 _FEW_PASSES = 5  # fewer than this with no direction may be chance
 
 # Causes of unreliable time that the report finds itself. The head names the others.
@@ -40,6 +41,9 @@ class Spans:
         begun = np.searchsorted(self.bounds_ms[:, 0], times_ms)
         ends_ms = np.concatenate([[-(1 << 60)], self.bounds_ms[:, 1]])
         return self._sums_ms[begun] - np.maximum(ends_ms[begun] - times_ms, 0)
+
+    def contain(self, times_ms: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.bounds_ms.ravel(), times_ms, "right") % 2 == 1
 
     def gaps(self, start_ms: int, end_ms: int) -> list[tuple[int, int]]:
         bounds_ms = [start_ms, *self.bounds_ms.ravel().tolist(), end_ms]
@@ -105,15 +109,31 @@ class Bins:
         return self.node_ms / np.where(self.observed_ms, self.observed_ms, np.nan)
 
     @cached_property
+    def _named(self) -> np.ndarray:
+        return np.array(self.directions) != UNKNOWN
+
+    @cached_property
+    def _directed(self) -> np.ndarray:
+        return self.counts[:, self._named].sum(axis=(1, 2))
+
+    @cached_property
+    def _mostly_undirected(self) -> np.ndarray:
+        return (self.totals - self._directed >= _FEW_PASSES) & (2 * self._directed < self.totals)
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """[bin, direction], with a last column for all: whether nearly all of it was measured, as a mean needs."""
+        observed = self.observed_ms * 100 >= _USABLE_PERCENT * self.length_ms
+        directed = (self.observed_ms - self.one_node_ms) * 100 >= _USABLE_PERCENT * self.length_ms
+        return np.where([*self._named, False], (directed & ~self._mostly_undirected)[:, None], observed[:, None])
+
+    @cached_property
     def direction_status(self) -> np.ndarray:
         """[bin, direction]. A named direction is missing where none was measured, and partial where few were."""
-        named = np.array(self.directions) != UNKNOWN
-        directed = self.counts[:, named].sum(axis=(1, 2))
-        mostly_unknown = (self.totals - directed >= _FEW_PASSES) & (2 * directed < self.totals)
         one_node = (self.one_node_ms > 0) & (self.one_node_ms >= self.observed_ms - TOLERANCE_MS)
-        status = np.where(mostly_unknown, "partial", self.status)
-        status = np.where((mostly_unknown | one_node) & (directed == 0), "missing", status)
-        return np.where(named, status[:, None], self.status[:, None])
+        status = np.where(self._mostly_undirected, "partial", self.status)
+        status = np.where((self._mostly_undirected | one_node) & (self._directed == 0), "missing", status)
+        return np.where(self._named, status[:, None], self.status[:, None])
 
     @cached_property
     def by_direction(self) -> np.ndarray:
@@ -123,11 +143,7 @@ class Bins:
     @cached_property
     def causes(self) -> np.ndarray:
         """For each bin, why it is unreliable, such as "queue; wind or rain". Empty if it is not."""
-        texts = np.full(len(self), "", object)
-        for cause, lengths_ms in self.cause_ms.items():
-            texts[(lengths_ms > 0) & (texts != "")] += "; "
-            texts[lengths_ms > 0] += cause
-        return texts
+        return _joined({cause: lengths_ms > 0 for cause, lengths_ms in self.cause_ms.items()}, len(self))
 
 
 class Traffic:
@@ -213,11 +229,26 @@ class Traffic:
             ),
         )
 
-    def speed_counts(self) -> np.ndarray:
-        """Passes by [direction, class, speed in 0.1 km/h]."""
-        shape = len(self.directions), len(self.classes), int(self.speed_dkmh.max(initial=1)) + 1
-        group = self.direction_index.astype(np.int32) * shape[1] + self.class_index
-        return np.bincount(group * shape[2] + self.speed_dkmh, minlength=int(np.prod(shape))).reshape(shape)
+    def speed_counts(self, group: np.ndarray, groups: int, kept: np.ndarray) -> np.ndarray:
+        """The kept passes by [direction, group, speed in 0.1 km/h]. `group` and `kept` have a value for each pass."""
+        shape = len(self.directions), groups, int(self.speed_dkmh.max(initial=1)) + 1
+        keys = (self.direction_index.astype(np.int32) * groups + group) * shape[2] + self.speed_dkmh
+        return np.bincount(keys[kept], minlength=int(np.prod(shape))).reshape(shape)
+
+    def nodes_up_at(self, times_ms: np.ndarray) -> np.ndarray:
+        return np.sum([spans.contain(times_ms) for spans in self._up], axis=0)
+
+    def causes_at(self, times_ms: np.ndarray) -> np.ndarray:
+        return _joined({cause: spans.contain(times_ms) for cause, spans in self.causes.items()}, len(times_ms))
+
+
+def _joined(flags: dict[str, np.ndarray], length: int) -> np.ndarray:
+    """For each element, the names whose flag is set."""
+    texts = np.full(length, "", object)
+    for name, flag in flags.items():
+        texts[flag & (texts != "")] += "; "
+        texts[flag] += name
+    return texts
 
 
 def _with_unknown(names: Sequence[str], indices: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:

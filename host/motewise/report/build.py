@@ -2,20 +2,34 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from motewise._common.kinds import COUNTS, REPORT
+from motewise._common import kinds
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import refuse_overwrite, whole_file
 from motewise.errors import MotewiseError
-from motewise.report import sheets
-from motewise.report.logs import site_log, site_names
-from motewise.report.survey import Options, Survey, surveys
+from motewise.report.from_log import surveys, unobserved
+from motewise.report.logs import SiteLogs, find_sites, site_log
+from motewise.report.options import Options
+from motewise.report.sheets import sheets, write_csv
+from motewise.report.survey import Survey
 
 if TYPE_CHECKING:  # imported on use, since it loads the audio and site libraries
     from motewise.report.hand_count import HandTable
+
+MAX_PASSES_UNASKED = 1_000_000  # a spreadsheet opens little more
+Logs = str | Path | Sequence[str | Path]
+
+
+class Before(NamedTuple):
+    """An earlier survey or period to compare with. With no logs of its own, it is in the report's."""
+
+    logs: Logs = ()
+    start: date | datetime | None = None
+    end: date | datetime | None = None
 
 
 @dataclass
@@ -27,60 +41,75 @@ class Report:
     inputs: list[Path]
     remark: str = ""  # shown under the title
 
+    @property
+    def has_many_passes(self) -> bool:
+        return sum(len(survey.traffic.time_ms) for survey in self.surveys) > MAX_PASSES_UNASKED
+
     def html(self, sheet_names: Sequence[str] = ()) -> str:
         from motewise.report.page import render_report
 
-        return render_report(self.surveys, self.options, self.inputs, self.remark, sheet_names)
+        return render_report(self.surveys, self.inputs, self.remark, sheet_names)
 
-    def write(self, page: str | Path) -> list[Path]:
-        """Write the page, and the CSV files beside it: all of them or none. Returns their paths, the page first."""
+    def write(self, page: str | Path, passes: bool | None = None) -> list[Path]:
+        """Write a workbook, or a page with CSV files beside it: all of them or none. Returns the paths, `page` first.
+
+        `passes` is whether to give a row for each vehicle. By default it does, unless there are very many.
+        """
         page = check_page_name(page)
-        roads = [survey for survey in self.surveys if survey.is_road]
-        kinds = [*(sheets.PERIODS if roads else ()), *["against"] * any(survey.comparison for survey in roads)]
-        paths = {kind: page.with_name(f"{page.stem}-{kind}.csv") for kind in kinds}
-        for path in (page, *paths.values()):
-            refuse_overwrite(path, *self.inputs)
+        data = sheets(self.surveys, not self.has_many_passes if passes is None else passes)
+        is_workbook = page.suffix.lower() == ".xlsx"
+        paths = [] if is_workbook else [page.with_name(f"{page.stem}-{sheet.name}.csv") for sheet in data]
+        refuse_overwrite(page, *self.inputs)
+        for path, sheet in zip(paths, data, strict=False):
+            refuse_overwrite(path, *self.inputs, kind=sheet.kind)
         with ExitStack() as stack:
-            text = self.html([path.name for path in paths.values()])
-            stack.enter_context(whole_file(page)).write_text(text, encoding="utf-8")
-            for kind, path in paths.items():
-                temporary = stack.enter_context(whole_file(path))
-                if kind in sheets.PERIODS:
-                    sheets.write_counts(temporary, roads, kind, self.options)
-                else:
-                    sheets.write_comparison(temporary, roads)
-        return [page, *paths.values()]
+            draft = stack.enter_context(whole_file(page))
+            if is_workbook:
+                from motewise.report.contents import contents
+                from motewise.report.workbook import write_workbook
+
+                write_workbook(draft, contents(self.surveys), data, self.remark)
+            else:
+                draft.write_text(self.html([path.name for path in paths]), encoding="utf-8")
+                for path, sheet in zip(paths, data, strict=True):
+                    write_csv(stack.enter_context(whole_file(path, sheet.kind)), sheet)
+        return [page, *paths]
 
 
 def check_page_name(page: str | Path) -> Path:
-    """A folder gets report.html. Any other ending is more likely a log or a table than a page."""
+    """A folder gets report.html. Any other ending is more likely a log or a table than a report."""
     page = Path(page)
     if page.is_dir() or not page.suffix:
         page /= "report.html"
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise MotewiseError(f"{page} does not end in .html; name the page, or a folder for it")
-    refuse_overwrite(page, kind=REPORT)
-    for period in sheets.PERIODS:
-        refuse_overwrite(page.with_name(f"{page.stem}-{period}.csv"), kind=COUNTS)
+    if page.suffix.lower() not in (".html", ".htm", ".xlsx"):
+        raise MotewiseError(f"{page} does not end in .html or .xlsx; name the page, the workbook, or a folder")
+    refuse_overwrite(page, kind=kinds.WORKBOOK if page.suffix.lower() == ".xlsx" else kinds.REPORT)
     return page
 
 
 def build_report(
-    logs: str | Path | Sequence[str | Path],
+    logs: Logs,
     options: Options | None = None,
     *,
     sites: Sequence[str] = (),
     against: str | Path | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    before: Before | None = None,
 ) -> Report:
     """Count every site in the logs, or the named ones. A record that is in several logs counts once."""
-    options = options or Options()
-    paths = [Path(logs)] if isinstance(logs, str | Path) else list(map(Path, logs))
+    options, paths = options or Options(), _paths(logs)
     if options.speed_limit is not None and not 0 < options.speed_limit <= 400:
         raise MotewiseError(f"--speed-limit is {options.speed_limit:g}; give more than 0 and at most 400")
-    found = site_names(paths)
+    found = find_sites(paths)
     names = list(dict.fromkeys(_site(name, list(found), "--site") for name in sites)) or list(found)
+    chosen = {name: found[name] for name in names}
+    if options.mph is None:
+        infos = [each.site for layouts in chosen.values() for each in layouts]
+        in_mph = any(info.speed_limit_mph for info in infos) and not any(info.speed_limit_kmh for info in infos)
+        options = replace(options, mph=in_mph and not options.speed_limit)
+    if before and not before.logs:
+        before, options = _adjoining(before, options)
     hand, checked = None, []
     if against is not None:
         from motewise.report.hand_count import HandTable
@@ -89,17 +118,19 @@ def build_report(
         checked = [_site(name, list(found), str(against)) for name in sorted(hand.sites)] or names
         if len(names) > 1 and not hand.sites:
             raise MotewiseError(f"{against} does not say which site it is for; add a site column, or give --site")
-    report = Report([], options, paths + ([hand.table.path] if hand else []))
-    for name in names:
-        report.surveys += _site_surveys(name, found[name], options, hand if name in checked else None)
-    if not report.surveys:
-        hint = "widen --from and --to" if options.start or options.end else "fill it with `monitor` or `replay --log`"
-        raise MotewiseError(f"{', '.join(map(str, paths))}: nothing was observed; {hint}")
-    classes = [name for survey in report.surveys for name in (*survey.site.classes, *survey.classes)]
-    for name in options.heavy or ():
-        if fold(name) not in map(fold, classes):
-            raise MotewiseError(f"--heavy names {quoted(name)}, which is no class; {suggestion(name, classes)}")
+    report = Report(_surveys(chosen, options, paths), options, paths + ([hand.table.path] if hand else []))
+    for name in checked:
+        if hand and name in names:
+            _check_by_hand([survey for survey in report.surveys if survey.site.name == name], hand)
+    if before:
+        report.inputs += [path for path in _paths(before.logs) if path not in paths]
+        _add_before(report, _paths(before.logs) or paths, replace(options, start=before.start, end=before.end))
+    _check_options(report)
     return report
+
+
+def _paths(logs: Logs) -> list[Path]:
+    return [Path(logs)] if isinstance(logs, str | Path) else list(map(Path, logs))
 
 
 def _site(name: str, known: list[str], where: str) -> str:
@@ -109,18 +140,98 @@ def _site(name: str, known: list[str], where: str) -> str:
     return matches[0]
 
 
-def _site_surveys(name: str, paths: list[Path], options: Options, hand: "HandTable | None") -> list[Survey]:
-    found: list[Survey] = []
-    with site_log(name, paths) as (log, site):
-        for survey, traffic in surveys(log, site, options):
-            if hand and not found:
-                from motewise.report.against import compare
+def _surveys(sites: dict[str, list[SiteLogs]], options: Options, paths: list[Path]) -> list[Survey]:
+    """Every site has at least one, even if nothing was observed there."""
+    by_site = {name: _site_surveys(layouts, options) for name, layouts in sites.items()}
+    times_ms = [ms for found in by_site.values() for s in found if not s.run for ms in (s.start_ms, s.end_ms)]
+    asked = bool(options.start or options.end)
+    for name, found in by_site.items():
+        if all(survey.run for survey in found) and (asked or (times_ms and not found)):
+            found.insert(0, unobserved(sites[name][-1].site, options, times_ms))
+    if not any(by_site.values()):
+        raise MotewiseError(
+            f"{', '.join(map(str, paths))}: nothing was observed; fill it with `monitor` or `replay --log`"
+        )
+    return [survey for found in by_site.values() for survey in found]
 
-                survey.comparison = compare(hand.read(survey), survey, traffic)
-            elif hand and found[0].run:
-                raise MotewiseError(
-                    f"{hand.path} could be for any of the undated runs of {quoted(name)}; date them with "
-                    "`replay --start` or `monitor --switched-on`"
-                )
-            found.append(survey)
-    return found
+
+def _site_surveys(layouts: list[SiteLogs], options: Options) -> list[Survey]:
+    """Each layout has its own, so that none is labelled with another's directions."""
+    found: list[Survey] = []
+    for each in layouts:
+        with site_log(each) as log:
+            own = list(surveys(log, each.site, options))
+        for survey in own[:1]:
+            survey.notes += each.notes
+        found += own
+    dated = sorted((survey for survey in found if not survey.run), key=lambda survey: survey.first_ms)
+    for number, survey in enumerate(dated if len(dated) > 1 else (), 1):
+        survey.layout_number = number
+        survey.notes.append(
+            f"The logs give this site's name {len(dated)} different layouts or sets of directions, so each is reported "
+            "apart. If they are different places, give each its own name."
+        )
+    runs = [survey for survey in found if survey.run]
+    for number, survey in enumerate(runs if len(layouts) > 1 else (), 1):
+        survey.run_number = number
+    return dated + runs
+
+
+def _check_by_hand(own: list[Survey], hand: "HandTable") -> None:
+    from motewise.report.against import compare
+
+    if len(own) > 1 and own[0].run:
+        raise MotewiseError(
+            f"{hand.path} could be for any of the undated runs of {quoted(own[0].site.name)}; date them with "
+            "`replay --start` or `monitor --switched-on`"
+        )
+    if own and own[0].layout_number:
+        raise MotewiseError(
+            f"{hand.path} could be for any layout of {quoted(own[0].site.name)}; choose one with --from and --to"
+        )
+    for survey in own[:1]:
+        survey.comparison = compare(hand.read(survey), survey, survey.traffic)
+
+
+def _adjoining(before: Before, options: Options) -> tuple[Before, Options]:
+    """Two periods of the same logs meet, unless both bounds between them are given."""
+    if before.end and not options.start:
+        options = replace(options, start=before.end if isinstance(before.end, datetime) else before.end + timedelta(1))
+    if not options.start:
+        raise MotewiseError("nothing says where before ends and after begins; give --before-to or --from")
+    end = options.start if isinstance(options.start, datetime) else options.start - timedelta(1)
+    return before._replace(end=before.end or end), options
+
+
+def _add_before(report: Report, paths: list[Path], options: Options) -> None:
+    """Sites are matched by name, unless there is only one on each side."""
+    found = find_sites(paths)
+    afters = [survey for survey in report.surveys if not survey.run and survey.is_road]
+    alone = len(found) == len({survey.site.name for survey in afters}) == 1
+    for after in afters:
+        layouts = next(iter(found.values())) if alone else found.get(after.site.name, [])
+        earlier = [survey for survey in _site_surveys(layouts, options) if not survey.run and survey.counted]
+        after.before = before = max(earlier, key=lambda survey: survey.observed_ms, default=None)
+        if before is None:
+            after.notes.append("Nothing was observed at this site before, so there is no comparison.")
+        elif before.site.name == after.site.name and before.first_ms < after.end_ms and after.first_ms < before.end_ms:
+            raise MotewiseError(
+                f"before and after overlap at {quoted(after.site.name)}; part them with --before-to and --from"
+            )
+    if not any(after.before for after in afters):
+        raise MotewiseError(
+            f"{', '.join(map(str, paths))}: no site of the report has a dated count to compare with; check --before, "
+            "--before-from and --before-to"
+        )
+
+
+def _check_options(report: Report) -> None:
+    """A class or a day that matches nothing is a slip."""
+    every = [*report.surveys, *(survey.before for survey in report.surveys if survey.before)]
+    classes = [name for survey in every for name in (*survey.site.classes, *survey.classes)]
+    for name in report.options.heavy or ():
+        if fold(name) not in map(fold, classes):
+            raise MotewiseError(f"--heavy names {quoted(name)}, which is no class; {suggestion(name, classes)}")
+    for day in report.options.exclude:
+        if not any(day in survey.dates for survey in every if not survey.run):
+            raise MotewiseError(f"--exclude {day} is not a day of the report; check the date")

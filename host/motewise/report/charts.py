@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from motewise.report import formatting
+from motewise.report import tables
 from motewise.report.bins import UNKNOWN, Bins
 from motewise.report.clock import DAY_MS, QUARTER_MS, QUARTERS_PER_DAY, Clock
 from motewise.report.html import picture, ramp
@@ -16,6 +16,9 @@ BAR = 20  # the width of one bin, in SVG units
 _MAX_TICKS = 12
 _COLOURS = ("#22577a", "#e8872e", "#3aa6a0", "#8e5ea2", "#6a994e", "#b5838d", "#8d6e4a", "#5b8def")
 _GREY = "#9aa5b1"
+_DIRECTION_COLOURS = ("#3d405b", "#4fb3a9")
+PROFILE_COLOURS = ("#e8872e", *_DIRECTION_COLOURS)
+SPEED_COLOURS = ("#22577a", "#4fb3a9", "#c1365b")
 _HEAT = ("#eef5f9", "#a5cbdd", "#4a94b8", "#22577a", "#0b2236")
 _PARTIAL_RGBA = (242, 193, 78, 255)
 _UNRELIABLE_RGBA = (193, 54, 91, 255)
@@ -42,7 +45,7 @@ def class_colours(names: Sequence[str]) -> list[str]:
 
 
 def direction_colours(names: Sequence[str]) -> list[str]:
-    return ["#3d405b", "#4fb3a9", _GREY][: len(names)]
+    return [*_DIRECTION_COLOURS, _GREY][: len(names)]
 
 
 def _scale(max_value: float, integer: bool = True) -> tuple[float, list[tuple[float, str]]]:
@@ -89,8 +92,9 @@ def volume_chart(bins: Bins, clock: Clock, classes: Sequence[str], labels: Seque
             (state, 100 * first / len(bins), 100 * (last - first) / len(bins)) for first, last in runs(flags)
         ]
     for at, label in enumerate(labels):
-        count = ("" if bins.complete[at] else formatting.AT_LEAST) + formatting.number(bins.totals[at])
-        seen = f"{count}, coverage {formatting.coverage(bins.coverage[at], bins.complete[at])}"
+        count = tables.count(bins.totals[at], not bins.complete[at]).text
+        seen = f"{count}, coverage {tables.coverage(bins.coverage[at], bins.unbroken[at]).text}"
+        seen += f", unreliable: {bins.causes[at]}" if bins.causes[at] else ""
         chart.tips.append(f"{label}: {seen if bins.seen[at] else 'not observed'}")
     return chart
 
@@ -122,23 +126,22 @@ def _time_ticks(bins: Bins, clock: Clock) -> list[tuple[float, str]]:
     return [(100 * at / len(bins), label(at)) for at in chosen]
 
 
-def profile_chart(means: np.ndarray, directions: Sequence[str]) -> Chart:
-    """`means` is [quarter of the day, direction]. A line breaks where nothing is known."""
-    top, y_ticks = _scale(float(np.nanmax(means)), integer=False)
-    colours = direction_colours(directions)
-    x_ticks = [(100 * hour / 24, f"{hour:02}:00") for hour in range(0, 25, 3)]
-    chart = Chart(BAR * len(means), y_ticks, x_ticks, legend=list(zip(colours, directions, strict=True)))
-    for colour, column in zip(colours, means.T, strict=True):
-        heights = HEIGHT - column * HEIGHT / top
+def day_chart(lines: dict[str, np.ndarray], colours: Sequence[str], max_value: float) -> Chart:
+    """Lines over equal parts of a day. A line breaks at NaN, and the chart is hatched where the first one does."""
+    top, y_ticks = _scale(max_value, integer=False)
+    first_line = next(iter(lines.values()))
+    x_ticks = [(100 * hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
+    chart = Chart(BAR * len(first_line), y_ticks, x_ticks, legend=list(zip(colours, lines, strict=False)))
+    for colour, values in zip(colours, lines.values(), strict=False):
+        heights = HEIGHT - values * HEIGHT / top
         pieces = (
             "M" + "L".join(f"{BAR * at + BAR // 2} {heights[at]:.0f}" for at in range(first, last)) + "h1"
-            for first, last in runs(~np.isnan(column))
+            for first, last in runs(~np.isnan(values))
         )
         chart.lines.append((colour, "".join(pieces)))
-    width_percent = 100 / len(means)
+    width_percent = 100 / len(first_line)
     chart.bands = [
-        ("missing", width_percent * first, width_percent * (last - first))
-        for first, last in runs(np.isnan(means[:, 0]))
+        ("missing", width_percent * first, width_percent * (last - first)) for first, last in runs(np.isnan(first_line))
     ]
     return chart
 
@@ -176,17 +179,7 @@ def calendar_chart(quarters: Bins, days: Bins, clock: Clock) -> Chart:
     columns = np.searchsorted(days.edges_ms, starts_ms, "right") - 1
     pixels[clock.local_ms(starts_ms) % DAY_MS // QUARTER_MS, columns] = colours
     y_ticks = [(100 * hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
-    legend = [(_HEAT[0], "0"), (_HEAT[2], formatting.number(max_value / 2)), (_HEAT[4], f"{max_value:,} or more")]
+    legend = [(_HEAT[0], "0"), (_HEAT[2], f"{max_value / 2:,.0f}"), (_HEAT[4], f"{max_value:,} or more")]
     # Not every PDF viewer keeps pixels square-edged, so a short count gets wide ones.
     pixels = np.repeat(pixels, max(1, 360 // len(days)), axis=1)
     return Chart(len(days), y_ticks, _time_ticks(days, clock), legend=legend, image=picture(pixels))
-
-
-def sparkline(points: np.ndarray) -> str:
-    """Rows of x and y as a path on a grid of 100 by 20. Empty if there is too little to draw."""
-    if len(points) < 3 or not np.ptp(points[:, 0]):
-        return ""
-    points = points[np.linspace(0, len(points) - 1, min(len(points), 100)).astype(int)]
-    xs = (points[:, 0] - points[0, 0]) * 100 / np.ptp(points[:, 0])
-    ys = 10 - (points[:, 1] - (points[:, 1].max() + points[:, 1].min()) / 2) * 18 / max(200, np.ptp(points[:, 1]))
-    return "M" + "L".join(f"{x:.0f} {y:.1f}" for x, y in zip(xs, ys, strict=True))

@@ -1,6 +1,7 @@
 """A site's wall clock: where its quarters, hours, days and months begin in UTC, and what to call them."""
 
 from datetime import UTC, date, datetime, timedelta
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -67,12 +68,12 @@ class Clock:
             for unit, edges in starts.items()
         }
 
-    def iso(self, times_ms: np.ndarray) -> list[str]:
+    def iso(self, times_ms: np.ndarray, unit: Literal["s", "ms"] = "s") -> list[str]:
         """Times in order as 2027-10-31T01:15:00+01:00."""
         local_ms = self.local_ms(times_ms)
         minutes = ((local_ms - times_ms) // MINUTE_MS).tolist()
         offsets = {each: f"{'+-'[each < 0]}{abs(each) // 60:02}:{abs(each) % 60:02}" for each in set(minutes)}
-        walls = np.datetime_as_string(local_ms.astype("datetime64[ms]"), "s").tolist()
+        walls = np.datetime_as_string(local_ms.astype("datetime64[ms]"), unit).tolist()
         return [wall + offsets[each] for wall, each in zip(walls, minutes, strict=True)]
 
     def time(self, time_ms: int, seconds: bool = False) -> str:
@@ -94,6 +95,8 @@ class Clock:
         start, end = self.time(start_ms, seconds), self.time(end_ms, seconds)
         if not self.dated:
             return f"{start}–{end} from the start"
+        if start == end == "00:00" and end_ms - start_ms > HOUR_MS:
+            return " to ".join(dict.fromkeys([self.day(start_ms), self.day(end_ms - 1)]))
         if self.day(start_ms) == self.day(end_ms):
             return f"{self.day(start_ms)}, {start}–{end}"
         return f"{self.day(start_ms)}, {start} to {self.day(end_ms)}, {end}"

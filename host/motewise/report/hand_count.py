@@ -208,9 +208,9 @@ class HandTable:
         if (labels_path.parent / SITE_FILE).exists() and labels_path.stem.lower() in ("labels", "vehicles"):
             recording = open_recording(labels_path.parent)
             dated = survey.clock.dated and recording.start_utc_s is not None
-            start_ms = round(1000 * (recording.start_utc_s or 0)) if dated else survey.start_ms // 1000 * 1000
+            start_ms = round(1000 * (recording.start_utc_s or 0)) if dated else survey.first_ms // 1000 * 1000
             return start_ms, round(1000 * recording.duration_s)
-        return survey.start_ms // 1000 * 1000, None
+        return survey.first_ms // 1000 * 1000, None
 
     def _labels(self, survey: Survey, hand: HandCount) -> HandCount:
         origin_ms, length_ms = self._origin_ms(survey)

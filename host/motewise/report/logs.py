@@ -3,37 +3,75 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from motewise._common.names import fold
 from motewise.log import Log, SiteInfo, Source, open_log
 from motewise.log.records import tables
 from motewise.log.schema import stored_columns
 
 
-def site_names(paths: Sequence[Path]) -> dict[str, list[Path]]:
-    """The logs that hold each site."""
-    found: dict[str, list[Path]] = {}
+@dataclass
+class SiteLogs:
+    """The logs that hold one layout of a site."""
+
+    site: SiteInfo  # the latest description
+    revision: int  # of that description
+    paths: list[Path]
+    sources: set[str]
+    notes: list[str] = field(default_factory=list)
+
+
+def _layout(site: SiteInfo) -> object:
+    """What gives a pass its meaning."""
+    places = sorted((node.id, node.x_m, node.y_m) for node in site.nodes if node.id)
+    return site.timezone, [fold(name) for name in site.directions], places
+
+
+def find_sites(paths: Sequence[Path]) -> dict[str, list[SiteLogs]]:
+    """By name. Logs that differ in a site's layout stay apart, unless they hold some of the same records."""
+    found: dict[str, list[SiteLogs]] = {}
     for path in {path.resolve(): path for path in paths}.values():
         with open_log(path) as log:
             for site in log.sites():
-                found.setdefault(site.name, []).append(path)
+                query = "SELECT s.name, revision FROM sources s JOIN site_names n ON n.id = s.site WHERE n.name = ?"
+                sources = dict(log.db.execute(query, (site.name,)))
+                new = SiteLogs(site, sources.pop(f"site:{site.name}", -1), [path], set(sources))
+                layouts = found.setdefault(site.name, [])
+                for old in list(layouts):
+                    if new.sources & old.sources or _layout(new.site) == _layout(old.site):
+                        layouts.remove(old)
+                        new = _joined(old, new)
+                layouts.append(new)
     return dict(sorted(found.items()))
 
 
+def _joined(*pair: SiteLogs) -> SiteLogs:
+    older, newer = sorted(pair, key=lambda each: each.revision)
+    notes = older.notes + newer.notes
+    if older.revision >= 0 and _layout(older.site) != _layout(newer.site):
+        notes.append(
+            f"{older.paths[0].name} and {newer.paths[0].name} hold the same count with different layouts or "
+            f"directions. The later description is used, from {newer.paths[0].name}."
+        )
+    return SiteLogs(newer.site, newer.revision, newer.paths + older.paths, older.sources | newer.sources, notes)
+
+
 @contextmanager
-def site_log(name: str, paths: Sequence[Path]) -> Iterator[tuple[Log, SiteInfo]]:
+def site_log(logs: SiteLogs) -> Iterator[Log]:
     """A site in several logs, such as a gateway's own and a collector's, is joined in a temporary one."""
     with ExitStack() as stack:
-        if len(paths) == 1:
-            log = stack.enter_context(open_log(paths[0]))
+        if len(logs.paths) == 1:
+            log = stack.enter_context(open_log(logs.paths[0]))
         else:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="motewise-"))
             log = stack.enter_context(open_log(Path(folder) / "joined.db", write=True))
             log.db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -65536")
-            for path in paths:
-                _copy_site(log, path, name)
+            for path in logs.paths:
+                _copy_site(log, path, logs.site.name)
         with log.transaction():  # a consistent snapshot, since a monitor may be writing
-            yield log, next(site for site in log.sites() if site.name == name)
+            yield log
 
 
 def _copy_site(log: Log, path: Path, site: str) -> None:

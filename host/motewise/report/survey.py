@@ -1,250 +1,185 @@
-"""One count at one site, with every figure that the page and the tables show."""
+"""One count at one site, with the figures that the page and the tables show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
-from typing import NamedTuple
+from datetime import date
+from functools import cached_property
 
 import numpy as np
 
-from motewise._common.names import fold, quoted
-from motewise.errors import MotewiseError
-from motewise.log import Health, Log, Pass, PassColumns, SiteInfo, Undated
-from motewise.log.reader import END_OF_TIME_MS
-from motewise.log.timeline import Stretch
+from motewise.log import SiteInfo, Undated
 from motewise.report.bins import UNKNOWN, Bins, Traffic
-from motewise.report.boards import BoardHealth, board_health
-from motewise.report.clock import DAY_MS, HOUR_MS, MINUTE_MS, Clock, duration
+from motewise.report.boards import BoardHealth
+from motewise.report.clock import HOUR_MS, MINUTE_MS, Clock
 from motewise.report.comparison import Comparison
-from motewise.report.figures import Peak, Speeds, average_day, daily_peaks, speeds
-
-MAX_DAYS = 3660
-_HEAVY_WORDS = ("heavy", "bus", "truck", "lorry", "lorries", "hgv", "ogv", "coach", "artic")
-_NOTABLE_CLOCK_ERROR_MS = 5000
-_SITE = "site = (SELECT id FROM site_names WHERE name = :site)"
-_DATED = f"{_SITE} AND source NOT IN (SELECT source FROM undated)"
-
-
-@dataclass(frozen=True)
-class Options:
-    """What to report. A date as `end` includes that day; times with no offset are on each site's own clock."""
-
-    start: date | datetime | None = None
-    end: date | datetime | None = None
-    heavy: Sequence[str] | None = None  # by default, the classes with names such as heavy, bus or truck
-    speed_limit: float | None = None  # in the unit shown
-    mph: bool = False
-
-    @property
-    def speed_unit(self) -> str:
-        return "mph" if self.mph else "km/h"
-
-    @property
-    def per_kmh(self) -> float:
-        return 1 / 1.609344 if self.mph else 1.0
-
-    def period_ms(self, clock: Clock) -> tuple[int, int]:
-        end = self.end if self.end is None or isinstance(self.end, datetime) else self.end + timedelta(days=1)
-        start_ms = clock.time_ms(self.start) if self.start else 0
-        end_ms = clock.time_ms(end) if end else END_OF_TIME_MS
-        if self.start and end and end_ms <= start_ms:
-            raise MotewiseError(f"--to {self.end} is not after --from {self.start}; swap them")
-        return start_ms, end_ms
+from motewise.report.figures import (
+    WEEK,
+    WEEKDAYS,
+    WEEKEND,
+    Calendar,
+    HourGrid,
+    Peak,
+    Speeds,
+    average_day,
+    daily_peaks,
+    speeds,
+)
+from motewise.report.options import Options
+from motewise.sensors import Section
 
 
-class WaterUse(NamedTuple):
-    class_name: str
-    events: int
-    volume_l: float
-    leaks: int
-
-
-@dataclass
+@dataclass(eq=False)
 class Survey:
-    """All of a site's dated time, or one of its undated runs, whose times then count from its start."""
+    """A period at a site, or one of its undated runs, whose times then count from its start.
+
+    The bins and `peaks` have every day. Totals, averages, `peak` and speeds leave out the excluded days.
+    """
 
     site: SiteInfo
+    options: Options
     clock: Clock
+    traffic: Traffic
     start_ms: int
     end_ms: int
-    classes: tuple[str, ...]
-    directions: tuple[str, ...]
-    heavy: list[int]  # indices into `classes`
-    quarters: Bins
-    hours: Bins
-    days: Bins
-    months: Bins
-    minutes: Bins | None  # one or five at a time, for a count of a few hours
-    speed_counts: np.ndarray  # [direction, class, speed in 0.1 km/h]; speed 0 is not measured
-    peaks: list[tuple[Peak | None, Peak | None]]  # before and after noon, for each of `days`
-    outages: list[tuple[int, int]]
-    unreliable: list[tuple[int, int]]
+    first_ms: int  # the first record in the period
     boards: list[BoardHealth]
+    sensor_sections: list[Section]
     run: Undated | None = None
     run_number: int = 0
-    water: list[WaterUse] = field(default_factory=list)
+    layout_number: int = 0  # from 1, where a site's name has had several layouts
     notes: list[str] = field(default_factory=list)
     comparison: Comparison | None = None
+    before: "Survey | None" = None
+
+    def __post_init__(self) -> None:
+        self.classes, self.directions = self.traffic.classes, self.traffic.directions
+        self.heavy = [at for at, name in enumerate(self.classes) if self.options.is_heavy(name)]
+        self.limit_kmh = self.options.limit_kmh(self.site)
+        self._edges_ms = self.clock.edges(self.start_ms, self.end_ms)
+        self.quarters, self.days = (self.traffic.bins(self._edges_ms[unit]) for unit in ("quarter", "day"))
+        self.calendar = self.calendar_of(self.quarters)
+        self.outages = self.traffic.observed.gaps(self.start_ms, self.end_ms)
+
+    @cached_property
+    def hours(self) -> Bins:
+        return self.traffic.bins(self._edges_ms["hour"])
+
+    @cached_property
+    def months(self) -> Bins:
+        return self.traffic.bins(self._edges_ms["month"])
+
+    @cached_property
+    def minutes(self) -> Bins | None:
+        """One or five at a time, for a count of a few hours."""
+        if self.end_ms - self.start_ms > 4 * HOUR_MS:
+            return None
+        step_ms = MINUTE_MS if self.end_ms - self.start_ms <= 45 * MINUTE_MS else 5 * MINUTE_MS
+        return self.traffic.bins(np.arange(self.start_ms // step_ms * step_ms, self.end_ms + step_ms, step_ms))
+
+    def calendar_of(self, bins: Bins) -> Calendar:
+        return Calendar.of(bins, self.days, self.clock, self.options.exclude)
+
+    @cached_property
+    def dates(self) -> list[date]:
+        return [self.clock.at(start_ms).date() for start_ms in self.days.edges_ms[:-1].tolist()]
+
+    @cached_property
+    def day_calendar(self) -> Calendar:
+        return self.calendar_of(self.days)
+
+    @cached_property
+    def hour_grid(self) -> HourGrid:
+        edges_ms = self.clock.edges(*self.days.edges_ms[[0, -1]].tolist())["hour"]
+        hours = self.hours if len(edges_ms) == len(self.hours.edges_ms) else self.traffic.bins(edges_ms)
+        return HourGrid.of(hours, self.calendar_of(hours))
 
     @property
     def title(self) -> str:
-        return self.site.name + (f", undated run {self.run_number}" if self.run else "")
+        layout = f", layout {self.layout_number}" if self.layout_number else ""
+        return self.site.name + layout + (f", undated run {self.run_number}" if self.run else "")
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Passes by [direction, class]."""
+        return self.quarters.counts[self.calendar.kept].sum(axis=0)
 
     @property
     def total(self) -> int:
-        return int(self.quarters.totals.sum())
+        return int(self.counts.sum())
 
     @property
     def observed_ms(self) -> int:
+        """With the excluded days."""
         return int(self.quarters.observed_ms.sum())
 
     @property
     def is_road(self) -> bool:
-        """False for a site of flow meters, whose coverage says nothing about traffic."""
-        return bool(self.total) or not (self.water or self.site.zone_m == (0, 0))
+        """False for a site of other sensors, whose coverage says nothing about traffic."""
+        return bool(len(self.traffic.time_ms)) or self.site.sensor_description.name == "microphone"
+
+    @property
+    def counted(self) -> bool:
+        """Whether there are traffic figures at all. If not, `total` is 0 and means nothing."""
+        return self.is_road and bool(self.quarters.seen[self.calendar.kept].any())
+
+    @cached_property
+    def named_directions(self) -> list[int]:
+        """The indices of those that were measured at some time."""
+        measured = (self.quarters.direction_status[self.calendar.kept] != "missing").any(axis=0)
+        return [at for at, name in enumerate(self.directions) if name != UNKNOWN and measured[at]]
+
+    @cached_property
+    def speed_counts(self) -> np.ndarray:
+        """Passes by [direction, class, speed in 0.1 km/h]. Speed 0 is not measured."""
+        traffic = self.traffic
+        kept = np.repeat(self.calendar.kept, self.quarters.totals)
+        return traffic.speed_counts(traffic.class_index, len(self.classes), kept)
+
+    @cached_property
+    def hourly_speed_counts(self) -> np.ndarray:
+        """The same by [direction, hour of the day, speed]."""
+        hour = np.repeat((self.calendar.quarter // 4).astype(np.int8), self.quarters.totals)
+        return self.traffic.speed_counts(hour, 24, np.repeat(self.calendar.kept, self.quarters.totals))
 
     @property
     def speeds(self) -> Speeds | None:
         return speeds(self.speed_counts.sum(axis=(0, 1)))
 
+    def over_limit_share(self, by_speed: np.ndarray) -> float | None:
+        """Among the passes that have a speed."""
+        measured = by_speed[1:].sum()
+        return float(by_speed[self.traffic.limit_dkmh + 1 :].sum() / measured) if self.limit_kmh and measured else None
+
     @property
     def heavy_share(self) -> float | None:
-        return self.heavy_share_of(self.quarters.counts.sum(axis=(0, 1)))
+        return self.heavy_share_of(self.counts.sum(axis=0))
 
     def heavy_share_of(self, by_class: np.ndarray) -> float | None:
         """Among the passes that have a class."""
         classed = by_class.sum() - (by_class[self.classes.index(UNKNOWN)] if UNKNOWN in self.classes else 0)
         return float(by_class[self.heavy].sum() / classed) if self.heavy and classed else None
 
-    def peak(self, halves: Sequence[int] = (0, 1)) -> Peak | None:
-        """The busiest hour of all days that starts before noon (0), after it (1) or either."""
-        found = [peak for day in self.peaks for half in halves if (peak := day[half])]
+    @cached_property
+    def peaks(self) -> list[tuple[Peak | None, Peak | None]]:
+        """Before and after noon, for each of `days`."""
+        return daily_peaks(self.quarters, self.calendar, len(self.days))
+
+    def peak(self, halves: Sequence[int] = (0, 1), weekdays: Sequence[int] = WEEK) -> Peak | None:
+        """The busiest hour on those days that starts before noon (0), after it (1) or either."""
+        days = np.flatnonzero(self.day_calendar.on(weekdays))
+        found = [peak for day in days for half in halves if (peak := self.peaks[day][half])]
         return max(found, key=lambda peak: peak.vehicles, default=None)
 
-    def average_daily(self, weekdays: range = range(7)) -> float | None:
-        """Needs each quarter of the day to have been complete at least once. Not adjusted for season: not AADT."""
-        total = float(average_day(self.quarters, self.clock, weekdays).sum())
+    def profile(self, weekdays: Sequence[int]) -> np.ndarray:
+        """The mean of those days, by [quarter of the day, direction], with a last direction for all."""
+        return average_day(self.quarters, self.calendar, weekdays)
+
+    @cached_property
+    def seven_day_profile(self) -> np.ndarray:
+        """Five weekdays and two of the weekend, however many of each were counted."""
+        return (5 * self.profile(WEEKDAYS) + 2 * self.profile(WEEKEND)) / 7
+
+    def average_daily(self, weekdays: Sequence[int] = WEEK) -> float | None:
+        """Needs each quarter of the day to have been observed at least once. Not adjusted for season: not AADT."""
+        total = float(self.profile(weekdays)[:, -1].sum())
         return None if np.isnan(total) else total
-
-
-def surveys(log: Log, site: SiteInfo, options: Options) -> Iterator[tuple[Survey, Traffic]]:
-    """The site's dated count, if it has one, and then each undated run that may lie in the period."""
-    start_ms, end_ms = options.period_ms(Clock(site.timezone))
-    if dated := _dated(log, site, options, start_ms, end_ms):
-        yield dated
-    runs = [(name, run) for name in log.sources(site.name, Undated) for run in log.records(Undated, site.name, name)]
-    for number, (source, run) in enumerate(runs, 1):
-        observed_stretches = run.passes or any(stretch[2] for stretch in run.stretches)
-        if observed_stretches and (run.earliest_ms or 0) < end_ms and (run.latest_ms or END_OF_TIME_MS) > start_ms:
-            survey, traffic = _undated(log, site, options, source, run)
-            survey.run, survey.run_number = run, number
-            yield survey, traffic
-
-
-def _dated(log: Log, site: SiteInfo, options: Options, from_ms: int, to_ms: int) -> tuple[Survey, Traffic] | None:
-    clock = Clock(site.timezone)
-    coverage = [each for each in log.coverage(site.name) if each.end_ms > from_ms and each.start_ms < to_ms]
-    stretches = [(max(from_ms, c.start_ms), min(to_ms, c.end_ms), c.nodes_up, c.unreliable) for c in coverage]
-    passes = log.passes(site.name, from_ms, to_ms)
-    if not stretches and not len(passes.time_ms):
-        return None
-    overlaps_ms = [(max(a, from_ms), min(b, to_ms)) for a, b in _overlaps(log, site.name) if a < to_ms and b > from_ms]
-    traffic = Traffic(site, passes, stretches, overlaps_ms)
-    del passes
-    where = f"{_DATED} AND start_ms < :to AND start_ms + {{length}} >= :from"
-    survey = _survey(log, site, clock, traffic, options, where, {"from": from_ms, "to": to_ms})
-    for start_ms, end_ms in overlaps_ms[:5]:
-        survey.notes.append(
-            f"Two counters or recordings with this site's name both cover {clock.period(start_ms, end_ms)}, so "
-            "vehicles may be counted twice then. Give each site its own name, or report them separately."
-        )
-    error_ms = max((each.clock_error_ms for each in coverage), default=0)
-    if error_ms > _NOTABLE_CLOCK_ERROR_MS:
-        survey.notes.append(f"Some times may be up to {duration(error_ms)} out, which moves vehicles between bins.")
-    return survey, traffic
-
-
-def _overlaps(log: Log, site: str) -> Iterator[tuple[int, int]]:
-    """Periods that two sources both cover, by more than their clock errors."""
-    query = f"""SELECT min(start_ms), max(end_ms), max(clock_error_ms) FROM coverage
-        WHERE source = :source AND {_SITE.replace("site =", "+site =", 1)}"""
-    sources = log.db.execute(f"SELECT id FROM sources WHERE {_SITE}", {"site": site}).fetchall()
-    spans = [log.db.execute(query, {"site": site, "source": source}).fetchone() for (source,) in sources]
-    until_ms = last_error_ms = 0
-    for start_ms, end_ms, error_ms in sorted(span for span in spans if span[0] is not None):
-        if min(end_ms, until_ms) - start_ms > 10_000 + error_ms + last_error_ms:
-            yield start_ms, min(end_ms, until_ms)
-        if end_ms > until_ms:
-            until_ms, last_error_ms = end_ms, error_ms
-
-
-def _undated(log: Log, site: SiteInfo, options: Options, source: str, run: Undated) -> tuple[Survey, Traffic]:
-    records = sorted(log.records(Pass, site.name, source), key=lambda each: each.elapsed_ms or 0)
-    classes = tuple(dict.fromkeys([*site.classes, *sorted({each.class_name for each in records if each.class_name})]))
-    passes = PassColumns(
-        classes,
-        np.array([max(0, each.elapsed_ms or 0) for each in records], np.int64),
-        np.array([classes.index(each.class_name) if each.class_name else -1 for each in records], np.int8),
-        np.array([each.direction or 0 for each in records], np.int8),
-        np.array([each.speed_kmh or np.nan for each in records]),
-    )
-    stretches: list[Stretch] = [(0, 0, (), False), *run.stretches]  # a run starts at 0, observed or not
-    traffic = Traffic(site, passes, stretches)
-    where = "source = (SELECT id FROM sources WHERE name = :source)"
-    return _survey(log, site, Clock(None), traffic, options, where, {"source": source}), traffic
-
-
-def _survey(
-    log: Log, site: SiteInfo, clock: Clock, traffic: Traffic, options: Options, where: str, values: dict[str, int | str]
-) -> Survey:
-    """`where` selects the count's health and flow records; `{length}` in it stands for a record's length."""
-    stretches, times_ms = traffic.stretches, traffic.time_ms
-    start_ms = min([stretch[0] for stretch in stretches[:1]] + times_ms[:1].tolist())
-    end_ms = max([start_ms + 1] + [stretch[1] for stretch in stretches[-1:]] + (times_ms[-1:] + 1).tolist())
-    if end_ms - start_ms > MAX_DAYS * DAY_MS:
-        raise MotewiseError(
-            f"site {quoted(site.name)} runs from {clock.day(start_ms)} to {clock.day(end_ms)}, over the limit of "
-            f"{MAX_DAYS} days; choose a period with --from and --to"
-        )
-    quarters, hours, days, months = map(traffic.bins, clock.edges(start_ms, end_ms).values())
-    minutes = None
-    if end_ms - start_ms <= 4 * HOUR_MS:
-        step_ms = MINUTE_MS if end_ms - start_ms <= 45 * MINUTE_MS else 5 * MINUTE_MS
-        minutes = traffic.bins(np.arange(start_ms // step_ms * step_ms, end_ms + step_ms, step_ms))
-    values = values | {"site": site.name}
-    health = log.db.execute(
-        f"""SELECT {", ".join(Health._fields)} FROM health
-        WHERE {where.format(length="end_ms - start_ms - 1")} ORDER BY end_ms""",
-        values,
-    ).fetchall()
-    water = log.db.execute(
-        f"""SELECT ifnull(class_name, '{UNKNOWN}'), count(*), sum(volume_l), sum(leak) FROM flow_events
-        WHERE {where.format(length=0)} GROUP BY 1 ORDER BY 3 DESC""",
-        values,
-    ).fetchall()
-    return Survey(
-        site,
-        clock,
-        start_ms,
-        end_ms,
-        traffic.classes,
-        traffic.directions,
-        [at for at, name in enumerate(traffic.classes) if _is_heavy(name, options.heavy)],
-        quarters,
-        hours,
-        days,
-        months,
-        minutes,
-        traffic.speed_counts(),
-        daily_peaks(quarters, days, clock),
-        traffic.observed.gaps(start_ms, end_ms),
-        [(start, end) for start, end in traffic.unreliable.bounds_ms.tolist()],
-        board_health(site.nodes, health, stretches, end_ms - start_ms),
-        water=list(map(WaterUse._make, water)),
-    )
-
-
-def _is_heavy(name: str, named: Sequence[str] | None) -> bool:
-    if named is not None:
-        return fold(name) in map(fold, named)
-    return any(word.startswith(_HEAVY_WORDS) for word in name.casefold().replace("_", " ").replace("/", " ").split())

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from motewise.errors import MotewiseError
-from motewise.sensors._base import Entity, Pin, RadioLoad, Record, RecordFormat, Sensor, Setting, Stamp
+from motewise.sensors._base import Entity, Pin, RadioLoad, Record, RecordFormat, Section, Sensor, Setting, Stamp
 
 DEFAULT_SENSOR = "microphone"
 SENSORS: dict[str, Sensor] = {}
@@ -30,6 +30,7 @@ __all__ = [
     "RadioLoad",
     "Record",
     "RecordFormat",
+    "Section",
     "Sensor",
     "Setting",
     "Stamp",

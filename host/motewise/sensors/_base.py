@@ -3,6 +3,7 @@
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, get_type_hints
 
 from motewise._common.textfile import toml_value
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from motewise.cluster import Methods
     from motewise.log import SiteInfo
     from motewise.mqtt.today import Today
+    from motewise.report.records import Records
     from motewise.site import Node, Site
 
 
@@ -73,6 +75,16 @@ class Entity(NamedTuple):
     expression: str  # a template expression over the state message; never put a user's text in it
     options: Mapping[str, str | int]
     subject: str | None = None  # a name that the user chose; its slug is added to the id
+
+
+class Section(NamedTuple):
+    """A sensor's table in the report and its workbook."""
+
+    title: str
+    columns: Mapping[str, int]  # each title, with the decimal places of its numbers
+    rows: Sequence[Sequence[str | float | datetime | None]]  # the first cell names the row; None is not known
+    summary: str  # a few words for the terminal
+    note: str = ""  # under the table
 
 
 class RadioLoad(NamedTuple):
@@ -215,6 +227,11 @@ class Sensor(ABC, Generic[E]):
         """The counts in the site's MQTT state. It must have `today`, with `coverage`."""
         count = today.count()
         return {"today": today.period() | {"count": count if today.coverage or count else None}}
+
+    def section(self, records: "Records") -> Section | None:
+        """The sensor's part of a report, or None if the period has none of its events."""
+        ((count,),) = records.select("count(*)", self.table, self.time_field)
+        return Section(self.title, {"": 0, "Events": 0}, [("All", count)], f"{count:,} events") if count else None
 
     def entities(self, site: "SiteInfo") -> Iterable[Entity]:
         """Home Assistant's view of `state`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from motewise.errors import MotewiseError
-from motewise.sensors._base import Entity, Pin, RecordFormat, Sensor, Setting, Stamp
+from motewise.sensors._base import Entity, Pin, RecordFormat, Section, Sensor, Setting, Stamp
 from motewise_core.flow import record
 from motewise_core.model import Model
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from motewise.cluster import Methods
     from motewise.log import SiteInfo
     from motewise.mqtt.today import Today
+    from motewise.report.records import Records
     from motewise.site import Node, Site
 
 _MIN_PULSES = 8  # in a step, at the strongest class's flow
@@ -120,6 +121,12 @@ class FlowMeter(Sensor[FlowEvent]):
         volume_l = today.total("volume_l")
         water = {"volume_l": round(volume_l, 2), "leak": bool(today.total("leak"))}
         return {"today": today.period() | (water if today.coverage or volume_l else dict.fromkeys(water))}
+
+    def section(self, records: "Records") -> Section | None:
+        columns = "ifnull(class_name, 'unknown'), count(*), sum(volume_l), sum(leak)"
+        uses = records.select(columns, self.table, self.time_field, "GROUP BY 1 ORDER BY 3 DESC")
+        summary = f"{sum(use[2] for use in uses):,.1f} litres"
+        return Section("Water use", {"Class": 0, "Events": 0, "Litres": 1, "Leaks": 0}, uses, summary) if uses else None
 
     def entities(self, site: "SiteInfo") -> Iterable[Entity]:
         water = {"device_class": "water", "state_class": "total_increasing", "unit_of_measurement": "L"}

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from motewise.boards import Board
     from motewise.log import SiteInfo
     from motewise.mqtt.today import Today
+    from motewise.report.records import Records
     from motewise.site import Node, Site
 
 _EPOCH_MS = 512  # of the default signal settings
@@ -207,6 +208,9 @@ class Microphone(Sensor[Pass]):
 
     def state(self, today: "Today") -> dict[str, Any]:
         return find(_TRAFFIC_STATE)(today)
+
+    def section(self, records: "Records") -> None:
+        """The traffic survey is the rest of the report."""
 
     def entities(self, site: "SiteInfo") -> Iterable[Entity]:
         today, measurement = "value_json.today", {"state_class": "measurement"}

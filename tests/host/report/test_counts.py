@@ -107,9 +107,9 @@ def test_peak_hour_heavy_share_and_speeds(tmp_path):
     assert "28.6" in page and "Over 28" in page and "20.0%" in page  # 46 to 49 km/h
 
 
-def test_a_partly_observed_quarter_is_in_no_peak(tmp_path):
+def test_an_hour_with_a_gap_is_the_peak_if_most_were_counted_in_it(tmp_path):
     (survey,) = build_report(quarters(tmp_path / "a.db", [5, 10, 20, 40, 30, 5, 5, 6], gap=3)).surveys
-    assert survey.peak()[:2] == (START + HOUR, 46) and not survey.peak().certain
+    assert survey.peak()[:2] == (START + 15 * MINUTE, 100) and not survey.peak().complete
     assert survey.total == 121
 
 
@@ -174,7 +174,7 @@ def test_silence_and_flow_meters_are_not_zero_traffic(tmp_path):
     write(log, kitchen, [Coverage(0, START, START + HOUR, (1,)), FlowEvent(0, START, 9000, 1, "tap", 2.5)], "flow")
     page, sheet, *_ = build_report(log).write(tmp_path / "out" / "r.html")
     assert {(row["site"], row["status"], row["total"]) for row in read_csv(sheet)} == {(SITE.name, "missing", "")}
-    assert "no node was listening" in page.read_text("utf-8") and "<td>2.5" in page.read_text("utf-8")
+    assert "no node was listening" in page.read_text("utf-8") and ">2.5<" in page.read_text("utf-8")
 
 
 @settings(max_examples=30)

@@ -12,8 +12,10 @@ from motewise.replay import replay
 from motewise.replay.diagnostic import write_diagnostic
 from motewise.report import Options, build_report
 from motewise.road import load_road_model
-from tests.host.report.logs import DAY, ODD, SITE, autumn, ms, traffic, write
+from tests.host.report.logs import DAY, HOUR, ODD, SITE, autumn, ms, traffic, write
 
+CUT_OFF = """[...document.querySelectorAll("td, th, dd, .scroll")]
+    .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.textContent.slice(0, 40))"""
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--no-first-run"]
 
 
@@ -26,7 +28,7 @@ def browser(program):
 
 @contextmanager
 def visit(browser, path):
-    """Fails if the page complains, asks for anything, or is wider than a desktop or a phone."""
+    """Fails if the page complains, asks for anything, or has anything cut off on a phone or a desktop."""
     context = browser.new_context(offline=True)
     page, trouble = context.new_page(), []
     page.set_default_timeout(120_000)
@@ -35,9 +37,10 @@ def visit(browser, path):
     page.on("dialog", trouble.append)
     page.on("request", lambda request: request.url.startswith(("data:", path.as_uri())) or trouble.append(request.url))
     page.goto(path.as_uri())
-    for width in 360, 1200:
+    for width in 390, 1280:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(CUT_OFF) == []
     yield page
     assert not trouble
     context.close()
@@ -59,10 +62,28 @@ def test_the_page_shows_the_count_and_its_gaps(browser, program, tmp_path):
         assert "not observed" in quarters.locator("tr", has_text="Sat 30 Oct, 14:00").inner_text()
         partial = quarters.locator("tr", has_text="Sat 30 Oct, 13:30").inner_text()
         assert "≥" in partial and "66%" in partial
-        page.get_by_text("15-minute counts").click()
+        assert page.locator(".against").count() == 1
+
+
+def test_a_week_of_three_sites_fits_and_each_prints_on_six_named_pages(browser, program, tmp_path):
+    names = ["Abbey Road", 'Mill "Lane" </style>', "Station Road, between High Street and the level crossing"]
+    start = ms("2027-10-25T00:00+01:00")
+    edges = [start + hours * HOUR for hours in (0, 30, 33, 80, 81, 100, 110, 169)]
+    states = [((1, 2), False), ((), False), ((1, 2), False), ((1, 2), "queue"), ((1, 2), False), ((1,), False)]
+    spans = [(a, b, *state) for a, b, state in zip(edges, edges[1:], [*states, states[0]], strict=False)]
+    for name in names:
+        site = SITE._replace(name=name, directions=("northbound", "towards the bypass"), notes="Dry. " * 30)
+        write(tmp_path / "count.db", site, traffic(site, spans, per_hour=45), name)
+    path = tmp_path / "report.html"
+    path.write_text(build_report(tmp_path / "count.db", Options(speed_limit=50)).html(), "utf-8")
+    with visit(browser, path) as page:
         page.pdf(path=tmp_path / "print.pdf", format="A4")
     printed = subprocess.check_output([program("pdftotext"), "-layout", tmp_path / "print.pdf", "-"], text=True)
-    assert "Sun 31 Oct, 01:15 GMT" in printed and "Against the hand count" in printed and "Faults" in printed
+    _, *pages, _ = printed.split("\f")
+    by_site = [[text for text in pages if text.lstrip().startswith(name)] for name in names]
+    assert sum(map(len, by_site)) == len(pages) and max(map(len, by_site)) <= 6
+    first, *_, last = by_site[0]
+    assert "How it was counted" in first and "dBFS" not in first and "dBFS" in last
 
 
 def test_names_stay_text_and_a_year_stays_small(browser, tmp_path):
