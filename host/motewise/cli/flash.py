@@ -2,12 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
+from motewise.cli._notes import print_notes
 from motewise.errors import MotewiseError
+
+if TYPE_CHECKING:
+    from motewise.site import Site
 
 SiteFile = Annotated[Path, Option("--site", help="The site file, as `init` writes it.")]
 
@@ -64,6 +68,16 @@ def _ask(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
+def _recording_notes(site: "Site", path: Path) -> list[str]:
+    from motewise.recording import open_recording
+
+    recording = open_recording(path, site.classes)
+    shifts_m = [node.x_m - site.node(node.id).x_m for node in recording.site.nodes if node.id in site.node_ids]
+    if shifts_m and max(shifts_m) - min(shifts_m) > 0.5:
+        return [*recording.notes, f"{path} has its nodes at another spacing than the site, so speeds will be wrong"]
+    return recording.notes
+
+
 def virtual(
     recording: Annotated[
         Path | None,
@@ -100,6 +114,8 @@ def virtual(
             recording = Path(scratch) / "road"
             scene = synthesise(recording, site, Road(minutes=5))
             print(f"The nodes hear {len(scene.vehicles)} synthetic vehicles every 5 minutes.", file=sys.stderr)
+        elif recording is not None and site.is_road:
+            print_notes(*_recording_notes(site, recording))
         with VirtualCluster(
             site, folder, recording, speed=speed, loss=loss, site_folder=_folder_of(site_file)
         ) as boards:

@@ -45,6 +45,11 @@ class Sound:
             levels_db[:, column[name]] = self.readings.levels_db[:, at]
             if self.readings.listening is not None:
                 listening[:, column[name]] = self.readings.listening[:, at]
+        places_m = self.sensors.places_m, sensors.places_m[[column[name] for name in self.sensors.names]]
+        distances_m = [np.linalg.norm(each[:, None] - each, axis=2) for each in places_m]  # in any coordinates
+        if not np.allclose(distances_m[0], distances_m[1], rtol=0.05, atol=1):
+            problem = f"its nodes do not stand as the sensors of {sensors.source} do"
+            raise MotewiseError(f"{self.sensors.source}: {problem}; calibrate with this cluster's site file")
         return Readings(levels_db, None, self.readings.times_s, listening, self.readings.source)
 
 

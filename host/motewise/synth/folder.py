@@ -65,6 +65,9 @@ def _stale_files(folder: Path, replace: bool) -> list[Path]:
         site_file = folder / SITE_FILE
         if not site_file.is_file() or not site_file.read_text("utf-8", "replace").startswith(_HEADER):
             raise MotewiseError(f"{folder} already has {files[0].name}, which synth did not make; name a new folder")
+        for file in files:
+            if file.stem.lower().startswith("node") and file.suffix not in (".wav", ".flac"):
+                raise MotewiseError(f"{folder} also has {file.name}, which synth did not make; name a new folder")
         if not replace:
             raise MotewiseError(f"{folder} already holds a synthetic recording; name a new folder, or give --replace")
     return files

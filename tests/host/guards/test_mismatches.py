@@ -123,3 +123,12 @@ def test_channels_that_are_not_the_nodes_are_never_mixed_in_silence(command, cap
     assert open_recording("phone.wav").site.timezone == "Asia/Tokyo"
     write_channels("node2.wav", 4)
     assert "4 channels are averaged" in open_recording("node2.wav").notes[0]
+
+
+def test_a_recording_of_another_layout_is_noticed_by_locate_and_virtual(command, cli):
+    synthesise("lane", street(nodes=3, spacing_m=30), Road(minutes=0.1))
+    command("init --nodes 3")
+    command("locate calibrate site.toml --grid 16 -o field.model")
+    with pytest.raises(MotewiseError, match="do not stand as"):
+        command("locate find field.model lane")
+    assert "at another spacing" in cli("virtual", "lane", "--minutes", 0).stderr

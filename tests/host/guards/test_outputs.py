@@ -170,3 +170,11 @@ def test_the_api_is_guarded_too(here):
         writer(f"new{number}")
         writer(f"new{number}")
         assert Path(f"new{number}").stat().st_size
+
+
+def test_synth_replaces_no_real_recording_that_was_put_among_its_own(here, command):
+    shutil.move("node2.levels", "lane")
+    before = contents(here)
+    with pytest.raises(MotewiseError, match="node2.levels"):
+        command("synth lane --replace --minutes 0.1")
+    assert contents(here) == before
