@@ -14,7 +14,7 @@ from motewise.errors import MotewiseError
 from motewise.report.from_log import surveys, unobserved
 from motewise.report.logs import SiteLogs, find_sites, site_log
 from motewise.report.options import Options
-from motewise.report.sheets import sheets, write_csv
+from motewise.report.sheets import COUNT_SHEETS, sheets, write_csv
 from motewise.report.survey import Survey
 
 if TYPE_CHECKING:  # imported on use, since it loads the audio and site libraries
@@ -83,7 +83,10 @@ def check_page_name(page: str | Path) -> Path:
         page /= "report.html"
     if page.suffix.lower() not in (".html", ".htm", ".xlsx"):
         raise MotewiseError(f"{page} does not end in .html or .xlsx; name the page, the workbook, or a folder")
-    refuse_overwrite(page, kind=kinds.WORKBOOK if page.suffix.lower() == ".xlsx" else kinds.REPORT)
+    is_workbook = page.suffix.lower() == ".xlsx"
+    refuse_overwrite(page, kind=kinds.WORKBOOK if is_workbook else kinds.REPORT)
+    for name in () if is_workbook else COUNT_SHEETS:  # the others depend on the surveys, and wait for `write`
+        refuse_overwrite(page.with_name(f"{page.stem}-{name}.csv"), kind=kinds.COUNTS)
     return page
 
 

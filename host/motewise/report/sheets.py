@@ -15,6 +15,7 @@ from motewise.report.figures import PERIODS, speed_bin
 from motewise.report.survey import Survey
 
 TEXT, TIME, EXACT_TIME = "text", "s", "ms"  # any other form is a number's format
+COUNT_SHEETS = ("15min", "hourly", "daily", "speeds")  # every road has these
 _COUNT, _SHARE, _DECIMAL = ".0f", "g", ".1f"
 _WHEN = {"site": TEXT, "start": TIME, "end": TIME}
 _STATE = {"direction": TEXT, "status": TEXT, "coverage": _SHARE, "unreliable": _SHARE, "total": _COUNT}

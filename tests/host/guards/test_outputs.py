@@ -36,6 +36,8 @@ WRITERS = [
     ("label lane -o out.txt", "out.txt"),
     ("report count.db -o out.html", "out.html"),
     ("report count.db -o out.html", "out-hourly.csv"),
+    ("report count.db -o out.html", "out-speeds.csv"),
+    ("report count.db -o out.xlsx", "out.xlsx"),
     ("locate calibrate sensors.csv -o out", "out"),
     ("locate find field.model levels.csv --map out.png", "out.png"),
     ("locate noise lane --map out.svg", "out.svg"),
@@ -113,11 +115,13 @@ def test_no_command_replaces_another_kind_of_file_or_starts_its_work(here, comma
         "monitor --log lane/node1.wav --port no.port",
         "replay starter lane --passes other/labels.txt",
         "replay starter lane --passes link.csv",
+        "report count.db -o march.html",
     ],
 )
 def test_files_are_safe_under_their_own_names_and_behind_links(here, command, line):
     Path("other").mkdir()
     Path("other/labels.txt").touch()  # says that nothing passed
+    shutil.copyfile("corrected.csv", "march-passes.csv")
     Path("link.csv").symlink_to("count.db")
     before = contents(here)
     with pytest.raises(MotewiseError):
@@ -130,6 +134,7 @@ def test_files_are_safe_under_their_own_names_and_behind_links(here, command, li
     [
         "replay starter lane --passes p.csv --states s.csv --log new.db",
         "report count.db --against lane-count.csv",
+        "report count.db -o survey.xlsx",
         "locate calibrate sensors.csv --grid 16 -o field.model",
         *(f"locate find field.model levels.csv --sources 1 --map map.{ending}" for ending in ("png", "svg", "pdf")),
     ],
