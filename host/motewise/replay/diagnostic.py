@@ -12,10 +12,12 @@ from motewise._common.names import fold
 from motewise._common.output import whole_file
 from motewise.recording import Label, Recording
 from motewise.recording.examples import zone_counts
+from motewise.replay.mistakes import WRONG_CLASS, Evidence, Mistake, is_wrong_class, mistakes, pass_text
 from motewise.replay.results import Replay
 from motewise.replay.scores import match_window_s, matched_passes, score
 from motewise.report.charts import class_colours, runs
 from motewise.report.html import picture, ramp, render
+from motewise.report.tables import NOTHING, Row, Table, names, prose
 from motewise_core.features.timing import slice_ms
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 STRIP_MS = 120_000
 MAX_STRIPS = 30
+MAX_MISTAKES = 2000
 _GRID_MS = 250
 _SOUND_HEIGHT = 72
 _ZONE_HEIGHT = 30
@@ -31,6 +34,7 @@ _RANGE_Q4 = 16 * 36
 _SOUND = ("#0b1530", "#27467a", "#3aa6a0", "#f2e394", "#ffffff")
 _STATES = {
     "missed or false": "#e0103a",
+    WRONG_CLASS: "#1c2733",
     "listening": "#cfe5d1",
     "told to idle": "#f2c14e",
     "asleep": "#7a6fb0",
@@ -44,6 +48,7 @@ class Matrix(NamedTuple):
     rows: list[str]
     columns: list[str]
     counts: list[list[int]]
+    wrong: list[list[bool]]
 
 
 @dataclass
@@ -55,7 +60,7 @@ class _Strip:
     ticks: list[tuple[float, str]]
     lanes: list[tuple[float, str]] = field(default_factory=list)
     fills: dict[str, str] = field(default_factory=lambda: defaultdict(str))
-    dots: list[tuple[float, float, str, bool, str]] = field(default_factory=list)
+    dots: list[tuple[float, float, str, str | None, str]] = field(default_factory=list)
 
     def paint(self, colour: str, spans_ms: Any, top: float, height: float) -> None:
         spans = (np.array(spans_ms, np.int64).reshape(-1, 2) - self.start_ms).clip(0, STRIP_MS)
@@ -74,17 +79,20 @@ def pass_confusion(result: Replay, labels: list[Label]) -> Matrix:
     columns = list(dict.fromkeys([*result.classes, *said]))
     counts = [[cells[true, name] for name in (*columns, None)] for true in rows]
     counts.append([*(false[name] for name in columns), 0])
-    return Matrix("Passes", [*rows, "(no vehicle)"], [*columns, "(missed)"], counts)
+    wrong = [[*(is_wrong_class(result, true, name) for name in columns), True] for true in rows]
+    wrong.append([True] * (len(columns) + 1))
+    return Matrix("Passes", [*rows, "(no vehicle)"], [*columns, "(missed)"], counts, wrong)
 
 
 def _zone_confusion(truth: np.ndarray, decided: np.ndarray) -> Matrix:
     """Seconds by the number of vehicles in the zone. A row of -1 in `decided` is time with no decision."""
     true, said = truth.sum(axis=1).clip(max=4), np.where(decided[:, 0] < 0, 5, decided.sum(axis=1).clip(max=4))
     seconds = np.rint(np.bincount(6 * true + said, minlength=30).reshape(5, 6) * _GRID_MS / 1000).astype(int)
-    names = ["0", "1", "2", "3", "4+", "(none)"]
+    titles = ["0", "1", "2", "3", "4+", "(none)"]
     rows, columns = np.flatnonzero(seconds.any(axis=1)), np.flatnonzero(seconds.any(axis=0))
     counts = seconds[np.ix_(rows, columns)].tolist()
-    return Matrix("Seconds by vehicles in the zone", [names[at] for at in rows], [names[at] for at in columns], counts)
+    headings = [titles[at] for at in rows], [titles[at] for at in columns]
+    return Matrix("Seconds by vehicles in the zone", *headings, counts, (rows[:, None] != columns).tolist())
 
 
 def _decided(result: Replay, times_ms: np.ndarray) -> np.ndarray:
@@ -111,17 +119,14 @@ def write_diagnostic(path: str | Path, result: Replay, recording: Recording, sig
     """`signal` is the model's. A long recording shows the MAX_STRIPS stretches with most errors."""
     spelling = {fold(name): name for name in result.classes}
     labels = [label._replace(name=spelling.get(fold(label.name), label.name)) for label in recording.require_labels()]
-    vehicles, pairs = matched_passes(result, labels)
-    found, confirmed = {pair[0] for pair in pairs}, {pair[1] for pair in pairs}
-    marks = [(v.middle_s, 0, v.name, at not in found, "") for at, v in enumerate(vehicles)]
-    for at, each in enumerate(result.passes):
-        way = f", {result.site.directions[each.direction < 0]}" if each.direction else ""
-        speed = f", {each.speed_kmh} km/h" if each.speed_kmh else ""
-        marks.append((each.time_s, 1, each.class_name, at not in confirmed, f"{way}{speed}, {each.confidence}% sure"))
-    names = list(dict.fromkeys([*result.classes, *(mark[2] for mark in marks)]))
-    colours = dict(zip(names, class_colours(names), strict=True))
+    wrong = mistakes(result, labels)
+    kinds = {id(part): each.kind for each in wrong for part in (each.label, each.said) if part}
+    marks = [(v.middle_s, 0, v.name, kinds.get(id(v)), v.name) for v in matched_passes(result, labels)[0]]
+    marks += [(said.time_s, 1, said.class_name, kinds.get(id(said)), pass_text(result, said)) for said in result.passes]
+    classes = list(dict.fromkeys([*result.classes, *(mark[2] for mark in marks)]))
+    colours = dict(zip(classes, class_colours(classes), strict=True))
 
-    errors = Counter(int(1000 * mark[0]) // STRIP_MS for mark in marks if mark[3])
+    errors = Counter(int(1000 * each.time_s) // STRIP_MS for each in wrong)
     every = range(-(-result.now_ms // STRIP_MS))
     chosen = sorted(sorted(every, key=lambda strip: -errors[strip])[:MAX_STRIPS]) or [0]
     middle_m = sum(result.site.zone_m) / 2
@@ -131,20 +136,28 @@ def write_diagnostic(path: str | Path, result: Replay, recording: Recording, sig
     strips = []
     for number, levels_q4 in _sound(recording.levels(heard_by, signal), slice_ms(signal), chosen).items():
         strip = _strip(result, number * STRIP_MS, levels_q4, zones, colours)
-        for time_s, lane, name, wrong, more in marks:
+        for time_s, lane, name, kind, text in marks:
             if 0 <= (across := (1000 * time_s - strip.start_ms) / STRIP_MS) < 1:
-                tip = f"{time_s:.1f} s: {name}{more}" + (", missed", ", false")[lane] * wrong
-                strip.dots.append((100 * across, _SOUND_HEIGHT + 9 + lane * _ZONE_HEIGHT, colours[name], wrong, tip))
+                tip = f"{time_s:.1f} s: {text}" + (f", {kind}" if kind else "")
+                ring = kind and _STATES[WRONG_CLASS if kind == WRONG_CLASS else "missed or false"]
+                strip.dots.append((100 * across, _SOUND_HEIGHT + 9 + lane * _ZONE_HEIGHT, colours[name], ring, tip))
         strips.append(strip)
 
     matrices = [pass_confusion(result, labels)]
     if not any(label.is_point for label in labels):
         matrices.append(_zone_confusion(*zones))
+    shown_ms = {strip.start_ms for strip in strips}
     text = render(
         "diagnostic.html",
         result=result,
         scores=score(result, labels),
         matrices=matrices,
+        mistakes=_mistake_table(result, labels, wrong),
+        links={
+            _clock(each.time_s): f"at{start_ms}"
+            for each in wrong
+            if (start_ms := int(1000 * each.time_s) // STRIP_MS * STRIP_MS) in shown_ms
+        },
         strips=strips,
         left_out=len(every) - len(strips),
         colours=colours,
@@ -156,6 +169,27 @@ def write_diagnostic(path: str | Path, result: Replay, recording: Recording, sig
     )
     with whole_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def _clock(time_s: float) -> str:
+    minutes, tenths = divmod(round(10 * max(time_s, 0)), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def _mistake_table(result: Replay, labels: list[Label], wrong: list[Mistake]) -> Table:
+    evidence = Evidence(result, labels)
+    rows = [
+        Row(
+            [
+                *names(_clock(each.time_s), each.kind, each.label.name if each.label else NOTHING),
+                prose(pass_text(result, each.said) if each.said else ""),
+                prose("; ".join(evidence.of(each))),
+            ]
+        )
+        for each in wrong[:MAX_MISTAKES]
+    ]
+    remark = f"the first {len(rows):,} of {len(wrong):,}" if len(rows) < len(wrong) else ""
+    return Table("Mistakes", [*names("Time", "What", "Label"), prose("Decision"), prose("Evidence")], rows, remark)
 
 
 def _strip(

@@ -55,6 +55,7 @@ class NodeResult:
     # start, end, start, end...
     asleep_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))
     idle_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))  # named in rsv
+    sightings_ms: "array[int]" = field(default_factory=lambda: array("q"))  # that reached the head
     conditions: list[tuple[int, int]] = field(default_factory=list)  # (since_ms, motewise_core.radio.peer's condition)
     statuses: dict[int, Status] = field(default_factory=dict)  # by minute
     replies: int = 0
@@ -114,7 +115,7 @@ class Replay:
             self.unreliable_spans_ms[-1].append(self._unwrap_ms(since_ms))
 
     def sighted(self, node_id: int, sighting: "Sighting") -> None:
-        """The passes say all that a replay needs."""
+        self.nodes[self.site.node_ids.index(node_id)].sightings_ms.append(self._unwrap_ms(sighting.time_ms))
 
     def status(self, peer: "Peer", now_ms: int) -> None:
         node, minute = self.nodes[peer.index], (self.now_ms - 1) // MINUTE_MS

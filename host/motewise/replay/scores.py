@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 MATCH_S = 2.0
 _GRID_S = 0.25
-_SLOW_M_S = 8
+SLOW_M_S = 8
 _HOUR_S = 3600
 
 
@@ -41,7 +41,7 @@ def match_window_s(result: "Replay") -> float:
     """A lone node knows neither direction nor speed, so its times are out by its distance from the middle."""
     heard = [node.id for node in result.nodes if node.usage.total_ms]
     off_m = abs(result.site.node(heard[0]).x_m - sum(result.site.zone_m) / 2) if len(heard) == 1 else 0
-    return MATCH_S + off_m / _SLOW_M_S
+    return MATCH_S + off_m / SLOW_M_S
 
 
 def matched_passes(result: "Replay", labels: list[Label]) -> tuple[list[Label], list[tuple[int, int]]]:

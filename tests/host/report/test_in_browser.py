@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from motewise.recording import open_recording
 from motewise.replay import replay
 from motewise.replay.diagnostic import write_diagnostic
+from motewise.replay.mistakes import mistakes
 from motewise.report import Options, build_report
 from motewise.road import load_road_model
 from tests.host.report.logs import DAY, HOUR, ODD, SITE, autumn, ms, traffic, write
@@ -104,9 +105,11 @@ def test_the_diagnostic_view(browser, scene, tmp_path):
     model, recording = load_road_model("starter"), open_recording(scene)
     recording.site = recording.site.model_copy(update={"name": ODD.name, "directions": ODD.directions})
     result = replay(model, recording)
+    del result.passes[0]
     write_diagnostic(tmp_path / "view.html", result, recording, model.meta["signal"])
     with visit(browser, tmp_path / "view.html") as page:
         assert page.locator("h1").inner_text() == ODD.name and page.locator("script, b").count() == 0
         assert page.locator(".strip image").count() == 2
         assert page.locator(".strip circle").count() == len(result.passes) + len(recording.labels)
+        assert page.locator(".mistakes tbody tr").count() == len(mistakes(result, recording.labels)) > 0
         assert "(missed)" in page.locator(".confusion").first.inner_text()

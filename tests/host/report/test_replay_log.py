@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,8 @@ from motewise.monitor import date_run
 from motewise.recording import Label, open_recording
 from motewise.replay import replay
 from motewise.replay.diagnostic import pass_confusion
+from motewise.replay.mistakes import Evidence, Mistake, mistakes
+from motewise.replay.results import Pass as ReplayPass
 from motewise.replay.to_log import recording_id, write_log
 from motewise.report import build_report
 from motewise.road import load_road_model
@@ -85,14 +88,31 @@ def test_time_that_the_head_has_counted_is_not_counted_again(result, tmp_path):
     assert build_report(path).surveys[0].total == 0
 
 
-def test_the_confusion_matrix_has_misses_and_false_passes(result):
-    first, second, *rest = (each.time_s for each in result.passes)
-    gap = next(time for time in range(150) if all(abs(time - each.time_s) > 3 for each in result.passes))
-    labels = [Label(first, first, "bus"), Label(second, second, "car"), Label(gap, gap, "car")]
-    matrix = pass_confusion(result, labels)
-    assert matrix.columns == ["unknown", "(missed)"]
-    assert dict(zip(matrix.rows, matrix.counts, strict=True)) == {
-        "bus": [1, 0],
-        "car": [1, 1],
-        "(no vehicle)": [len(rest), 0],
+def test_mistakes_are_listed_with_evidence_and_other_classes_are_none(result):
+    passes = [(10, "light"), (11.5, "heavy"), (40, "light"), (60, "unknown"), (80, "light")]
+    said = [ReplayPass(time, name, 1, 40.0, 90, (1, 3)) for time, name in passes]
+    decided = replace(result, classes=["light", "heavy"], passes=said)
+    times = [(11.4, "heavy"), (40, "heavy"), (60, "light"), (80, "tram"), (100, "light")]
+    labels = [Label(time, time, name) for time, name in times]
+    found = mistakes(decided, labels)
+    assert [each[:2] for each in found] == [(10, "false"), (40, "wrong class"), (100, "missed")]
+    false, _, missed = map(Evidence(decided, labels).of, found)
+    assert {"heard by nodes 1, 3", "a labelled vehicle 1.4 s later", "another pass 1.5 s later"} <= set(false)
+    assert "node 2 down" in missed
+    lost = Mistake(result.passes[-1].time_s, "missed", None, None)
+    assert Evidence(replace(result, passes=result.passes[:-1]), []).of(lost)[0].startswith("an unused sighting")
+    matrix = pass_confusion(decided, labels)
+    cells = {
+        (row, column): wrong
+        for row, counts, wrongs in zip(matrix.rows, matrix.counts, matrix.wrong, strict=True)
+        for column, count, wrong in zip(matrix.columns, counts, wrongs, strict=True)
+        if count == 1
+    }
+    assert cells == {
+        ("heavy", "heavy"): False,
+        ("light", "unknown"): False,
+        ("tram", "light"): False,
+        ("heavy", "light"): True,
+        ("light", "(missed)"): True,
+        ("(no vehicle)", "light"): True,
     }
