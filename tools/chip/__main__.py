@@ -6,11 +6,17 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
+from motewise.boards import load_board
+from motewise.fuse import train_table
 from motewise.recording import open_recording
 from motewise.road import load_road_model
 from motewise.road.training import train
+from motewise.sensors import SENSORS
 from motewise.site import Site, make_site
 from motewise.synth import Road, street, synthesise
+from motewise.tables import read_table
 from tools.chip import counting, head_ticks, memory
 from tools.chip.emulator import Emulator
 
@@ -44,6 +50,23 @@ def check_memory(emulator: Emulator, folder: Path, options: argparse.Namespace) 
             yield measured.passed, f"{title}, {measured}"
 
 
+def check_sensors(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    """The readings node has three pins and a function, and its head runs a network."""
+    readings = np.random.default_rng(0).normal(2, 0.3, (200, 4))
+    rows = np.column_stack([readings, np.abs(readings - 2).sum(axis=1)])
+    np.savetxt(folder / "table.csv", rows, delimiter=",", header="a,b,c,d,target", comments="")
+    fuse = train_table(read_table(folder / "table.csv"), "target", method="bp").model
+    (folder / "mine.py").write_text("import machine\n\n\ndef read():\n    return machine.freq() / 80e6\n")
+    for name, model, node in ("readings", fuse, 1), ("switch", None, 1), ("signal", None, 1), ("signal", None, 4):
+        sensor = SENSORS[name]
+        settings = sensor.initial_settings(street(3 if name == "signal" else 1), load_board(), model)
+        if model:
+            settings["nodes"][0]["inputs"]["d"] = {"function": "mine.py:read"}
+        site = make_site(settings | {"key": "5a" * 16, "every_s": 40})
+        for measured in memory.measure(emulator, folder, site, sensor.board_model(site, model), node=node):
+            yield measured.passed, f"{'beacon' if node > 1 else name}, {measured}"
+
+
 def check_ticks(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
     cost = head_ticks.measure_ticks(
         emulator, folder, head_ticks.record_traffic(load_road_model(options.model or "starter"))
@@ -59,7 +82,7 @@ def check_count(emulator: Emulator, folder: Path, options: argparse.Namespace) -
     yield passed, f"{logged} passes logged, {replayed} replayed, {same} of them at the same time"
 
 
-CHECKS = {"memory": check_memory, "ticks": check_ticks, "count": check_count}
+CHECKS = {"memory": check_memory, "sensors": check_sensors, "ticks": check_ticks, "count": check_count}
 
 
 def main() -> int:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from motewise.boards import load_board
-from motewise.flash import HEAD, build_bundle
+from motewise.cluster import choose_methods
+from motewise.flash import HEAD
 from motewise.flash.budget import KB, MIN_PYTHON_FREE_BYTES, MIN_SYSTEM_FREE_BYTES, Budget
 from motewise.flash.bundle import Bundle, Role, role_name
 from motewise.flash.slots import DATA_FOLDER, SLOTS, main_script
@@ -51,15 +52,20 @@ class Measured(NamedTuple):
         return f"{role_name(self.role)}: {', '.join(listed)}"
 
 
-def measure(emulator: Emulator, folder: Path, site: Site, model: Model, sound: Path) -> Iterator[Measured]:
-    roles: tuple[Role, Role] = 1, HEAD
+def measure(
+    emulator: Emulator, folder: Path, site: Site, model: Model, sound: Path | None = None, node: int = 1
+) -> Iterator[Measured]:
+    roles: tuple[Role, Role] = node, HEAD
     boards = [_installed(emulator, folder, site, model, role) for role in roles]
     with powered(boards, fast=True, sound=sound):
         for board in boards:
             board.wait_for(_PROBE, _SENDS)
     for role, board in zip(roles, boards, strict=True):
         _, system_free, used, free = zip(*(map(int, row) for row in re.findall(_PROBE, board.console)), strict=True)
-        yield Measured(role, Bundle(site, model, role, load_board()).budget(), max(used), min(free), min(system_free))
+        budget = _bundle(folder, site, model, role).budget()
+        # A small program never takes its second area, which the budget counts as Python's.
+        untaken = budget.second_area_bytes if max(used) + min(free) <= budget.chip.first_area_bytes else 0
+        yield Measured(role, budget, max(used), min(free) + untaken, min(system_free) - untaken)
 
 
 def largest_model(site: Site, model: Model) -> Model:
@@ -80,8 +86,13 @@ def largest_model(site: Site, model: Model) -> Model:
     return model
 
 
+def _bundle(folder: Path, site: Site, model: Model, role: Role) -> Bundle:
+    return Bundle(site, model, role, load_board(), choose_methods(model, site, site_folder=folder))
+
+
 def _installed(emulator: Emulator, folder: Path, site: Site, model: Model, role: Role) -> Board:
-    files = {f"{SLOTS[0]}/{path}": content for path, content in build_bundle(site, model, role, load_board()).items()}
+    bundle = _bundle(folder, site, model, role)
+    files = {f"{SLOTS[0]}/{path}": content for path, content in bundle.files(bundle.board.arch).items()}
     files |= {"/main.py": main_script(SLOTS[0]), f"{DATA_FOLDER}/boots": b"0"}
     files["/boot.py"] = Path(__file__).with_name("probe.py").read_bytes()
     return emulator.new_board(folder / role_name(role).replace(" ", ""), 1 + (role == HEAD), files)

@@ -1,4 +1,4 @@
-"""What batteries a count needs. Modelled, and on the safe side: no node is assumed to sleep."""
+"""What batteries a count needs. Modelled, and on the safe side: no road node is assumed to sleep."""
 
 import math
 from pathlib import Path
@@ -32,12 +32,12 @@ def battery_findings(
     head_ma = load_board(site.head.board, folder).currents.listen_ma
     findings = [_finding(0, site.head.battery_mah, head_ma, days)]
     for node in site.nodes:
-        usage = _day(site.sensor.radio_load(site, vehicles_per_day))
+        usage = _day(site.sensor.radio_load(site, node, vehicles_per_day))
         findings.append(
             _finding(node.id, node.battery_mah, usage.mean_ma(load_board(node.board, folder).currents), days)
         )
     journal_days = JOURNAL_DAYS * (VEHICLES_PER_DAY + _OVERHEAD_VEHICLES) / (vehicles_per_day + _OVERHEAD_VEHICLES)
-    if journal_bytes := site.sensor.radio_load(site, vehicles_per_day).journal_bytes:
+    if journal_bytes := site.sensor.radio_load(site, site.nodes[0], vehicles_per_day).journal_bytes:
         journal_days = _JOURNAL_BYTES / (journal_bytes + _PASS_BYTES * _OVERHEAD_VEHICLES)
     if days > journal_days:
         lasts = f"{journal_days:.0f} days" if journal_days >= 2 else f"{24 * journal_days:.0f} hours"
@@ -51,7 +51,8 @@ def _day(load: RadioLoad) -> Usage:
     if load.always_listens:
         return Usage(_DAY_MS, listening_ms=_DAY_MS)
     sends = _DAY_MS // load.period_ms if load.period_ms else load.event_sends + _DAY_MS // wire.HEARTBEAT_MS
-    return Usage(_DAY_MS, listening_ms=replies * REPLY_MS, sends=sends, unanswered=sends // _SENDS_PER_UNANSWERED)
+    asleep_ms = round(_DAY_MS * (1 - load.awake_share))
+    return Usage(_DAY_MS, asleep_ms, replies * REPLY_MS, sends, sends // _SENDS_PER_UNANSWERED)
 
 
 def _finding(node_id: int, battery_mah: float, mean_ma: float, days: float) -> Finding:

@@ -93,6 +93,7 @@ class RadioLoad(NamedTuple):
     event_sends: int = 0
     period_ms: int = 0  # if set, it sends this often instead
     always_listens: bool = False
+    awake_share: float = 1.0  # of the time; it light-sleeps for the rest
     journal_bytes: int = 0  # that the whole site adds to the head's journal, if that is not by the vehicle
 
 
@@ -169,7 +170,7 @@ class Sensor(ABC, Generic[E]):
     def check_board(self, board: "Board") -> None:
         """Raise MotewiseError if it lacks something other than a pin."""
 
-    def radio_load(self, site: "Site", vehicles_per_day: int) -> RadioLoad:
+    def radio_load(self, site: "Site", node: "Node", vehicles_per_day: int) -> RadioLoad:
         """For `check`'s battery plan."""
         return RadioLoad()
 

@@ -8,6 +8,7 @@ from motewise._common.names import fold, quoted, suggestion
 from motewise._common.textfile import toml_value
 from motewise.errors import MotewiseError
 from motewise.sensors._base import E, Pin, RadioLoad, Sensor, Setting
+from motewise_core.radio import wire
 from motewise_core.sampling import record
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ MAX_NAME_BYTES = 32
 ROW_GATEWAY = "motewise_core.sampling.head:RowGateway"
 _SLOT_MS = 40  # sixteen nodes report within the shortest round's tolerance
 _ENTRY_BYTES = 5  # a journal entry's tag, time and size
+_AWAKE_PER_SEND_MS = 150  # this and the next are above what virtual boards take
+_IDLE_AWAKE_SHARE = 0.01
 _DAY_MS = 86_400_000
 _TYPE_NAMES = {int: "a whole number", float: "a number", str: "text in quotes"}
 
@@ -44,9 +47,12 @@ def round_settings(site: "Site", node: "Node", period_ms: int, channels: Sequenc
     return {"id": node.id, "key": site.key_bytes().hex()} | own
 
 
-def round_load(period_ms: int, values: int, always_listens: bool = False) -> RadioLoad:
+def round_load(period_ms: int, values: int, sends: int = 1) -> RadioLoad:
+    """Of a node that sleeps between its `sends` in each round. The site journals `values` in each."""
     journal_bytes = _DAY_MS * (_ENTRY_BYTES + record.VALUE_BYTES * values) // period_ms
-    return RadioLoad(0, min(period_ms, 60_000), always_listens, journal_bytes)
+    send_ms = min(period_ms // sends, wire.HEARTBEAT_MS)
+    awake_share = _IDLE_AWAKE_SHARE + _AWAKE_PER_SEND_MS / send_ms
+    return RadioLoad(period_ms=send_ms, awake_share=awake_share, journal_bytes=journal_bytes)
 
 
 class InputsSensor(Sensor[E]):

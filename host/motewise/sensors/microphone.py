@@ -158,7 +158,7 @@ class Microphone(Sensor[Pass]):
                 " and write a profile that names it and its sck, ws and sd pins"
             )
 
-    def radio_load(self, site: "Site", vehicles_per_day: int) -> RadioLoad:
+    def radio_load(self, site: "Site", node: "Node", vehicles_per_day: int) -> RadioLoad:
         if site.policy == "paper":  # it waits for a reply every epoch
             return RadioLoad(always_listens=True)
         return RadioLoad(period_ms=_EPOCH_MS) if site.policy == "always" else RadioLoad(vehicles_per_day)

@@ -143,7 +143,7 @@ class Readings(InputsSensor[Reading]):
 
         return [ReadingsNode(settings, bytes(16), 0, 0, settings["sources"])]
 
-    def radio_load(self, site: "Site", vehicles_per_day: int) -> RadioLoad:
+    def radio_load(self, site: "Site", node: "Node", vehicles_per_day: int) -> RadioLoad:
         """The journal's share is for a head with no model, which needs more."""
         return round_load(every_ms(site, DEFAULT_EVERY_S), len(self.input_names(site)))
 

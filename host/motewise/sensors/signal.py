@@ -107,8 +107,11 @@ class SignalStrength(Sensor[SignalRow]):
 
         return [Receiver(settings, bytes(16), 0, 0)]  # a beacon holds as much
 
-    def radio_load(self, site: "Site", vehicles_per_day: int) -> RadioLoad:
-        return round_load(every_ms(site, DEFAULT_EVERY_S), len(receivers(site)), always_listens=True)
+    def radio_load(self, site: "Site", node: "Node", vehicles_per_day: int) -> RadioLoad:
+        from motewise_core.sampling.node import BEACON_FRAMES
+
+        load = round_load(every_ms(site, DEFAULT_EVERY_S), len(receivers(site)), 1 + BEACON_FRAMES)
+        return load._replace(always_listens=not node.setting("beacon"))
 
     def read_entry(self, stamp: Stamp, tag: int, body: bytes) -> list[SignalRow]:
         levels = struct.iter_unpack(record.VALUE, body)

@@ -26,6 +26,7 @@ KINDS = {
 }
 _PULLS = ("up", "down", "none")
 _EVENTS_PER_DAY = 2000  # of a node; assumed
+_AWAKE_SHARE = 0.1  # above what a virtual board takes
 _EVENT_BYTES = 25  # in the journal, with short names
 _SITE_TEMPLATE = """
 # An input's kind is motion, door, item or contact. Add low = "..." and high = "..." to name its states yourself.
@@ -117,8 +118,9 @@ class Switches(InputsSensor[SwitchEvent]):
     def objects(self, read_model: Callable[..., Model], settings: dict[str, Any]) -> list[object]:
         return [switches.SwitchNode(settings, bytes(16), 0, [int] * len(settings["switches"]))]
 
-    def radio_load(self, site: "Site", vehicles_per_day: int) -> RadioLoad:
-        return RadioLoad(_EVENTS_PER_DAY, journal_bytes=_EVENTS_PER_DAY * _EVENT_BYTES * len(site.nodes))
+    def radio_load(self, site: "Site", node: "Node", vehicles_per_day: int) -> RadioLoad:
+        journal_bytes = _EVENTS_PER_DAY * _EVENT_BYTES * len(site.nodes)
+        return RadioLoad(_EVENTS_PER_DAY, awake_share=_AWAKE_SHARE, journal_bytes=journal_bytes)
 
     def read_record(self, stamp: Stamp, node: int, payload: bytes, trusted: bool) -> list[SwitchEvent]:
         sensor, _, state = payload.decode(errors="replace").partition("\t")
