@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from motewise._common.names import fold, quoted
 from motewise.cluster.extensions import BoardFunction, is_reference
 from motewise.errors import MotewiseError
-from motewise.sensors._base import Entity, Pin, RadioLoad, Stamp
+from motewise.sensors._base import Entity, Pin, RadioLoad, Section, Stamp
 from motewise.sensors._inputs import ROW_GATEWAY, InputsSensor, every_ms, round_load, round_settings
 from motewise_core.model import Model
 from motewise_core.sampling import record
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from motewise.cluster import Methods
     from motewise.log import SiteInfo
     from motewise.mqtt.today import Today
+    from motewise.report.records import Records
     from motewise.site import Node, Site
 
 DEFAULT_EVERY_S = 30
@@ -177,6 +178,24 @@ class Readings(InputsSensor[Reading]):
         time_ms, value, fused_from = today.latest("time_ms", "coalesce(class_name, value)", "fused_from") or [None] * 3
         latest = {"time": today.iso(time_ms), "value": value if fused_from else None, "fused_from": fused_from}
         return {"today": today.period(), "latest": latest}
+
+    def section(self, records: "Records") -> Section | None:
+        """A row for each name, or for each of its classes."""
+        columns = "name, class_name, count(*), count(coalesce(class_name, value)), min(value), avg(value), max(value)"
+        groups = records.select(
+            f"{columns}, avg(fused_from)", self.table, self.time_field, "GROUP BY 1, 2 ORDER BY min(seq)"
+        )
+        if not groups:
+            return None
+        rows = [
+            (f"{name}: {class_name}" if class_name else name, known, rounds - known, *figures)
+            for name, class_name, rounds, known, *figures in groups
+        ]
+        spans = [row[5] - row[3] for row in rows if row[3] is not None and row[5] > row[3]]
+        places = min(max(2 - math.floor(math.log10(min(spans, default=1))), 0), 6)  # three digits of the least range
+        titles = {"Reading": 0, "Values": 0, "Missing": 0} | dict.fromkeys(["Lowest", "Mean", "Highest"], places)
+        summary = f"{sum(row[1] for row in rows):,} readings"
+        return Section("Readings", titles | {"Inputs fused": 1}, rows, summary, "Missing values are in no figure.")
 
     def entities(self, site: "SiteInfo") -> Iterable[Entity]:
         yield Entity("sensor", "fused", "Fused value", "value_json.latest.value", {})

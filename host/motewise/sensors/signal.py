@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from motewise.sensors._base import Entity, RadioLoad, Sensor, Setting, Stamp
+from motewise.sensors._base import Entity, RadioLoad, Section, Sensor, Setting, Stamp
 from motewise.sensors._inputs import ROW_GATEWAY, check_alone, every_ms, round_load, round_settings
 from motewise_core.model import Model
 from motewise_core.radio import wire
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from motewise.cluster import Methods
     from motewise.log import SiteInfo
     from motewise.mqtt.today import Today
+    from motewise.report.records import Records
     from motewise.site import Node, Site
 
 DEFAULT_EVERY_S = 2
@@ -141,6 +142,17 @@ class SignalStrength(Sensor[SignalRow]):
             "levels_dbm": [heard.get(name) for name in today.site.inputs or ()],
         }
         return {"today": today.period(), "latest": latest}
+
+    def section(self, records: "Records") -> Section | None:
+        node, level = (f"json_extract(value, '$[{at}]')" for at in (0, 1))
+        columns = f"'Node ' || {node}, count(*), count({level}), min({level}), avg({level}), max({level})"
+        cells = f"{self.table}, json_each(levels_dbm)"
+        rows = records.select(columns, cells, self.time_field, f"GROUP BY {node} ORDER BY {node}")
+        if not rows:
+            return None
+        ((rounds,),) = records.select("count(*)", self.table, self.time_field)
+        titles = {"Node": 0, "Rounds": 0, "Heard in": 0, "Weakest, dBm": 1, "Mean, dBm": 1, "Strongest, dBm": 1}
+        return Section("Beacon", titles, rows, f"{rounds:,} rounds of signal strength")
 
     def entities(self, site: "SiteInfo") -> Iterable[Entity]:
         yield Entity("sensor", "nearest", "Nearest node", "value_json.latest.nearest", {})

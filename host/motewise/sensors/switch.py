@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
-from motewise.sensors._base import Entity, Pin, RadioLoad, RecordFormat, Stamp
+from motewise.sensors._base import Entity, Pin, RadioLoad, RecordFormat, Section, Stamp
 from motewise.sensors._inputs import InputsSensor, check_name
 from motewise_core import switches
 from motewise_core.model import Model
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from motewise.cluster import Methods
     from motewise.log import SiteInfo
     from motewise.mqtt.today import Today
+    from motewise.report.records import Records
     from motewise.site import Node, Site
 
 # The states are those of CASAS logs. A contact closes to ground; a motion sensor drives its wire high.
@@ -133,6 +134,20 @@ class Switches(InputsSensor[SwitchEvent]):
             time_ms, state = today.latest("time_ms", "state", sensor=name) or (None, None)
             changes.append({"name": name, "state": state, "since": today.iso(time_ms)})
         return super().state(today) | {"switches": changes}
+
+    def section(self, records: "Records") -> Section | None:
+        columns = "sensor, count(*), max(time_ms), state"  # SQLite takes `state` from the row of the maximum
+        changed = {name: rest for name, *rest in records.select(columns, self.table, self.time_field, "GROUP BY 1")}
+        if not changed:
+            return None
+        rows: list[tuple[Any, ...]] = []
+        for name in dict.fromkeys([*(records.site.inputs or ()), *changed]):
+            count, last_ms, state = changed.get(name, (None, None, None))
+            rows.append((name, count, last_ms and records.clock.at(last_ms), state))
+        titles = dict.fromkeys(["Switch", "Changes", "Last change", "To"], 0)
+        note = "A switch with no changes was idle, unwired, or on a node that was down."
+        summary = f"{sum(each[0] for each in changed.values()):,} switch events"
+        return Section("Switches", titles, rows, summary, note if len(changed) < len(rows) else "")
 
     def entities(self, site: "SiteInfo") -> Iterable[Entity]:
         yield from super().entities(site)

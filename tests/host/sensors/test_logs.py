@@ -1,8 +1,10 @@
 """What the methods and MQTT make of these sensors' logs."""
 
 import csv
+import html
 import io
 import json
+import re
 import subprocess
 import sys
 from datetime import datetime
@@ -15,7 +17,7 @@ import pytest
 from motewise import activity, locate
 from motewise.activity import live
 from motewise.locate.beacon import beacon_levels, with_places
-from motewise.log import Health, Level, NodeInfo, SiteInfo, Source, open_log
+from motewise.log import Coverage, Health, Level, NodeInfo, SiteInfo, Source, open_log
 from motewise.log.events import read_events
 from motewise.modelfile import save_model
 from motewise.mqtt.messages import count_state, record_message
@@ -143,3 +145,33 @@ def test_mqtt_messages_and_entities(tmp_path, sensor, inputs, records, entities,
     expressions = [entity.expression for entity in site.sensor_description.entities(site)]
     assert [jinja2.Template(f"{{{{ {each} }}}}").render(value_json=state) for each in expressions] == entities
     assert message.items() <= published.items()
+
+
+@pytest.mark.parametrize(
+    "sensor, records, summary, rows",
+    [
+        (
+            "readings",
+            [Reading(at, T0_MS + at, "<b>", value, None, 2) for at, value in enumerate([10.0, None, 14.0])],
+            "2 readings",
+            ["<b> 2 1 10.00 12.00 14.00 2.0"],
+        ),
+        (
+            "switch",
+            [SwitchEvent(at, T0_MS + 9000 - at, 1, "hall", state) for at, state in enumerate(["ON", "OFF"])],
+            "2 switch events",
+            ["hall 2 Fri 15 Jan, 10:00 ON", "door – – –"],
+        ),
+        (
+            "signal",
+            [SignalRow(0, T0_MS, ((1, -60.0), (2, None))), SignalRow(1, T0_MS + 2000, ((1, -70.0),))],
+            "2 rounds",
+            ["Node 1 2 2 -70.0 -65.0 -60.0", "Node 2 1 0 – – –"],
+        ),
+    ],
+)
+def test_the_report_has_a_section_that_leaves_out_what_is_missing(tmp_path, cli, sensor, records, summary, rows):
+    fill(tmp_path / "count.db", sensor, [*records, Coverage(0, T0_MS, T0_MS + 60_000, (1, 2))], ("hall", "door"))
+    assert summary in cli("report", tmp_path / "count.db", "-o", tmp_path / "page.html").stdout
+    text = " ".join(html.unescape(re.sub("<[^>]+>", " ", (tmp_path / "page.html").read_text())).split())
+    assert [row for row in rows if row not in text] == [], text[-1500:]
