@@ -39,13 +39,12 @@ class Board:
         self.radio = radio(config["channel"]) if "id" in config else radio(config["channel"], clock)
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
         self.entropy = os.urandom(16)
-        self.boots = 0 if "id" in config else _count_boot()  # only the head's journal needs it
         self._folder = folder
-        if "second_area_bytes" in config:
+        if "areas_bytes" in config:
             from motewise_device.drivers.heap import grow
 
             unload("motewise_device.drivers.heap")
-            self._anchor = grow(config["second_area_bytes"])
+            self._anchors = list(map(grow, config["areas_bytes"]))
 
     def read_model(self, scratch: "array | None" = None) -> "Model":
         from motewise_core.model import read_model
@@ -69,18 +68,6 @@ class Board:
         if "scl" not in pins or "sda" not in pins:
             return None
         return machine.SoftI2C(scl=machine.Pin(pins["scl"]), sda=machine.Pin(pins["sda"]), freq=100_000)
-
-
-def _count_boot() -> int:
-    """littlefs commits a file when it is closed, so a power cut leaves the old count or the new."""
-    try:
-        with open(DATA_FOLDER + "/boots") as stream:
-            boots = int(stream.read()) + 1
-    except (OSError, ValueError):
-        boots = 1
-    with open(DATA_FOLDER + "/boots", "w") as stream:
-        stream.write(str(boots))
-    return boots
 
 
 def unload(name: str) -> None:

@@ -115,6 +115,17 @@ def test_a_channel_that_did_not_take_is_set_again(ignored, errors):
     assert sender.send(b"hello") and listener.receive(0) == b"hello" and sender.errors == errors
 
 
+def test_frames_that_were_acknowledged_outlast_a_restart_of_wifi():
+    air = Air()
+    head, node = Firmware(Hardware(air=air)), Firmware(Hardware(air=air))
+    listener, sender = head.head_radio.HeadRadio(1, head.power.Clock(False)), node.node_radio.NodeRadio(1)
+    sender.start(0)
+    assert sender.send(b"first") and sender.send(b"second")
+    head.hardware.radio.send_faults.append("ETIMEDOUT")
+    assert not listener.send(b"reply") and listener.errors == 1
+    assert [listener.receive(0) for _ in range(3)] == [b"first", b"second", None]
+
+
 def test_a_head_with_no_nodes_runs_on_unless_its_driver_is_dead():
     head = Firmware()
     radio = head.head_radio.HeadRadio(1, head.power.Clock(False))
@@ -163,7 +174,8 @@ def test_a_dead_radio_resets_a_node_or_a_head_and_the_log_stays_dated_with_a_gap
     with open_log(tmp_path / "count.db") as log:
         covered = [each for each in log.records(Coverage, site.name) if each.nodes_up]
         assert not list(log.records(Undated, site.name))
-    for at_ms in reset_ms:
-        assert not any(each.start_ms <= at_ms - 4000 <= each.end_ms for each in covered)
+    # What the node held is gone. What the head held, the node sends again.
+    for at_ms, is_covered in zip(reset_ms, (False, True), strict=True):
+        assert any(each.start_ms <= at_ms - 4000 <= each.end_ms for each in covered) == is_covered
         assert any(at_ms - 190_000 < each.end_ms < at_ms for each in covered)
     assert covered[-1].start_ms > reset_ms[-1]

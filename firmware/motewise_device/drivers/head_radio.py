@@ -4,13 +4,14 @@ import time
 
 from micropython import const
 
-from motewise_device.drivers.radio import Radio
+from motewise_device.drivers.radio import FAULTS, MAX_PACKET_BYTES, Radio
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from motewise_device.drivers.power import Clock
 
 _RING_BYTES = const(4400)  # a full packet from each of 16 nodes, while flash is being erased
+_MAX_UNREAD = const(32)
 _MAX_WAIT_MS = const(5000)
 _DEAF_AFTER_MS = const(180_000)  # three heartbeats
 _MAX_FAULTS = const(4)
@@ -24,11 +25,21 @@ class HeadRadio(Radio):
     """
 
     def __init__(self, channel: int, clock: "Clock") -> None:
+        self._unread: list[tuple[bytes, int, int]] = []  # packet, RSSI and arrival ticks
         super().__init__(channel, _RING_BYTES, 0)
         self.deaf = False
         self.rssi_dbm = 0  # of the last packet, as is `arrived_ms`
         self.arrived_ms = self._trusted_ms = self._booted_ms = time.ticks_ms()
         self._clock = clock
+
+    def _stop(self, forget: bool) -> None:
+        """Nodes count what is in the ring as delivered, so it is read first."""
+        try:
+            while len(self._unread) < _MAX_UNREAD and 0 < self._espnow.recvinto(self._frame, 0) <= MAX_PACKET_BYTES:
+                self._unread.append((bytes(self._frame[1]), self._frame[2], self._frame[3]))
+        except FAULTS:  # the head finds the loss by the records' serials
+            pass
+        super()._stop(forget)
 
     def send(self, packet: bytes) -> bool:
         self._clock.feed()  # each of a queue of replies may block for 2 s
@@ -47,10 +58,13 @@ class HeadRadio(Radio):
             for _ in range(_MAX_FAULTS):  # only a send shows whether the driver still works
                 if self.send(b"\0"):
                     break
-        if not self._ready():
+        packet: bytes | None = None
+        if self._unread:
+            packet, self._frame[2], self._frame[3] = self._unread.pop(0)
+        elif self._ready():
+            packet = self._take(wait_ms)
+        else:
             time.sleep_ms(wait_ms)
-            return None
-        packet = self._take(wait_ms)
         if packet:
             self.deaf = False
             self.rssi_dbm = self._frame[2]

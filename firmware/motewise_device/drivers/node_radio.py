@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_RING_BYTES = const(1024)
+_RING_BYTES = const(704)  # a reply to each of 16 nodes, and half as much again
 _MAX_FAULTS = const(12)  # about a minute of retries
 _MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames come: the microphone is waiting
 

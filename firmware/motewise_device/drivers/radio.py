@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 BROADCAST = b"\xff\xff\xff\xff\xff\xff"
-_MAX_PACKET_BYTES = const(250)
+MAX_PACKET_BYTES = const(250)
 FAULTS = (OSError, ValueError, RuntimeError)  # from the driver, a damaged ring, and Wi-Fi's unnamed errors
 
 
@@ -93,4 +93,4 @@ class Radio:
         except FAULTS:
             self._fail()
             return None
-        return bytes(self._frame[1]) if 0 < size <= _MAX_PACKET_BYTES else None
+        return bytes(self._frame[1]) if 0 < size <= MAX_PACKET_BYTES else None

@@ -126,7 +126,20 @@ class HeadLoop:
             raise
 
 
+def _count_boot(path: str) -> int:
+    """littlefs commits a file when it is closed, so a power cut leaves the old count or the new."""
+    try:
+        with open(path) as stream:
+            boots = int(stream.read()) + 1
+    except (OSError, ValueError):
+        boots = 1
+    with open(path, "w") as stream:
+        stream.write(str(boots))
+    return boots
+
+
 def run(board: "Board") -> None:
+    boots = _count_boot(board.data_folder + "/boots")
     chip = None
     bus = board.i2c() if board.config.get("ds3231") else None
     if bus:
@@ -137,7 +150,7 @@ def run(board: "Board") -> None:
     power_kept = board.reset_cause in _POWER_KEPT
     now_ms = board.clock.now_ms()
     gateway = find(board.config["gateway"])(
-        board.read_model(), board.config, store, chip, os.urandom(24), board.boots, power_kept, now_ms
+        board.read_model(), board.config, store, chip, os.urandom(24), boots, power_kept, now_ms
     )
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
     gc.threshold(-1)  # every long-lived object exists by now

@@ -5,13 +5,16 @@ import sys
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from motewise.cli._roadside import PortName, SiteFile, stop_on_signals
 from motewise.errors import MotewiseError
+
+if TYPE_CHECKING:
+    from motewise.site import Site
 
 
 def register(app: typer.Typer) -> None:
@@ -33,6 +36,47 @@ def _subscribe(url: str, log: Path, once: bool, seconds: float) -> None:
         _print_note(f"Skipped {got.skipped} messages or records that could not be read.")
 
 
+def _correct(
+    site: "Site", path: Path, run_ids: list[str], switched_on: datetime | None, shift_hours: float | None, rescale: bool
+) -> None:
+    """With no correction, list the runs."""
+    from zoneinfo import ZoneInfo
+
+    from motewise.log import SiteInfo, open_log
+    from motewise.monitor import corrections
+
+    zone = ZoneInfo(site.timezone)
+    with open_log(path, write=path.exists()) as log:
+        known = {info.name: info for info in log.sites()}
+        if site.name not in known:
+            raise MotewiseError(f"{path} has nothing from {site.name!r}; name that site's log with --log")
+        if switched_on:
+            if len(run_ids) > 1:
+                raise MotewiseError("--switched-on dates one run; give one --run")
+            when = switched_on.replace(tzinfo=switched_on.tzinfo or zone)
+            dated = corrections.date_run(log, site.name, round(1000 * when.timestamp()), *run_ids)
+            print(f"Dated {dated.events} passes in {dated.duration_ms / 3_600_000:.2f} hours from {when}.")
+        elif shift_hours is not None:
+            if math.isnan(shift_hours):
+                raise MotewiseError("--shift-hours is not a number")
+            moved = corrections.shift_runs(log, site.name, run_ids, round(3_600_000 * shift_hours))
+            print(f"Moved {sum(run.events for run in moved)} passes by {shift_hours:+g} hours.")
+        elif rescale:
+            info = SiteInfo.of(site, list(known[site.name].classes))
+            changed = corrections.rescale(log, info, run_ids)
+            for factor in dict.fromkeys(each.layout.speed_factor for each in changed):
+                passes = sum(each.passes for each in changed if each.layout.speed_factor == factor)
+                swapped = ", and their directions are swapped" if factor < 0 else ""
+                print(f"The speeds of {passes} passes are now {abs(factor):.3f} times those measured{swapped}.")
+            if not changed:
+                print("No speeds were measured with other x_m than the site file has.")
+        else:
+            print("run,start,hours,events")
+            for run in corrections.logged_runs(log, site.name):
+                start = "" if run.start_ms is None else datetime.fromtimestamp(run.start_ms // 1000, zone).isoformat()
+                print(f"{run.id},{start},{run.duration_ms / 3_600_000:.2f},{run.events}")
+
+
 def monitor(
     site_file: SiteFile = Path("site.toml"),
     port: PortName = None,
@@ -50,9 +94,25 @@ def monitor(
                 "%Y-%m-%dT%H:%M:%S%z",
             ],
             metavar="'YYYY-MM-DD HH:MM'",
-            help="Only date the log's undated passes: when the head was switched on, in the site's time zone.",
+            help="Date the log's undated passes, or a --run: when the head was switched on, in the site's time zone.",
         ),
     ] = None,
+    shift_hours: Annotated[
+        float | None,
+        Option(min=-1e6, max=1e6, help="Make the site's times, or a --run's, this much later."),
+    ] = None,
+    rescale: Annotated[bool, Option("--rescale", help="Correct the speeds to the site file's x_m.")] = False,
+    runs: Annotated[
+        bool,
+        Option("--runs", help="List the head's runs between reboots, with their ids."),
+    ] = False,
+    run_ids: Annotated[
+        list[str] | None,
+        Option("--run", metavar="ID", help="Correct only this run. May be repeated."),
+    ] = None,
+    trust_clock: Annotated[
+        bool, Option("--trust-clock", help="Believe this computer's clock where the head's time contradicts it.")
+    ] = False,
     mqtt: Annotated[
         str | None, Option(metavar="URL", help="Also publish to this broker: mqtt://host or mqtts://host:port/prefix.")
     ] = None,
@@ -60,26 +120,28 @@ def monitor(
         str | None, Option(metavar="URL", help="In place of a head, log every gateway that publishes to this broker.")
     ] = None,
 ) -> None:
-    """Fetch the head's journal into a log, then show and log passes as they come."""
-    if subscribe is not None:
-        if mqtt or port or switched_on or site_file != Path("site.toml"):
-            raise MotewiseError("--subscribe reads no head; leave out the site, --port, --mqtt and --switched-on")
-        return _subscribe(subscribe, log, once, math.inf if seconds is None else seconds)
-    from zoneinfo import ZoneInfo
+    """Fetch the head's journal into a log, then show and log passes as they come.
 
-    from motewise.log import SiteInfo, open_log
-    from motewise.monitor import Observer, date_run
+    With --runs, --switched-on, --shift-hours or --rescale it works only on the log, and needs no board.
+    """
+    corrections = sum((switched_on is not None, shift_hours is not None, rescale, runs))
+    if corrections > 1 or run_ids and (runs or not corrections):
+        raise MotewiseError(
+            "give one of --switched-on, --shift-hours, --rescale and --runs; --run goes with the first three"
+        )
+    if subscribe is not None:
+        if mqtt or port or corrections or site_file != Path("site.toml"):
+            raise MotewiseError("--subscribe reads no head; leave out the site, --port, --mqtt and any correction")
+        return _subscribe(subscribe, log, once, math.inf if seconds is None else seconds)
+    from motewise.log import SiteInfo
+    from motewise.monitor import Observer
     from motewise.monitor import monitor as run
     from motewise.monitor.view import live_view, summary_lines
     from motewise.site import load_site
 
     site = load_site(site_file)
-    if switched_on:
-        when = switched_on.replace(tzinfo=switched_on.tzinfo or ZoneInfo(site.timezone))
-        with open_log(log, write=log.exists()) as opened:
-            dated = date_run(opened, site.name, round(1000 * when.timestamp()))
-        print(f"Dated {dated.passes} passes in {dated.duration_ms / 3_600_000:.2f} hours from {when}.")
-        return
+    if corrections:
+        return _correct(site, log, run_ids or [], switched_on, shift_hours, rescale)
     seconds = 0 if once else math.inf if seconds is None else seconds
     with ExitStack() as stack:
         observers: list[Observer] = []
@@ -88,5 +150,7 @@ def monitor(
 
             observers.append(stack.enter_context(Publisher(log, SiteInfo.of(site), Broker.from_url(mqtt), _print_note)))
         observers.append(stack.enter_context(live_view(site)))
-        summary = run(site, log, port, seconds=seconds, stop=stop_on_signals(), observers=observers)
+        summary = run(
+            site, log, port, seconds=seconds, stop=stop_on_signals(), observers=observers, trust_clock=trust_clock
+        )
     print(*summary_lines(site, summary), sep="\n", file=sys.stderr)

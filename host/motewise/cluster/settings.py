@@ -1,5 +1,6 @@
 """The settings that the core's nodes and head take, and their form on MicroPython."""
 
+import hmac
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,13 @@ from motewise.errors import MotewiseError
 
 if TYPE_CHECKING:
     from motewise.site import Site
+
+_BOARD_KEY_BYTES = 16
+
+
+def board_key(site: "Site") -> bytes:
+    """The key that the site's boards share. It depends on the name, so a copied site file makes a separate cluster."""
+    return hmac.digest(site.key_bytes(), site.name.encode(), "sha256")[:_BOARD_KEY_BYTES]
 
 
 def node_config(node_id: int, key: bytes, methods: Methods, settle_ms: int) -> dict[str, Any]:

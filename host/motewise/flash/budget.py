@@ -1,9 +1,10 @@
-"""Whether a program fits a chip's memory, and how large a second area its Python heap should take.
+"""Whether a program fits a chip's memory, and by how much its Python heap should grow.
 
 The system heap holds Wi-Fi, the microphone's DMA blocks, machine code, and each area of the Python heap.
 docs/memory.md has the figures' sources, and `python -m tools.chip` checks them against an emulated ESP32.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ MIN_PYTHON_FREE_BYTES = 12 * KB
 _WANTED_SYSTEM_FREE_BYTES = 32 * KB  # the Python heap gets whatever is spare beyond this
 _ERROR_BYTES = 2 * KB  # kept on top of each minimum, since the budget is a calculation
 _USABLE = 0.976  # of an area; the rest is the collector's tables
+_MIN_AREA_BYTES = 8 * KB
+_MAX_THIRD_AREA_BYTES = 14 * KB  # it must lie in one free block
 _DMA_BLOCK_BYTES = 2112  # with its descriptor
 
 
@@ -67,18 +70,21 @@ class Budget:
     chip: ChipMemory
 
     @property
-    def second_area_bytes(self) -> int:
+    def areas_bytes(self) -> list[int]:
+        """Those to add to the first. A head with a large model may need a third, since the second has its limit."""
         needed = (self.demand.python + MIN_PYTHON_FREE_BYTES + _ERROR_BYTES) / _USABLE - self.chip.first_area_bytes
         spare = self._unclaimed_bytes - _WANTED_SYSTEM_FREE_BYTES - _ERROR_BYTES
-        return round(min(max(needed, spare, 8 * KB), self.chip.first_area_bytes))
+        second = round(min(max(needed, spare, _MIN_AREA_BYTES), self.chip.first_area_bytes))
+        third = math.ceil(min(max(needed - second, _MIN_AREA_BYTES), _MAX_THIRD_AREA_BYTES))
+        return [second, third] if needed > self.chip.first_area_bytes else [second]
 
     @property
     def python_free_bytes(self) -> int:
-        return round((self.chip.first_area_bytes + self.second_area_bytes) * _USABLE) - self.demand.python
+        return round((self.chip.first_area_bytes + sum(self.areas_bytes)) * _USABLE) - self.demand.python
 
     @property
     def system_free_bytes(self) -> int:
-        return self._unclaimed_bytes - self.second_area_bytes
+        return self._unclaimed_bytes - sum(self.areas_bytes)
 
     @property
     def short_bytes(self) -> int:

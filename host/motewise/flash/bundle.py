@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from motewise.boards import CHIPS, Board, load_board
 from motewise.cluster import Methods, choose_methods, head_config, settings_json
-from motewise.cluster.settings import references, user_sources
+from motewise.cluster.settings import board_key, references, user_sources
 from motewise.errors import MotewiseError
 from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
 from motewise.flash.heap_sizes import reachable
@@ -88,7 +88,8 @@ class Bundle:
         own: dict[str, Any]
         if self.role != HEAD:
             own = {"program": self._sensor.program, "radio": "motewise_device.drivers.node_radio:NodeRadio"}
-            return common | own | self._sensor.settings(site, site.node(self.role), board, self.model, self._methods)
+            own |= self._sensor.settings(site, site.node(self.role), board, self.model, self._methods)
+            return common | own | {"key": board_key(site).hex()}
         pins = board.pins_for("head")
         if site.head.ds3231 and not {"sda", "scl"} <= pins.keys():
             raise MotewiseError(f"board {board.name}: add sda and scl under [pins] for the DS3231")
@@ -97,7 +98,7 @@ class Bundle:
         # For the journal, which may be fetched with another street's site file.
         own |= {"about": {"timezone": site.timezone, "directions": site.directions}}
         wiring |= self._sensor.head_settings(site, self.model)
-        return common | own | wiring | head_config(site, site.key_bytes(), self._methods)
+        return common | own | wiring | head_config(site, board_key(site), self._methods)
 
     def files(self, arch: str) -> dict[str, bytes]:
         budget = self.budget()
@@ -106,8 +107,8 @@ class Bundle:
         files = self._program(arch).files
         settings = self.settings | {"version": hashlib.sha256(b"".join(files.values())).hexdigest()[:8]}
         is_chip = arch == self.board.arch  # the heap of a virtual board does not grow
-        if is_chip and budget.second_area_bytes < budget.chip.first_area_bytes:
-            settings["second_area_bytes"] = budget.second_area_bytes
+        if is_chip and budget.areas_bytes != [budget.chip.first_area_bytes]:
+            settings["areas_bytes"] = budget.areas_bytes
         return files | {"model.bin": self._model_bytes, "config.json": settings_json(settings).encode()}
 
     def budget(self, chip: str | None = None) -> Budget:
@@ -161,7 +162,7 @@ class Bundle:
 
         if self.role != HEAD:
             return self._sensor.objects(read, self.settings)
-        store = SimpleNamespace(span=lambda: (0, 0), size=lambda segment: 0)
+        store = SimpleNamespace(span=lambda above=-1: (0, 0), size=lambda segment: 0, read_tail=bytes)
         gateway = find(self.settings["gateway"])(read(), self.settings, store, None, bytes(24), 0, False, 0)
         return [gateway]
 

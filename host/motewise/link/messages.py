@@ -29,7 +29,8 @@ def node_faults(flags: int) -> tuple[str, ...]:
 
 
 def head_faults(flags: int) -> tuple[str, ...]:
-    return tuple(name for bit, name in _flag_names(telemetry).items() if flags & bit & ~telemetry.FLAG_DS3231)
+    faults = flags & ~(telemetry.FLAG_DS3231 | telemetry.FLAG_RESUMING)
+    return tuple(name for bit, name in _flag_names(telemetry).items() if faults & bit)
 
 
 class NodeStatus(NamedTuple):
@@ -82,9 +83,13 @@ class LiveRecord(NamedTuple):
     value: object  # as its sensor decodes it
 
 
+def is_first_release(status_payload: bytes) -> bool:
+    return not status_payload.startswith(b"\0", struct.calcsize(telemetry.STATUS))
+
+
 def read_status(payload: bytes) -> HeadStatus:
     rest, count = payload[struct.calcsize(telemetry.STATUS) :], _FIRST_RELEASE_FIELDS
-    if rest.startswith(b"\0"):
+    if not is_first_release(payload):
         count, rest = struct.unpack_from(telemetry.FIELD_COUNT, rest)[1], rest[struct.calcsize(telemetry.FIELD_COUNT) :]
     nodes = []
     for node, condition, rssi_dbm, silent_s, *values in struct.iter_unpack(f"{telemetry.PEER}{count}H", rest):

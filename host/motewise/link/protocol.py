@@ -101,6 +101,8 @@ class Link:
         registers = messages.chip_registers(round(self.clock.time()))
         anchor = struct.pack(journal.ANCHOR, seconds, rest_ms, self._rebooted_on_open)
         payload = struct.pack(telemetry.TIME, self.latest.ticks_ms, anchor, registers)
+        if not self._is_first_release:
+            payload += struct.pack(journal.WITNESS, round(self.clock.time() - self.clock.monotonic()) & 0xFFFFFFFF)
         chip_ms = messages.chip_utc_ms(self._request(telemetry.SET_TIME, payload))
         return None if chip_ms is None else chip_ms / 1000 - self.clock.time()
 
@@ -141,6 +143,7 @@ class Link:
         except struct.error:
             raise MotewiseError(f"{self.port.name}: the head runs another release; flash it again") from None
         self._boot = boot
+        self._is_first_release = messages.is_first_release(payload)
         line_bytes = (len(payload) + telemetry.OVERHEAD_BYTES) * 4 / 3  # in base64
         self.latest_utc_s = self.clock.time() - line_bytes / _UART_BYTES_PER_S
         return True

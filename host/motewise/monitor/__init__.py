@@ -6,8 +6,18 @@ from motewise.site import load_site
 monitor(load_site("site.toml"), "count.db", seconds=0)  # fetch what the head has kept, and return
 """
 
+from motewise.monitor.corrections import date_run, logged_runs, rescale, shift_runs
 from motewise.monitor.download import JournalDownload
 from motewise.monitor.loop import Observer, Summary, Update, monitor
-from motewise.monitor.undated import date_run
 
-__all__ = ["JournalDownload", "Observer", "Summary", "Update", "date_run", "monitor"]
+__all__ = [
+    "JournalDownload",
+    "Observer",
+    "Summary",
+    "Update",
+    "date_run",
+    "logged_runs",
+    "monitor",
+    "rescale",
+    "shift_runs",
+]

@@ -1,8 +1,8 @@
 """Puts the head's runs, which know only their own uptime, on UTC.
 
 A run is dated by the times that a host or the DS3231 gave it, in a straight line between them, which takes out
-the crystal's drift. A run with none must lie between its neighbours; if that leaves little room it is dated by
-them, and if not it is left undated.
+the crystal's drift. Where the nodes' clocks bridged a reboot, each run also has the other's. A run with none
+must lie between its neighbours; if that leaves little room it is dated by them, and if not it is left undated.
 """
 
 import bisect
@@ -15,10 +15,14 @@ from motewise_core.store.journal import SYNC_MS
 
 MAX_ERROR_MS = 15 * 60_000  # one bin of a report
 _DRIFT = 50e-6  # a crystal's, assumed
-_MAX_PLAUSIBLE_DRIFT = 1e-3  # times that need more than this contradict each other
+MAX_PLAUSIBLE_DRIFT = 1e-3  # times that need more than this contradict each other
 _HOST_ERROR_MS = 200
 _CHIP_ERROR_MS = 2000
-_REBOOT_MS = SYNC_MS + 30_000  # what RAM held, the watchdog's timeout, and booting
+_BOOT_MS = 30_000  # the watchdog's timeout, and booting
+_PORT_BOOT_MS = 9000  # the same when a host saw the opening of the port do it
+_REBOOT_MS = SYNC_MS + _BOOT_MS  # with the most that RAM can have held
+_BRIDGE_ERROR_MS = 1000
+_BRIDGE_DRIFT = 0.02  # of a sleeping node's clock
 _NEAR_MS = 600_000
 _NEVER_MS = 1 << 62
 
@@ -36,9 +40,13 @@ class RunTimes:
     boots: int
     follows: bool  # it began as the boot before it ended
     stopped: bool = False  # by Ctrl-C
+    by_port: bool = False  # the opening of the port began it
     length_ms: int = 0
+    unsaved_ms: int = SYNC_MS  # it may have run for this much longer
     host: dict[int, int] = field(default_factory=dict)  # UTC by uptime
     chip: dict[int, int] = field(default_factory=dict)
+    witnesses: dict[int, int] = field(default_factory=dict)  # journal.WITNESS, by the uptimes in `host`
+    bridge: "tuple[RunTimes, int, int] | None" = None  # an earlier run, its uptime at some moment, and this one's
 
 
 class Dated:
@@ -60,7 +68,9 @@ class Dated:
     def error_ms(self, uptime_ms: int) -> int:
         around = self._around(uptime_ms)
         drift_ms = _DRIFT * min(abs(uptime_ms - fix.uptime_ms) for fix in around)
-        return math.ceil(max(fix.error_ms for fix in around) + drift_ms)
+        span_ms = around[-1].uptime_ms - around[0].uptime_ms
+        unexplained_ms = abs(around[-1].utc_ms - around[0].utc_ms - span_ms) - _DRIFT * span_ms  # one may be wrong
+        return math.ceil(max(unexplained_ms, *(fix.error_ms for fix in around)) + drift_ms)
 
 
 class Window(NamedTuple):
@@ -79,11 +89,8 @@ class Window(NamedTuple):
 
 def date_runs(runs: Sequence[RunTimes]) -> list[Dated | Window]:
     """For each of consecutive runs its clock, or else the window from its earliest start to its latest end."""
-    clocks = [Dated(fixes) if fixes else None for fixes in _fixes(runs)]
-    gaps_ms = [
-        _REBOOT_MS if later.follows and later.boots == run.boots + 1 and not run.stopped else math.inf
-        for run, later in zip(runs, runs[1:], strict=False)
-    ]
+    clocks = [Dated(fixes) if fixes else None for fixes in _bridged(runs, _fixes(runs))]
+    gaps_ms = [reboot_gap_ms(run, later) for run, later in zip(runs, runs[1:], strict=False)]
     starts, ends = [Window()], [Window()]  # as the runs before, and the runs after, have them
     for run, clock, gap_ms in zip(runs, clocks, gaps_ms, strict=False):
         end = _at(clock, run.length_ms) if clock else _across(starts[-1], run.length_ms)
@@ -97,6 +104,37 @@ def date_runs(runs: Sequence[RunTimes]) -> list[Dated | Window]:
     ]
 
 
+def reboot_gap_ms(run: RunTimes, later: RunTimes) -> float:
+    """The longest time from the last entry of a run to the boot of the next."""
+    if later.bridge and later.bridge[0] is run:
+        return max(0, run.length_ms - later.bridge[1] - later.bridge[2] * (1 + _BRIDGE_DRIFT)) + _BOOT_MS
+    is_next = later.follows and later.boots == run.boots + 1 and not run.stopped
+    return run.unsaved_ms + (_PORT_BOOT_MS if later.by_port else _BOOT_MS) if is_next else math.inf
+
+
+def _bridged(runs: Sequence[RunTimes], fixes: list[list[Fix]]) -> list[list[Fix]]:
+    """Pass times over the bridges, backwards and then forwards, to runs that have none as good."""
+    indices = {id(run): index for index, run in enumerate(runs)}
+    bridges = [
+        ((indices[id(run.bridge[0])], run.bridge[1]), (index, run.bridge[2]))
+        for index, run in enumerate(runs)
+        if run.bridge and id(run.bridge[0]) in indices
+    ]
+    for (giver, given_ms), (taker, taken_ms) in [bridge[::-1] for bridge in bridges[::-1]] + bridges:
+        if not fixes[giver]:
+            continue
+        clock, outage_ms = Dated(fixes[giver]), abs(min(given_ms, taken_ms, 0))
+        error_ms = clock.error_ms(given_ms) + _BRIDGE_ERROR_MS + _BRIDGE_DRIFT * outage_ms
+        fix = Fix(taken_ms, clock.utc_ms(given_ms), error_ms)
+        if fixes[taker]:
+            own = Dated(fixes[taker])
+            span_ms = min(abs(taken_ms - other.uptime_ms) for other in own.fixes)
+            if own.error_ms(taken_ms) <= error_ms or not _plausible(own.utc_ms(taken_ms) - fix.utc_ms, span_ms):
+                continue
+        fixes[taker] = sorted([fix, *(other for other in fixes[taker] if other.uptime_ms != taken_ms)])
+    return fixes
+
+
 def _at(clock: Dated, uptime_ms: int) -> Window:
     return Window(clock.utc_ms(uptime_ms), clock.utc_ms(uptime_ms), clock.error_ms(uptime_ms))
 
@@ -106,7 +144,7 @@ def _across(window: Window, length_ms: int) -> Window:
 
 
 def _plausible(surplus_ms: float, over_ms: float) -> bool:
-    return abs(surplus_ms) <= 2 * _CHIP_ERROR_MS + _MAX_PLAUSIBLE_DRIFT * abs(over_ms)
+    return abs(surplus_ms) <= 2 * _CHIP_ERROR_MS + MAX_PLAUSIBLE_DRIFT * abs(over_ms)
 
 
 def _tighten(clock: Dated, length_ms: int, start: Window, end: Window) -> Dated:
@@ -124,7 +162,7 @@ def _place(length_ms: int, start: Window, end: Window) -> Dated | Window:
     earliest_ms = max(start.earliest_ms, end.earliest_ms - length_ms)
     latest_ms = min(start.latest_ms, end.latest_ms - length_ms)
     if earliest_ms > latest_ms and not _plausible(earliest_ms - latest_ms, length_ms):
-        return _place(length_ms, Window(), end)  # a host's clock was wrong; the later one is likelier right
+        return _place(length_ms, Window(), end)  # the earlier time was wrong
     error_ms = abs(latest_ms - earliest_ms) / 2 + max(start.error_ms, end.error_ms)
     if not error_ms <= MAX_ERROR_MS:
         return Window(start.earliest_ms - start.error_ms, end.latest_ms + end.error_ms)
@@ -166,10 +204,13 @@ def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
 
 
 def _consistent(fixes: list[Fix]) -> list[Fix]:
-    """Without those that a later one contradicts, as when a computer's clock was wrong and has been set."""
+    """Without those that a later one contradicts, whose error then covers the difference."""
     kept: list[Fix] = []
     for fix in sorted(fixes, reverse=True):
         span_ms = kept[-1].uptime_ms - fix.uptime_ms if kept else 0
-        if not kept or _plausible(kept[-1].utc_ms - fix.utc_ms - span_ms, span_ms):
+        surplus_ms = kept[-1].utc_ms - fix.utc_ms - span_ms if kept else 0
+        if _plausible(surplus_ms, span_ms):
             kept.append(fix)
+        else:
+            kept[-1] = kept[-1]._replace(error_ms=max(kept[-1].error_ms, abs(surplus_ms)))
     return kept[::-1]

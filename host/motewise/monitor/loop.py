@@ -73,14 +73,16 @@ def monitor(
     stop: threading.Event | None = None,
     observers: Sequence[Observer] = (),
     clock: Clock = time,
+    trust_clock: bool = False,
 ) -> Summary:
     """Fetch the head's backlog, then follow it for `seconds` or until `stop` is set.
 
     A head that cannot be reached at first is an error; after that it is waited for. Observers run on this thread.
+    A clock that contradicts the head's time is an error too, unless `trust_clock`.
     """
     summary = Summary()
     with open_log(log_path, write=True) as log:
-        _Monitor(site, log, port, seconds, stop or threading.Event(), [summary, *observers], clock).run()
+        _Monitor(site, log, port, seconds, stop or threading.Event(), [summary, *observers], clock, trust_clock).run()
     return summary
 
 
@@ -93,6 +95,7 @@ class _Monitor:
     stop: threading.Event
     observers: Sequence[Observer]
     clock: Clock
+    trust_clock: bool
     _connected = False
     _deadline_s: float | None = None
 
@@ -143,11 +146,16 @@ class _Monitor:
         if difference := self.site.class_difference(flashed.classes):
             self._notify(link, note=f"{difference}; the log has the model's")
         info = SiteInfo.of(self.site, flashed.classes)
-        download = JournalDownload(link, self.log, info)
-        self._notify(link, download.poll(on_segment))
+        download = JournalDownload(link, self.log, info, self.trust_clock)
+        self._report(download, download.poll(on_segment))
         if self._deadline_s is None:
             self._deadline_s = self.clock.monotonic() + self.seconds
         while not self._should_stop():
             self.clock.sleep(_POLL_S)
-            self._notify(link, download.poll())
-        self._notify(link, download.finish())
+            self._report(download, download.poll())
+        self._report(download, download.finish())
+
+    def _report(self, download: JournalDownload, entries: Sequence[Entry]) -> None:
+        self._notify(download.link, entries)
+        while download.notes:
+            self._notify(download.link, note=download.notes.pop(0))

@@ -30,6 +30,7 @@ DEFAULT_MINUTES = 60
 MAX_MINUTES = 24 * 60
 _MAX_LABELS = 100_000
 _TAIL_MS = 4000  # the last vehicle has to leave, and its levels to arrive
+_COUNTED_MS = 12_000  # by then the head has a vehicle in flash
 _RECONNECT_S = 60
 _QUARTER_S = 900
 
@@ -148,6 +149,11 @@ class _Recorder:
                     self._writers[item.node].add(time_ms, item.levels_q4[: self._bands])
                     self.recorded.heard_s[item.node] += self._slice_s * (time_ms <= self._end_ms)
             self._advance(stream.now_ms)
+        if self.recorded.labels:  # so that the head's own count covers all of the hand count
+            self.save()
+            self.say("Waiting a few seconds for the head to count the last vehicles.")
+            while stream.now_ms < self._end_ms + _COUNTED_MS:
+                stream.poll()
 
     def resume(self, port: str | None) -> None:
         """The head's clock may have restarted, so this computer's bridges the gap."""

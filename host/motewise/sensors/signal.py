@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from motewise.cluster.settings import board_key
 from motewise.sensors._base import Entity, RadioLoad, Section, Sensor, Setting, Stamp
 from motewise.sensors._inputs import ROW_GATEWAY, check_alone, every_ms, round_load, round_settings
 from motewise_core.model import Model
@@ -97,7 +98,7 @@ class SignalStrength(Sensor[SignalRow]):
 
         is_beacon = node.setting("beacon")
         own = round_settings(site, node, every_ms(site, DEFAULT_EVERY_S), [] if is_beacon else [node.id])
-        own["beacon"] = Signer(site.key_bytes(), b"").seal(bytes([wire.KIND_BEACON])).hex()
+        own["beacon"] = Signer(board_key(site), b"").seal(bytes([wire.KIND_BEACON])).hex()
         own["pins"] = board.pins_for(self.name)
         if is_beacon:
             return own | {"program": f"{self.program}_beacon", "radio": f"{_RADIOS}:BeaconRadio", "slot_ms": 0}

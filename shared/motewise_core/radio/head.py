@@ -6,7 +6,7 @@ from binascii import unhexlify
 from motewise_core.model import Model
 from motewise_core.radio import session, status, wire
 from motewise_core.radio.application import Application
-from motewise_core.radio.peer import DEAF, DOWN, IDLE, LISTENING, Peer
+from motewise_core.radio.peer import DEAF, DOWN, IDLE, LISTENING, RETAINED_POSTED, RETAINED_TAKEN, TAKEN, Peer
 from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
@@ -22,6 +22,20 @@ _MAX_RSV_DELAY_MS = wire.QUICK_REPLY_MS // 2  # any later, and the node may have
 _DUPLICATE_WINDOW = 64  # a serial this far behind the last is a duplicate; no outbox holds as many
 _SWEEP_MS = 1000
 _MAX_REPLIES = 24  # one for each of 16 nodes, and some offers
+
+
+def _take_clock(peer: Peer, packet: bytes, at: int, arrived_ms: int) -> bool:
+    """True if the node counts a record as delivered that never came."""
+    boot_id, node_ms, whole_ms, serial, count = struct.unpack_from(wire.CLOCK, packet, at)
+    serials, delivered = peer.serials, (serial - 1) & 0xFFFF
+    is_lost = boot_id == peer.boot_id and (serials[RETAINED_TAKEN] - delivered) & 0xFFFF >= _DUPLICATE_WINDOW
+    if is_lost or boot_id != peer.boot_id:
+        serials[RETAINED_TAKEN] = delivered
+    serials[RETAINED_POSTED] = (delivered + count) & 0xFFFF
+    peer.boot_id = boot_id
+    peer.clock_offset_ms = ticks_diff(node_ms, arrived_ms)
+    peer.whole_since_ms = ticks_add(arrived_ms, -min(whole_ms, wire.RETAIN_MS))
+    return is_lost
 
 
 class Head:
@@ -62,7 +76,7 @@ class Head:
         peer = None
         if wire.UP_HEADER_BYTES + wire.TAG_BYTES <= len(packet) <= wire.MAX_PACKET_BYTES:
             kind, node_id, claimed, sequence = struct.unpack_from(wire.UP_HEADER, packet)
-            if kind & ~(wire.WANTS_REPLY | wire.HAS_STATUS) == wire.KIND_UP:
+            if kind & ~(wire.WANTS_REPLY | wire.HAS_STATUS | wire.HAS_CLOCK) == wire.KIND_UP:
                 peer = self._by_id.get(node_id)
         elif packet and packet[0] == wire.KIND_BEACON:
             return
@@ -73,11 +87,11 @@ class Head:
         verdict = peer.session.admit(claimed, sequence)
         if verdict < session.FRESH:
             self.refused = (self.refused + 1) & 0xFFFFFF
-            if verdict == session.STALE and kind & wire.WANTS_REPLY:
+            if verdict == session.STALE:
                 self._answer(wire.KIND_OFFER, peer, peer.session.offer(self._signer, claimed), request_tag)
             return
         if verdict == session.FIRST:
-            peer.serial = -1
+            peer.serials[TAKEN] = -1
             self._change(peer, DOWN, peer.heard_ms, now_ms)  # it restarted at some time since
         self._take(peer, packet, now_ms, queued_ms)
         if kind & wire.WANTS_REPLY:
@@ -95,6 +109,9 @@ class Head:
                 fields[index] = value
             at += status.BYTES
         has_gap = has_status and fields[status.FLAGS] & wire.FLAG_DROPPED
+        if packet[0] & wire.HAS_CLOCK and at + wire.CLOCK_BYTES <= end:
+            has_gap = _take_clock(peer, packet, at, ticks_add(now_ms, -queued_ms)) or has_gap
+            at += wire.CLOCK_BYTES
         peer.trusted = trusted = fields[status.IDENTITY] == self.identity and not fields[status.FLAGS] & wire.FLAGS_DEAF
         if trusted and peer.condition != LISTENING:
             self._change(peer, LISTENING, now_ms, now_ms)
@@ -104,11 +121,15 @@ class Head:
             at += wire.RECORD_HEADER_BYTES + size
             if at > end or age_ms > wire.MAX_AGE_MS:
                 break
-            if peer.serial >= 0 and (peer.serial - serial) & 0xFFFF < _DUPLICATE_WINDOW:
-                continue
-            peer.serial = serial
+            series = RETAINED_TAKEN if kind & wire.RETAINED else TAKEN
+            if peer.serials[series] >= 0:
+                if (peer.serials[series] - serial) & 0xFFFF < _DUPLICATE_WINDOW:
+                    continue
+                if series == RETAINED_TAKEN and (serial - peer.serials[series]) & 0xFFFF > 1:
+                    has_gap = True  # the radio acknowledged a frame, and then lost it
+            peer.serials[series] = serial
             time_ms = ticks_add(now_ms, -age_ms - queued_ms)
-            if not self.application.take(peer, kind, time_ms, packet[at - size : at], now_ms):
+            if not self.application.take(peer, kind & ~wire.RETAINED, time_ms, packet[at - size : at], now_ms):
                 has_gap = True
         if has_gap:
             self._change(peer, DOWN, peer.heard_ms, now_ms)

@@ -49,7 +49,7 @@ def service_radio(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
             radio.unpin()
         uplink.sent(radio.send(uplink.packet(radio.start(now_ms))), now_ms)
         if uplink.phase == AWAITING_REPLY:
-            replied = _listen(uplink, radio, 0 if uplink.every_reply_ms else wire.QUICK_REPLY_MS, now_ms) or replied
+            replied = _listen(uplink, radio, uplink.listen_ms, now_ms) or replied
         else:
             radio.off()
     return replied

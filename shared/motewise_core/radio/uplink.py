@@ -3,11 +3,12 @@
     phase            event                                        next phase
     READY, RETRYING  `packet` that asks for no reply              AWAITING_ACK
     or BACKING_OFF   `packet` that asks for a reply               AWAITING_REPLY
+                     `packet` with retained records               AWAITING_REPLY, briefly, for an offer
     AWAITING_ACK     `sent`, acknowledged                         READY; the records are delivered
                      `sent`, not acknowledged                     failure
     AWAITING_REPLY   `sent`, not acknowledged                     failure
                      `receive` a reply                            READY; the records are delivered
-                     `receive` a session offer                    READY; the records are sent again
+                     `receive` a session offer                    READY; these and all retained records are sent again
                      `timed_out`, and the acknowledgement will do READY; the records are delivered
                      `timed_out` otherwise                        failure
 
@@ -49,10 +50,18 @@ class Uplink:
     """Carries an outbox and the node's `status` to the head, and brings back (rsv, st) and the mode.
 
     The radio's own acknowledgement is enough for records, which halves the frames; a reply is asked
-    for only now and then. A sensor whose every record matters sets `confirm`.
+    for only now and then. A sensor whose every record matters sets `confirm`. One whose records the head holds
+    in RAM for a while posts them to `retained`, with wire.RETAINED in their kind.
     """
 
-    def __init__(self, config: "Mapping[str, Any]", entropy: bytes, outbox: Outbox, identity: int) -> None:
+    def __init__(
+        self,
+        config: "Mapping[str, Any]",
+        entropy: bytes,
+        outbox: Outbox,
+        identity: int,
+        retained: "Outbox | None" = None,
+    ) -> None:
         """`config` is a board's settings, with `id` and `key` (hex). `entropy` must be new at every boot."""
         self.status = array("H", bytes(status.BYTES))
         self.status[status.IDENTITY] = identity
@@ -63,10 +72,15 @@ class Uplink:
         self.idle_ms = 0  # rsv and st of the last reply
         self.state = 0
         self.phase = READY
+        self.listen_ms = 0  # how long to wait for an answer, straight after the last packet
         self.linked = False  # the head's address is known, so acknowledgements mean something
 
-        self._session = NodeSession(Signer(unhexlify(config["key"]), entropy), config["id"])
+        signer = Signer(unhexlify(config["key"]), entropy)
+        self._session = NodeSession(signer, config["id"])
+        self._boot_id = struct.unpack_from("<H", signer.new_session())[0]
         self._outbox = outbox
+        self._retained = retained
+        self._was_deaf = True
         self._asleep_ms = 0
         self._delivered_flags = self._sent_flags = -1
         self._needs_reply = True
@@ -75,8 +89,8 @@ class Uplink:
         self._deadline_ms = 0  # for the reply, or of the wait before a retry
 
     def force_send(self) -> None:
-        """Send at the next chance, with or without records."""
-        self._needs_reply = True
+        """After a sleep that the head ordered: send at the next chance, with or without records."""
+        self._needs_reply = self._was_deaf = True
 
     def slept(self, asleep_ms: int) -> None:
         self._asleep_ms = (self._asleep_ms + asleep_ms) % _ASLEEP_WRAP_MS
@@ -87,6 +101,8 @@ class Uplink:
         return self._has_output() if self.phase == READY else self.phase != BACKING_OFF
 
     def _has_output(self) -> bool:
+        if self._retained and self._retained.due():
+            return True
         return self._needs_reply or self.status[status.FLAGS] != self._delivered_flags or self._outbox.due()
 
     def due(self, now_ms: int) -> bool:
@@ -107,15 +123,34 @@ class Uplink:
             or not (self.linked and self._session.granted)
         )
         kind, body, flags = wire.KIND_UP, b"", self.status[status.FLAGS]
-        if is_heartbeat or flags != self._delivered_flags or self._outbox.dropped:
+        retained = self._retained
+        if self.mode and retained:  # raw readings overflow the outbox, and the count loses nothing by that
+            self._outbox.dropped = False
+        dropped = self._outbox.dropped or retained and retained.dropped
+        if is_heartbeat or flags != self._delivered_flags or dropped:
             kind |= wire.HAS_STATUS
-            self._sent_flags = flags | (wire.FLAG_DROPPED if self._outbox.dropped else 0)
+            self._sent_flags = flags | (wire.FLAG_DROPPED if dropped else 0)
             body = struct.pack(status.LAYOUT, self._sent_flags, *self.status[status.FLAGS + 1 :])
+            if retained:
+                kind |= wire.HAS_CLOCK
+                body += self._clock(retained, now_ms)
         self.phase = AWAITING_ACK
+        if retained:
+            body += retained.pack(_MAX_BODY_BYTES - len(body), now_ms)
+            if retained.count:
+                self.phase, self.listen_ms = AWAITING_REPLY, wire.OFFER_WAIT_MS
         if is_heartbeat or self.confirm or self.every_reply_ms > 0:
             kind |= wire.WANTS_REPLY
-            self.phase = AWAITING_REPLY
+            self.phase, self.listen_ms = AWAITING_REPLY, 0 if self.every_reply_ms else wire.QUICK_REPLY_MS
         return self._session.seal(kind, body + self._outbox.pack(_MAX_BODY_BYTES - len(body), now_ms))
+
+    def _clock(self, retained: Outbox, now_ms: int) -> bytes:
+        if self._was_deaf:
+            retained.whole_since_ms = now_ms
+        self._was_deaf = self._sent_flags & wire.FLAGS_DEAF > 0
+        retained.expire(now_ms)
+        whole_ms = max(0, ticks_diff(now_ms, retained.whole_since_ms))
+        return struct.pack(wire.CLOCK, self._boot_id, now_ms, whole_ms, retained.serial, retained.count)
 
     def sent(self, acknowledged: bool, now_ms: int) -> None:
         fields = self.status
@@ -137,6 +172,8 @@ class Uplink:
         if kind == wire.KIND_OFFER:
             self.phase = READY
             self._failures = 0
+            if self._retained:
+                self._retained.rewind()
         elif kind:
             self.idle_ms, self.state, self.mode = struct.unpack_from(wire.REPLY, packet, wire.DOWN_HEADER_BYTES)
             self._replied_ms = now_ms
@@ -155,9 +192,11 @@ class Uplink:
     def _delivered(self) -> None:
         self.phase = READY
         self._failures = 0
-        self._outbox.delivered()
-        if self._sent_flags & wire.FLAG_DROPPED:
-            self._outbox.dropped = False
+        for outbox in self._outbox, self._retained:
+            if outbox:
+                outbox.delivered()
+                if self._sent_flags & wire.FLAG_DROPPED:
+                    outbox.dropped = False
         self._delivered_flags = self._sent_flags  # with FLAG_DROPPED they differ, so one more status clears it
         self._session.renew_if_spent(not self._outbox.count)
 

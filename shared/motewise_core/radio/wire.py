@@ -1,6 +1,6 @@
 """The radio packets' layouts, all little-endian. docs/packets.md describes them.
 
-up:    UP_HEADER | status.LAYOUT if flagged | (RECORD_HEADER | payload)... | tag
+up:    UP_HEADER | status.LAYOUT if flagged | CLOCK if flagged | (RECORD_HEADER | payload)... | tag
 down:  kind, node id | REPLY or a session | tag
 """
 
@@ -12,6 +12,11 @@ UP_HEADER_BYTES = 8
 KIND_UP = 0x10
 WANTS_REPLY = 0x01
 HAS_STATUS = 0x02
+HAS_CLOCK = 0x04
+# From a node that retains records: its boot id and ticks, for how many ms it has listened and still has every record,
+# and the serial and number of those not yet delivered.
+CLOCK = "<HIIHB"
+CLOCK_BYTES = 13
 
 DOWN_HEADER_BYTES = 2  # kind, node id
 KIND_REPLY = 0x20
@@ -25,6 +30,8 @@ KIND_BEACON = 0x30  # kind | tag, broadcast for other nodes to measure
 RECORD_HEADER = "<BBHI"  # kind, payload bytes, serial, age_ms; each application declares its kinds, 1 to 127
 RECORD_HEADER_BYTES = 8
 MAX_AGE_MS = 0x0FFFFFFF  # three days
+RETAINED = 0x80  # added to a kind: the record is sent again in each new session, and has serials of its own
+RETAIN_MS = 180_000
 
 MODE_COUNT = 0
 MODE_RECORD = 2  # nodes stay awake, report their health often, and send their raw readings
@@ -47,4 +54,5 @@ FLAGS_DEAF = FLAG_DEAD_INPUT | FLAG_TOO_SLOW | FLAG_SELFTEST_FAILED
 
 REPLY_AFTER_MS = 40_000  # this long after its last reply, a node asks for one along with its records
 HEARTBEAT_MS = 60_000  # and this long after, it asks even with no records
+OFFER_WAIT_MS = 20  # how long a node listens after retained records, in case the head has rebooted
 QUICK_REPLY_MS = 80  # how long a node waits for a reply that the head does not hold for the epoch's end

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from motewise_core.road.policy import Policy
     from motewise_core.sighting import Sighting
 
-_OUTBOX_SLOTS = 20
+_OUTBOX_SLOTS = 12
+_SIGHTING_SLOTS = 24
 _DEAD_AFTER_SLICES = 12  # longer than any microphone takes to start
 _MIN_SLEEP_MS = 100
 _LONG_AGO_MS = 3_600_000
@@ -46,7 +47,8 @@ class Node:
 
             self.follower = Follower(model)
         self.outbox = Outbox(_OUTBOX_SLOTS, max(2 * self._bands, records.MAX_POLICY_BYTES))
-        self.uplink = Uplink(config, entropy, self.outbox, model.identity())
+        self.sightings = Outbox(_SIGHTING_SLOTS, records.SIGHTING_BYTES + len(model.meta["classes"]))
+        self.uplink = Uplink(config, entropy, self.outbox, model.identity(), self.sightings)
         self.since_sighting_ms = _LONG_AGO_MS
         self._heard_ms = -1
         self._silent_slices = 0
@@ -91,9 +93,10 @@ class Node:
 
     def _post_sighting(self, sighting: "Sighting") -> None:
         costs_q4 = sighting.class_costs_q4
-        payloads = self.outbox.payloads
+        payloads = self.sightings.payloads
         urgent = not self.policy.sends_reports  # else it goes with the next report
-        at = self.outbox.post(records.SIGHTING_KIND, sighting.time_ms, records.SIGHTING_BYTES + len(costs_q4), urgent)
+        size = records.SIGHTING_BYTES + len(costs_q4)
+        at = self.sightings.post(records.SIGHTING_KIND | wire.RETAINED, sighting.time_ms, size, urgent)
         struct.pack_into(records.SIGHTING, payloads, at, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
         for index in range(len(costs_q4)):
             payloads[at + records.SIGHTING_BYTES + index] = costs_q4[index]

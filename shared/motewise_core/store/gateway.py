@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _HEALTH_S = const(3600)
 _FIRST_HEALTH_S = const(300)
+_SAVE_MS = const(6000)  # each save may erase a block, so this sets the wear as well as the loss
 _MONITORED_S = const(60)  # a host counts as present this long after it last read the journal
 _MAX_DELAY_MS = const(600_000)
 _PART_BYTES = const(180)
@@ -88,7 +89,10 @@ class Gateway:
         indexed = config.get("names") or model.meta.get("classes", [])  # what the indices in entries stand for
         names = json.dumps([config["site"], indexed, config.get("about", {})]).encode()
         run = struct.pack(journal.RUN, entropy[:8], boots, power_kept) + names
-        self.journal = journal.Journal(store, run, now_ms)
+        layout = struct.pack(journal.ZONE, *config["layout"]["zone_cm"])
+        for place in config["layout"]["nodes"]:
+            layout += struct.pack(journal.PLACE, *place)
+        self.journal = journal.Journal(store, run, layout, now_ms)
         self._ids = [node[0] for node in config["layout"]["nodes"]]
         self._links = array("i", bytes(4 * _LINK_WORDS * len(self._ids)))
         self._summary = array("H", bytes(status.BYTES * len(self._ids)))  # of each node's status, over this period
@@ -123,7 +127,7 @@ class Gateway:
         self.journal.add(
             journal.RECORD, time_ms, bytes((node_id, kind if trusted else kind | journal.UNTRUSTED)) + payload
         )
-        self.journal.sync()  # the node drops its copy once it has the reply
+        self.journal.save()  # the node drops its copy once it has the reply
 
     def stream(self, kind: int, node_id: int, time_ms: int, payload: bytes) -> None:
         """Queue a record for a host that is `streaming`. It is not kept."""
@@ -147,6 +151,8 @@ class Gateway:
         if not self.head.mode:
             self.streaming = False
         if not self.journal.advance(now_ms):
+            if self.journal.horizon_ms < 0 and ticks_diff(now_ms, self.journal.saved_ms) >= _SAVE_MS:
+                self._save()
             return False
         uptime_s = self.journal.uptime_s
         if uptime_s - self._chip_s >= _HEALTH_S:
@@ -157,6 +163,11 @@ class Gateway:
             self.monitored_minute(now_ms)
         self.journal.sync()
         return True
+
+    def _save(self) -> None:
+        """Until a node has been heard there is nothing to lose. An application with a horizon says when to save."""
+        if any(self._links):
+            self.journal.save()
 
     def stop(self, for_good: bool) -> None:
         """Save what is in RAM, before a crash or (`for_good`) the REPL."""
@@ -246,8 +257,9 @@ class Gateway:
             self.journal.rotate()
             self.journal.sync()
             return ()
-        if kind == telemetry.SET_TIME and size == telemetry.TIME_BYTES:
-            return self._set_time(*struct.unpack(telemetry.TIME, payload))
+        if kind == telemetry.SET_TIME and size >= telemetry.TIME_BYTES:
+            time_ms, anchor, registers = struct.unpack_from(telemetry.TIME, payload)
+            return self._set_time(time_ms, anchor + payload[telemetry.TIME_BYTES :], registers)
         if kind == telemetry.SET_MODE and size == 1 and payload[0] in (wire.MODE_COUNT, wire.MODE_RECORD):
             self.head.set_mode(payload[0], telemetry.LEASE_MS, self._now_ms)
             self.streaming = payload[0] != wire.MODE_COUNT

@@ -32,7 +32,7 @@ PLACE = "<II"  # segment, offset
 PLACE_BYTES = 8
 OFFSET_BITS = 20
 MAX_OFFSET = (1 << OFFSET_BITS) - 1
-TIME = "<I7s7s"  # ticks, the journal.ANCHOR that was true at those ticks, the DS3231's registers
+TIME = "<I7s7s"  # ticks, the journal.ANCHOR that was true at those ticks, the DS3231's registers; then journal.WITNESS
 TIME_BYTES = 18
 ITEM = "<BBIB"  # record kind, node id, ticks, payload bytes
 
@@ -44,6 +44,7 @@ FLAG_DS3231 = 1  # one answered when the time was last set
 FLAG_FLASH_FAILED = 2
 FLAG_JOURNAL_FULL = 4  # old segments went before any host took them
 FLAG_RADIO_DEAF = 8
+FLAG_RESUMING = 16  # after a boot, while it waits for the nodes' recent records
 FLAG_OTHER_MODEL = 0x8000  # added to a node's own flags
 
 LEASE_MS = 120_000

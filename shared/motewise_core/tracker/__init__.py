@@ -177,6 +177,13 @@ class Tracker:
                 counts[max(class_index, 0)] += 1
         yield _SCAN_WORK * tracks.count
 
+    def open_steps(self, passes: "list[Pass]") -> "Iterator[int]":
+        """Fill `passes` with those that are not final yet, by the tracks as they stand. Changes nothing."""
+        for track in range(self._tracks.count):
+            if self._tracks.chosen(track):
+                passes.append(self._pass(track, self._classify(track), 0))
+                yield _CLASSIFY_WORK * (self._nodes.count + 2)
+
     def reliability_q8(self, index: int) -> int:
         """256 for a node that reports every pass and little else, down to 0."""
         nodes = self._nodes
@@ -293,25 +300,34 @@ class Tracker:
         costs_q4, level_q4 = self._evidence(track)
         if nodes.classes > 1:
             self._classifier.learn(costs_q4, level_q4)
-        slowness, time_ms = tracks.slowness[track], tracks.time_ms[track]
+        time_ms = tracks.time_ms[track]
         assigned = [self._assigned(track, node) for node in range(nodes.count)]
         heard = [node for node in range(nodes.count) if assigned[node]]
         self._learn(track, assigned, heard)
         self._passes_q4 += 16
         half_dwell_ms = self._half_dwell_ms(track)
         self._in_zone.append((time_ms - half_dwell_ms, time_ms + half_dwell_ms, class_index))
+        vehicle = self._pass(track, class_index, level_q4)
+        for node in heard:
+            nodes.counted[assigned[node]] = 1
+            tracks.withdraw(node, assigned[node], False)
+        tracks.drop(track)
+        self._stale = True
+        return vehicle
+
+    def _pass(self, track: int, class_index: int, level_q4: int) -> Pass:
+        tracks = self._tracks
+        slowness, time_ms = tracks.slowness[track], tracks.time_ms[track]
         direction = speed_dkmh = mask = 0
         if tracks.span_dm[track]:
             direction, speed_dkmh = 1 if slowness > 0 else -1, SLOWNESS_DKMH // abs(slowness)
-        elif heard:
-            time_ms = nodes.time_ms[assigned[heard[0]]]
-        for node in heard:
-            mask |= 1 << node
-            nodes.counted[assigned[node]] = 1
-            tracks.withdraw(node, assigned[node], False)
+        for node in range(self._nodes.count):
+            slot = self._assigned(track, node)
+            if slot:
+                if not (direction or mask):
+                    time_ms = self._nodes.time_ms[slot]
+                mask |= 1 << node
         margin_q4 = tracks.table[track * tracks.stride + MARGIN]
-        tracks.drop(track)
-        self._stale = True
         # 100 - 50 exp(-margin), with exp(x) as 1 + x + x^2 / 2 in Q8.
         confidence = 100 - (50 << 8) // (256 + margin_q4 * (16 + margin_q4 // 2))
         return Pass(ticks_add(self._origin_ms, time_ms), class_index, direction, speed_dkmh, confidence, mask, level_q4)

@@ -12,12 +12,22 @@ class Flash:
 
     def __init__(self, other_kb=240):
         self.files = {}
+        self.tail = b""
         self.appends = 0
         self.broken = False
         self._other_kb = other_kb
 
-    def span(self):
-        return (min(self.files), max(self.files)) if self.files else (0, 0)
+    def span(self, above=-1):
+        numbers = [number for number in self.files if number > above]
+        return (min(numbers), max(numbers)) if numbers else (0, 0)
+
+    def read_tail(self):
+        return self.tail
+
+    def write_tail(self, data):
+        if self.broken:
+            raise OSError(28)
+        self.tail = data
 
     def size(self, segment):
         return len(self.files.get(segment, b""))
@@ -95,7 +105,7 @@ class BareGateway(RoadGateway):
 
 def bare_gateway(store, entropy, now_ms=0, nodes=2, chip=None, boots=1, power_kept=False, site="Mill Lane"):
     """A head with no tracker, whose passes the test supplies."""
-    layout = {"zone_cm": [0, 100], "nodes": [[number + 1, 0, 0] for number in range(nodes)]}
+    layout = {"zone_cm": [0, 100], "nodes": [[number + 1, 2000 * number, 0] for number in range(nodes)]}
     config = {"site": site, "key": "00" * 16, "layout": layout, "policy": "thrifty"}
     model = Model("bare", {"classes": CLASSES, "identity": 7})
     return BareGateway(model, config, store, chip, entropy, boots, power_kept, now_ms)

@@ -73,12 +73,14 @@ def test_a_pass_takes_six_bytes_and_flash_is_written_once_a_minute():
     assert 40 * 6 - 8 <= sizes[1] - sizes[0] <= 40 * 6 + 4
 
 
-def test_reading_runs_on_from_flash_into_ram():
+def test_reading_runs_on_from_the_segment_into_the_tail_but_no_further():
     flash = Flash()
-    entries = journal.Journal(flash, b"run", 0)
+    entries = journal.Journal(flash, b"run", b"", 0)
     entries.sync()
     entries.add(90, 5, records.pack_pass(Vehicle(5)))
+    assert entries.read(0, 0, 100) == flash.files[0]
+    entries.save()
     seen = b"".join(entries.read(0, offset, 7) for offset in range(0, 100, 7))
     assert len(seen) > flash.size(0)
-    entries.sync()
+    journal.Journal(flash, b"next", b"", 0)
     assert flash.files[0].startswith(seen)

@@ -33,8 +33,9 @@ class Witness(RoadGateway):
 
     def passed(self, a_pass):
         super().passed(a_pass)
-        true_ms = road.now_ms + ticks_diff(a_pass.time_ms, road.devices.ticks_ms)
-        print("pass", true_ms, a_pass.direction, a_pass.speed_dkmh, a_pass.confidence)
+        if self._is_ours(a_pass):
+            true_ms = road.now_ms + ticks_diff(a_pass.time_ms, road.devices.ticks_ms)
+            print("pass", true_ms, a_pass.direction, a_pass.speed_dkmh, a_pass.confidence)
 
     def sighted(self, node_id, sighting):
         super().sighted(node_id, sighting)
@@ -42,9 +43,15 @@ class Witness(RoadGateway):
 
 
 class Store(Segments):
-    def append(self, segment, data):
-        super().append(segment, data)
+    """The tail stays in memory, since a computer takes milliseconds to rewrite a file."""
 
+    tail = b""
+
+    def read_tail(self):
+        return Store.tail
+
+    def write_tail(self, data):
+        Store.tail = data
         print("saved")
 
 
@@ -60,7 +67,7 @@ class Mote:
 
     def boot(self):
         self.node = Node(self.model, self.config, noise(16))
-        self.node.outbox._first_serial = 0xFFFF - 50  # so that it wraps
+        self.node.sightings.serial = 0xFFFF - 50  # so that it wraps
         self.booted_ms = road.now_ms
         self.inbox = []
 

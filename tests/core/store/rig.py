@@ -114,8 +114,9 @@ class Rig:
             self.boot(0.5)
         return Link(self, self, port_existed=True)
 
-    def fetch(self, log, reboots=False):
-        download = JournalDownload(self.connect(reboots), log, SITE)
+    def fetch(self, log, reboots=False, site=SITE, **options):
+        download = JournalDownload(self.connect(reboots), log, site, **options)
+        self.notes = download.notes
         return download.poll() + download.finish()
 
 

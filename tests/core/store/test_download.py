@@ -1,4 +1,5 @@
 import struct
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
@@ -15,13 +16,6 @@ from motewise_core.road import records
 from motewise_core.store import journal, telemetry
 from tests.core.portable.gateway_doubles import Flash
 from tests.core.store.rig import DAY_S, SITE, START_S, Killed, Rig, facts, worst_error_s
-
-
-@pytest.fixture
-def log(tmp_path):
-    with open_log(tmp_path / "count.db", write=True) as opened:
-        opened.db.execute("PRAGMA synchronous = OFF")
-        yield opened
 
 
 def stated_error_s(log):
@@ -45,16 +39,21 @@ def test_fourteen_days_of_a_busy_road_fit_a_stock_board_with_sixteen_nodes(log):
     assert len(observed(log)) == 1 and sum(map(len, rig.flash.files.values())) < 300
 
 
-def test_a_full_journal_drops_the_oldest_and_the_log_shows_no_coverage_there(log):
-    rig = Rig(drift_ppm=100, flash=Flash(other_kb=1696))
+@pytest.mark.parametrize("reboots", [False, True])
+def test_a_full_journal_keeps_both_ends_and_the_time_between_is_a_gap_that_is_said(log, reboots):
+    rig = Rig(flash=Flash(other_kb=1696))
     rig.connect()
-    rig.run(2 * DAY_S, 10)
-    assert rig.connect().latest.flags & telemetry.FLAG_JOURNAL_FULL
+    rig.run(DAY_S, 15)
+    assert rig.connect(reboots).latest.flags & telemetry.FLAG_JOURNAL_FULL
     rig.fetch(log)
-    kept = len(log.passes(SITE.name).time_ms)
-    assert 5000 < kept < len(rig.truth) / 2
-    assert worst_error_s(log, rig.truth[-kept:]) < 0.2
-    assert abs(observed(log)[0][0] - rig.truth[-kept][0]) < 61
+    (start_s, lost_s), (back_s, _) = observed(log)[:2]
+    assert start_s < rig.truth[0][0] and back_s - lost_s > DAY_S / 3
+    times_s = log.passes(SITE.name).time_ms / 1000
+    for from_s, to_s in (start_s, lost_s - 60), (back_s + 60, rig.now_s):
+        true_s = [each[0] for each in rig.truth if from_s < each[0] < to_s]
+        assert times_s[(from_s < times_s) & (times_s < to_s)] == pytest.approx(true_s, abs=0.2)
+    (note,) = rig.notes
+    assert "journal was full" in note and f"{datetime.fromtimestamp(back_s, UTC):%H:%M} is lost" in note
 
 
 @pytest.mark.parametrize(
@@ -152,7 +151,7 @@ def test_a_computer_with_a_wrong_clock_does_not_stretch_the_count(log):
     with pytest.raises(MotewiseError, match="clock is not set"):
         rig.connect()
     rig.host_error_s = 0
-    rig.fetch(log)
+    rig.fetch(log, trust_clock=True)
     assert worst_error_s(log, rig.truth) < 0.2
 
 

@@ -73,7 +73,7 @@ def test_the_largest_sites_of_the_other_sensors_fit(shared, sensor, fused, chip)
 def test_flash_refuses_what_will_not_fit_and_names_a_board_that_takes_it(trained):
     model = largest_model(road_site(), trained)
     config = json.loads(build_bundle(road_site(), model, 1, load_board())["config.json"])
-    assert config["second_area_bytes"] < CHIP_MEMORY["esp32"].first_area_bytes
+    assert sum(config["areas_bytes"]) < CHIP_MEMORY["esp32"].first_area_bytes
 
     name = "node.follower.watch.layers"
     for extra, cure in ((200, 'board = "esp32s3"'), (40_000, "no other chip")):

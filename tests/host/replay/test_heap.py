@@ -27,7 +27,7 @@ def listen(audio, words, levels):
         front.analyse(words, levels)
         node.hear(levels, now_ms)
     return gc.mem_alloc() - before
-print(listen(open("audio", "rb"), words, array("h", range(24))), node.outbox.count, crc32(node.outbox.payloads))
+print(listen(open("audio", "rb"), words, array("h", range(24))), node.sightings.count, crc32(node.sightings.payloads))
 """
 
 

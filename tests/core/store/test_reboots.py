@@ -1,0 +1,95 @@
+"""What a reboot or a power cut of the head costs."""
+
+import pytest
+
+from tests.core.store.rig import DAY_S, START_S
+from tests.core.store.street import ROAD, Street
+
+
+def spans(log, nodes=1):
+    """The time with at least that many nodes up."""
+    joined = []
+    for each in log.coverage(ROAD.name):
+        if len(each.nodes_up) >= nodes:
+            start_s = joined.pop()[0] if joined and joined[-1][1] == each.start_ms / 1000 else each.start_ms / 1000
+            joined.append((start_s, each.end_ms / 1000))
+    return joined
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ten_commands_in_a_row_lose_and_double_nothing_and_leave_no_gap(log, seed):
+    rig = Street(seed, 300)
+    rig.connect()
+    rig.sleep(60)
+    for _ in range(10):
+        rig.fetch(log, reboots=True) if rig.random.random() < seed / 3 else rig.connect(reboots=True)
+        rig.sleep(rig.random.uniform(0, 4 + 2 * seed))
+    rig.sleep(max(30, START_S + 330 - rig.now_s))
+    rig.fetch(log)
+    assert rig.errors(log) == ([], 0)
+    assert len(spans(log, 4)) == 1
+
+
+@pytest.mark.parametrize("cut_s", [118.5, 121, 122.6, 124, 126.5, 128])
+def test_when_all_power_goes_at_most_ten_seconds_are_lost_and_they_are_a_gap(log, cut_s):
+    rig = Street(round(cut_s), 150, per_hour=900)
+    rig.connect()
+    rig.sleep(START_S + cut_s - rig.now_s)
+    rig.motes = []
+    rig.now_s = rig._slice_s = rig.now_s + DAY_S
+    rig.boot()
+    rig.sleep(10)
+    rig.fetch(log)
+    ((_, end_s),) = spans(log)
+    missed_s, extra = rig.errors(log)
+    assert cut_s - 10 < end_s - START_S < cut_s and min(missed_s) > end_s - 0.2 and not extra
+
+
+def test_a_head_that_was_off_for_a_minute_is_dated_by_its_nodes_and_makes_up_the_time(log):
+    rig = Street(5, 300)
+    rig.connect()
+    rig.sleep(100)
+    rig.boot(off_s=60)
+    rig.sleep(170)
+    rig.motes = []
+    rig.boot(off_s=600)  # so that no host ever meets the second run
+    rig.sleep(10)
+    rig.fetch(log)
+    assert rig.errors(log) == ([], 0) and len(spans(log, 4)) == 1
+
+
+def test_an_outage_longer_than_the_nodes_remember_is_a_gap_with_every_missed_vehicle_in_it(log):
+    rig = Street(6, 500)
+    rig.connect()
+    rig.sleep(60)
+    rig.boot(off_s=400)
+    rig.sleep(80)
+    rig.fetch(log)
+    (_, lost_s), (back_s, _) = spans(log, 4)
+    missed_s, extra = rig.errors(log)
+    assert 100 < START_S + 460 - back_s < 180 and lost_s < min(missed_s) and max(missed_s) < back_s and not extra
+
+
+def test_a_node_that_died_with_the_reboot_does_not_hold_up_the_count(log):
+    rig = Street(7, 150)
+    rig.connect()
+    rig.sleep(60)
+    rig.motes[1].works = False
+    rig.fetch(log, reboots=True)
+    rig.sleep(100)
+    rig.fetch(log)
+    assert rig.errors(log) == ([], 0) and log.coverage(ROAD.name)[-1].nodes_up == (1, 3, 4)
+
+
+@pytest.mark.parametrize("per_hour", [600, 40])
+def test_a_frame_that_the_heads_radio_acknowledged_and_lost_is_a_gap_for_that_node(log, per_hour):
+    rig = Street(8, 400, per_hour)
+    rig.connect()
+    mote = rig.motes[0]
+    peak_s = next(at_s for at_s, _ in mote.peaks if at_s > START_S + 70)
+    rig.sleep(peak_s + 1.3 - rig.now_s)
+    mote.swallowed = 1
+    rig.sleep(100)
+    rig.fetch(log)
+    gaps = [each for each in log.coverage(ROAD.name) if each.nodes_up == (2, 3, 4)]
+    assert any(each.start_ms / 1000 < peak_s + 1.3 < each.end_ms / 1000 for each in gaps)
