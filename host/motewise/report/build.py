@@ -183,6 +183,7 @@ def _site_surveys(layouts: list[SiteLogs], options: Options) -> list[Survey]:
 def _check_by_hand(own: list[Survey], hand: "HandTable") -> None:
     from motewise.report.against import compare
 
+    own = [survey for survey in own if survey.traffic.stretches or survey.total] or own
     if len(own) > 1 and own[0].run:
         raise MotewiseError(
             f"{hand.path} could be for any of the undated runs of {quoted(own[0].site.name)}; date them with "

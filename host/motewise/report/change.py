@@ -115,5 +115,6 @@ def change_table(before: Survey, after: Survey) -> Table:
         [*names("", "Before", "After", "Change", "Change, %", "Margin, ±", "Days used"), prose("The change is")],
         rows,
         note=f"{' '.join(sides)} Each figure is the mean of whole days. The margin is that of a 95% interval, from the "
-        "variation between those days. It does not allow for season, weather or holidays.",
+        "variation between those days, so one row in twenty exceeds it by chance. It does not allow for season, "
+        "weather or holidays.",
     )
