@@ -99,7 +99,7 @@ def daily_peaks(quarters: Bins, calendar: Calendar, days: int) -> list[tuple[Pea
     eligible = 2 * hours(quarters.observed_ms).sum(axis=1) >= HOUR_MS
     eligible &= ~calendar.kept[:-3] | calendar.kept[3:]  # a kept day's hour takes nothing from an excluded one
     volumes = np.where(eligible, windows.sum(axis=1), 0)
-    sound = hours(quarters.complete & (quarters.unreliable_ms == 0)).all(axis=1)
+    doubtful = hours(~quarters.complete | (quarters.unreliable_ms > 0))
     halves = np.maximum.accumulate(2 * calendar.day + (calendar.quarter >= QUARTERS_PER_DAY // 2))[:-3]
     bounds = np.searchsorted(halves, np.arange(2 * days + 1)).tolist()
 
@@ -115,7 +115,7 @@ def daily_peaks(quarters: Bins, calendar: Calendar, days: int) -> list[tuple[Pea
             float(volumes[at] / (4 * windows[at].max())) if quarters.usable[hour, -1].all() else np.nan,
             tuple(by_direction.sum(axis=0).tolist()),
             bool(quarters.unreliable_ms[hour].any()),
-            bool(sound[first:last].all() and last - first >= QUARTERS_PER_DAY // 2 - 4),
+            bool(not doubtful[first:last].any() and last - first >= QUARTERS_PER_DAY // 2 - 4),
             bool(quarters.complete[hour].all()),
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from motewise.report import caveats, change, tables
 from motewise.report.bins import UNKNOWN
-from motewise.report.clock import duration
+from motewise.report.clock import DAY_MS, HOUR_MS, duration
 from motewise.report.figures import WEEK, WEEKDAYS
 from motewise.report.survey import Survey
 from motewise.report.tables import NOTHING, Cell, count, number, share
@@ -57,15 +57,20 @@ def _traffic_figures(survey: Survey) -> Iterator[KeyFigure]:
     quarters, kept, options = survey.quarters, survey.calendar.kept, survey.options
     length = duration(quarters.observed_ms[kept].sum())
     yield KeyFigure("Vehicles", number(survey.total), f"in {length} observed", caveats.of_time(quarters, kept))
-    if survey.clock.dated:
+    five = None
+    if survey.end_ms - survey.start_ms < DAY_MS - HOUR_MS:  # too short for an average
+        peak, doubts = busiest_peak(survey)
+        remark = f"from {survey.clock.time(peak.start_ms)}" if peak else "needs an hour with traffic"
+        yield KeyFigure("Peak hour", count(peak.vehicles, not peak.complete) if peak else Cell(NOTHING), remark, doubts)
+    elif survey.clock.dated:
         five, seven = survey.average_daily(WEEKDAYS), number(survey.seven_day_profile[:, -1].sum())
         yield KeyFigure("5-day average", number(five), "a day, Mon–Fri", caveats.of_average(survey, WEEKDAYS))
         yield KeyFigure("7-day average", seven, "a day, Mon–Sun", caveats.of_seven_days(survey))
-    if (not survey.clock.dated or five is None) and (pooled := survey.average_daily()) is not None:
+    if five is None and (pooled := survey.average_daily()) is not None:
         doubts = caveats.of_average(survey, WEEK) if survey.clock.dated else []
         yield KeyFigure("Average day", number(pooled), "of the days counted", doubts)
-    heavy = ", ".join(survey.classes[at] for at in survey.heavy)
-    which = f"the class{'es' * (len(survey.heavy) > 1)} {heavy}" if heavy else "no class is named as heavy"
+    heavy = "”, “".join(survey.classes[at] for at in survey.heavy)
+    which = f"the class{'es' * (len(survey.heavy) > 1)} “{heavy}”" if heavy else "no class is named as heavy"
     yield KeyFigure("Heavy share", share(survey.heavy_share), which)
     speeds, doubts = survey.speeds, caveats.of_speeds(survey)
     if not speeds:
@@ -93,7 +98,8 @@ def warnings(survey: Survey) -> list[str]:
         )
     undirected = survey.counts[-1].sum() if survey.directions[-1] == UNKNOWN else 0
     if undirected > 0.1 * survey.total:
-        found.append(f"Direction was not measured for {undirected:,} of {survey.total:,} vehicles.")
+        some = f"Direction was not measured for {undirected:,} of {survey.total:,} vehicles."
+        found.append(some if undirected < survey.total else "No direction was measured.")
     if survey.total and not survey.speeds:
         found.append("No speed was measured.")
     if survey.is_road and quarters.unreliable_ms.any():

@@ -17,20 +17,15 @@ _MAX_CROSS_CLASSES = 3  # for a column for each direction and class together
 
 
 def class_table(survey: Survey) -> Table:
-    shown = [at for at in range(len(survey.directions)) if at in survey.named_directions or survey.counts[at].any()]
-    counts, total = survey.counts[shown], survey.total or np.nan
-    rows = [
-        Row(
-            [
-                Cell(name + " (heavy)" * (at in survey.heavy and name.casefold() != "heavy")),
-                *map(number, each),
-                number(each.sum()),
-                share(each.sum() / total),
-            ]
-        )
-        for at, (name, each) in enumerate(zip(survey.classes, counts.T, strict=True))
-    ]
-    rows.append(Row([Cell("All"), *map(number, counts.sum(axis=1)), number(survey.total), Cell("")], "total"))
+    counts, named = survey.counts, survey.named_directions
+    shown = [at for at, row in enumerate(counts) if at in named or (named and row.any())]
+    rows = []
+    for at, name in enumerate(survey.classes):
+        label = f"{name} (heavy)" if at in survey.heavy and name.casefold() != "heavy" else name
+        total = counts[:, at].sum()
+        cells = [*map(number, counts[shown, at]), number(total), share(total / (survey.total or np.nan))]
+        rows.append(Row([Cell(label), *cells]))
+    rows.append(Row([Cell("All"), *map(number, counts[shown].sum(axis=1)), number(survey.total), Cell("")], "total"))
     return Table("Class and direction", names("Class", *(survey.directions[at] for at in shown), "All", "Share"), rows)
 
 

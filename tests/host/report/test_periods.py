@@ -82,7 +82,7 @@ def test_few_speeds_are_said_beside_v85(tmp_path):
 def test_a_light_truck_is_not_heavy_and_the_page_says_what_is(tmp_path):
     site = SITE._replace(classes=("car", "Light truck", "pick-up truck", "heavy_truck", "Bus/coach"))
     found = tables(write(tmp_path / "a.db", site, traffic(site, [(MONDAY, MONDAY + HOUR, UP, False)])))
-    assert "the classes heavy_truck, Bus/coach" in [figure.remark for figure in found.key_figures]
+    assert "the classes “heavy_truck”, “Bus/coach”" in [figure.remark for figure in found.key_figures]
 
 
 def test_each_site_has_its_own_limit_and_details(tmp_path):
