@@ -153,7 +153,7 @@ class Sensor(ABC, Generic[E]):
     def board_model(self, site: "Site", model: Model | None) -> Model:
         """What the boards are given, for the model that the user named, if any."""
         if model is None:
-            raise MotewiseError(f"{self.name} nodes need a model; name its file")
+            raise MotewiseError(f"{self.name} nodes need a model; name its file{', or starter' * site.is_road}")
         return model
 
     def head_settings(self, site: "Site", model: Model) -> dict[str, Any]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from motewise_core.model import Model
     from motewise_core.radio.peer import Peer
 
+_FIRST_ROUND_MS = 90_000  # after boot, at the latest: by then every node's heartbeat has fetched its time
+
 
 class Rounds(Application):
     """A round ends when every node has reported, or when no sample can belong to it any more."""
@@ -27,7 +29,7 @@ class Rounds(Application):
         self._every_ms = config["every_ms"]
         self._tag = config["row_tag"]
         self._tolerance_ms = record.tolerance_ms(self._every_ms)
-        self._round_ms = ticks_add(now_ms, self._tolerance_ms)
+        self._round_ms = ticks_add(now_ms, min(self._every_ms >> 1, _FIRST_ROUND_MS))
         self._payloads: list[bytes | None] = [None] * len(peers)
 
     def take(self, peer: "Peer", kind: int, time_ms: int, payload: bytes, now_ms: int) -> bool:

@@ -71,6 +71,15 @@ def test_sleeping_nodes_keep_step_and_a_dead_one_is_left_out_of_a_class(tmp_path
     assert [event[4:6] for event in alone] == [(row[2], 1) for row in rows[:3]]
 
 
+def test_daily_rounds_start_soon_after_the_head_reboots(tmp_path):
+    site = site_of([{"inputs": {"a": {"pin": 32}}}], "readings").model_copy(update={"every_s": 86_400})
+    with running(site, None, write_table(tmp_path / "volts.csv", [["a"], [1.5]]), tmp_path) as bench:
+        bench.cluster.rewind()
+        bench.cluster.head.reset()
+        bench.cluster.run_for(125)
+        assert [event.value for event in bench.fetch()] == [1.5]
+
+
 def test_a_sleeping_switch_node_loses_no_event_to_bounce_or_to_a_poor_link(tmp_path):
     events = [[1.3 * at, "Küche", ("OPEN", "CLOSE")[at % 2]] for at in range(12)]
     table = write_table(tmp_path / "door.csv", [["time", "sensor", "value"], *events])

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from motewise.boards import CHIPS, load_board
@@ -69,3 +72,14 @@ def test_sites_and_models_that_do_not_match_are_refused(shared):
         site_of([{"inputs": {"a": {"pin": 4}}}, {"sensor": "flow"}], "switch")
     with pytest.raises(MotewiseError, match="flow nodes need a model"):
         load_site_model(site_of([{}], "flow"), "none")
+
+
+def test_the_readings_example_in_the_docs_is_flashed_with_its_function(tmp_path):
+    page = (Path(__file__).parents[3] / "docs/sensors.md").read_text()
+    settings, source = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("toml", "python"))
+    (tmp_path / "site.toml").write_text(f'key = "{"5a" * 16}"\n{settings}')
+    (tmp_path / "air.py").write_text(source)
+    site = load_site(tmp_path)
+    model = load_site_model(site, "none")
+    files = build_bundle(site, model, 1, load_board(), methods=choose_methods(model, site, site_folder=tmp_path))
+    assert b"DHT22" in files["extensions/air.mpy"]
