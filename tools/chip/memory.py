@@ -64,7 +64,7 @@ def measure(
         _, system_free, used, free = zip(*(map(int, row) for row in re.findall(_PROBE, board.console)), strict=True)
         budget = _bundle(folder, site, model, role).budget()
         # A small program never takes its second area, which the budget counts as Python's.
-        untaken = budget.second_area_bytes if max(used) + min(free) <= budget.chip.first_area_bytes else 0
+        untaken = sum(budget.areas_bytes) if max(used) + min(free) <= budget.chip.first_area_bytes else 0
         yield Measured(role, budget, max(used), min(free) + untaken, min(system_free) - untaken)
 
 
