@@ -11,6 +11,12 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\u200b\ufeff]+|(?<=\w)-(?=\w)", "", plain)
 
 
+def words(name: str) -> list[str]:
+    """The words and numbers in a name such as `FlowRateLPM` or `hgvs_2_axle`, in lower case."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W\d_]+|\d+", parted.casefold())
+
+
 def quoted(text: str) -> str:
     """Users' text for a one-line message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -10,3 +10,7 @@ Decimal = Annotated[
 DateOrder = Annotated[
     str | None, typer.Option("--date-order", metavar="ORDER", help="dmy, mdy or ymd, for dates such as 01/02/2024.")
 ]
+Sheet = Annotated[str | None, typer.Option("--sheet", metavar="NAME", help="In a workbook that has several.")]
+Missing = Annotated[
+    list[str] | None, typer.Option("--missing", metavar="CODE", help="Stands for no value, as -200 may. Repeatable.")
+]

@@ -42,7 +42,7 @@ def read_labels(path: str | Path, classes: Sequence[str] | None = None, *, decim
     start, end, name = _columns(table)
     starts_s = table.durations(start, required=True)
     ends_s = starts_s if end is None else table.durations(end)
-    if end is not None and end == table.find(*_LENGTHS):
+    if end is not None and end == table.find_time(*_LENGTHS):
         ends_s = starts_s + ends_s
     ends_s = np.where(np.isnan(ends_s), starts_s, ends_s)
     if (starts_s < 0).any():
@@ -61,10 +61,12 @@ def _columns(table: Table) -> tuple[int, int | None, int]:
     width = len(table.names)
     if not table.has_header:
         return (0, 1, 2) if table.kind(1) != "text" else (0, None, 1)
-    start = table.column(*_STARTS, *_POINTS)
-    end = table.find(*_ENDS)
+    start = table.find_time(*_STARTS, *_POINTS, "minutes")
+    if start is None:
+        start = table.column(*_STARTS)
+    end = table.find_time(*_ENDS)
     if end is None:
-        end = table.find(*_LENGTHS)
+        end = table.find_time(*_LENGTHS)
     name = table.find(*_NAMES)
     if name is None:  # Raven's users name this column themselves
         own = [at for at in range(width) if fold(table.names[at]) not in map(fold, _RAVEN)]

@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewise.tables.layout import MAX_COLUMNS, SPACES, Layout, is_comment, split_rows
-from motewise.tables.numbers import MISSING, CellError, is_number
+from motewise.tables.layout import Layout
+from motewise.tables.numbers import NO_NUMBER, CellError, is_number
+from motewise.tables.rows import MAX_COLUMNS, SPACES, SUMMARY, is_comment, split_rows
 
 BLOCK_CHARS = 2_000_000
 BULK_CHARS = 1_500_000  # a smaller file is split before pandas could be imported
 _MAX_LINE_CHARS = 1_000_000
 _MISSING_SPELLINGS = sorted(
-    {transform(word) for word in MISSING for transform in (str, str.upper, str.title)} | {"NaN"}
+    {transform(word) for word in NO_NUMBER for transform in (str, str.upper, str.title)} | {"NaN"}
 )
 
 
@@ -67,8 +68,13 @@ def split_block(text: str, first_line: int, layout: Layout) -> Block:
     lines, rows = [], []
     max_cells = len(layout.header) if layout.header else MAX_COLUMNS
     for line, row in split_rows(text, layout.separator, first_line):
-        if is_comment(row) or row == layout.header:  # files that were joined repeat the header
+        if layout.padded:
+            row = list(filter(None, row))
+        # Files that were joined repeat the header.
+        if is_comment(row) or row == layout.header or layout.is_summary(row):
             continue
+        if layout.padded and len(row) < max_cells:
+            raise CellError(f"{len(row)} cells, where the other rows have {max_cells}; fill in the rest", line)
         if len(row) > max_cells:
             hint = "name every column, and put quotes around a cell that holds the separator"
             raise CellError(f"{len(row)} cells, where there can be {max_cells}; {hint}", line)
@@ -91,7 +97,7 @@ def _parse_bulk(text: str, first_line: int, line_count: int, layout: Layout, dec
     """The same rows as `split_block`, or None if the block has anything irregular."""
     import pandas as pd
 
-    if not layout.sample or "#" in text or "\\" in text:
+    if not layout.sample or layout.padded or "#" in text or "\\" in text:
         return None
     width = len(layout.header or max(layout.sample, key=len))
     numeric = [at for at in range(width) if decimal and _holds_numbers(layout, at)]
@@ -125,6 +131,10 @@ def _parse_bulk(text: str, first_line: int, line_count: int, layout: Layout, dec
             cells = np.fromiter(map(str.strip, cells.tolist()), object, len(cells))
             if layout.header and layout.header[at] and (cells == layout.header[at]).any():
                 return None
+            if at in layout.value_columns[:2] or not at:
+                words = {cell for cell in cells.tolist() if cell and not cell[-1].isdigit() and cell[-1] != "Z"}
+                if any(is_comment([word]) or SUMMARY.fullmatch(word[:200]) for word in words):
+                    return None
             filled |= cells != ""
         columns.append(cells)
     if not filled.all():
@@ -136,4 +146,4 @@ def _parse_bulk(text: str, first_line: int, line_count: int, layout: Layout, dec
 
 
 def _holds_numbers(layout: Layout, index: int) -> bool:
-    return all(row[index].lower() in MISSING or is_number(row[index]) for row in layout.sample if index < len(row))
+    return all(row[index].lower() in NO_NUMBER or is_number(row[index]) for row in layout.sample if index < len(row))

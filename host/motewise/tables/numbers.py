@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "?"])
+NO_NUMBER = MISSING | {"unavailable", "unknown"}  # as Home Assistant writes it; among names, these are names
 
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.A)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?", re.A)
@@ -45,7 +46,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def parse_number(cell: str, mark: str | None, default_mark: str | None) -> float:
     """NaN if missing. `mark` is the table's decimal mark if known; `default_mark` needs no such evidence."""
     cell = _normalise(cell)
-    if cell.lower() in MISSING:
+    if cell.lower() in NO_NUMBER:
         return math.nan
     if len(cell) >= 100:
         raise CellError("is too long for a number; correct it")
@@ -57,7 +58,7 @@ def parse_number(cell: str, mark: str | None, default_mark: str | None) -> float
     if not _PLAIN.fullmatch(cell):
         grouped = _GROUPED.fullmatch(cell)
         if not grouped:
-            raise CellError("is not a number; write digits with no unit, or remove the row")
+            raise CellError("is not a number; write digits with no unit, remove the row, or give it as --missing")
         cell = cell.replace(grouped[1], "")
     value = float(cell.replace(",", "."))
     if math.isinf(value):

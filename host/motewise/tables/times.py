@@ -23,6 +23,25 @@ _TIMESTAMP = re.compile(
     re.I | re.A,
 )
 _DURATION = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
+STAMP = re.compile(r"\d:\d\d|\d[-/]\w{1,3}[-/]\d")  # somewhere in a line
+DATE = re.compile(rf"(?<!\w)(?:{_DATE})(?!\d)", re.I)
+CLOCK_NAME = re.compile(
+    r"(?<![a-z])(time|hour|hr|hh:?mm(:ss)?|clock|(uhr)?zeit|stunde|heure|h?ora|tijd|uur)(?![a-z])", re.I
+)
+_ANY_CLOCK = r"\d\d?[:.h]\d\d(?::\d\d)?(?: ?[ap]m)?|[0-2]\d[0-5]\d"
+# A time with seconds and a negative offset is no range.
+CLOCK_RANGE = re.compile(
+    rf"(.*\s|.*\dT|)(?!\S+:\d\d:\d\d ?-\d\d:?\d\d$)({_ANY_CLOCK}) *(?:[-–—]|to) *({_ANY_CLOCK})", re.I
+)
+_SECONDS = {
+    "s|secs?|seconds?|sek(unden)?": 1.0,
+    "ms|msecs?|millis(econds?)?": 1e-3,
+    "[uµμ]s|micros(econds?)?": 1e-6,
+    "mins?|minut(es?|en|os|i)": 60.0,
+    "h|hrs?|hours?|std": 3600.0,
+    "days": 86400.0,
+}
+TIME_UNIT = re.compile(rf"(?:^|[\s_(\[/,.]+(?:in )?|(?-i:(?<=[a-z])(?=[A-Z])))({'|'.join(_SECONDS)})\.?[)\]]?$", re.I)
 _GROUP_ROWS = 50_000
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _UNREADABLE = "is not a date or time; write it like 2024-03-31 14:05:00"
@@ -41,6 +60,18 @@ def parse_duration(cell: str) -> float | None:
     """Seconds in m:ss or h:mm:ss, or None for anything else."""
     match = _DURATION.fullmatch(cell)
     return int(match[1] or 0) * 3600 + int(match[2]) * 60 + float(match[3].replace(",", ".")) if match else None
+
+
+def unit_seconds(name: str) -> float | None:
+    """The seconds in the unit that a column's name ends with, if it ends with one."""
+    unit = TIME_UNIT.search(re.sub(r"[ _](since|from|after)[ _].*", "", name[-100:]))
+    return next(size for words, size in _SECONDS.items() if re.fullmatch(words, unit[1], re.I)) if unit else None
+
+
+def with_colons(clock: str) -> str:
+    """18.00.00, 18h00, 1800 or 18 as a time of day with colons. Anything else stays as it is."""
+    match = re.fullmatch(r"(\d\d?)(?:[.h]?(\d\d)(?:\.(\d\d))?)?( ?[ap]m)?", clock, re.I)
+    return f"{match[1]}:{match[2] or '00'}{':' + match[3] if match[3] else ''}{match[4] or ''}" if match else clock
 
 
 def parse_stamps(cells: np.ndarray, order: str | None, timezone: str) -> np.ndarray:
@@ -113,14 +144,22 @@ def _clock_seconds(match: re.Match[str], characters: np.ndarray, rows: np.ndarra
 def _days(dates: list[str], order: str | None) -> list[int]:
     """Days since 1970. One order of day and month must fit every date, and no other may give other days."""
     readings = [[_day(text, each) for text in dates] for each in ([order] if order else ["dmy", "mdy"])]
+    if not order and any(re.fullmatch(r"\d\d[-/]\d\d?[-/]\d", text) for text in dates):
+        readings = [[_day(text, "ymd") for text in dates]]  # one digit is no year
     whole = [[day for day in days if day is not None] for days in readings if None not in days]
     if not whole:
         problem = "is not a date, or has day and month in another order than the rest; write it like 2024-03-31"
+        problem += ", or check --date-order"
         raise CellError(problem, max(days.index(None) for days in readings))
     for index, (one, other) in enumerate(zip(whole[0], whole[-1], strict=True)):
         if one != other:
             problem = "could have the day or the month first; write it like 2024-03-31, or give --date-order dmy or mdy"
             raise CellError(problem, index)
+    year_first = [day for text in dates if (day := _day(text, "ymd")) is not None]
+    if not order and len(year_first) == len(dates) and year_first != whole[0]:
+        dashed = re.fullmatch(r"\d\d-\d\d?-\d\d", dates[0]) and len(dates) == 1
+        if dashed or 10 * np.ptp(year_first) < np.ptp(whole[0]):  # or else the rows would be years apart
+            raise CellError("could have the day or the year first; give --date-order dmy or ymd", 0)
     return whole[0]
 
 

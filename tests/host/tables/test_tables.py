@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -58,6 +59,10 @@ FLOW = {
     "trailing separators": "time,flow,\n100,1.5,\n101,20,\n102,-3,\n",
     "joined files": "time,flow\n100,1.5\ntime,flow\n101,20\n102,-3\n",
     "total": "time,flow\n100,1.5\n101,20\n102,-3\nTotal,18.5\n",
+    "rules": "Tap\n=====\ntime,flow\n----,----\n100,1.5\n101,20\n----,----\n102,-3\nLength: 3",
+    "subtotals": "time,flow\n100,1.5\n101,20\nSubtotal,21.5\n102,-3\nTotal,18.5\nMean,6.2\n",
+    "tabs that line up": "time   \tflow\tnote\n-----\t----\t----\n100\t\t1.5\ta\n101\t20\t\tb\n102 \t\t\t-3\tc\t\n",
+    "long preamble": "".join(f"Setting {n}:\t{n}, 2, 3\n" for n in range(70)) + "time;flow\n100;1.5\n101;20\n102;-3\n",
     "typography": "time,flow\n100,+1.5\n101,2E1\n102,\u22123\u00a0\n",
 }
 
@@ -158,6 +163,68 @@ def test_local_times_run_on_through_a_clock_change(table, rows):
     local = [datetime.fromtimestamp(each, ZoneInfo("Europe/Helsinki")) for each in utc_s]
     read = table("time,n\n" + "".join(f"{each:%Y-%m-%d %H:%M:%S},1\n" for each in local))
     np.testing.assert_array_equal(read.times(timezone="Europe/Helsinki"), utc_s)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Date;Time;n\n14/03/2024;18.00.00;1\n",
+        "Date,Time,n\n2024-03-14 00:00:00,18:00,1\n",
+        "date,hour,n\n2024-03-14,18,1\n",
+        "Datum;Uhrzeit;n\n14.03.2024;18.00;1\n",
+        "Date,Time,n\n2024-03-14,1800,1\n",
+        '"Date Time, GMT+02:00",n\n2024-03-14 20:00,1\n',
+        "Date-Time n\n2024-03-14 18:00:00 1\n",
+    ],
+)
+def test_a_time_of_day_is_never_dropped_or_shifted(table, text):
+    read = table(text)
+    assert read.times().tolist() == [datetime(2024, 3, 14, 18, tzinfo=UTC).timestamp()]
+    assert read.numbers("n").tolist() == [1]
+
+
+def test_a_year_of_two_digits_may_come_first(table):
+    assert table("time,n\n21-3-4 00:00,1\n").times()[0] == datetime(2021, 3, 4, tzinfo=UTC).timestamp()
+    for text in "time,n\n21-3-14 00:00,1\n", "time,n\n21/03/14 23:00,1\n21/03/15 01:00,1\n":
+        with pytest.raises(MotewiseError, match="year first; give --date-order"):
+            table(text).times()
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "seconds"),
+    [
+        *[("time (min)", "2.25", 135), ("time_min", "2.25", 135), ("time (min)", "2:15", 135), ("TimeMs", "250", 0.25)],
+        *[("time (ms)", "0:02", 2), ("time (h:mm)", "1:30", 5400), ("time (hours since start)", "0.5", 1800)],
+    ],
+)
+def test_a_duration_has_the_unit_of_its_name(table, name, cell, seconds):
+    read = table(f"{name},n\n{cell},1\n")
+    assert read.durations(read.find_time("time")).tolist() == [seconds]
+
+
+def test_a_duration_in_an_unknown_unit_is_refused(table):
+    with pytest.raises(MotewiseError, match="unit of 'time .frames.' is not known"):
+        table("time (frames),n\n250,1\n").times()
+
+
+def test_the_users_codes_for_missing(table, either_path):
+    read = table("a;b\n-200,0;1,5\n2;ERR\n3;4\n", missing=["-200", "err"])
+    np.testing.assert_array_equal([read.numbers("a"), read.numbers("b")], [[np.nan, 2, 3], [1.5, np.nan, 4]])
+
+
+def test_a_workbook_keeps_its_values_and_row_numbers(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("B3", ["time", "flow\n(L/min)", "note"])
+        sheet.write_row("B4", [datetime(2024, 2, 1), 1.234, 'a, "b"'])
+        sheet.write_row("B5", [datetime(2024, 2, 1, 0, 0, 1), 1234])
+    read = read_table(tmp_path / "t.xlsx", decimal=",")
+    assert (read.times() - datetime(2024, 2, 1, tzinfo=UTC).timestamp()).tolist() == [0, 1]
+    assert read.numbers("flow").tolist() == [1.234, 1234] and read.lines.tolist() == [4, 5]
+    assert read.texts("note").tolist() == ['a, "b"', ""]
+    (tmp_path / "t.xlsx").write_text("time,flow\n1,2\n")
+    with pytest.raises(MotewiseError, match="cannot be read as a workbook"):
+        read_table(tmp_path / "t.xlsx")
 
 
 def test_ragged_log_with_date_and_time_columns(table, either_path):
