@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from motewise.cli._tables import DateOrder, Decimal
+from motewise.cli._tables import DateOrder, Decimal, Missing, Sheet
 from motewise.errors import MotewiseError
 
 
@@ -62,11 +62,27 @@ def report(
     ] = None,
     before_from: Annotated[str | None, Option(metavar="WHEN", help="The start of a period to compare with.")] = None,
     before_to: Annotated[str | None, Option(metavar="WHEN", help="Its last day, or a date and time.")] = None,
+    count: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="In COUNTS, a column to add up; may be repeated.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", metavar="NAMES=CLASS", help="Classes in COUNTS as the site's: car,LGV=light or bike=none."),
+    ] = None,
+    direction: Annotated[
+        list[str] | None, Option(metavar="NAMES=DIRECTION", help="Directions in COUNTS as the site's, or =none.")
+    ] = None,
+    where: Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Only these rows of COUNTS.")] = None,
+    times: Annotated[
+        str | None, Option(metavar="start|end", help="What the times in COUNTS mark.  [default: by their name]")
+    ] = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
 ) -> None:
     """Write a traffic report: an HTML page with CSV files, or a workbook."""
-    from motewise.report import Before, Options, build_report
+    from motewise.report import Before, HandOptions, Options, build_report
     from motewise.report.build import check_page_name
     from motewise.report.summary import one_line, summary_line, warnings
 
@@ -81,6 +97,7 @@ def report(
         against=against,
         decimal=decimal,
         date_order=date_order,
+        hand_options=HandOptions(count or (), classes or (), direction or (), where or (), times, sheet, missing or ()),
         before=earlier if any(earlier) else None,
     )
     written = built.write(page, passes)

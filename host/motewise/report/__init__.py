@@ -8,7 +8,7 @@ report.write("report.html")
 from motewise.report.bins import Bins
 from motewise.report.boards import BoardHealth
 from motewise.report.build import Before, Report, build_report
-from motewise.report.comparison import Comparison
+from motewise.report.comparison import Comparison, HandOptions
 from motewise.report.figures import Peak, Speeds
 from motewise.report.options import Options
 from motewise.report.survey import Survey
@@ -18,6 +18,7 @@ __all__ = [
     "Bins",
     "BoardHealth",
     "Comparison",
+    "HandOptions",
     "Options",
     "Peak",
     "Report",

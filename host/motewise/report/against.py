@@ -18,7 +18,11 @@ def compare(hand: HandCount, survey: Survey, traffic: Traffic) -> Comparison:
     names = {name for tally in hand.counts.values() for name, _ in tally if name is not None}
     by_class = bool(names) and all(fold(name) in known for name in names)
     if names and not by_class:
-        notes.append(f"Only totals are compared, as the counter does not tell apart {', '.join(sorted(names)[:12])}.")
+        foreign = sorted(name for name in names if fold(name) not in known)
+        notes.append(
+            f"Only totals are compared, as the counter does not tell apart {', '.join(foreign[:12])}. "
+            "--class says which of its classes each is."
+        )
     # A table with columns for only some classes is a count of only those.
     any_class = any(name is None for tally in hand.counts.values() for name, _ in tally)
     classes = sorted({known[fold(name)] for name in names}) if by_class and not any_class else list(known.values())

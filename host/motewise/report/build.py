@@ -11,6 +11,7 @@ from motewise._common import kinds
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import refuse_overwrite, whole_file
 from motewise.errors import MotewiseError
+from motewise.report.comparison import HandOptions
 from motewise.report.from_log import surveys, unobserved
 from motewise.report.logs import SiteLogs, find_sites, site_log
 from motewise.report.options import Options
@@ -98,6 +99,7 @@ def build_report(
     against: str | Path | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    hand_options: HandOptions | None = None,
     before: Before | None = None,
 ) -> Report:
     """Count every site in the logs, or the named ones. A record that is in several logs counts once."""
@@ -117,7 +119,7 @@ def build_report(
     if against is not None:
         from motewise.report.hand_count import HandTable
 
-        hand = HandTable(Path(against), decimal, date_order)
+        hand = HandTable(Path(against), decimal, date_order, hand_options)
         checked = [_site(name, list(found), str(against)) for name in sorted(hand.sites)] or names
         if len(names) > 1 and not hand.sites:
             raise MotewiseError(f"{against} does not say which site it is for; add a site column, or give --site")

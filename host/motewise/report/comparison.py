@@ -1,9 +1,23 @@
-"""The result of comparing a count with a hand count."""
+"""How to read a hand count, and the result of comparing a count with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from motewise.report.figures import geh
+
+
+@dataclass(frozen=True)
+class HandOptions:
+    """What a hand count's table leaves unclear, as the options of `report --against` give it."""
+
+    count: Sequence[str] = ()  # the columns to add up; * stands for any text
+    classes: Sequence[str] = ()  # such as "car,LGV=light", or "bike=none"
+    directions: Sequence[str] = ()  # such as "A to B=north"
+    where: Sequence[str] = ()  # such as "count_point_id=946853"
+    times: str | None = None  # "start" or "end": what a lone column of times marks
+    sheet: str | None = None
+    missing: Sequence[str] = ()
 
 
 class Pair(NamedTuple):

@@ -1,8 +1,9 @@
 """Reads a hand count: a table of counts per interval, or a tally with a row for each vehicle."""
 
-import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -10,24 +11,33 @@ import numpy as np
 from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
 from motewise.recording import open_recording, read_labels
-from motewise.report.clock import DAY_MS, MINUTE_MS, QUARTER_MS
+from motewise.report.clock import MINUTE_MS, QUARTER_MS
+from motewise.report.comparison import HandOptions
+from motewise.report.hand_names import Direction, Meaning, SurveyNames, are_both_ways
+from motewise.report.hand_series import Series, check_directions, choose_series, listed, with_unnamed_total
+from motewise.report.hand_times import FIRST_DATED_S, GRID_MS, HandTimes, origin
 from motewise.report.survey import Survey
-from motewise.site import SITE_FILE
 from motewise.tables import Table, read_table
-from motewise.tables.numbers import CellError
-from motewise.tables.times import parse_stamps
 
 MAX_INTERVALS = 50_000
-_STARTS = ("start", "start time", "from", "begin", "interval start", "interval", "period", "start_s", "begin time")
-_TIMES = ("time", "datetime", "date time", "timestamp", "time_s", "enter_s")
-_ENDS = ("end", "end time", "to", "until", "stop", "interval end", "end_s", "leave_s")
-_TOTALS = ("count", "total", "vehicles", "volume", "all", "sum", "n")
-_CLASSES = ("class", "label", "type", "vehicle", "category", "annotation")
-_CLOCK = r"\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?"
-_RANGE = re.compile(rf"(.*?)(?<![\d:T])({_CLOCK}) *(?:[-–—]|to) *({_CLOCK})", re.I)
-_IN_SECONDS = re.compile(r"([\s_(\[]s|sec(ond)?s?)[)\]]?$", re.I)
-_FIRST_DATED_S = 10**8  # smaller numbers are seconds from the start
+_MAX_SERIES = 2000
+_CLASSES = (
+    "class",
+    "vehicle class",
+    "class name",
+    "vehicle type",
+    "classification",
+    "cl",
+    "label",
+    "type",
+    "vehicle",
+    "category",
+    "annotation",
+    "mode",
+)
+_DIRECTIONS = ("direction", "direction of travel", "dir", "dr", "heading", "movement", "lane", "channel")
 _TALLY_MARGIN_MS = 2000
+_MIN_UPTIME = 0.5
 
 Kind = tuple[str | None, int | None]  # a class, and 0 or 1 for the site's directions; None is any
 
@@ -44,200 +54,298 @@ class HandCount:
 class HandTable:
     """The file, before it is matched to a count, which supplies the time zone, names and missing dates."""
 
-    def __init__(self, path: Path, decimal: str | None = None, date_order: str | None = None) -> None:
+    def __init__(
+        self, path: Path, decimal: str | None = None, date_order: str | None = None, options: HandOptions | None = None
+    ) -> None:
         self.path = path
         self._decimal, self._date_order = decimal, date_order
+        self._options = options = options or HandOptions()
         labels_path = open_recording(path).labels_path if path.is_dir() else path
         if labels_path is None:
             raise MotewiseError(f"{path} has no labels; name a hand count, or a recording with labels")
-        self.table = table = read_table(labels_path, decimal=decimal, date_order=date_order)
-        self._site = table.find("site", "location")
-        self.sites = set() if self._site is None else set(table.texts(self._site, required=True))
+        self.table = table = read_table(
+            labels_path, decimal=decimal, date_order=date_order, sheet=options.sheet, missing=options.missing
+        )
+        self._rows, self._filters = _filtered(table, options.where)
+        site = table.find("site", "location")
+        self._site = None if site in self._filters else site
+        self.sites = set() if self._site is None else set(table.texts(self._site, required=True)[self._rows])
 
     def read(self, survey: Survey) -> HandCount:
-        table, hand = self.table, HandCount(self.path)
+        table, hand, options = self.table, HandCount(self.path), self._options
+        names = SurveyNames(survey.site, list(options.classes), list(options.directions))
         if not table.has_header:
             if table.kind(0) != "number" or table.kind(len(table.names) - 1) == "number" and len(table.names) != 2:
                 raise MotewiseError(f"{self.path} has no header; add a first row such as start,end,light,heavy")
-            return self._labels(survey, hand)
-        start = table.find(*_STARTS, *_TIMES)
-        start = table.column("start") if start is None and not table.time_columns() else start
-        start = table.time_columns()[-1] if start is None else start
-        end, day = table.find(*_ENDS), table.find("date", "day")
-        day = None if day == start or day is None or table.kind(day) in ("text", "empty") else day
-        class_column, direction_column = table.find(*_CLASSES), table.find("direction", "dir", "heading")
-        columns = self._count_columns(survey, hand, {start, end, day, class_column, direction_column, self._site})
-        if not columns and table.kind(start) == "number" and table.times(start).max() < _FIRST_DATED_S:
-            return self._labels(survey, hand)
-        starts_ms, ends_ms = self._periods(survey, start, end, day)
-        rows = np.arange(len(table))
+            return self._labels(survey, hand, names)
+        rows = self._rows
         if self._site is not None:
-            rows = rows[[fold(name) == fold(survey.site.name) for name in table.texts(self._site)]]
-        names = [None] * len(table) if class_column is None else table.texts(class_column, required=True).tolist()
-        directions = (
-            [None] * len(table) if direction_column is None else self._directions(survey, direction_column, rows)
-        )
-        if not columns:
-            if class_column is None and (
-                ends_ms is not None or len(table.names) > 1 + (day is not None) + bool(directions[0] is not None)
-            ):
-                raise MotewiseError(f"{self.path} has no column of counts; add one for each class, or one named total")
-            vehicles = [(int(starts_ms[row]), (names[row], directions[row])) for row in rows]
-            return _tally(
-                hand, vehicles, starts_ms[rows].min() - _TALLY_MARGIN_MS, starts_ms[rows].max() + _TALLY_MARGIN_MS
+            rows = rows[[fold(name) == fold(survey.site.name) for name in table.texts(self._site)[rows]]]
+        times = HandTimes(table, self._date_order, options.times)
+        class_column = table.find(*_CLASSES)
+        if class_column is not None and class_column == table.find("vehicle") and table.kind(class_column) == "number":
+            class_column = None
+        direction_column = table.find(*_DIRECTIONS)
+        columns = self._meanings(names, times.columns | {class_column, direction_column, self._site} | self._filters)
+        directed = any(meaning.direction is not None for meaning in columns.values())
+        if directed and direction_column is not None and table.kind(direction_column) == "number":
+            direction_column = None  # in Telraam's files it tells how the camera faces
+        counted = any(meaning.role in ("motor", "total", "left out") for meaning in columns.values())
+        labelled = not columns or (class_column is not None and not counted)
+        if labelled and times.in_seconds and table.times(times.start).max() < FIRST_DATED_S:
+            return self._labels(survey, hand, names)
+        starts_ms, ends_ms = times.periods(survey)
+        kinds = self._row_kinds(names, class_column, direction_column, directed, rows)
+        if not counted and self._is_tally(columns, starts_ms[rows], ends_ms, class_column is not None):
+            vehicles = self._vehicles(survey, hand, starts_ms[rows].tolist(), kinds)
+            _tally(hand, vehicles, starts_ms[rows].min() - _TALLY_MARGIN_MS, starts_ms[rows].max() + _TALLY_MARGIN_MS)
+        else:
+            if ends_ms is None:
+                steps_ms = np.diff(np.unique(starts_ms[rows]))
+                if (steps_ms % min(steps_ms, default=1) > _TALLY_MARGIN_MS).any() and (steps_ms % MINUTE_MS).any():
+                    hint = "add a column of ends, or give --count rows if each row is one vehicle"
+                    raise MotewiseError(f"{self.path}: the times are not evenly spaced; {hint}")
+                starts_ms, ends_ms = times.intervals(starts_ms, rows, hand.notes)
+            periods = list(zip(starts_ms[rows].tolist(), ends_ms[rows].tolist(), strict=True))
+            self._add_counts(survey, hand, columns, rows, periods, kinds)
+        if unused := names.unused():
+            raise MotewiseError(
+                f"{self.path} has no class or direction {quoted(unused[0])}; check --class and --direction"
             )
-        if ends_ms is None:
-            steps_ms = np.diff(np.unique(starts_ms[rows]))
-            step_ms = int(steps_ms.min()) if len(steps_ms) else QUARTER_MS
-            ends_ms = starts_ms + step_ms
-            hand.notes.append(
-                f"The table gives no ends, so each interval is taken to last {step_ms / MINUTE_MS:g} minutes."
-            )
-        numbers = {column: _counts(table, column) for column in columns}
-        if blanks := sum(int(np.isnan(cells[rows]).sum()) for cells in numbers.values()):
-            hand.notes.append(f"Empty cells beside filled ones are taken as 0; {blanks} are empty.")
-        seen: set[tuple[int, str | None, int | None]] = set()
-        for row in rows.tolist():
-            period = int(starts_ms[row]), int(ends_ms[row])
-            if period[1] <= period[0]:
-                raise table.error(row, "the interval does not end after it starts; correct it")
-            if (period[0], names[row], directions[row]) in seen:
-                raise table.error(row, "this interval is in the table twice; remove one, or add a direction column")
-            seen.add((period[0], names[row], directions[row]))
-            cells = [numbers[column][row] for column in columns]
-            if np.isnan(cells).all():
-                hand.notes.append(f"Line {table.lines[row]} has no counts, and is left out.")
-                continue
-            tally = hand.counts.setdefault(period, Counter())
-            for (name, direction), cell in zip(columns.values(), cells, strict=True):
-                tally[name or names[row], directions[row] if direction is None else direction] += (
-                    0 if np.isnan(cell) else int(cell)
-                )
+        hand.notes = list(dict.fromkeys(hand.notes))
         return _validated(hand)
 
-    def _count_columns(self, survey: Survey, hand: HandCount, taken: set[int | None]) -> dict[int, Kind]:
-        """Which columns to add up, so that no vehicle is taken twice."""
-        table, site = self.table, survey.site
-        kinds: dict[str, Kind] = {fold(name): (name, None) for name in site.classes}
-        for direction, heading in enumerate(site.directions):
-            kinds[fold(heading)] = None, direction
-            for name in site.classes:
-                kinds[fold(heading + name)] = kinds[fold(name + heading)] = name, direction
-        free = [at for at in range(len(table.names)) if at not in taken and table.kind(at) != "empty"]
-        plain = {at: fold(re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", table.names[at].removeprefix("'"))) for at in free}
-        named = {at: kind for at in free if (kind := kinds.get(fold(table.names[at])) or kinds.get(plain[at]))}
-        total = table.find(*_TOTALS)
-        others = [at for at in free if at not in named and at != total and table.kind(at) == "number"]
-        if table.find(*_CLASSES) is not None:
-            return {} if total is None else {total: (None, None)}
-        for wanted in ((True, True), (True, False), (False, True)):
-            chosen = {at: kind for at, kind in named.items() if (kind[0] is not None, kind[1] is not None) == wanted}
-            if len(set(chosen.values())) < len(chosen):
-                raise MotewiseError(f"{self.path} has two columns for the same vehicles; rename or remove one")
-            every_class = not wanted[0] or {kind[0] for kind in chosen.values()} == set(site.classes)
-            if chosen and (every_class or not others):
-                if others:
-                    hand.notes.append(f"Not compared: {', '.join(table.names[at] for at in others)}.")
-                return chosen
-        if total is not None:
-            return {total: (None, None)}
-        return {at: (table.names[at], None) for at in [*named, *others]}
-
-    def _directions(self, survey: Survey, column: int, rows: np.ndarray) -> list[int | None]:
-        known: dict[str, int | None] = {"1": 0, "+1": 0, "-1": 1, "both": None, "all": None}
-        known |= {fold(name): direction for direction, name in enumerate(survey.site.directions)}
-        cells = [fold(cell.removeprefix("'")) for cell in self.table.texts(column, required=True)]
-        for row in rows:
-            if cells[row] not in known:
-                hint = suggestion(cells[row], survey.site.directions)
-                raise self.table.error(row, f"is not one of the site's directions; {hint}", column)
-        return [known.get(cell) for cell in cells]
-
-    def _periods(
-        self, survey: Survey, start: int, end: int | None, day: int | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+    def _meanings(self, names: SurveyNames, taken: set[int | None]) -> dict[int, Meaning]:
+        """The columns of numbers, with what their names say; or the columns that the user named."""
         table = self.table
-        if table.kind(start) == "number" and day is None:
-            starts_s = table.times(start)
-            if starts_s.min() < _FIRST_DATED_S and not _IN_SECONDS.search(table.names[start]):
-                hint = "write it like 08:15 or 2027-03-02 08:15, or name the column start_s if it holds seconds"
-                raise table.error(0, f"is a bare number; {hint}", start)
-            origin_ms = 0 if starts_s.min() >= _FIRST_DATED_S else self._origin_ms(survey)[0]
-            ends_ms = None if end is None else origin_ms + np.rint(1000 * table.times(end)).astype(np.int64)
-            return origin_ms + np.rint(1000 * starts_s).astype(np.int64), ends_ms
-        starts = table.texts(start, required=True).tolist()
-        ends = None if end is None else table.texts(end, required=True).tolist()
-        ranges = [match for cell in starts if (match := _RANGE.fullmatch(cell))]
-        # A date and time with a negative offset looks like a range, but has seconds on one side only.
-        if ends is None and len(ranges) == len(starts) and all(m[2].count(":") == m[3].count(":") for m in ranges):
-            starts, ends = [match[1] + match[2] for match in ranges], [match[1] + match[3] for match in ranges]
-        days = [""] * len(table) if day is None else table.texts(day).tolist()
-        for row in range(1, len(days)):  # a sheet often names each day once
-            days[row] = days[row] or days[row - 1]
-        starts_ms = self._timestamps_ms(survey, starts, days)
-        if ends is None:
-            return starts_ms, None
-        if re.fullmatch(_CLOCK, ends[0], re.I) and not re.fullmatch(_CLOCK, starts[0], re.I):
-            days = [survey.clock.at(start_ms).date().isoformat() for start_ms in starts_ms]
-        ends_ms = self._timestamps_ms(survey, ends, days)
-        past_midnight = (ends_ms <= starts_ms) & (ends_ms + DAY_MS - starts_ms <= DAY_MS // 2)
-        return starts_ms, ends_ms + DAY_MS * past_midnight
+        free = [at for at in range(len(table.names)) if at not in taken and table.kind(at) != "empty"]
+        meanings = {at: names.meaning(table.names[at]) for at in free}
+        if list(self._options.count) == ["rows"] and table.find("rows") is None:
+            return {}
+        if self._options.count:
+            chosen = [at for name in self._options.count for at in _matching(table, name)]
+            meanings = {at: names.meaning(table.names[at]) for at in chosen}
+            return {at: _as_counted(meaning) for at, meaning in meanings.items()}
+        columns = {at: each for at, each in meanings.items() if table.kind(at) == "number" or each.role == "motor"}
+        counted = any(meaning.role in ("motor", "total") for meaning in columns.values())
+        for at, meaning in columns.items():
+            if meaning.role == "number":
+                steps = np.diff(table.numbers(at))
+                numbers_rows = len(steps) > 1 and ((steps == 1).all() or (at == 0 and (steps > 0).all()))
+                columns[at] = replace(meaning, role="measure" if counted or numbers_rows else "total")
+        return columns
 
-    def _timestamps_ms(self, survey: Survey, cells: list[str], days: list[str]) -> np.ndarray:
-        clock = survey.clock
-        texts = [f"{day} {cell}".strip() for day, cell in zip(days, cells, strict=True)]
-        if clock.dated and re.fullmatch(_CLOCK, texts[0], re.I):
-            if len(survey.days) > 1:
-                raise self.table.error(
-                    0, f"{quoted(texts[0])} has no date, and the count has several; add a date column"
-                )
-            texts = [f"{clock.at(survey.start_ms).date()} {text}" for text in texts]
-        try:
-            seconds = parse_stamps(np.array(texts, object), self._date_order, survey.site.timezone)
-        except CellError as error:
-            raise self.table.error(error.row, f"{quoted(texts[error.row])} {error}") from None
-        if np.isnan(seconds).any():
-            raise self.table.error(int(np.isnan(seconds).argmax()), "the time is missing; fill it in or remove the row")
-        if not clock.dated and seconds.max() >= _FIRST_DATED_S:
-            raise MotewiseError(f"{self.path} has dates, but the count has none; replay it with --start")
-        return np.rint(1000 * seconds).astype(np.int64)
+    def _row_kinds(
+        self,
+        names: SurveyNames,
+        class_column: int | None,
+        direction_column: int | None,
+        directed: bool,
+        rows: np.ndarray,
+    ) -> list[tuple[str, Meaning | None, Direction]]:
+        """For each row: its class as written, what that means, and its direction."""
+        table = self.table
+        classes = [""] * len(rows) if class_column is None else table.texts(class_column, required=True)[rows].tolist()
+        meanings = {cell: _as_class(names.meaning(cell), cell) if cell else None for cell in set(classes)}
+        if direction_column is None:
+            way = None if directed else names.title_direction(table.titles)
+            return [(cell, meanings[cell], way) for cell in classes]
+        cells = table.texts(direction_column, required=True)[rows].tolist()
+        directions = {cell: names.direction(cell) for cell in set(cells)}
+        signed = {each for each in directions.values() if isinstance(each, str)} <= {"1", "-1"}
+        if signed and direction_column != table.find("lane", "channel"):
+            signs: dict[Direction, Direction] = {"1": 0, "-1": 1}
+            directions = {cell: signs.get(each, each) for cell, each in directions.items()}
+        return [(name, meanings[name], directions[cell]) for name, cell in zip(classes, cells, strict=True)]
 
-    def _origin_ms(self, survey: Survey) -> tuple[int, int | None]:
-        """When second 0 was, and the length of the recording that the file lies in, if it does."""
-        labels_path = self.table.path
-        if (labels_path.parent / SITE_FILE).exists() and labels_path.stem.lower() in ("labels", "vehicles"):
-            recording = open_recording(labels_path.parent)
-            dated = survey.clock.dated and recording.start_utc_s is not None
-            start_ms = round(1000 * (recording.start_utc_s or 0)) if dated else survey.first_ms // 1000 * 1000
-            return start_ms, round(1000 * recording.duration_s)
-        return survey.first_ms // 1000 * 1000, None
+    def _is_tally(
+        self, columns: dict[int, Meaning], starts_ms: np.ndarray, ends_ms: np.ndarray | None, classed: bool
+    ) -> bool:
+        """Whether each row is one vehicle. Vehicles do not come on the five minutes, as intervals do."""
+        if self._options.count:
+            return True
+        unknown = [self.table.names[at] for at, meaning in columns.items() if meaning.role == "unknown"]
+        on_grid = not (starts_ms % GRID_MS).any()
+        if unknown and not on_grid and not (starts_ms % MINUTE_MS).any() and ends_ms is None:
+            raise MotewiseError(
+                f"{self.path}: it is not clear whether {quoted(unknown[0])} counts vehicles; name the columns to add "
+                "up with --count, or give --count rows if each row is one vehicle"
+            )
+        if ends_ms is not None:
+            return classed and not unknown and not on_grid
+        if unknown:
+            return not on_grid and len(set(np.diff(np.unique(starts_ms)).tolist())) != 1
+        return classed or not on_grid
 
-    def _labels(self, survey: Survey, hand: HandCount) -> HandCount:
-        origin_ms, length_ms = self._origin_ms(survey)
+    def _vehicles(
+        self, survey: Survey, hand: HandCount, times_ms: list[int], kinds: list[tuple[str, Meaning | None, Direction]]
+    ) -> list[tuple[int, Kind]]:
+        ways = {direction for _, _, direction in kinds} - {"none", None}
+        check_directions(
+            [Series("", Meaning("total", None, way), np.zeros(0)) for way in ways], survey.site, str(self.path)
+        )
+        if skipped := sorted({name for name, meaning, _ in kinds if meaning and meaning.role == "left out"}):
+            hand.notes.append(f"Not compared: {', '.join(skipped[:12])}.")
+        return [
+            (time_ms, (meaning.vehicle if meaning else None, direction if isinstance(direction, int) else None))
+            for time_ms, (name, meaning, direction) in zip(times_ms, kinds, strict=True)
+            if name not in skipped and direction != "none"
+        ]
+
+    def _add_counts(
+        self,
+        survey: Survey,
+        hand: HandCount,
+        columns: dict[int, Meaning],
+        rows: np.ndarray,
+        periods: list[tuple[int, int]],
+        kinds: list[tuple[str, Meaning | None, Direction]],
+    ) -> None:
+        """Intervals with rows for the same directions are taken together."""
+        table, where = self.table, str(self.path)
+        numbers = {at: table.numbers(at) for at, meaning in columns.items() if meaning.role != "measure"}
+        found: dict[tuple[int, int], dict[tuple[str, Meaning | None, Direction], int]] = {}
+        usable = self._usable(hand, [at for at in numbers if columns[at].role in ("motor", "total")], rows)
+        # An interval that lacks one class's count cannot be compared.
+        lacking = {(period, kind[2]) for row, period, kind in zip(rows, periods, kinds, strict=True) if not usable[row]}
+        for row, period, kind in zip(rows.tolist(), periods, kinds, strict=True):
+            if period[1] <= period[0]:
+                raise table.error(row, "the interval does not end after it starts; correct it")
+            if (period, kind[2]) not in lacking and found.setdefault(period, {}).setdefault(kind, row) != row:
+                hint = "remove one, add a direction column, or keep some rows with --where COLUMN=VALUE"
+                raise table.error(row, f"this interval is in the table twice; {hint}")
+        groups: dict[frozenset[Direction], list[tuple[int, int]]] = {}
+        for period, own in found.items():
+            groups.setdefault(frozenset(direction for _, _, direction in own), []).append(period)
+        every_way = {way for ways in groups for way in ways if isinstance(way, str)} - {"none"}
+        used: set[int] = set()
+        for ways, group in groups.items():
+            if are_both_ways(every_way) and None not in ways and not ways >= every_way:
+                hand.notes.append(f"{len(group)} intervals lack a direction, and are left out.")
+                continue
+            series: dict[int, list[Series]] = {column: [] for column in numbers}
+            own_kinds = dict.fromkeys(kind for period in group for kind in found[period])
+            if len(own_kinds) * len(numbers) > _MAX_SERIES:
+                raise MotewiseError(f"{where} has over {_MAX_SERIES} classes and directions; choose with --where")
+            for kind in own_kinds:
+                places = np.array([found[period].get(kind, -1) for period in group])
+                for column, cells in numbers.items():
+                    name = kind[0] if kind[1] and columns[column].role == "total" else table.names[column]
+                    counts = np.where(places < 0, 0, np.nan_to_num(cells[places]))
+                    series[column].append(Series(name, _joined(columns[column], *kind[1:]), counts))
+            # The columns that the user names are all added. Rows of totals are still told from the others.
+            parts = list(series.values()) if self._options.count else [sum(series.values(), [])]
+            chosen = [each for part in parts for each in self._chosen(survey, hand, part)]
+            used |= {column for column, own in series.items() if any(a.counts is b.counts for a in own for b in chosen)}
+            for at, period in enumerate(group):
+                tally = hand.counts[period] = Counter()
+                for each in chosen:
+                    way = each.meaning.direction
+                    tally[each.meaning.vehicle, way if isinstance(way, int) else None] += round(each.counts[at])
+        for column in sorted(used):
+            self._check_counts(hand, column, numbers[column], rows[usable[rows]])
+
+    def _chosen(self, survey: Survey, hand: HandCount, series: list[Series]) -> list[Series]:
+        site, where = survey.site, str(self.path)
+        series = with_unnamed_total(series)
+        chosen = choose_series(series, site, where, hand.notes)
+        if not self._options.count:
+            check_directions(chosen, site, where)
+        if skipped := [each for each in series if each.meaning.role in ("left out", "unknown") and each.counts.any()]:
+            hand.notes.append(f"Not compared: {listed(skipped)}.")
+        if len(chosen) > 1 and not {each.meaning.vehicle for each in chosen} <= set(site.classes):
+            hand.notes.append(f"By hand is the sum of {listed(chosen)}.")
+        return chosen
+
+    def _usable(self, hand: HandCount, columns: list[int], rows: np.ndarray) -> np.ndarray:
+        """Which rows hold a count. One with a code for missing, or from a camera that was mostly off, does not."""
+        table = self.table
+        usable = np.ones(len(table), bool)
+        if columns:
+            absent = np.array([np.isnan(table.numbers(at)) for at in columns])
+            blank = np.array([np.isin(table.texts(at), ["", "-"]) for at in columns])
+            usable = ~(absent & blank).all(axis=0) & ~((absent & ~blank).any(axis=0) & bool(self._options.missing))
+        if (uptime := table.find("uptime")) is not None and table.kind(uptime) == "number":
+            share = table.numbers(uptime)
+            usable &= ~(share < _MIN_UPTIME * (100 if np.nanmax(share) > 2 else 1))
+        lines = table.lines[rows[~usable[rows]]]
+        if len(lines):
+            more = f", as are {len(lines) - 1} more" if len(lines) > 1 else ""
+            hand.notes.append(f"Line {lines[0]} has no counts that can be used, and its interval is left out{more}.")
+        return usable
+
+    def _check_counts(self, hand: HandCount, column: int, numbers: np.ndarray, rows: np.ndarray) -> None:
+        table, cells = self.table, numbers[rows]
+        scaled = table.find("uptime") is not None  # a camera scales its counts up to the whole interval
+        wrong = (cells < 0) | (cells > 1e9) | ((cells % 1 > 0) & (not scaled))
+        if wrong.any():
+            hint = "correct it, or give it as --missing"
+            raise table.error(int(rows[wrong.argmax()]), f"is not a count of vehicles; {hint}", column)
+        invalid = np.isnan(cells) & ~np.isin(table.texts(column)[rows], ["", "-"])
+        if invalid.any():
+            hint = "fill it in, remove the row, or give it as --missing"
+            raise table.error(int(rows[invalid.argmax()]), f"is not a count; {hint}", column)
+        if np.isnan(cells).any():
+            hand.notes.append("Empty cells beside filled ones are taken as 0.")
+
+    def _labels(self, survey: Survey, hand: HandCount, names: SurveyNames) -> HandCount:
+        origin_ms, length_ms = origin(self.table, survey)
         labels = read_labels(self.table.path, decimal=self._decimal)
         if all(label.name.isdigit() for label in labels):
             raise MotewiseError(f"{self.path} has no header; add a first row such as start,end,light,heavy")
-        vehicles: list[tuple[int, Kind]] = [
-            (origin_ms + round(1000 * each.middle_s), (each.name, None)) for each in labels
-        ]
+        times_ms = [origin_ms + round(1000 * each.middle_s) for each in labels]
+        meanings = {name: _as_class(names.meaning(name), name) for name in {label.name for label in labels}}
+        vehicles = self._vehicles(survey, hand, times_ms, [(each.name, meanings[each.name], None) for each in labels])
         if survey.clock.dated:
             hand.notes.append(
                 f"Its seconds count from {survey.clock.day(origin_ms)}, {survey.clock.time(origin_ms, True)}."
             )
         return _tally(
-            hand, vehicles, origin_ms, origin_ms + length_ms if length_ms else max(vehicles)[0] + _TALLY_MARGIN_MS
+            hand, vehicles, origin_ms, origin_ms + length_ms if length_ms else max(times_ms) + _TALLY_MARGIN_MS
         )
 
 
-def _counts(table: Table, column: int) -> np.ndarray:
-    numbers = table.numbers(column)
-    wrong = (numbers < 0) | (numbers % 1 > 0) | (numbers > 1e9)
-    if wrong.any():
-        raise table.error(int(wrong.argmax()), "is not a count of vehicles; correct it", column)
-    invalid = np.isnan(numbers) & ~np.isin(table.texts(column), ["", "-"])
-    if invalid.any():
-        raise table.error(int(invalid.argmax()), "is not a count; fill it in, or remove the row", column)
-    return numbers
+def _filtered(table: Table, where: Sequence[str]) -> tuple[np.ndarray, set[int | None]]:
+    """The rows that match each COLUMN=VALUE, and those columns. Values for one column are alternatives."""
+    wanted: dict[int, set[str]] = {}
+    for pair in where:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise MotewiseError(f"--where is {quoted(pair)}; write it like 'count_point_id=946853'")
+        cells = dict.fromkeys(table.texts(name))
+        if fold(value) not in map(fold, cells):
+            raise MotewiseError(f"{table.path} has no {quoted(value)} in {quoted(name)}; {suggestion(value, cells)}")
+        wanted.setdefault(table.column(name), set()).add(fold(value))
+    kept = np.ones(len(table), bool)
+    for column, values in wanted.items():
+        kept &= [fold(cell) in values for cell in table.texts(column)]
+    if not kept.any():
+        raise MotewiseError(f"{table.path} has no row that matches every --where; leave one out")
+    return np.flatnonzero(kept), set(wanted)
+
+
+def _matching(table: Table, pattern: str) -> list[int]:
+    found = [at for at, name in enumerate(table.names) if "*" in pattern and fnmatchcase(fold(name), fold(pattern))]
+    return found or [table.column(pattern)]
+
+
+def _as_counted(meaning: Meaning) -> Meaning:
+    """A column that the user says holds vehicles."""
+    return replace(meaning, weight=None) if meaning.role == "motor" else Meaning("total", None, meaning.direction)
+
+
+def _as_class(meaning: Meaning, cell: str) -> Meaning:
+    """In a column of classes, a name that is not known is a class too."""
+    return meaning if meaning.role in ("motor", "left out", "total") else Meaning("motor", cell)
+
+
+def _joined(column: Meaning, row: Meaning | None, direction: Direction) -> Meaning:
+    """A column's meaning within the rows of one class and direction."""
+    meaning = row if row and column.role == "total" else column
+    ways = [way for way in (direction, column.direction, row.direction if row else None) if way is not None]
+    if "none" in ways:
+        return Meaning("left out")
+    return replace(meaning, direction=" ".join(map(str, ways)) if len(ways) > 1 else next(iter(ways), None))
 
 
 def _tally(hand: HandCount, vehicles: list[tuple[int, Kind]], start_ms: int, end_ms: int) -> HandCount:
