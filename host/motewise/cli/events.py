@@ -8,16 +8,23 @@ import typer
 from typer import Option
 
 from motewise.cli._notes import print_notes
-from motewise.cli._tables import DateOrder, Decimal
+from motewise.cli._tables import DateOrder, Decimal, Missing, Sheet
 from motewise.errors import MotewiseError
 
 if TYPE_CHECKING:
     from motewise_core.flow.recogniser import FlowSettings
 
-Column = Annotated[str | None, Option(metavar="NAME", help="The column of flows or volumes, if it is not clear.")]
+Column = Annotated[str | None, Option(metavar="NAME", help="The column, or the meter among several, if not clear.")]
 Unit = Annotated[
     str | None,
     Option("--unit", metavar="UNIT", help="Such as L/min, or m3 for totals.  [default: the header's, or mL/s]"),
+]
+PulsesPerLitre = Annotated[
+    float | None, Option("--pulses-per-litre", metavar="N", help="For a file of pulses, or of Hz.")
+]
+Rows = Annotated[
+    str | None,
+    Option("--rows", metavar="KIND", help="If not clear: flows are samples or changes; volumes, totals or amounts."),
 ]
 Timezone = Annotated[str, Option(metavar="ZONE", help="Of times with no offset and of days, such as Europe/Rome.")]
 LeakMinutes = Annotated[
@@ -51,9 +58,13 @@ def train(
     leak_minutes: LeakMinutes = None,
     column: Column = None,
     unit: Unit = None,
+    pulses_per_litre: PulsesPerLitre = None,
+    rows: Rows = None,
     max_flow: Annotated[float, Option("--most-flow", metavar="ML_S", help="Higher readings are rejected.")] = 5000,
     timezone: Timezone = "UTC",
     seed: int = 0,
+    sheet: Sheet = None,
+    missing: Missing = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
 ) -> None:
@@ -77,6 +88,10 @@ def train(
                 path,
                 column=column,
                 unit=unit,
+                pulses_per_litre=pulses_per_litre,
+                rows=rows,
+                sheet=sheet,
+                missing=missing or (),
                 max_ml_s=max_flow,
                 timezone=timezone,
                 decimal=decimal,
@@ -119,11 +134,15 @@ def classify(
     leak_minutes: LeakMinutes = None,
     column: Column = None,
     unit: Unit = None,
+    pulses_per_litre: PulsesPerLitre = None,
+    rows: Rows = None,
     max_flow: Annotated[
         float | None,
         Option("--most-flow", metavar="ML_S", help="Higher readings are rejected.  [default: as in training]"),
     ] = None,
     timezone: Timezone = "UTC",
+    sheet: Sheet = None,
+    missing: Missing = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
 ) -> None:
@@ -143,6 +162,10 @@ def classify(
         file,
         column=column,
         unit=unit,
+        pulses_per_litre=pulses_per_litre,
+        rows=rows,
+        sheet=sheet,
+        missing=missing or (),
         max_ml_s=settings["most_ml_s"] if max_flow is None else max_flow,
         timezone=timezone,
         decimal=decimal,

@@ -9,8 +9,9 @@ from motewise._common.metrics import Confusion
 from motewise.events.classifying import LEAK, Classified, Event, classify
 from motewise.events.daily import Daily, daily_use, plot_daily
 from motewise.events.examples import Examples, class_files, from_class, from_labels
+from motewise.events.meter_files import read_trace
 from motewise.events.splitting import Splitting
-from motewise.events.trace import Trace, make_trace, read_trace
+from motewise.events.trace import Trace, make_trace
 from motewise.events.training import METHODS, Trained, train_events
 
 __all__ = [

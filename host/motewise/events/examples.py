@@ -98,18 +98,19 @@ def _some_uses(trace: Trace, rule: Splitting) -> Uses:
 
 
 def _start_column(table: Table) -> int:
-    return table.column("start", "start_s", "start time", "begin", "from", "time", "timestamp", position=0)
+    found = table.find_time("start", "start_s", "start time", "begin", "from", "time", "timestamp")
+    return table.column("start", position=0) if found is None else found
 
 
 def _labels(table: Table, timezone: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     start = _start_column(table)
-    end = table.find("end", "end_s", "end time", "stop", "to")
+    end = table.find_time("end", "end_s", "end time", "stop", "to")
     if not table.has_header and table.kind(1) != "text":
         end = 1
     name = table.column("class", "label", "name", "fixture", "use", "type", position=1 if end is None else 2)
     day = [at for at in [table.find("date", "day")] if at is not None and at != start]
     starts_s = table.times(*day, start, timezone=timezone)
-    length = table.find("duration", "duration_s")
+    length = table.find_time("duration", "duration_s")
     if end is not None:
         ends_s = table.times(*day, end, timezone=timezone)
     else:

@@ -45,6 +45,12 @@ def test_exports_give_the_same_flow(read, text):
     [
         ("time,hot,cold\n0,1,2\n", {}, "any of 'hot', 'cold'; choose with --column"),
         ("time,flow\n23:59:59,1\n00:00:00,1\n", {}, "line 3: the time of day goes past midnight"),
+        ("time,Flow (Hz)\n0,1\n", {}, "counts pulses; give the meter's --pulses-per-litre"),
+        ("time,battery\n0,1\n", {}, "among 'battery'; choose with --column"),
+        ("time,litres\n0,1\n1,1\n2,1\n", {}, "give --rows totals or --rows amounts"),
+        ("time,flow\n0,0\n99,5\n100,6\n9000,7\n9001,0\n", {}, "give --rows changes or --rows samples"),
+        ("entity_id,state,time\na,1,0\nb,2,0\n", {}, "mixes the readings of 'a', 'b'; choose one with --column"),
+        ("entity_id,state,time\na,1,0\na,2,1\n", {}, "unit of 'state' is not clear"),
         ("0,1,2\n1,1,2\n", {}, "add a header"),
         ("time,total\n0,1\n1,2\n", {}, "unit of 'total' is not clear"),
         ("time,flow (kg/s)\n0,1\n", {}, "give --unit"),
@@ -56,6 +62,67 @@ def test_exports_give_the_same_flow(read, text):
 def test_what_is_unclear_is_refused(read, text, options, message):
     with pytest.raises(MotewiseError, match=message):
         read(text, **options)
+
+
+def litres(trace):
+    return (find_uses(trace, Splitting()).volumes_ml / 1000).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "ml_s"),
+    [
+        *[
+            (name, 100)
+            for name in (
+                "FlowRateLPM",
+                "FLOWRATELPM",
+                "litrespermin",
+                "Durchfluss (Liter pro Minute)",
+                "L/min (avg)",
+                "flow_l_min",
+            )
+        ],
+        *[("Flow (cfs)", 169901), ("flowMlPerSec", 6), ("FlowML/s", 6), ("Q [l min-1]", 100), ("Flow (UK gpm)", 454.6)],
+        *[("Débit (litres par heure)", 1.6667), ("m3/h", 1666.7), ("Power (W)", 6), ("kitchen", 6), ("flow_hot", 6)],
+    ],
+)
+def test_a_unit_in_the_name(read, name, ml_s):
+    assert read(f"time,{name}\n0,6\n1,6\n", max_ml_s=1e6).flows_ml_s[0] == pytest.approx(ml_s, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "name", ["Flow (mgd)", "flow_xpm", "FlowRateSLM", "Flow (µL/min)", "Volume (100 L)", "L/15min", "flow per tick"]
+)
+def test_a_unit_that_is_not_known_is_asked_for(read, name):
+    with pytest.raises(MotewiseError, match="is not clear; give --unit"):
+        read(f"time,{name}\n0,6\n1,6\n")
+
+
+STEPS = [0] * 5 + [3] * 15 + [0] * 20 + [8] * 40 + [0] * 5
+PULSES = "".join(f"21-3-4 00:{4 * at // 60:02}:{4 * at % 60:02},{at},{n}\n" for at, n in enumerate(STEPS))
+CHANGES = [(0, 0), (100, 2), (101, 5), (102, 7), (103, 8), (400, 7), (401, 4), (402, 1), (403, 0), (900, 0)]
+HISTORY = "entity_id,state,last_changed\nswitch.pump,on,2024-03-01T10:00:00.000Z\n" + "".join(
+    f"sensor.tap,{state},2024-03-01T10:{minute:02}:00.000Z\n"
+    for minute, state in [(0, 0), (5, 6), (7, 0), (20, 3), (21, "unavailable"), (50, 0)]
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ('Site #: 9\nMeter Size: 1"\nTime,Record,Pulses\n' + PULSES, {"pulses_per_litre": 10}, [4.5, 32]),
+        ("Time,Record,Flow (Hz)\n" + PULSES, {"pulses_per_litre": 40}, [4.5, 32]),
+        ("Units: L/min\nTime,Record,value\n" + PULSES, {}, [3, 21.333]),
+        ("Time,Record,Usage,Units\n" + PULSES.replace("\n", ",dL\n"), {}, [4.5, 32]),
+        ("time,flow (L/min)\n" + "".join(f"{at},{flow}\n" for at, flow in CHANGES), {}, [40.033]),
+        ("time,flow (L/min)\n" + "".join(f"{at},{flow}\n" for at, flow in CHANGES), {"rows": "samples"}, [0.367, 0.2]),
+        (HISTORY, {"column": "sensor.tap", "unit": "L/min"}, [12, 3]),
+        ("time,Total (L)\n0,70\n" + "".join(f"{3600 + 5 * at},{71 + at}\n" for at in range(12)), {}, [12]),
+        ("time (min),flow\n" + "".join(f"{at / 10},50\n" for at in range(10)), {}, [3]),
+    ],
+)
+def test_loggers_of_each_kind_give_their_litres(read, text, options, expected):
+    assert litres(read(text, **options)) == pytest.approx(expected, abs=0.001)
 
 
 def test_impossible_readings_are_counted(read):
