@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from motewise.cli._notes import print_notes
-from motewise.cli._tables import DateOrder, Decimal
+from motewise.cli._tables import DateOrder, Decimal, Missing, Sheet
 
 TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A row per moment and a column per sensor.")]
 
@@ -36,6 +36,8 @@ def train(
     activation: Annotated[str, typer.Option(help="relu, or the paper's sigmoid.")] = "relu",
     memory: Annotated[bool, typer.Option(help="Let earlier rows count, if that validates better.")] = True,
     seed: int = 0,
+    sheet: Sheet = None,
+    missing: Missing = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
 ) -> None:
@@ -46,7 +48,7 @@ def train(
     from motewise.tables import read_table
 
     refuse_overwrite(output, table, kind=model_kind("fuse"))
-    rows = read_table(table, decimal=decimal, date_order=date_order)
+    rows = read_table(table, decimal=decimal, date_order=date_order, sheet=sheet, missing=missing or ())
     from motewise.fuse import train_table  # slow to import, so after any refusal
     from motewise.fuse.fusing import settings_of
 
@@ -57,6 +59,7 @@ def train(
             inputs=inputs or (),
             ignore=ignore or (),
             kind=kind,
+            find_missing="none" not in (missing or ()),
             method=method,
             hidden=hidden,
             activation=activation,
@@ -76,6 +79,8 @@ def train(
 def apply(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From `fuse train`.")],
     table: TablePath,
+    sheet: Sheet = None,
+    missing: Missing = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
 ) -> None:
@@ -87,7 +92,10 @@ def apply(
     from motewise.modelfile import load_model
     from motewise.tables import read_table
 
-    loaded, rows = load_model(model, "fuse"), read_table(table, decimal=decimal, date_order=date_order)
+    loaded, rows = (
+        load_model(model, "fuse"),
+        read_table(table, decimal=decimal, date_order=date_order, sheet=sheet, missing=missing or ()),
+    )
     from motewise.fuse import apply_table  # slow to import, so after any refusal
     from motewise.fuse.columns import columns_of
     from motewise.fuse.fusing import settings_of

@@ -7,9 +7,10 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
-from motewise._common.names import fold, quoted
+from motewise._common.names import fold, quoted, words
 from motewise.errors import MotewiseError
 from motewise.fuse.fusing import MAX_SENSORS, Fused, Trained, apply_readings, settings_of, train_readings
+from motewise.fuse.missing_codes import blanked, find_codes, suspect
 from motewise.tables import Table
 from motewise.tables.numbers import MISSING
 from motewise_core.model import Model
@@ -31,12 +32,14 @@ class ColumnSettings(TypedDict):
 
     target: str
     sources: list[Source]
+    missing: NotRequired[list[float]]  # the codes that the user gave
+    found_missing: NotRequired[list[float] | None]  # and those found in training; None if none are to be looked for
 
 
 _MAX_LEVELS = 12  # of a text input; whole numbers with no more values than this are classes
 _TIME_WORDS = {"date", "time", "datetime", "timestamp", "epoch", "ts", "t", "utc", "unix", "elapsed", "uptime"}
 _TIME_UNITS = {"year", "month", "week", "weekday", "day", "doy", "hour", "minute", "second", "millis", "ms"}
-_COUNTERS = {"id", "index", "row", "no", "sample", "unnamed", "column"}
+_COUNTERS = {"id", "index", "row", "no", "sample", "unnamed", "column", "record", "number", "nr", "n", "seq", "instant"}
 _DAY_S = 86400
 
 
@@ -47,18 +50,19 @@ def train_table(
     inputs: Sequence[str] = (),
     ignore: Sequence[str] = (),
     kind: str = "auto",
+    find_missing: bool = True,
     **settings: Any,
 ) -> Trained:
     """Learn the column `target` from `inputs`: by default every other column but dates, times and `ignore`.
 
-    `kind` is "number", "class" or "auto". `settings` are those of `train_readings`.
+    `kind` is "number", "class" or "auto". With `find_missing`, codes such as -200 are taken as no reading.
+    `settings` are those of `train_readings`.
     """
     target_column = table.column(target)
     asked = [table.column(name) for name in inputs]
     if target_column in asked:
         raise MotewiseError(f"{table.path}: {quoted(target)} is the target, so it cannot be an input too")
     skipped = {target_column, *(table.column(name) for name in ignore)}
-    targets = _targets(table, target_column, kind)
     sources, columns, unused = [], [], []
     for index in dict.fromkeys(asked or range(len(table.names))):
         if index in skipped:
@@ -75,36 +79,63 @@ def train_table(
             raise MotewiseError(f"{table.path} has over {MAX_SENSORS} inputs; choose some with --input or --ignore")
     if not sources:
         raise MotewiseError(f"{table.path} has no column of readings beside the target; name some with --input")
+    numbers = [table.numbers(target_column)] if kind == "number" or table.kind(target_column) == "number" else []
+    codes = find_codes(numbers + columns) if find_missing else []
+    notes = [f"not inputs: {', '.join(unused)}"] * bool(unused) + _code_notes(codes, numbers + columns)
+    targets = _targets(table, target_column, kind, codes)
+    if find_missing and targets.dtype != object and (odd := suspect(targets)) is not None:
+        hint = f"give --missing={odd:.10g} if it stands for no reading, or --missing none if it is real"
+        raise table.error(int((targets == odd).argmax()), f"is far from every other value; {hint}", target_column)
+    columns = [blanked(column, codes) for column in columns]
     order = _time_order(table)
     try:
         trained = train_readings(np.column_stack(columns)[order], targets[order], **settings)
     except MotewiseError as error:
         raise MotewiseError(f"{table.path}: {error}") from None
-    trained.model.meta["host"] = ColumnSettings(target=table.names[target_column], sources=sources)
-    return replace(trained, notes=[f"not inputs: {', '.join(unused)}"] * bool(unused) + trained.notes)
+    trained.model.meta["host"] = ColumnSettings(
+        target=table.names[target_column],
+        sources=sources,
+        missing=table.missing_numbers,
+        found_missing=codes if find_missing else None,
+    )
+    return replace(trained, notes=notes + trained.notes)
 
 
 def apply_table(model: Model, table: Table) -> Fused:
     """A result for each row, in the table's order. Columns are found by name, and the rest are ignored."""
     if "host" not in model.meta:
         raise MotewiseError("this model was trained on arrays and knows no column names; use apply_readings")
-    readings = np.column_stack([column for source in columns_of(model)["sources"] for column in _read(table, source)])
+    columns = [column for source in columns_of(model)["sources"] for column in _read(table, source)]
+    columns = [np.where(np.isin(each, columns_of(model).get("missing", [])), np.nan, each) for each in columns]
+    known = columns_of(model).get("found_missing", [])
+    codes = [] if known is None else sorted({*known, *find_codes(columns)})
+    readings = np.column_stack([blanked(column, codes) for column in columns])
     order = _time_order(table) if settings_of(model)["memory"] or np.isnan(readings).any() else np.arange(len(table))
     fused = apply_readings(model, readings[order])
     back = np.argsort(order)
-    return Fused(fused.values[back], fused.known[back], fused.notes)
+    return Fused(fused.values[back], fused.known[back], _code_notes(codes, columns) + fused.notes)
 
 
 def columns_of(model: Model) -> ColumnSettings:
     return model.meta["host"]
 
 
-def _targets(table: Table, column: int, kind: str) -> np.ndarray:
+def _code_notes(codes: list[float], columns: list[np.ndarray]) -> list[str]:
+    counts = {
+        code: sum(int((np.isnan(blanked(each, codes)) & (each == code)).sum()) for each in columns) for code in codes
+    }
+    hint = "train with --missing none if it is real"
+    return [
+        f"{code:.10g} is taken to mean missing, in {count} cells; {hint}" for code, count in counts.items() if count
+    ]
+
+
+def _targets(table: Table, column: int, kind: str, missing: list[float]) -> np.ndarray:
     if kind not in ("auto", "number", "class"):
         raise MotewiseError("--kind takes auto, number or class")
     if kind != "number" and table.kind(column) != "number":
         return _choices(table, column)
-    numbers = table.numbers(column)
+    numbers = blanked(table.numbers(column), missing)
     values, codes = np.unique(numbers, return_inverse=True)
     seen = values[~np.isnan(values)]
     if kind == "class" or (kind == "auto" and len(seen) <= _MAX_LEVELS and (seen % 1 == 0).all()):
@@ -124,6 +155,7 @@ def _choices(table: Table, column: int) -> np.ndarray:
 def _source(table: Table, index: int, asked: bool) -> Source | str:
     """How to read a column, or why it is not an input."""
     name, kind = table.names[index], table.kind(index)
+    kind = "time" if index in table.time_columns()[1:] else kind  # such as 1800 beside a date
     if kind == "empty":
         return "empty"
     if not asked and (kind == "time" or _names_time(name)):
@@ -142,22 +174,21 @@ def _source(table: Table, index: int, asked: bool) -> Source | str:
         return "constant"
     if not asked and _words(name) & _COUNTERS and (values % 1 == 0).all() and (np.diff(values) > 0).all():
         return "row number"
+    if not asked and words(name)[-1:] == ["id"] and not (values % 1 > 0).any():
+        return "identifier"
     return source
 
 
 def _words(name: str) -> set[str]:
-    bare = re.sub(r"[(\[].*", "", name)
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", bare)}
+    return set(words(re.sub(r"[(\[].*", "", name)))
 
 
 def _names_time(name: str) -> bool:
     """True for `day`, `Time (s)` and `unix_time_ms`; False for `T1`, `T`, `rise_time` and `litres_per_day`."""
-    words = {word.removesuffix("s") if word[:-1] in _TIME_UNITS else word for word in _words(name)}
-    time_words = words & (_TIME_WORDS | _TIME_UNITS)
-    plain = words <= time_words | {"s", "sec", "of", "local", "stamp", "number", "index"}
-    return (bool(time_words) and plain and not re.match(r"T\b", name)) or bool(
-        words & {"date", "timestamp", "datetime"}
-    )
+    own = {word.removesuffix("s") if word[:-1] in _TIME_UNITS else word for word in _words(name)}
+    time_words = own & (_TIME_WORDS | _TIME_UNITS)
+    plain = own <= time_words | {"s", "sec", "of", "local", "stamp", "number", "index"}
+    return (bool(time_words) and plain and not re.match(r"T\b", name)) or bool(own & {"date", "timestamp", "datetime"})
 
 
 def _read(table: Table, source: Source) -> list[np.ndarray]:
