@@ -1,6 +1,7 @@
 """Score `motewise activity` on the WSU CASAS logs, and time it beside scikit-learn's random forest.
 
-    python -m tools.papers.activity_figures ../shared/data/home [accuracy] [errors] [speed]
+    python -m tools.papers.activity_figures ../shared/data/home [accuracy] [errors] [omissions] [speed]
+    python -m tools.papers.activity_figures FOLDER minutes    (the Kasteren and Ordonez files, as published)
 
 Measured. Lost events are simulated: each event of a test log is dropped at random, and training logs keep theirs.
 """
@@ -14,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from motewise.activity import Log, Recogniser, read_log, read_logs, score, train_activities
+from motewise.activity import Log, Recogniser, read_log, read_logs, score, score_minutes, train_activities
+from motewise.activity.ontology import Ontology
 from motewise.activity.reasoning import METHODS
 from motewise_core.model import Model
 from tools.papers.timing import timed
@@ -23,6 +25,11 @@ _DROPPED = (0.0, 0.1, 0.3)
 _DRAWS = 5
 _WINDOW = 20
 _SPEED_COPIES = 40
+_HOMES = {
+    "Kasteren": ("kasterenSenseData.txt", "kasterenActData.txt"),
+    "Ordonez A": ("OrdonezA_Sensors.txt", "OrdonezA_ADLs.txt"),
+    "Ordonez B": ("OrdonezB_Sensors.txt", "OrdonezB_ADLs.txt"),
+}
 
 Fold = tuple[Model, list[Log]]
 
@@ -74,6 +81,37 @@ def errors(name: str, folds: Sequence[Fold], whole: bool) -> None:
     right, labelled = np.array(truth) == np.array(found), np.array(truth) != ""
     for what, chosen in (("the first 8 events after a change", ages < 8), ("later events", ages >= 8)):
         print(f"  {what}: {right[chosen & labelled].mean():.2f} of {(chosen & labelled).sum()}")
+
+
+def omissions(folds: Sequence[Fold]) -> None:
+    """Held-out people who miss steps, simulated: each object's sensor stays silent with a chance of 0.6."""
+    rng, right = np.random.default_rng(1), Counter[str]()
+    for model, logs in folds:
+        recognisers = {
+            "default": Recogniser(model),
+            "evidence": Recogniser(model, method="evidence"),
+            "with the drafted ontology": Recogniser(model, ontology=Ontology.stored(model)),
+        }
+        for log in logs * _DRAWS:
+            silent = [not name.startswith("M") and rng.random() < 0.6 for name in log.sensor_names]
+            left = log.take(~np.array(silent)[log.sensors])
+            right.update({name: each.whole(left).activity == log.activities[0] for name, each in recognisers.items()})
+    cases = _DRAWS * sum(len(logs) for _, logs in folds)
+    print("Steps missed:", ", ".join(f"{name} {count / cases:.3f}" for name, count in right.items()))
+
+
+def minutes(folder: Path) -> None:
+    """Each home learns from the first 70% of its time, and is tested on the rest."""
+    for name, files in _HOMES.items():
+        (log,) = read_logs(folder / file for file in files)
+        early = log.times_s < log.times_s[0] + 0.7 * np.ptp(log.times_s)
+        recogniser, late = Recogniser(train_activities([log.take(early)])), log.take(~early)
+        by_event, by_minute = (
+            score(late.truth(), recogniser.live(late)),
+            score_minutes([late], [recogniser.afterwards(late)]),
+        )
+        cells = f"{by_event.accuracy:.3f} | {by_minute.accuracy:.3f} | {by_minute.f1:.2f} | {by_minute.cases:,}"
+        print(f"| {name} | {cells} |")
 
 
 def window_counts(log: Log, sensors: list[str]) -> np.ndarray:
@@ -128,10 +166,13 @@ def speed(logs: list[Log]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["accuracy", "errors", "speed"])
+    parser.add_argument("parts", nargs="*", default=["accuracy", "errors", "omissions", "speed"])
     arguments = parser.parse_args()
+    if arguments.parts == ["minutes"]:
+        return minutes(arguments.data)
     interleaved = read_logs([arguments.data / "interleaved"])
-    if reports := [report for report in (accuracy, errors) if report.__name__ in arguments.parts]:
+    reports = [report for report in (accuracy, errors) if report.__name__ in arguments.parts]
+    if reports or "omissions" in arguments.parts:
         normal = read_logs(sorted((arguments.data / "adlnormal").glob("p*.t?")))
         tests = [
             ("`adlnormal`", list(by_person(normal, len({Path(log.name).stem for log in normal}))), True),
@@ -141,6 +182,8 @@ def main() -> None:
         for report in reports:
             for test in tests:
                 report(*test)
+        if "omissions" in arguments.parts:
+            omissions(tests[0][1])
     if "speed" in arguments.parts:
         speed(interleaved)
 

@@ -1,10 +1,11 @@
 """Recognises activities at home from sensor events, by evidence and ontology reasoning. See docs/activity.md."""
 
 from motewise.activity.conclusions import Conclusions
-from motewise.activity.logs import UNKNOWN, Log, make_log, read_log, read_logs
+from motewise.activity.log_files import read_log, read_logs
+from motewise.activity.logs import UNKNOWN, Log, make_log
 from motewise.activity.ontology import Ontology, example_turtle, read_ontology, reason_over, turtle_of
 from motewise.activity.recognising import Answer, Recogniser
-from motewise.activity.scores import Scores, score
+from motewise.activity.scores import Scores, score, score_minutes
 from motewise.activity.training import held_out_scores, train_activities
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "read_ontology",
     "reason_over",
     "score",
+    "score_minutes",
     "train_activities",
     "turtle_of",
 ]

@@ -3,11 +3,12 @@
 A stream gives exponentially decaying traces of each symbol at each event. A whole episode gives one summary.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from motewise._common.names import quoted
+from motewise._common.names import fold, quoted
 from motewise.activity.logs import Log, Names
 from motewise.activity.settings import VocabularySettings
 from motewise.errors import MotewiseError
@@ -28,6 +29,7 @@ _OBJECT_DECAY_SWITCHES = 2.0
 _OBJECT_DECAY_EVENTS = 150.0
 
 SUMMARIES = 4  # for each symbol in an episode: whether it occurred, how often, how early and how late
+_PLACE = re.compile(r" \([^()]*\)$")
 _LOW, _HIGH = "low", "high"  # states are in capitals, so these are never a sensor's own
 
 
@@ -70,7 +72,7 @@ class Vocabulary:
                         f"{log.name}: {quoted(log.sensor_names[own])} passes the limit of {MAX_SENSORS} sensors with "
                         f"{MAX_SYMBOLS} states in all; check the sensor and value columns, or leave sensors out"
                     )
-        medians = [float(np.median(np.concatenate(readings.get(at, [[0.0]])))) for at in range(len(sensors.names))]
+        medians = [_middle(np.concatenate(readings.get(at, [[0.0]]))) for at in range(len(sensors.names))]
         return cls({"sensors": sensors.names, "cues": sorted(symbols), "medians": medians})
 
     def symbols(self, log: Log) -> np.ndarray:
@@ -81,8 +83,22 @@ class Vocabulary:
         return self._symbol_at[sensors, np.where(log.states == 0, levels, states)]
 
 
+def _middle(readings: np.ndarray) -> float:
+    """The median; or for a switch that writes 0 and 1, a value between them."""
+    values = np.unique(readings)
+    return float(values.mean() if len(values) == 2 else np.median(readings))
+
+
 def indices_in(known: Names, names: Sequence[str]) -> np.ndarray:
-    return np.array([known.find(name) for name in names], np.int32)
+    """-1 for a name that is not known. `Bed` and `Bed (Bedroom)` are one, unless there are other beds."""
+    indices = [known.find(name) for name in names]
+    if -1 in indices:
+        bare = [fold(_PLACE.sub("", name)) for name in known.names]
+        for at, name in enumerate(names):
+            if indices[at] < 0:
+                alone = bare.count(fold(name)) == 1
+                indices[at] = bare.index(fold(name)) if alone else known.find(_PLACE.sub("", name))
+    return np.array(indices, np.int32)
 
 
 def intervals(times_s: np.ndarray) -> np.ndarray:

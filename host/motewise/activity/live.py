@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise.activity.features import PAUSE_S, intervals
-from motewise.activity.logs import Log, make_log, read_log
+from motewise.activity.log_files import read_log
+from motewise.activity.logs import Log, make_log
 from motewise.activity.recognising import Recogniser
 from motewise.errors import MotewiseError
 from motewise.log import SiteInfo, open_log

@@ -1,28 +1,22 @@
-"""Sensor logs: CASAS task files, CASAS logs with begin and end marks, and CSV."""
+"""A log of sensor events, and its labels: a name at each event, begin and end marks, or spans of time."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from motewise._common.names import fold, quoted
 from motewise.errors import MotewiseError
-from motewise.tables import Table, read_table
 from motewise.tables.numbers import MISSING, is_number
 
 UNKNOWN = "unknown"
-MAX_EVENTS = 5_000_000  # in one file
 UNLABELLED = -1
 
-_TASK = re.compile(r"\.(t\d+)(?:\.(?:txt|csv|tsv))?$", re.I)
-_MARK = re.compile(r'(.*[^\s=])[\s=]+"?(begin|end)"?', re.I)
-_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".log", ".dat")
+MARK = re.compile(r'(.*[^\s=])[\s=]+"?(begin|end)"?', re.I)
+_LONG_SILENCE_S = 1800.0
 _NO_STATE = (set(MISSING) | {"", "unavailable", UNKNOWN}) - {"none"}
-_SENSOR_COLUMNS = ("sensor", "sensor id", "sensor name", "entity id", "device")
-_VALUE_COLUMNS = ("value", "state", "status", "message", "reading", "sensor value")
-_LABEL_COLUMNS = ("activity", "label", "task", "annotation")
 
 
 @dataclass
@@ -39,6 +33,8 @@ class Log:
     labels: np.ndarray  # [event, 2]: the activity begun last, and another still under way; UNLABELLED for none
     activities: list[str]
     rows: np.ndarray  # each event's row in the file
+    silences_s: np.ndarray  # from each event to the file's next
+    labelled_s: np.ndarray  # how much of that time the event's label goes on for
     stamps: list[np.ndarray] = field(default_factory=list)  # the file's time columns, by row
     is_task: bool = False
     notes: list[str] = field(default_factory=list)
@@ -47,7 +43,7 @@ class Log:
         return len(self.times_s)
 
     def take(self, events: np.ndarray | slice) -> "Log":
-        columns = ("times_s", "sensors", "states", "readings", "labels", "rows")
+        columns = ("times_s", "sensors", "states", "readings", "labels", "rows", "silences_s", "labelled_s")
         return replace(self, **{name: getattr(self, name)[events] for name in columns})
 
     def stamp(self, event: int) -> str:
@@ -74,70 +70,7 @@ def make_log(
     if not np.isfinite(times).all():
         raise MotewiseError(f"{name}: event {np.isfinite(times).argmin()} has no time; give one, or remove the event")
     cells = [str(value).strip() for value in values]
-    return _assemble(name, times, list(sensors), cells, activities, lambda row: f"{name}, event {row}")
-
-
-def read_log(path: str | Path, *, labelled: bool = True, date_order: str | None = None) -> Log:
-    """Read one file. Unless `labelled`, its labels are not even looked at."""
-    table = read_table(path, date_order=date_order)
-    try:
-        return _from_table(table, str(path), labelled)
-    except MotewiseError:
-        if table.has_header or table.separator != "\t":
-            raise
-    # Some published logs mix tabs and spaces within a line.
-    return _from_table(read_table(path, separator=" ", date_order=date_order), str(path), labelled)
-
-
-def read_logs(paths: Iterable[str | Path], *, labelled: bool = True, date_order: str | None = None) -> list[Log]:
-    return [read_log(path, labelled=labelled, date_order=date_order) for path in find_logs(paths)]
-
-
-def find_logs(paths: Iterable[str | Path]) -> list[Path]:
-    """The files named and the logs in the folders named, once each. A README is never a log."""
-    found: dict[Path, Path] = {}
-    for path in map(Path, paths):
-        files = sorted(filter(_looks_like_log, path.iterdir())) if path.is_dir() else [path]
-        if not files:
-            raise MotewiseError(f"{path} holds no logs; name the files, or a folder of .csv, .txt or .t1 files")
-        for file in files:
-            if file.stem.lower() != "readme":
-                found.setdefault(file.resolve(), file)
-    if not found:
-        raise MotewiseError("there is no log to read; name a file or a folder of them")
-    return list(found.values())
-
-
-def _looks_like_log(path: Path) -> bool:
-    named = path.suffix.lower() in _SUFFIXES or bool(_TASK.search(path.name))
-    return named and path.is_file() and not path.name.startswith((".", "~", "LICEN"))
-
-
-def _from_table(table: Table, name: str, labelled: bool) -> Log:
-    if len(table) > MAX_EVENTS:
-        raise MotewiseError(f"{name} has more than the limit of {MAX_EVENTS:,} events; split it")
-    clock = table.time_columns() or [table.column("time", position=0)]
-    sensor = table.column(*_SENSOR_COLUMNS, position=max(clock) + 1)
-    value = table.column(*_VALUE_COLUMNS, position=sensor + 1)
-    times_s, sensors = table.times(*clock), table.texts(sensor, required=True).tolist()
-    values = table.texts(value, required=not table.has_header).tolist()
-    if not table.has_header and (marked := next(filter(_MARK.fullmatch, dict.fromkeys(values)), None)):
-        raise table.error(values.index(marked), "has no value before its mark; add one", value)
-    task = _TASK.search(table.path.name)
-    labels = None
-    if labelled:
-        labels = [task[1].lower()] * len(table) if task else _label_cells(table, value)
-    log = _assemble(name, times_s, sensors, values, labels, lambda row: f"{name}, line {table.lines[row]}")
-    log.stamps, log.is_task = [table.texts(column) for column in clock], bool(task)
-    return log
-
-
-def _label_cells(table: Table, value: int) -> list[str] | None:
-    if table.has_header:
-        column = table.find(*_LABEL_COLUMNS)
-        return None if column is None else table.texts(column).tolist()
-    words = [table.texts(column) for column in range(value + 1, len(table.names))]
-    return [" ".join(cells).strip() for cells in zip(*words, strict=True)] or None
+    return assemble(name, times, list(sensors), cells, activities, lambda row: f"{name}, event {row}")
 
 
 def _numbered(cells: Sequence[str]) -> tuple[np.ndarray, list[str]]:
@@ -165,7 +98,7 @@ class Names:
         return self._indices.get(fold(name), -1)
 
 
-def _assemble(
+def assemble(
     name: str,
     times_s: np.ndarray,
     sensors: Sequence[str],
@@ -203,9 +136,46 @@ def _assemble(
         label_codes,
         activities.names,
         np.arange(len(rows)),
+        np.zeros(len(rows)),
+        np.zeros(len(rows)),
         notes=notes,
     )
-    return log.take(rows[np.argsort(times_s[rows], kind="stable")])
+    log = log.take(rows[np.argsort(times_s[rows], kind="stable")])
+    log.silences_s[:-1] = np.diff(log.times_s)
+    log.labelled_s[:-1] = log.silences_s[:-1] * (log.labels[:-1, :1] == log.labels[1:]).any(axis=1)
+    return log
+
+
+class Spans(NamedTuple):
+    """Activities with their start and end times, from a file of their own."""
+
+    name: str
+    starts_s: np.ndarray
+    ends_s: np.ndarray
+    activities: list[str]
+    notes: list[str]
+
+
+def with_spans(log: Log, spans: Spans) -> Log:
+    """Each event takes the activity that it lies in, unless another fills most of a long silence after it."""
+    activities, times_s = Names(), log.times_s
+    labels, labelled_s = np.full((len(log), 2), UNLABELLED, np.int32), np.zeros(len(log))
+    order = np.argsort(spans.starts_s, kind="stable")
+    firsts, stops = np.searchsorted(times_s, spans.starts_s), np.searchsorted(times_s, spans.ends_s, side="right")
+    for at in order[(stops > firsts)[order]].tolist():
+        own, activity = slice(firsts[at], stops[at]), activities.add(spans.activities[at])
+        labels[own, 1] = np.where(labels[own, 0] == activity, UNLABELLED, labels[own, 0])
+        labels[own, 0] = activity
+        labelled_s[own] = np.minimum(log.silences_s[own], spans.ends_s[at] - times_s[own])
+    for at in order[firsts[order] > 0].tolist():
+        before = firsts[at] - 1
+        filled_s = min(spans.ends_s[at], times_s[before] + log.silences_s[before]) - spans.starts_s[at]
+        if 2 * filled_s > log.silences_s[before] and (labels[before, 0] == UNLABELLED or filled_s > _LONG_SILENCE_S):
+            labels[before], labelled_s[before] = (activities.add(spans.activities[at]), UNLABELLED), filled_s
+    _label_gaps(labels, activities)
+    return replace(
+        log, labels=labels, activities=activities.names, labelled_s=labelled_s, notes=log.notes + spans.notes
+    )
 
 
 def _reading(cell: str) -> float:
@@ -220,7 +190,7 @@ def _labels(cells: list[str], activities: Names, where: Callable[[int], str], no
     """A gap between labels is UNKNOWN. Events before the first label and after the last are UNLABELLED."""
     labels = np.full((len(cells), 2), UNLABELLED, np.int32)
     codes, spellings = _numbered(cells)
-    marks = [_MARK.fullmatch(cell) for cell in spellings]
+    marks = [MARK.fullmatch(cell) for cell in spellings]
     plain = [
         UNLABELLED if mark or cell.lower() in MISSING or not cell else activities.add(cell)
         for cell, mark in zip(spellings, marks, strict=True)
@@ -247,8 +217,12 @@ def _labels(cells: list[str], activities: Names, where: Callable[[int], str], no
         notes.append(
             f"{where(unpaired[0])}: the mark {quoted(cells[unpaired[0]])} has no partner{others}; it is not used"
         )
+    _label_gaps(labels, activities)
+    return labels
+
+
+def _label_gaps(labels: np.ndarray, activities: Names) -> None:
     labelled_at = np.flatnonzero(labels[:, 0] != UNLABELLED)
     if len(labelled_at) and len(labelled_at) <= labelled_at[-1] - labelled_at[0]:
         between = labels[labelled_at[0] : labelled_at[-1], 0]
         between[between == UNLABELLED] = activities.add(UNKNOWN)
-    return labels

@@ -7,7 +7,8 @@ import numpy as np
 
 from motewise._common.names import fold, quoted
 from motewise.activity.conclusions import Conclusions
-from motewise.activity.features import PAUSE_S, indices_in, intervals
+from motewise.activity.features import PAUSE_S, indices_in
+from motewise.activity.lasting import Lasting
 from motewise.activity.logs import UNKNOWN, Log, Names
 from motewise.activity.ontology import Ontology
 from motewise.activity.reasoning import Inference, Reasoner
@@ -26,7 +27,7 @@ class Answer:
     first: int  # events of the log, both included
     last: int
     start: str  # as the file writes time
-    end: str
+    end: str  # the next event's time, if the activity goes on through the silence after `last`
     activity: str
     belief: float
     plausibility: float
@@ -62,6 +63,7 @@ class Recogniser:
         self._min_belief, self._conclusions = max(min_belief, 1e-9), conclusions
         self.activities = self._reasoner.activities.names
         self._names = np.array([*self.activities, UNKNOWN], object)  # so that -1 is unknown
+        self._lasting = Lasting(model, self._reasoner.vocabulary, len(self.activities))
 
     @property
     def notes(self) -> list[str]:
@@ -98,6 +100,12 @@ class Recogniser:
         """The leading activity at each event, from that event and earlier ones alone."""
         return self._names[self._leaders(self.masses(log))].tolist()
 
+    def afterwards(self, log: Log) -> list[str]:
+        """The activity that `segments` gives for the time from each event to the next; "unknown" where none."""
+        leaders = self._leaders(self.masses(log))
+        lasts = self._lasting(log, self._reasoner.encode(log)[0], leaders)
+        return self._names[np.where(lasts | _joined(log, leaders, lasts), leaders, -1)].tolist()
+
     def whole(self, log: Log, *, explain: bool = False) -> Answer:
         """One answer for the whole log."""
         if not len(log):
@@ -122,12 +130,13 @@ class Recogniser:
         for part, block in self._blocks(log):
             masses[part], matched[part], together[part] = block.masses, block.matched, self._reasoner.together(block)
         leaders = self._leaders(masses)
-        starts = np.flatnonzero((np.diff(leaders, prepend=-2) != 0) | (intervals(log.times_s) > PAUSE_S))
+        symbols = self._reasoner.encode(log)[0]
+        lasts = self._lasting(log, symbols, leaders)
+        starts = np.flatnonzero(np.append(True, ~_joined(log, leaders, lasts)[:-1]))
         lengths = np.diff(starts, append=len(log))
         means, beside = (np.add.reduceat(each, starts) / lengths[:, None] for each in (masses, together))
         best, second, seconds = self._pairs(means, beside, leaders[starts] >= 0)
         reasons = self._reasons(log, starts, (best, second)) if explain else None
-        symbols = self._reasoner.encode(log)[0]
         leads = zip(
             leaders[starts].tolist(),
             means[np.arange(len(best)), best],
@@ -140,6 +149,8 @@ class Recogniser:
             starts.tolist(), lengths.tolist(), leads, second, seconds.tolist(), strict=True
         ):
             found = [self._answer(log, first, first + length - 1, *lead)]
+            if first + length < len(log) and lasts[first + length - 1]:
+                found[0].end = log.stamp(first + length)
             if belief:
                 found.append(
                     replace(
@@ -231,6 +242,11 @@ class Recogniser:
         return [
             replace(lead, activity=confirmed, belief=1.0, plausibility=1.0, basis="confirmed", sensors=(), silent=())
         ]
+
+
+def _joined(log: Log, leaders: np.ndarray, lasts: np.ndarray) -> np.ndarray:
+    """For each event, whether the next is in the same segment."""
+    return np.append((np.diff(leaders) == 0) & ((np.diff(log.times_s) <= PAUSE_S) | lasts[:-1]), False)
 
 
 def _abridged(names: Sequence[str]) -> str:

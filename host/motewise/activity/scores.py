@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from motewise._common.metrics import Confusion
 from motewise._common.names import fold
+from motewise.activity.logs import UNKNOWN, Log
 
 
 class Scores(NamedTuple):
@@ -21,9 +22,23 @@ class Scores(NamedTuple):
 
 def score(truth: Sequence[str], answers: Sequence[str]) -> Scores:
     """Cases whose truth is "" are left out."""
+    return _scores(Counter(zip(truth, answers, strict=True)))
+
+
+def score_minutes(logs: Sequence[Log], answers: Sequence[Sequence[str]]) -> Scores:
+    """By labelled time, from `Recogniser.afterwards` of each log. The cases are minutes."""
+    seconds: Counter[tuple[str, str]] = Counter()
+    for log, own in zip(logs, answers, strict=True):
+        for label, answer, length_s in zip(log.truth(), own, log.labelled_s.tolist(), strict=True):
+            seconds["" if label == UNKNOWN else label, answer] += round(length_s)
+    scores = _scores(+seconds)
+    return scores._replace(cases=round(scores.cases / 60))
+
+
+def _scores(counts: Counter[tuple[str, str]]) -> Scores:
     pairs: Counter[tuple[str, str]] = Counter()
     spellings: dict[str, str] = {}
-    for (label, answer), cases in Counter(zip(truth, answers, strict=True)).items():
+    for (label, answer), cases in counts.items():
         if label:
             spellings.setdefault(fold(label), label)
             pairs[fold(label), fold(answer)] += cases

@@ -15,6 +15,7 @@ class ActivitySettings(VocabularySettings):
     activities: list[str]
     on_object: list[bool]  # for each sensor; otherwise it watches a place
     notes: list[str]
+    drafted: NotRequired[bool]  # whether the ontology was drafted from the labels
     done_nats: NotRequired[float]  # the penalty on a completed activity, which is fitted last
 
 

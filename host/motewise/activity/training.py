@@ -6,12 +6,13 @@ import numpy as np
 
 from motewise._common.names import fold
 from motewise.activity.features import PAUSE_S, TRACES, Traces, Vocabulary, indices_in, summarise
+from motewise.activity.lasting import learn_lasting
 from motewise.activity.logs import UNKNOWN, UNLABELLED, Log, Names
 from motewise.activity.ontology import Ontology, draft_turtle, reason_over
 from motewise.activity.patterns import episode_pattern, learn_patterns, stream_patterns
 from motewise.activity.phase_hmm import fit_phase_hmm
 from motewise.activity.recognising import Recogniser
-from motewise.activity.scores import Scores, score
+from motewise.activity.scores import Scores, score, score_minutes
 from motewise.activity.settings import ActivitySettings, settings_of
 from motewise.activity.streams import StreamEvidence
 from motewise.activity.training_set import Augmenter, Segment, encode_session, split_sessions
@@ -53,6 +54,7 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
         cure = "add logs of another" if count < 2 else "check the activity column, or merge some"
         raise MotewiseError(f"{logs[0].name}: the logs name {count} activities, not 2 to {MAX_ACTIVITIES}; {cure}")
     sessions = [segment for group in groups if len(segment := encode_session(group, vocabulary, activities))]
+    drafted = ontology is None
     if ontology is None:
         ontology = reason_over(_draft(sessions, vocabulary, activities), "the drafted ontology")
     on_object = np.append(ontology.on_object, False)[indices_in(Names(ontology.sensors), vocabulary.sensors.names)]
@@ -61,6 +63,7 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
         "activities": activities.names,
         "on_object": on_object.tolist(),
         "notes": notes,
+        "drafted": drafted,
     }
     model = Model("activity", {"host": settings})
     ontology.store(model)
@@ -72,12 +75,13 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
     _learn_hmm(model, sample)
     _learn_progress(model, sessions, sample)
     _learn_patterns(model, sessions)
+    learn_lasting(model, logs, vocabulary, activities)
     notes += Recogniser(model).notes
     return model
 
 
 def held_out_scores(logs: Sequence[Log], *, ontology: Ontology | None = None, seed: int = 0) -> dict[str, Scores]:
-    """Train without every fourth session and score those, by "event" and by "episode". Empty if there are too few."""
+    """Train without every fourth session and score those, by "event", "episode" and "minute"; empty if too few."""
     groups = split_sessions(_usable(logs)[0])
     kept = [log for at, group in enumerate(groups) if at % 4 != 3 for log in group]
     held = [log for group in groups[3::4] for log in group]
@@ -94,6 +98,7 @@ def held_out_scores(logs: Sequence[Log], *, ontology: Ontology | None = None, se
             [name for log in held for name in log.truth()], [name for log in held for name in recogniser.live(log)]
         ),
         "episode": score([log.truth()[0] for log in episodes], [recogniser.whole(log).activity for log in episodes]),
+        "minute": score_minutes(held, [recogniser.afterwards(log) for log in held]),
     }
 
 
@@ -114,7 +119,7 @@ def _usable(logs: Sequence[Log]) -> tuple[list[Log], list[str]]:
             usable.append(log)
             notes += log.notes
     if not usable:
-        cure = "add a column named activity, or begin and end marks, or name the files like p01.t3"
+        cure = "add a column named activity, begin and end marks or a file of activities, or name the files like p01.t3"
         raise MotewiseError(f"{logs[0].name if logs else 'the list of logs'} has no labelled events; {cure}")
     return usable, notes
 

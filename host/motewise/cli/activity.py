@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from motewise.cli._notes import print_notes
-from motewise.cli._tables import DateOrder
+from motewise.cli._tables import DateOrder, Sheet
 
 if TYPE_CHECKING:
     from io import BufferedIOBase
@@ -33,12 +33,14 @@ def train(
     draft: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the drafted ontology, to edit.")] = None,
     validate: Annotated[bool, typer.Option(help="Also score a model trained without every fourth session.")] = True,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    sheet: Sheet = None,
     date_order: DateOrder = None,
 ) -> None:
     """Learn from labelled logs. Without --ontology, one is drafted from them."""
     from motewise import activity
     from motewise._common.kinds import model_kind
     from motewise._common.output import progress, refuse_overwrite, whole_file
+    from motewise.activity.log_files import find_logs
     from motewise.activity.settings import settings_of
     from motewise.errors import MotewiseError
     from motewise.modelfile import save_model
@@ -47,8 +49,8 @@ def train(
         raise MotewiseError("nothing is drafted when --ontology gives one; leave out --draft or --ontology")
     if draft and draft.exists():
         raise MotewiseError(f"{draft} exists, and may hold your edits; give it as --ontology, or name another file")
-    logs = activity.read_logs(paths, date_order=date_order)
-    refuse_overwrite(output, *(log.name for log in logs), *filter(None, (ontology, draft)), kind=model_kind("activity"))
+    logs = activity.read_logs(paths, date_order=date_order, sheet=sheet)
+    refuse_overwrite(output, *find_logs(paths), *filter(None, (ontology, draft)), kind=model_kind("activity"))
     refuse_overwrite(draft)
     given = activity.read_ontology(ontology) if ontology else None
     with progress("Training", 1 + validate) as advance:
@@ -91,6 +93,7 @@ def recognise(
     knowledge: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Store conclusions in this CSV, and use those confirmed in it.")
     ] = None,
+    sheet: Sheet = None,
     date_order: DateOrder = None,
 ) -> None:
     """Print activities as CSV. A file is a stream, with up to two activities at once."""
@@ -100,7 +103,7 @@ def recognise(
     from motewise._common.kinds import CONCLUSIONS
     from motewise._common.output import progress, refuse_overwrite, spreadsheet_text
     from motewise.activity.live import read_switch_log
-    from motewise.activity.logs import find_logs
+    from motewise.activity.log_files import find_logs
     from motewise.log.events import is_log
     from motewise.modelfile import load_model
 
@@ -124,10 +127,9 @@ def recognise(
         for file in files:
             if is_log(file):
                 log = read_switch_log(file, site)
-                notes += log.notes
             else:
-                log = activity.read_log(file, labelled=False, date_order=date_order)
-            notes += recogniser.unknown_event_notes(log)
+                log = activity.read_log(file, labelled=False, date_order=date_order, sheet=sheet)
+            notes += log.notes + recogniser.unknown_event_notes(log)
             for found in (
                 [recogniser.whole(log, explain=explain)] if whole else recogniser.segments(log, explain=explain)
             ):

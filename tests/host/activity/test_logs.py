@@ -1,6 +1,6 @@
 import pytest
 
-from motewise.activity import logs, make_log, read_log, read_logs
+from motewise.activity import log_files, make_log, read_log, read_logs
 from motewise.errors import MotewiseError
 from tests.host.activity.homes import csv_text, rows_of
 
@@ -76,7 +76,7 @@ def test_faults_name_the_place(tmp_path, monkeypatch):
         read(tmp_path, text.replace("kettle", "", 1))
     with pytest.raises(MotewiseError, match="differ in length"):
         make_log([1, 2], ["a"], ["ON"])
-    monkeypatch.setattr(logs, "MAX_EVENTS", 10)
+    monkeypatch.setattr(log_files, "MAX_EVENTS", 10)
     with pytest.raises(MotewiseError, match="limit of 10 events"):
         read(tmp_path, text)
 
