@@ -141,7 +141,7 @@ class _Monitor:
         if flashed.site != name:
             raise MotewiseError(
                 f"{link.port.name}: this head was flashed for {flashed.site!r}, and the site file is for {name!r};"
-                " nothing was fetched. Give that site's file, or flash the head again, which keeps its count"
+                " nothing was fetched. Give that site's file, or flash every board again, which keeps the count"
             )
         if difference := self.site.class_difference(flashed.classes):
             self._notify(link, note=f"{difference}; the log has the model's")

@@ -1,6 +1,7 @@
 """The cluster key is for its owner's eyes alone."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,10 @@ def test_every_file_with_the_key_is_private(key):
     old.write_text(key)
 
     def modes():
-        files = [path for path in Path().rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
+        """Of the files with any long hexadecimal string, since boards get a key that is derived from the site's."""
+        files = [
+            path for path in Path().rglob("*") if path.is_file() and re.search(rb"[0-9a-f]{32}", path.read_bytes())
+        ]
         return [path.stat().st_mode & 0o777 for path in files]
 
     site, model = load_site("site.toml"), load_road_model("starter")
@@ -49,6 +53,7 @@ def test_every_file_with_the_key_is_private(key):
         "activity train {} -o out",
         "activity train home.csv --ontology {} -o out",
         "report {}",
+        "export {}",
         "replay starter {}",
     ],
 )
