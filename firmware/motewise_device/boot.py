@@ -35,6 +35,7 @@ class Board:
         self.clock = clock
         self.data_folder = DATA_FOLDER
         self.reset_cause = machine.reset_cause()
+        self.power_kept = self.reset_cause in (machine.HARD_RESET, machine.WDT_RESET)  # as after a crash
         radio = find(config["radio"])  # first: Wi-Fi needs memory that the Python heap would grow into
         self.radio = radio(config["channel"]) if "id" in config else radio(config["channel"], clock)
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])

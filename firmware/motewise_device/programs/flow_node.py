@@ -9,6 +9,7 @@ from motewise_core.flow.node import FlowNode
 from motewise_core.radio.service import service_radio
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_device.boot import Board
+from motewise_device.programs.backlog_file import BacklogFile
 from motewise_device.programs.health import Health
 
 _FILTER_NS = const(10_000)  # nearly the longest glitch that the hardware can ignore
@@ -25,6 +26,7 @@ def run(board: Board) -> None:
     due_ms = clock.now_ms()
     node = FlowNode(board.read_model(), board.config, board.entropy, due_ms)
     step_ms = node.slice_ms
+    backlog = BacklogFile(board, node.uplink)
     health = Health(node, board, 0)
     board.finish_start_up()
     due_ms = ticks_add(due_ms, step_ms)
@@ -38,5 +40,6 @@ def run(board: Board) -> None:
             due_ms = ticks_add(now_ms if 2 * late_ms > step_ms else due_ms, step_ms)
         if ticks_diff(due_ms, now_ms) >= min(_RADIO_MS, step_ms >> 1):
             service_radio(node.uplink, board.radio, now_ms)
+            backlog.update(now_ms)
         wait_ms = _BUSY_MS if node.uplink.busy() else _IDLE_MS
         time.sleep_ms(max(0, min(wait_ms, ticks_diff(due_ms, clock.now_ms()))))

@@ -27,7 +27,6 @@ _BUSY_MS = const(100)
 _STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
 _MAX_LINE_BYTES = const(80)
 _MAX_BYTES_PER_STEP = const(260)
-_POWER_KEPT = (2, 3)  # reset causes: a crash or machine.reset(), and the watchdog
 
 
 class Console:
@@ -147,10 +146,9 @@ def run(board: "Board") -> None:
 
         chip = Ds3231(bus)
     store = Segments(board.data_folder + "/journal")
-    power_kept = board.reset_cause in _POWER_KEPT
     now_ms = board.clock.now_ms()
     gateway = find(board.config["gateway"])(
-        board.read_model(), board.config, store, chip, os.urandom(24), boots, power_kept, now_ms
+        board.read_model(), board.config, store, chip, os.urandom(24), boots, board.power_kept, now_ms
     )
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
     gc.threshold(-1)  # every long-lived object exists by now

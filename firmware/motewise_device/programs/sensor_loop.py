@@ -15,13 +15,19 @@ if TYPE_CHECKING:
     from motewise_core.sampling.node import Sampler
     from motewise_core.switches import SwitchNode
     from motewise_device.boot import Board
+    from motewise_device.programs.backlog_file import BacklogFile
 
 _BUSY_MS = const(25)
 _MAX_REST_MS = const(4000)
 _CONSOLE_MS = const(10)  # awake after that much sleep, because a sleeping board misses Ctrl-C
 
 
-def run_node(board: "Board", node: "Sampler | SwitchNode", listen: "Callable[[int], object] | None" = None) -> None:
+def run_node(
+    board: "Board",
+    node: "Sampler | SwitchNode",
+    listen: "Callable[[int], object] | None" = None,
+    backlog: "BacklogFile | None" = None,
+) -> None:
     """Never returns. It light-sleeps, unless `listen` is given to pass the time."""
     clock, uplink = board.clock, node.uplink
     health = Health(node, board, 0)
@@ -33,6 +39,8 @@ def run_node(board: "Board", node: "Sampler | SwitchNode", listen: "Callable[[in
         health.update(0, 0, 0, stepped_ms)
         wait_ms = min(node.step(stepped_ms), _MAX_REST_MS)
         may_send = node.may_send(stepped_ms)
+        if backlog and may_send:
+            backlog.update(stepped_ms)
         if may_send and service_radio(uplink, board.radio, clock.now_ms()):
             node.replied(clock.now_ms())
             continue

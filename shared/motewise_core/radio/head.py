@@ -76,7 +76,7 @@ class Head:
         peer = None
         if wire.UP_HEADER_BYTES + wire.TAG_BYTES <= len(packet) <= wire.MAX_PACKET_BYTES:
             kind, node_id, claimed, sequence = struct.unpack_from(wire.UP_HEADER, packet)
-            if kind & ~(wire.WANTS_REPLY | wire.HAS_STATUS | wire.HAS_CLOCK) == wire.KIND_UP:
+            if kind & ~(wire.WANTS_REPLY | wire.HAS_STATUS | wire.HAS_CLOCK | wire.CONTINUES) == wire.KIND_UP:
                 peer = self._by_id.get(node_id)
         elif packet and packet[0] == wire.KIND_BEACON:
             return
@@ -91,7 +91,8 @@ class Head:
                 self._answer(wire.KIND_OFFER, peer, peer.session.offer(self._signer, claimed), request_tag)
             return
         if verdict == session.FIRST:
-            peer.serials[TAKEN] = -1
+            if not kind & wire.CONTINUES:
+                peer.serials[TAKEN] = -1
             self._change(peer, DOWN, peer.heard_ms, now_ms)  # it restarted at some time since
         self._take(peer, packet, now_ms, queued_ms)
         if kind & wire.WANTS_REPLY:

@@ -65,6 +65,7 @@ class Uplink:
         """`config` is a board's settings, with `id` and `key` (hex). `entropy` must be new at every boot."""
         self.status = array("H", bytes(status.BYTES))
         self.status[status.IDENTITY] = identity
+        self.kind = wire.KIND_UP
         self.confirm = False
         self.every_reply_ms = 0  # if set, each packet asks for a reply, which may take this long
 
@@ -78,7 +79,7 @@ class Uplink:
         signer = Signer(unhexlify(config["key"]), entropy)
         self._session = NodeSession(signer, config["id"])
         self._boot_id = struct.unpack_from("<H", signer.new_session())[0]
-        self._outbox = outbox
+        self.outbox = outbox
         self._retained = retained
         self._was_deaf = True
         self._asleep_ms = 0
@@ -103,7 +104,7 @@ class Uplink:
     def _has_output(self) -> bool:
         if self._retained and self._retained.due():
             return True
-        return self._needs_reply or self.status[status.FLAGS] != self._delivered_flags or self._outbox.due()
+        return self._needs_reply or self.status[status.FLAGS] != self._delivered_flags or self.outbox.due()
 
     def due(self, now_ms: int) -> bool:
         """Whether to send a `packet` now."""
@@ -122,11 +123,11 @@ class Uplink:
             or ticks_diff(now_ms, self._replied_ms) >= wire.REPLY_AFTER_MS
             or not (self.linked and self._session.granted)
         )
-        kind, body, flags = wire.KIND_UP, b"", self.status[status.FLAGS]
+        kind, body, flags = self.kind, b"", self.status[status.FLAGS]
         retained = self._retained
         if self.mode and retained:  # raw readings overflow the outbox, and the count loses nothing by that
-            self._outbox.dropped = False
-        dropped = self._outbox.dropped or retained and retained.dropped
+            self.outbox.dropped = False
+        dropped = self.outbox.dropped or retained and retained.dropped
         if is_heartbeat or flags != self._delivered_flags or dropped:
             kind |= wire.HAS_STATUS
             self._sent_flags = flags | (wire.FLAG_DROPPED if dropped else 0)
@@ -142,7 +143,7 @@ class Uplink:
         if is_heartbeat or self.confirm or self.every_reply_ms > 0:
             kind |= wire.WANTS_REPLY
             self.phase, self.listen_ms = AWAITING_REPLY, 0 if self.every_reply_ms else wire.QUICK_REPLY_MS
-        return self._session.seal(kind, body + self._outbox.pack(_MAX_BODY_BYTES - len(body), now_ms))
+        return self._session.seal(kind, body + self.outbox.pack(_MAX_BODY_BYTES - len(body), now_ms))
 
     def _clock(self, retained: Outbox, now_ms: int) -> bytes:
         if self._was_deaf:
@@ -192,13 +193,13 @@ class Uplink:
     def _delivered(self) -> None:
         self.phase = READY
         self._failures = 0
-        for outbox in self._outbox, self._retained:
+        for outbox in self.outbox, self._retained:
             if outbox:
                 outbox.delivered()
                 if self._sent_flags & wire.FLAG_DROPPED:
                     outbox.dropped = False
         self._delivered_flags = self._sent_flags  # with FLAG_DROPPED they differ, so one more status clears it
-        self._session.renew_if_spent(not self._outbox.count)
+        self._session.renew_if_spent(not self.outbox.count)
 
     def _failed(self, now_ms: int) -> None:
         self._failures = min(self._failures + 1, _MAX_FAILURES)

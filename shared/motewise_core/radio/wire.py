@@ -12,6 +12,7 @@ UP_HEADER_BYTES = 8
 KIND_UP = 0x10
 WANTS_REPLY = 0x01
 HAS_STATUS = 0x02
+CONTINUES = 0x08  # the node has restarted, but its records' serials run on
 HAS_CLOCK = 0x04
 # From a node that retains records: its boot id and ticks, for how many ms it has listened and still has every record,
 # and the serial and number of those not yet delivered.

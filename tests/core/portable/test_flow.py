@@ -8,6 +8,7 @@ from motewise_core.flow import recogniser as flow
 from motewise_core.flow import record as flow_record
 from motewise_core.flow.bank import Bank
 from motewise_core.flow.node import FlowNode, Meter
+from motewise_core.radio.backlog import Backlog
 from motewise_core.radio.head import Head
 from motewise_core.radio.service import service_radio
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
@@ -113,6 +114,26 @@ def test_uses_reach_the_head_once_each_after_an_outage_and_across_the_wrap():
     assert [ticks_diff(record[2], first_ms) for record in rig.sink.records] == list(range(5000, 405_000, 20_000))
     facts = [struct.unpack(flow_record.LAYOUT, record[3]) for record in rig.sink.records]
     assert [fact[:3] for fact in facts] == [(4000, 90, 0), (8000, 1080, 1)] * 10
+
+
+def test_uses_outlast_a_restart_and_one_whose_reply_was_lost_does_not_come_twice():
+    rig = FlowRig(0)
+    backlog, saved = Backlog(rig.node.uplink), b""
+    rig.pour([0] * 5)
+    rig.radio.receive = lambda wait_ms: None
+    for second, pulses in enumerate(([10] * 4 + [0] * 56) * 3):
+        rig.radio.reaches = second < 40
+        rig.pour([pulses])
+        saved = backlog.to_save(rig.now_ms) or saved
+    assert len(rig.sink.records) == 1
+    rig.now_ms += 10_000
+    rig.node = FlowNode(rig.model.for_node(1), CONFIG, b"again", rig.now_ms)
+    rig.radio = rig.radios[0] = Radio(rig)
+    backlog = Backlog(rig.node.uplink)
+    backlog.restore(saved, rig.now_ms)
+    rig.pour([0] * 5)
+    assert len(rig.sink.records) == 3 and len(backlog.to_save(rig.now_ms)) == 1
+    assert all(abs(record[2] - 5000 - 60_000 * at) <= 25_000 for at, record in enumerate(rig.sink.records))
 
 
 def test_a_late_reading_is_spread_and_an_impossible_one_is_dropped():

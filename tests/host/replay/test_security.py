@@ -2,14 +2,19 @@ import copy
 import hmac
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from motewise.boards import load_board
+from motewise.flash.bundle import HEAD, Bundle
+from motewise.road.models import load_road_model
 from motewise_core.radio import wire
 from motewise_core.radio.peer import LISTENING
 from motewise_core.radio.session import Signer
 from motewise_core.radio.uplink import AWAITING_REPLY
 from tests.core.portable.cluster_rig import KEY, Rig
+from tests.device.bench import road_site
 
 
 @given(st.binary(max_size=100), st.binary(max_size=250), st.binary(max_size=8))
@@ -110,3 +115,17 @@ def test_two_clusters_share_a_channel():
     assert {state[2] for state in ours.sink.states} == {0}
     assert {state[2] for state in theirs.sink.states[3:]} == {2}
     assert ours.head.refused >= 40
+
+
+@pytest.mark.parametrize("name, joins", [("street", True), ("another street", False)])
+def test_a_copied_site_file_with_another_name_makes_a_separate_cluster(name, joins):
+    model = load_road_model("starter")
+    sites = road_site(), road_site(name=name)
+    keys = [
+        Bundle(site, model, role, load_board()).settings["key"] for site, role in zip(sites, (HEAD, 1), strict=True)
+    ]
+    rig = Rig(1, key=keys[1])
+    rig.key = keys[0]
+    rig.boot_head()
+    rig.run(10, 1)
+    assert bool(rig.sink.states) == joins == (rig.head.refused < 3)
