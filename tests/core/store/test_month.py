@@ -153,5 +153,5 @@ def test_a_month_of_wraps_reboots_and_bad_links_loses_and_doubles_nothing(tmp_pa
     for by_run in cluster.sighted_ms.values():
         assert sum(map(len, by_run.values())) > 0.98 * cluster.vehicles
         assert all(np.diff(sorted(times_ms)).min(initial=30_000) > 20_000 for times_ms in by_run.values())
-    assert 0 < undated < 0.07 * logged_in_all, "only the run between the power cuts of days 4 and 5"
+    assert not undated, "the nodes' clocks bridge the power cuts"
     assert worst_ms <= stated_ms < 120_000
