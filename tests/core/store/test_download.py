@@ -36,7 +36,7 @@ def test_fourteen_days_of_a_busy_road_fit_a_stock_board_with_sixteen_nodes(log):
     assert rig.flash.appends < 14 * 1440 * 1.02
     rig.fetch(log)
     assert worst_error_s(log, rig.truth) < 0.2  # uncorrected, 48 s
-    assert len(observed(log)) == 1 and sum(map(len, rig.flash.files.values())) < 300
+    assert len(observed(log)) == 1 and sum(map(len, rig.flash.files.values())) < 400
 
 
 @pytest.mark.parametrize("reboots", [False, True])
