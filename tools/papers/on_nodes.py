@@ -116,15 +116,13 @@ def compare_fuse(data: Path, folder: Path, rows: int | None, node_count: int = 8
     if len(logged) != len(days):
         return Outcome(False, f"{len(logged)} of {len(days)} rows were logged")
     step = _SCALE / 1000
-    on_grid = ([round((float(cell) - _OFFSET) / step) * step + _OFFSET for cell in row[1:-1]] for row in days)
-    rounded = apply_table(model, read_table(write_table(folder / "rounded.csv", [names, *on_grid]))).values
     from_file, truth = apply_table(model, read_table(test)).values, np.array([row[-1] for row in days], float)
     errors = [np.sqrt(np.mean((values - truth) ** 2)) for values in (logged, from_file)]
     apart = np.abs(logged - from_file)
     return Outcome(
-        bool(np.abs(logged - rounded).max() <= step),
+        bool(apart.max() <= step),
         f"{len(days)} rows; log and file differ by {np.median(apart):.4f} °C (median) and {apart.max():.4f} at most, "
-        f"or {np.abs(logged - rounded).max():.4f} with the file rounded to the ADC's {step:g} °C; "
+        f"where the ADC's step is {step:g}; "
         f"RMSE {errors[0]:.4f} from the log and {errors[1]:.4f} from the file",
     )
 
