@@ -187,7 +187,7 @@ class Readings(InputsSensor[Reading]):
         )
         if not groups:
             return None
-        rows = [
+        rows: list[tuple[Any, ...]] = [
             (f"{name}: {class_name}" if class_name else name, known, rounds - known, *figures)
             for name, class_name, rounds, known, *figures in groups
         ]
