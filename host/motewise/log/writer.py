@@ -75,6 +75,15 @@ class Log(Reader):
                 cursor = batch[-1][0]
         return added
 
+    def mark_unreliable(self, source: str, since_ms: int, until_ms: int, cause: str) -> None:
+        """Amend a head's coverage that lies mostly between those uptimes. A log that has taken it in keeps its own."""
+        with self.transaction("IMMEDIATE"):
+            self.db.execute(
+                """UPDATE coverage SET unreliable = 1, cause = ? WHERE source = (SELECT id FROM sources WHERE name = ?)
+                AND serial + (end_ms - start_ms) / 2 BETWEEN ? AND ? AND NOT unreliable""",
+                (cause, source, since_ms, until_ms),
+            )
+
     def remember(self, name: str, value: int | str) -> None:
         """Keep a value for `setting`, such as how far a publisher has got."""
         with self.transaction("IMMEDIATE"):

@@ -207,6 +207,8 @@ class JournalDownload:
             if self._is_fresh and run is runs[0]:
                 records += self._lost_start(run, clock)
             source = run.source
+            while run.late_marks:
+                log.mark_unreliable(source.name, *run.late_marks.pop(0))
             if records or ended:
                 with log.transaction("IMMEDIATE"):
                     self._describe(run)

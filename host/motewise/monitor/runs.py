@@ -58,6 +58,7 @@ class Run:
         self.marked_ms = begin.uptime_ms  # coverage has been read this far
         self.first_ms = begin.uptime_ms  # and from here
         self.bridge: tuple[bytes, int, int] | None = None  # as in `RunTimes`, with the earlier run's id
+        self.late_marks: list[tuple[int, int, str]] = []  # causes for uptimes whose coverage has been given out
         self._waiting: list[JournalEntry] = []
         self._timeline = Timeline()
         self._has_nodes = False
@@ -94,7 +95,11 @@ class Run:
         elif tag == journal.SWITCH:
             key, value = body
             self._has_nodes |= key != UNRELIABLE
-            self._timeline.switch(key, uptime_ms, cause_of(value - 1) if key == UNRELIABLE and value > 1 else value > 0)
+            on = cause_of(value - 1) if key == UNRELIABLE and value > 1 else value > 0
+            self._timeline.switch(key, uptime_ms, on)
+            pending_ms = self._periods[0][0] if self._periods else self.marked_ms
+            if isinstance(on, str) and uptime_ms < pending_ms:
+                self.late_marks.append((uptime_ms, pending_ms, on))
         elif tag == journal.HOST_TIME:
             seconds, rest_ms, rebooted_on_open = struct.unpack_from(journal.ANCHOR, body, UPTIME_BYTES)
             self.times.host[read_uptime_ms(body)] = 1000 * seconds + rest_ms

@@ -278,6 +278,19 @@ def test_a_cause_reaches_the_log_and_the_first_release_has_none(log, dated):
     assert found[1:5] == [(120, True, None), (210, True, "dense"), (330, True, "wind or rain"), (450, False, None)]
 
 
+def test_a_cause_that_is_dated_back_marks_what_a_live_monitor_has_logged_already(log):
+    rig = Rig()
+    download = JournalDownload(rig.connect(), log, SITE)
+    for minute in range(12):
+        rig.run(60)
+        download.poll()
+        if minute == 9:
+            rig.gateway.unreliable(rig.ticks_ms(300), records.DENSE)
+            since_s = rig.now_s - 300
+    clear, marked = log.coverage(SITE.name)
+    assert not clear.unreliable and marked.cause == "dense" and abs(marked.start_ms / 1000 - since_s) <= 30
+
+
 def test_radio_use_is_summed_across_the_counters_wrap(log):
     rig = Rig()
     node = rig.gateway.head.peers[0]
