@@ -78,6 +78,8 @@ class Run:
             self._timeline.clear(uptime_ms)
         elif tag == journal.SINCE:
             self.marked_ms = uptime_ms
+            # Rounding may put it just before the last MARK. Only this segment's coverage may have a serial from here.
+            self._periods = deque((start_ms, min(end_ms, uptime_ms), at) for start_ms, end_ms, at in self._periods)
             if body:
                 self.bridge = body[:_ID_BYTES], read_uptime_ms(body, _ID_BYTES), uptime_ms
         elif tag == journal.LAYOUT:

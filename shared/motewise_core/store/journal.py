@@ -224,7 +224,9 @@ class Journal:
     def sync(self) -> None:
         """The tail goes first, so that a power cut at any point finds one that matches the segment."""
         self._synced_ms = self._now_ms
-        self._marked_ms = self._now_ms if self.settled_ms < 0 else self.settled_ms
+        mark_ms = self._now_ms if self.settled_ms < 0 else self.settled_ms
+        if ticks_diff(mark_ms, self._marked_ms) > 0:
+            self._marked_ms = mark_ms
         self._put(MARK, self._marked_ms, b"")
         self.save(True)
         try:

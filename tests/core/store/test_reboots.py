@@ -47,6 +47,14 @@ def test_when_all_power_goes_at_most_ten_seconds_are_lost_and_they_are_a_gap(log
     assert cut_s - 10 < end_s - START_S < cut_s and min(missed_s) > end_s - 0.2 and not extra
 
 
+def test_fetches_that_follow_one_another_leave_no_gap(log):
+    rig = Street(2, 200)
+    for step in range(16):
+        rig.sleep(12 + step / 1000)  # marks are rounded to 10 ms, and differently in each segment
+        rig.fetch(log)
+    assert len(spans(log)) == 1
+
+
 def test_a_head_that_was_off_for_a_minute_is_dated_by_its_nodes_and_makes_up_the_time(log):
     rig = Street(5, 300)
     rig.connect()
