@@ -121,7 +121,8 @@ class ResumingCounter(Counter):
 
     def _catch_up(self, tracker: "Tracker", listening_ms: "dict[int, int]", now_ms: int) -> "Iterator[int]":
         size = 1 + self._payload_bytes()
-        steps = (min(ticks_diff(now_ms, self._since_ms), wire.RETAIN_MS) + _LEAD_MS) // _STEP_MS
+        oldest_ms = max([ticks_diff(now_ms, time_ms) for time_ms in self._held_ms] or [0])
+        steps = min(oldest_ms, wire.RETAIN_MS) // _STEP_MS
         for peer in self.peers:
             yield from self._change(tracker, peer.index, False, ticks_add(now_ms, -steps * _STEP_MS))
         for step in range(-steps, 1):
