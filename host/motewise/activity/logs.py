@@ -74,8 +74,10 @@ def make_log(
 
 
 def _numbered(cells: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Each cell's index in the list of spellings. A stray full stop does not make a second name."""
     indices = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
-    return np.fromiter(map(indices.__getitem__, cells), np.int32, len(cells)), list(indices)
+    spellings = [cell[:-1] if cell[1:].endswith(".") and cell[:-1] in indices else cell for cell in indices]
+    return np.fromiter(map(indices.__getitem__, cells), np.int32, len(cells)), spellings
 
 
 class Names:

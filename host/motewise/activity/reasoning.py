@@ -32,6 +32,7 @@ from motewise_core.model import Model
 METHODS = ("both", "evidence", "ontology")
 _WEIGHTS = (0.7, 0.3)  # of evidence and ontology, as in the paper
 _STALE_S = 60.0
+_DECIDED_BELIEF = 0.5
 
 
 class Inference(NamedTuple):
@@ -129,16 +130,14 @@ class Reasoner:
             return evidence if self._method == "evidence" else ontology, np.zeros(len(network_nats), bool)
         # Labels say nothing of an activity that only the ontology has, so its mass discounts their evidence.
         untrained = ontology[:, self.trained : -1].sum(axis=1)
-        ontology = ds.discount(ontology, float(self._uses_ontology(kind == "whole")))
+        if self._drafted and kind == "whole":
+            # A draft only repeats the evidence's labels, and misleads if steps are missed. It settles close cases.
+            ontology = ds.discount(ontology, 1.0 * (evidence[:, :-1].max(axis=1) < _DECIDED_BELIEF))
         masses = ds.combine(ds.discount(evidence, 1 - untrained), ontology, _WEIGHTS)
         patterns = np.where(untrained < 0.5, patterns, 0)
         matched, activities, beliefs = match(self._patterns[kind], patterns)
         masses[matched] = ds.simple_support(activities, beliefs, count)
         return masses, matched
-
-    def _uses_ontology(self, whole: bool) -> bool:
-        """For a whole file, a drafted ontology only repeats the evidence's labels, and misleads if steps are missed."""
-        return self._method == "ontology" or (self._method == "both" and not (whole and self._drafted))
 
     def together(self, inference: Inference) -> np.ndarray:
         """[event, activity]: the support for its being one of two that are under way. These need not add up to one."""
@@ -150,7 +149,9 @@ class Reasoner:
     def attribution(self, inference: Inference, activities: np.ndarray, whole: bool) -> np.ndarray:
         """[row, sensor]: how much each sensor, by its events or by their absence, adds to the row's activity."""
         attribution = (
-            _WEIGHTS[1] * self._ontology_weights.attribution(inference.active, activities) * self._uses_ontology(whole)
+            _WEIGHTS[1]
+            * self._ontology_weights.attribution(inference.active, activities)
+            * (self._method != "evidence")
         )
         if self._method != "ontology":
             trained = activities < self.trained

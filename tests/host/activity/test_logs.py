@@ -60,6 +60,7 @@ def upside_down(text):
         lambda text: "\ufeffMy flat\n\n" + text.replace("\n", "\r\n"),
         lambda text: text.replace("time,sensor,value,activity", "Timestamp,Sensor ID,State,Label"),
         lambda text: text.replace(",ON,", ", on ,", 5),
+        lambda text: text.replace(",kettle,", ",kettle.,", 1),
         lambda text: text.split("\n", 1)[1],
     ],
 )
