@@ -16,6 +16,7 @@ _FUNCTION_BYTES = 44  # its object and its entry in a dict
 _CLASS_BYTES = 128
 _BUILT_IN_NAMES = 100  # of a program's names, about this many are in the firmware already
 _BUILT_IN_NAME_BYTES = 7
+_OTHER_NAMES = 10  # of main.py and boot.py; one name too many takes a whole further pool
 _SLOT_PATH_BYTES = 14  # each module's path in its slot is a name too, this much longer than its source's
 _NAME_SLOT_BYTES = 7  # a pointer, a hash and a length
 _FIRST_NAME_POOL = 20  # each further pool of names is twice the last
@@ -32,7 +33,7 @@ def names_bytes(modules: Iterable[Compiled]) -> int:
     text_bytes = sum(len(name) + 1 for name in names) - _BUILT_IN_NAMES * _BUILT_IN_NAME_BYTES
     text_bytes += sum(len(module.names[0] or b"") + _SLOT_PATH_BYTES for module in modules)
     slots = 0
-    while slots < len(names) - _BUILT_IN_NAMES + len(modules):
+    while slots < len(names) - _BUILT_IN_NAMES + _OTHER_NAMES + len(modules):
         slots = 2 * slots + _FIRST_NAME_POOL
     return text_bytes + slots * _NAME_SLOT_BYTES
 
