@@ -35,6 +35,13 @@ def synth(
     heavy_db: Annotated[float, Option(help="A bus or lorry over a car.")] = 5,
     ambient: Annotated[str | None, Option(help="Kinds of ambient sound, such as wind,rain.  [default: all]")] = None,
     distractors_per_hour: Annotated[float, Option(help="Barks, bells, voices, horns and the like.")] = 60,
+    wheelbase_m: Annotated[float, Option(help="Of a bus or lorry. Each end of a vehicle is then a source.")] = 0,
+    stop_share: Annotated[float, Option(help="Share of vehicles that pull in for a while in the zone.")] = 0,
+    fronts_m: Annotated[float, Option(help="Between house fronts, which echo; 0 is open ground.")] = 0,
+    other_per_hour: Annotated[float, Option(help="Vehicles an hour on a parallel road. They get no labels.")] = 0,
+    other_road_m: Annotated[float, Option(help="The y of that road.")] = 40,
+    aircraft_per_hour: Annotated[float, Option(help="Aircraft overhead, about as loud as a car.")] = 0,
+    gusts_db: Annotated[float | None, Option(help="Gusts of wind throughout, over a car at 6 m.")] = None,
     clips: Annotated[Path | None, Option(help="Your own sound: a folder with a subfolder per class.")] = None,
     seed: int = 1,
     flac: Annotated[bool, Option("--flac", help="Write FLAC, which is smaller and slower than WAV.")] = False,
@@ -65,6 +72,13 @@ def synth(
         distractors_per_hour=distractors_per_hour,
         clips=clips,
         seed=seed,
+        wheelbase_m=wheelbase_m,
+        stop_share=stop_share,
+        fronts_m=fronts_m,
+        other_road_m=other_road_m,
+        other_per_hour=other_per_hour,
+        aircraft_per_hour=aircraft_per_hour,
+        gusts_db=gusts_db,
     )
     road_site = load_site(site) if site else street(**layout)
     with progress("Synthesising", 60 * minutes) as advance:

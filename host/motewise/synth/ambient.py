@@ -29,6 +29,11 @@ def _wind(rng: Rng) -> Ambience:
     return Ambience(normalise_rms(buffet + leaves), rng.uniform(2, 5), log_uniform(rng, 2.5, 12))
 
 
+def gale(rng: Rng) -> Ambience:
+    """The same wind in strong gusts, which rise and fall about as fast as a vehicle does."""
+    return Ambience(_wind(rng).loop, rng.uniform(3.5, 7), log_uniform(rng, 4, 14))
+
+
 def _impacts(rng: Rng, per_second: float, spread: float) -> np.ndarray:
     """The spectrum of clicks at random times, with log-normal sizes."""
     count = int(per_second * LOOP / RATE_HZ) + 1

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,16 @@ from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
 from motewise.site import MAX_NODES, Site, make_site
 from motewise.synth.ambient import AMBIENCES
-from motewise.synth.sound import Rng
+from motewise.synth.sound import Rng, log_uniform
 from motewise.synth.vehicles import vehicle_types
 
 _MIN_HEADWAY_S = 1.2  # within one lane
 _PLATOON_GAP_S = (1.5, 3.0)
 _QUIET_START_S = 8.0  # lets a node find its noise floor
 _QUIET_END_S = 3.0
+_MIN_OTHER_ROAD_M = 8
+_BRAKING_M_S2 = (0.8, 2.5)
+_WAIT_S = (1, 45)
 _LIMITS = {
     "minutes": (0.1, 1440),
     "per_hour": (0, 2400),
@@ -27,6 +30,12 @@ _LIMITS = {
     "gain_db": (-40, 40),
     "heavy_db": (-20, 20),
     "distractors_per_hour": (0, 3600),
+    "wheelbase_m": (0, 25),
+    "stop_share": (0, 1),
+    "fronts_m": (0, 300),
+    "other_road_m": (-300, 300),
+    "other_per_hour": (0, 4000),
+    "aircraft_per_hour": (0, 120),
     "seed": (0, 2**63),
 }
 
@@ -54,12 +63,25 @@ class Road:
     distractors_per_hour: float = 60.0
     clips: Path | None = None
     seed: int = 1
+    wheelbase_m: float = 0.0  # of a bus or lorry; with 0, every vehicle is one source
+    stop_share: float = 0.0  # of vehicles, which pull in somewhere in the zone
+    fronts_m: float = 0.0  # between house fronts, either side of the centre line; 0 is open ground
+    other_road_m: float = 40.0  # the y of a parallel road, whose vehicles are not labelled
+    other_per_hour: float = 0.0
+    aircraft_per_hour: float = 0.0
+    gusts_db: float | None = None  # the wind's mean power at a microphone, over a car's at 6 m
 
     def __post_init__(self) -> None:
         for option, limits in _LIMITS.items():
             _check(option, getattr(self, option), *limits)
         _check("speed_kmh", self.speed_kmh[0], 5, 200)
         _check("speed_kmh", self.speed_kmh[1], self.speed_kmh[0], 200)
+        if self.gusts_db is not None:
+            _check("gusts_db", self.gusts_db, -40, 20)
+        if self.other_per_hour and abs(self.other_road_m) < _MIN_OTHER_ROAD_M:
+            raise MotewiseError(
+                f"--other-road-m is {self.other_road_m:g}; give {_MIN_OTHER_ROAD_M} or more, either way"
+            )
         if self.most_at_once is not None:
             _check("most_at_once", self.most_at_once, 1, 1000)
         for kind in self.ambient or [""]:
@@ -68,14 +90,37 @@ class Road:
 
 
 @dataclass(frozen=True)
+class Stop:
+    """A vehicle brakes evenly from `start_s`, waits, and regains its speed as quickly as it lost it."""
+
+    start_s: float
+    braking_s: float
+    wait_s: float
+    steady: "Vehicle"  # as it would have been with no stop
+
+    def speed_share(self, times_s: np.ndarray) -> np.ndarray:
+        from_middle_s = np.abs(times_s - self.start_s - self.braking_s - self.wait_s / 2)
+        return np.clip((from_middle_s - self.wait_s / 2) / self.braking_s, 0, 1)
+
+    def lost_s(self, times_s: np.ndarray) -> np.ndarray:
+        """How far it is behind the steady vehicle."""
+        since_s = times_s - self.start_s
+        braked_s = np.clip(since_s, 0, self.braking_s)
+        regained_s = np.clip(since_s - self.braking_s - self.wait_s, 0, self.braking_s)
+        waited_s = np.clip(since_s - self.braking_s, 0, self.wait_s)
+        return waited_s + regained_s + (braked_s**2 - regained_s**2) / (2 * self.braking_s)
+
+
+@dataclass(frozen=True)
 class Vehicle:
-    """Ground truth for one vehicle. It drives on the right, at a steady speed."""
+    """Ground truth for one vehicle. It drives on the right, at a steady speed unless it stops."""
 
     enter_s: float
     leave_s: float
     name: str
     direction: int  # 1 is towards +x
-    speed_kmh: float
+    speed_kmh: float  # the mean over the zone
+    stop: Stop | None = None
 
 
 def street(
@@ -145,3 +190,22 @@ def draw_traffic(site: Site, road: Road, rng: Rng) -> list[Vehicle]:
             vehicles.append(ahead[direction])
             insort(leaves_s, leave_s)
     return sorted(vehicles, key=lambda vehicle: vehicle.enter_s)
+
+
+def add_stops(vehicles: list[Vehicle], road: Road, rng: Rng) -> list[Vehicle]:
+    """Some vehicles pull in, and those behind go past them."""
+    stopped = [_stopped(vehicle, rng) if rng.random() < road.stop_share else vehicle for vehicle in vehicles]
+    end_s = 60 * road.minutes - _QUIET_END_S
+    in_time = [new if new.leave_s <= end_s else old for old, new in zip(vehicles, stopped, strict=True)]
+    return sorted(in_time, key=lambda vehicle: vehicle.enter_s)
+
+
+def _stopped(vehicle: Vehicle, rng: Rng) -> Vehicle:
+    braking_s = vehicle.speed_kmh / 3.6 / rng.uniform(*_BRAKING_M_S2)
+    start_s = rng.uniform(vehicle.enter_s, vehicle.leave_s) - braking_s / 2
+    stop = Stop(start_s, braking_s, log_uniform(rng, *_WAIT_S), vehicle)
+    times_s = np.arange(vehicle.enter_s, vehicle.leave_s + braking_s + stop.wait_s + 1, 0.01)
+    ends = np.searchsorted(np.maximum.accumulate(times_s - stop.lost_s(times_s)), [vehicle.enter_s, vehicle.leave_s])
+    enter_s, leave_s = times_s[ends].tolist()
+    speed_kmh = vehicle.speed_kmh * (vehicle.leave_s - vehicle.enter_s) / (leave_s - enter_s)
+    return replace(vehicle, enter_s=enter_s, leave_s=leave_s, speed_kmh=speed_kmh, stop=stop)

@@ -4,6 +4,7 @@ import heapq
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +16,20 @@ from motewise.site import Site
 from motewise.synth import ambient, vehicles
 from motewise.synth.clips import AMBIENT, DISTRACTOR, Clips, as_loop, loudest_rms, pass_spectrum
 from motewise.synth.distractors import DISTRACTORS
-from motewise.synth.road import Road, Vehicle, draw_traffic
-from motewise.synth.sound import RATE_HZ, Rng, gain, noise
-from motewise.synth.sources import AUDIBLE_M, FADE_S, SOUND_M_S, STEP, AmbientSource, MovingSource, Source, StaticSource
+from motewise.synth.road import Road, Vehicle, add_stops, draw_traffic
+from motewise.synth.sound import RATE_HZ, Rng, gain, log_uniform, noise
+from motewise.synth.sources import (
+    AUDIBLE_M,
+    FADE_S,
+    REFERENCE_M,
+    STEP,
+    AmbientSource,
+    Axles,
+    Course,
+    MovingSource,
+    Source,
+    StaticSource,
+)
 
 BLOCK = 1 << 17  # samples
 # An INMP441 gives -26 dBFS at 94 dB SPL, and a full-scale sine has an RMS of -3 dB.
@@ -25,6 +37,9 @@ _CAR_DB = 78 - 123  # 78 dB SPL, unweighted, at 50 km/h and 6 m
 _SELF_NOISE_DB = -90
 _DB_PER_SPEED_DECADE = 15
 _LANE_M = 1.75
+_HEAVY_LENGTH_M = 12
+_OTHER_ROAD_KMH = (40.0, 90.0)
+_AUDIBLE_RANGES = 5  # a distant source fades in from this many times its closest distance
 _MAX_AUDIBLE = 200  # vehicles at once; each holds a loop of 2 MB
 
 ScheduledSource = tuple[
@@ -44,13 +59,20 @@ class Scene:
         self.samples = round(road.minutes * 60 * RATE_HZ)
         self.duration_s = self.samples / RATE_HZ
         self._positions_m = np.array([(site.node(each).x_m, site.node(each).y_m) for each in self.node_ids])
-        self._length_m = float(np.ptp(self._positions_m[:, 0])) + 2 * AUDIBLE_M
-        if road.per_hour * self._length_m / 1000 / road.speed_kmh[0] > _MAX_AUDIBLE:
+        if road.fronts_m and road.fronts_m < 2 * np.abs(self._positions_m[:, 1]).max():
+            raise MotewiseError(f"--fronts-m is {road.fronts_m:g}; give at least twice the nodes' setback")
+        self._other_audible_m = max(AUDIBLE_M, _AUDIBLE_RANGES * abs(road.other_road_m))
+        length_m = float(np.ptp(self._positions_m[:, 0]))
+        audible = road.per_hour * (length_m + 2 * AUDIBLE_M) / 1000 / road.speed_kmh[0]
+        if (
+            audible + road.other_per_hour * (length_m + 2 * self._other_audible_m) / 1000 / _OTHER_ROAD_KMH[0]
+            > _MAX_AUDIBLE
+        ):
             raise MotewiseError(f"over {_MAX_AUDIBLE} vehicles would be heard at once; lower --per-hour or go faster")
         self._types = dict(zip(site.classes, vehicles.vehicle_types(site.classes), strict=True))
         self._clips = Clips(Path(road.clips), site.classes) if road.clips else None
         self._reference_db = _CAR_DB + _speed_db(sum(road.speed_kmh) / 2)
-        self.vehicles = draw_traffic(site, road, self._rng(0))
+        self.vehicles = add_stops(draw_traffic(site, road, self._rng(0)), road, self._rng(6))
         self.labels = [Label(vehicle.enter_s, vehicle.leave_s, vehicle.name) for vehicle in self.vehicles]
 
     def _rng(self, *stream: int) -> Rng:
@@ -71,6 +93,8 @@ class Scene:
         )
         scheduled = next(schedule, None)
         active = [self._noise_floor()]
+        if self.road.gusts_db is not None:
+            active.append(self._gusts(self.road.gusts_db))
 
         def mix(block: np.ndarray, start: int, node: int) -> None:
             track = np.zeros((BLOCK // STEP, STEP), np.float32)
@@ -93,16 +117,24 @@ class Scene:
 
     def _vehicle_schedule(self) -> list[ScheduledSource]:
         schedule: list[ScheduledSource] = []
-        for number, vehicle in enumerate(self.vehicles):
-            velocity_m_s = vehicle.direction * vehicle.speed_kmh / 3.6
-            start_x_m = self.site.zone_m[vehicle.direction < 0] - velocity_m_s * vehicle.enter_s
-            ends_m = np.array([self._positions_m[:, 0].min() - AUDIBLE_M, self._positions_m[:, 0].max() + AUDIBLE_M])
-            start_s, end_s = sorted((ends_m - start_x_m) / velocity_m_s)
-            end_s += (self._length_m + np.abs(self._positions_m[:, 1]).max()) / SOUND_M_S
-            schedule.append((start_s, partial(self._vehicle, self._rng(2, number), vehicle, start_x_m, end_s)))
-        return sorted(schedule, key=lambda scheduled: scheduled[0])
+        road = self.road
+        other = replace(road, per_hour=road.other_per_hour, speed_kmh=_OTHER_ROAD_KMH, most_at_once=None)
+        roads = (
+            (2, self.vehicles, Course((0, 0), 0, fronts_m=road.fronts_m)),
+            (7, draw_traffic(self.site, other, self._rng(8)), Course((0, road.other_road_m), 0, self._other_audible_m)),
+        )
+        for stream, traffic, centre_line in roads:
+            for number, vehicle in enumerate(traffic):
+                steady = vehicle.stop.steady if vehicle.stop else vehicle
+                velocity_m_s = steady.direction * steady.speed_kmh / 3.6
+                start_x_m = self.site.zone_m[steady.direction < 0] - velocity_m_s * steady.enter_s
+                start_m = (start_x_m, centre_line.start_m[1] - steady.direction * _LANE_M)
+                course = replace(centre_line, start_m=start_m, velocity_m_s=velocity_m_s, stop=vehicle.stop)
+                make = partial(self._vehicle, self._rng(stream, number), steady, course)
+                schedule.append((course.span_s(self._positions_m)[0], make))
+        return sorted(schedule + self._aircraft_schedule(), key=lambda scheduled: scheduled[0])
 
-    def _vehicle(self, rng: Rng, vehicle: Vehicle, start_x_m: float, end_s: float) -> tuple[Source, float]:
+    def _vehicle(self, rng: Rng, vehicle: Vehicle, course: Course) -> tuple[Source, float]:
         vehicle_type = self._types[vehicle.name]
         clip = self._clip(rng, vehicle.name)
         if clip is None:
@@ -113,9 +145,41 @@ class Scene:
             _CAR_DB + _speed_db(vehicle.speed_kmh) + vehicle_type.weight * self.road.heavy_db + vehicle_type.extra_db
         )
         rms = float(gain(level_db + rng.normal(0, 2.5)))
-        start_m = (start_x_m, -vehicle.direction * _LANE_M + rng.normal(0, 0.25))
-        velocity_m_s = vehicle.direction * vehicle.speed_kmh / 3.6
-        return MovingSource(rng, spectrum, rms, vehicle_type.length_m, start_m, velocity_m_s, self._positions_m), end_s
+        x_m, y_m = course.start_m[0], course.start_m[1] + rng.normal(0, 0.25)
+        end_s = course.span_s(self._positions_m)[1]
+        if not self.road.wheelbase_m:
+            course = replace(course, start_m=(x_m, y_m))
+            return MovingSource(rng, spectrum, rms, vehicle_type.length_m, course, self._positions_m), end_s
+        half_m = self.road.wheelbase_m * vehicle_type.length_m / _HEAVY_LENGTH_M / 2
+        front_share = rng.uniform(0.2, 0.8)
+        ends = []
+        for offset_m, share in ((half_m, front_share), (-half_m, 1 - front_share)):
+            own = spectrum * np.exp(2j * np.pi * rng.random(len(spectrum))).astype(np.complex64)  # uncorrelated
+            end = replace(course, start_m=(x_m + vehicle.direction * offset_m, y_m))
+            ends.append(MovingSource(rng, own, rms * share**0.5, 0, end, self._positions_m))
+        return Axles(ends), end_s
+
+    def _aircraft_schedule(self) -> list[ScheduledSource]:
+        rng = self._rng(9)
+        schedule: list[ScheduledSource] = []
+        for time_s in rng.uniform(
+            0, self.duration_s, rng.poisson(self.road.aircraft_per_hour * self.duration_s / 3600)
+        ):
+            velocity_m_s, range_m = rng.choice([-1, 1]) * rng.uniform(40, 110), log_uniform(rng, 200, 900)
+            course = Course((-velocity_m_s * time_s, range_m), velocity_m_s, _AUDIBLE_RANGES * range_m)
+            schedule.append((course.span_s(self._positions_m)[0], partial(self._aircraft, rng.spawn(1)[0], course)))
+        return schedule
+
+    def _aircraft(self, rng: Rng, course: Course) -> tuple[Source, float]:
+        """At its closest, from 10 dB under a car to 8 dB over."""
+        rms = float(gain(self._reference_db + rng.uniform(-10, 8))) * course.start_m[1] / REFERENCE_M
+        spectrum = np.fft.rfft(noise(rng, vehicles.LOOP, log_uniform(rng, 120, 900), 4, rng.uniform(3, 9)))
+        return MovingSource(rng, spectrum, rms, 0, course, self._positions_m), course.span_s(self._positions_m)[1]
+
+    def _gusts(self, level_db: float) -> tuple[Source, float]:
+        rng = self._rng(10)
+        rms = float(gain(self._reference_db + level_db))
+        return AmbientSource(rng, ambient.gale(rng), rms, (-np.inf, np.inf), self._positions_m), np.inf
 
     def _noise_floor(self) -> tuple[Source, float]:
         """The constant background: a distant town, 14 dB under the ambient sound, and the microphone's own noise."""

@@ -1,5 +1,6 @@
 import csv
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from motewise.synth import scene as scene_module
 from motewise.synth.ambient import AMBIENCES
 from motewise.synth.distractors import DISTRACTORS
 from motewise.synth.sound import frequencies
-from motewise.synth.sources import STEP, MovingSource
+from motewise.synth.sources import STEP, Course, MovingSource
 from motewise.synth.vehicles import LOOP, vehicle_spectrum, vehicle_types
 
 QUIET = {"snr_db": 60, "distractors_per_hour": 0}
@@ -29,7 +30,9 @@ def pitch_hz(sound):
 def test_a_tone_follows_doppler_spreading_and_travel_time():
     spectrum = np.zeros(LOOP // 2 + 1, np.complex64)
     spectrum[512] = LOOP / np.sqrt(2)  # 250 Hz, RMS 1
-    passing = MovingSource(np.random.default_rng(0), spectrum, 1, 0, (-150, 0), 30, np.array([[0.0, 6.0], [0.0, 60.0]]))
+    passing = MovingSource(
+        np.random.default_rng(0), spectrum, 1, 0, Course((-150, 0), 30), np.array([[0.0, 6.0], [0.0, 60.0]])
+    )
     passing._revs_depth = passing._load_db = passing._surface_db = passing._horn_db = passing._exhaust_db = 0
     near, far = np.zeros((2, 10 * 16000 // STEP, STEP), np.float32)
     passing.add(near, 0, 0)
@@ -55,6 +58,50 @@ def test_each_node_is_loudest_when_the_labelled_vehicle_passes_it():
             errors_s.append((power[due - 40 : due + 41].argmax() - 40) / 50)
     # The engine's load wanders, which moves the top of a broad peak a little.
     assert np.median(np.abs(errors_s)) < 0.15 and np.abs(errors_s).max() < 0.5
+
+
+def power_db(track, seconds=0.1):
+    samples = round(16000 * seconds)
+    return 10 * np.log10((track[: len(track) // samples * samples] ** 2).reshape(-1, samples).mean(axis=1))
+
+
+def one_vehicle(site, **options):
+    road = Road(minutes=1.5, per_hour=60, platoon=0, speed_kmh=(36, 36), mix={"heavy": 1}, **QUIET | options)
+    road = next(each for seed in range(99) if len(Scene(site, each := replace(road, seed=seed)).vehicles) == 1)
+    return Scene(site, road).vehicles[0], render(site, road)[0]
+
+
+def test_a_long_vehicle_is_loudest_at_its_ends():
+    vehicle, track = one_vehicle(street(1, setback_m=3), wheelbase_m=24)
+    middle, level_db = round(5 * (vehicle.enter_s + vehicle.leave_s)), power_db(track)
+    assert min(level_db[middle - 12], level_db[middle + 12]) > level_db[middle] + 2  # 12 m at 10 m/s
+
+
+def test_house_fronts_add_more_far_off_than_alongside():
+    (vehicle, plain), (_, echoing) = (one_vehicle(street(1), fronts_m=fronts_m) for fronts_m in (0, 16))
+    added_db, middle = power_db(echoing, 1) - power_db(plain, 1), int((vehicle.enter_s + vehicle.leave_s) / 2)
+    far_db = np.mean(added_db[[middle - 6, middle - 5, middle + 5, middle + 6]])
+    assert far_db == pytest.approx(10 * np.log10(1 + 2 * 0.8**2 + 2 * 0.8**4), abs=1.5)
+    assert 0 < added_db[middle] < far_db - 1
+
+
+def test_a_vehicle_that_stops_is_labelled_for_its_whole_stay_and_idles_meanwhile():
+    vehicle, track = one_vehicle(street(1), stop_share=1)
+    stop = vehicle.stop
+    times_s = np.arange(0, 90, 0.001)
+    travelled_m = np.cumsum(10 * stop.speed_share(times_s)) / 1000
+    assert np.diff(np.interp([vehicle.enter_s, vehicle.leave_s], times_s, travelled_m)) == pytest.approx(20, abs=0.2)
+    assert vehicle.speed_kmh == pytest.approx(3.6 * 20 / (vehicle.leave_s - vehicle.enter_s))
+    level_db = power_db(track)
+    assert level_db[round(10 * (stop.start_s + stop.braking_s + stop.wait_s / 2))] > level_db.min() + 25
+
+
+@pytest.mark.parametrize("options", [{"other_per_hour": 600}, {"aircraft_per_hour": 120}, {"gusts_db": -5}])
+def test_other_sounds_come_and_go_and_get_no_labels(options):
+    site, road = street(1), Road(minutes=1.5, per_hour=0, **QUIET)
+    level_db = power_db(render(site, replace(road, **options))[0], 1)
+    assert level_db.max() > power_db(render(site, road)[0], 1).max() + 25 and np.ptp(level_db) > 8
+    assert not Scene(site, replace(road, **options)).labels
 
 
 def test_traffic_has_the_rate_mix_and_limits_asked_for():
@@ -170,6 +217,9 @@ def test_an_interrupted_run_leaves_nothing(tmp_path):
         ({"per_hour": float("nan")}, "--per-hour"),
         ({"speed_kmh": (60, 30)}, "--speed-kmh"),
         ({"ambient": ["rian"]}, "did you mean 'rain'"),
+        ({"fronts_m": 5}, "--fronts-m"),
+        ({"other_per_hour": 100, "other_road_m": 2}, "--other-road-m"),
+        ({"gusts_db": 50}, "--gusts-db"),
         ({"mix": {"hevy": 1}}, "did you mean 'heavy'"),
     ],
 )
