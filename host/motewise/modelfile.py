@@ -41,3 +41,12 @@ def load_model(path: str | Path, *kinds: str) -> Model:
     if kinds and model.kind not in kinds:
         raise MotewiseError(f"{path} is a model for '{model.kind}', and this command needs '{' or '.join(kinds)}'")
     return model
+
+
+def copy_model(model: Model, meta: dict[str, object], *dropped: str) -> Model:
+    """With these settings changed, and without the tables whose names start with one of `dropped`."""
+    copy = Model(model.kind, model.meta | meta)
+    for name in model.tables:
+        if not name.startswith(dropped):
+            put_table(copy, name, get_table(model, name))
+    return copy

@@ -1,49 +1,76 @@
-"""Rebuild the starter model from generated sound alone.
+"""Rebuild the starter model from the road benchmark's training clips and generated sound.
 
-    python -m tools.road.build_starter [-o FILE]
+    python -m tools.road.build_starter ../shared/data/road [-o FILE] [--fold N]
 
-Run it after any change to the band levels or to the follower's features.
+Only clips whose licence in credits.csv is CC0 or CC BY are read. Run it after any change to the band levels or to
+the follower's features.
 """
 
 import argparse
+import csv
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from motewise.modelfile import save_model
-from motewise.recording.examples import Example
 from motewise.road.follower_training import pretrain_follower
+from motewise.road.follower_training.templates import Templates, clip_templates
 from motewise.road.starter import STARTER_FILE
 from motewise.spectrum import band_levels, default_signal
-from motewise.synth import Road, Scene, street
+from motewise.synth import ambient, vehicles
+from motewise.synth.distractors import DISTRACTORS
 from motewise_core.model import Model
+from tools.road.validation_scenes import FOLDS, held_out
 
-CLASSES = ("car", "van", "bus", "motorcycle")
-MIX = {"car": 6, "van": 1, "bus": 3, "motorcycle": 0.5}
-ROADS = (
-    Road(minutes=80, per_hour=240, mix=MIX, snr_db=22, seed=1),
-    Road(minutes=30, per_hour=200, mix=MIX, snr_db=22, speed_kmh=(15, 110), seed=2),
-    Road(minutes=60, per_hour=0, distractors_per_hour=180, seed=3),
-)
-STREETS = 5000
+LICENCES = ("CC0", "CC BY 3.0")
+STREETS = 32_000
+GENERATED = 12  # of each kind of ambient sound, and three times as many of each distractor and class
+MAX_TRANSIENT_SLICES = 48
+# What a node expects until it has heard vehicles: an INMP441, 6 m from cars at 45 km/h.
+USUAL = {"usual_q4": 85 << 4, "usual_width_q4": 4 << 4}
+TRACKER = {"rarity_q4": [0, 39], "louder_q4": [0, 5 << 4]}  # one vehicle in twelve is heavy, and 5 dB louder
 
 
-def generated(road: Road) -> Example:
-    site = street(nodes=2, classes=CLASSES)
-    scene = Scene(site, road)
-    signal = default_signal()
-    blocks = [[band_levels(samples.astype(np.int32) << 16, signal) for samples in block] for block in scene.blocks()]
-    return Example(site, scene.labels, dict(zip(site.node_ids, np.concatenate(blocks, axis=1), strict=True)))
+def levels(sound: np.ndarray) -> np.ndarray:
+    """With the loudest sample at -12 dBFS."""
+    return band_levels((sound * (2**29 / np.abs(sound).max())).astype(np.int32), default_signal())
+
+
+def templates(road: Path, fold: int | None) -> Templates:
+    held = set() if fold is None else held_out(road / "train", fold)
+    clips = defaultdict(list)
+    with (road / "credits.csv").open(newline="", encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            path = road / row["file"]
+            if row["file"].startswith("train/") and row["licence"] in LICENCES and path not in held:
+                clips[path.parent.name].append(levels(soundfile.read(path)[0]))
+    rng = np.random.default_rng(0)
+    for _ in range(GENERATED):
+        clips["ambient"] += [levels(make(rng).loop) for make in ambient.AMBIENCES.values()]
+        for _ in range(3):
+            clips["distractor"] += [levels(np.pad(make(rng), 2048)) for make in DISTRACTORS]
+            for name, kind in zip(("light", "heavy"), vehicles.vehicle_types(["car", "bus"]), strict=True):
+                clips[name].append(levels(np.fft.irfft(vehicles.vehicle_spectrum(rng, kind, rng.uniform(20, 90)))))
+    # The clips are joined end to end, so they need one level.
+    backgrounds = [(each - each.mean() + 16 * 80).astype(np.int16) for each in clips["ambient"]]
+    transients = [each[:MAX_TRANSIENT_SLICES] for each in clips["distractor"]]
+    return clip_templates(clips["light"], clips["heavy"], backgrounds, transients)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("road", type=Path, help="the folder with credits.csv and train")
     parser.add_argument("-o", "--out", type=Path, default=STARTER_FILE)
-    out = parser.parse_args().out
-    model = Model("road", {"signal": default_signal(), "classes": [], "tracker": {}})
-    pretrain_follower(model, [generated(road) for road in ROADS], STREETS)
-    save_model(model, out)
-    print(f"{out}: {out.stat().st_size} bytes")
+    parser.add_argument("--fold", type=int, choices=range(FOLDS), help="leave out this validation fold's recordists")
+    parser.add_argument("--streets", type=int, default=STREETS)
+    args = parser.parse_args()
+    model = Model("road", {"signal": default_signal(), "classes": ["light", "heavy"], "tracker": TRACKER})
+    pretrain_follower(model, templates(args.road, args.fold), args.streets)
+    model.meta["follower"] |= USUAL
+    save_model(model, args.out)
+    print(f"{args.out}: {args.out.stat().st_size} bytes")
 
 
 if __name__ == "__main__":

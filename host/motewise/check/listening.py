@@ -19,6 +19,7 @@ from motewise.check.findings import (
     order_finding,
 )
 from motewise.check.order import OrderEvidence, can_judge, judge_order
+from motewise.cluster.classes import for_classes
 from motewise.link import Clock, NodeStatus, connect
 from motewise.link.stream import JOIN_S, Stream, streaming
 from motewise.sensors import SENSORS
@@ -62,7 +63,7 @@ def check(
         x_m = {node: x_cm / 100 for node, x_cm, _ in link.description.layout["nodes"] if heard[node].levels_dbfs}
         x_m = {node.id: x_m[node.id] for node in link.latest.nodes if node.id in x_m and node.up}
         evidence = _await_order(stream, heard, x_m, wait_s, stop, say) if can_judge(x_m) else None
-    findings = list(head_findings(site, link, model.identity() if model else None))
+    findings = list(head_findings(site, link, for_classes(model, site.classes).identity() if model else None))
     for node in link.latest.nodes:
         findings += node_findings(link, node, heard, listens[node.id])
     boards = list(dict.fromkeys(finding.board for finding in findings + batteries))

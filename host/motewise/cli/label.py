@@ -22,11 +22,12 @@ def label(
 ) -> None:
     """Draft an Audacity label track, for you to correct."""
     from motewise._common.output import progress, refuse_overwrite
+    from motewise.cluster.classes import for_classes
     from motewise.recording import LABELS_FILE, open_recording, write_labels
     from motewise.road.drafting import UNKNOWN, draft_labels, draft_path
     from motewise.road.models import load_road_model
 
-    road_model = load_road_model(model)
+    road_model = for_classes(load_road_model(model), ())
     opened = open_recording(recording, road_model.meta["classes"] or ([default_class] if default_class else None))
     output = output or draft_path(opened)
     if output.is_file() or output.is_dir():

@@ -110,13 +110,14 @@ def replay(
 
     from motewise._common import kinds
     from motewise._common.output import progress, refuse_overwrite
-    from motewise.recording import open_recording
+    from motewise.cluster.classes import for_classes
     from motewise.replay import replay as run
     from motewise.road import load_road_model
     from motewise.road.describe import describe_replay
+    from motewise.road.models import open_for_model
 
     loaded = load_road_model(model)
-    opened = open_recording(recording, loaded.meta["classes"])
+    opened = open_for_model(recording, loaded)
     labels = opened.require_labels() if diagnostic else opened.labels
     if log and labels is not None and not diagnostic:
         diagnostic = log.parent / f"{log.stem}-diagnostic.html"
@@ -140,7 +141,7 @@ def replay(
         source = recording_id(opened)
         check_log(log, source, opened.site.name, start_utc_s, opened.duration_s)
     _tell(*opened.notes)
-    if difference := opened.site.class_difference(loaded.meta["classes"]):
+    if difference := opened.site.class_difference(for_classes(loaded, opened.site.classes).meta["classes"]):
         _tell(f"Note: {difference}; the results have the model's.")
     with progress("Replaying", opened.duration_s) as advance:
         result = run(

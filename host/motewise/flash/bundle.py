@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 from motewise.boards import CHIPS, Board, load_board
 from motewise.cluster import Methods, choose_methods, head_config, settings_json
+from motewise.cluster.classes import for_classes, is_starter
 from motewise.cluster.settings import board_key, references, user_sources
 from motewise.errors import MotewiseError
 from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
 from motewise.flash.heap_sizes import reachable
 from motewise.modelfile import load_model
 from motewise.road.models import load_road_model
-from motewise.road.starter import starter_model
 from motewise.runtimes.program import Program, compile_program
 from motewise.sensors import SENSORS, Sensor
 from motewise.site import Site
@@ -41,11 +41,11 @@ def load_site_model(site: Site, name: str | Path) -> Model:
 
 
 def class_warning(site: Site, model: Model) -> str:
-    """Empty if a model has the site's classes. The starter may count with its own, and any other is refused."""
+    """Empty if a model has the site's classes. The starter may count with none, and any other is refused."""
     difference = site.class_difference(model.meta["classes"]) if model.kind == "road" else ""
-    if difference and model.to_bytes() != starter_model().to_bytes():
+    if difference and not is_starter(model):
         raise MotewiseError(f"{difference}; flash a model trained for this site, or change classes in the site file")
-    return difference and f"{difference}; the log will have the model's until you flash one trained for this site"
+    return difference and f"{difference}; passes will have no class until you flash a model trained for this site"
 
 
 def role_name(role: Role) -> str:
@@ -73,6 +73,9 @@ class Bundle:
     role: Role
     board: Board
     methods: Methods | None = None
+
+    def __post_init__(self) -> None:
+        self.model = for_classes(self.model, self.site.classes)
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import numpy as np
 from motewise._common.output import Advance
 from motewise.boards import load_board
 from motewise.cluster import Methods, choose_methods, head_config, node_config
+from motewise.cluster.classes import for_classes
 from motewise.errors import MotewiseError
 from motewise.recording import Recording
 from motewise.replay.air import Air, Radio
@@ -149,6 +150,7 @@ class _Cluster:
             raise MotewiseError(f"a loss of {loss:g} is not a chance; give 0 to 1, such as 0.2 for 20%")
         for node_id in fail_s:
             site.node(node_id)
+        model = for_classes(model, site.classes)
         self._slice_ms = slice_ms(model.meta["signal"])
         nodes = [NodeResult(node.id, load_board(node.board, folder), node.battery_mah) for node in site.nodes]
         self._result = result = Replay(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from motewise._common.names import fold, quoted, suggestion
 from motewise._common.output import Advance
+from motewise.cluster.classes import for_classes
 from motewise.errors import MotewiseError
 from motewise.recording import Label, Recording
 from motewise.replay import replay
@@ -30,7 +31,8 @@ def draft_labels(
     if default_class is not None and fold(default_class) not in spelt:
         raise MotewiseError(f"the site has no class {quoted(default_class)}; {suggestion(default_class, classes)}")
     fallback = spelt[fold(default_class)] if default_class else classes[0] if len(classes) == 1 else UNKNOWN
-    result = replay(model, recording, policy="thrifty", advance=advance)
+    # The starter's classes are too rough to be trained on, so it drafts none.
+    result = replay(for_classes(model, ()), recording, policy="thrifty", advance=advance)
     for start_ms, end_ms in result.unreliable_spans_ms:
         span = f"{start_ms / 1000:.0f} s to {end_ms / 1000:.0f} s"
         recording.notes.append(f"single vehicles cannot be told apart from {span}; label that stretch by ear")

@@ -44,7 +44,7 @@ _ACT_ROUGHNESS = const(4)
 _ACT_GROUP_INPUTS = const(5)
 _ACT_STEPS = const(GROUPS * _ACT_GROUP_INPUTS)  # slices since the last one heard
 _ACT_DUTY = const(_ACT_STEPS + 1)
-_ACT_OVER_USUAL = const(_ACT_STEPS + 2)  # the traffic level minus the usual vehicle's
+ACT_OVER_USUAL = const(_ACT_STEPS + 2)  # the traffic level minus the usual vehicle's
 _ACT_USUAL_WIDTH = const(_ACT_STEPS + 3)
 _ACT_USUAL_COUNT = const(_ACT_STEPS + 4)
 ACTIVITY_INPUTS = const(_ACT_STEPS + 5)
@@ -97,8 +97,22 @@ _PK_EXCESS = const(_PK_WIDTH + 3)
 _PK_JITTER = const(_PK_WIDTH + 4)
 _PK_OVER_USUAL = const(_PK_WIDTH + 5)  # the traffic level at the top, minus the usual vehicle's
 _PK_WIDTH_RATIO = const(_PK_WIDTH + 6)  # width / (width + usual width), in Q8
-_PK_USUAL_COUNT = const(_PK_WIDTH + 7)
-PEAK_INPUTS = const(_PK_WIDTH + 8)
+PK_USUAL_COUNT = const(_PK_WIDTH + 7)
+LOCAL_INPUTS = const(_PK_WIDTH + 8)  # the networks of older models read only these
+# A ripple is a spectrum's mean absolute second difference across the bands. Voices and tones have much.
+_PK_RIPPLE = const(LOCAL_INPUTS)  # of the top
+_PK_RISE_RIPPLE = const(LOCAL_INPUTS + 1)  # of the top minus the rising flank; the next is for the falling flank
+# The rest compare the peak with earlier ones. `PeakFinder` fills them in.
+PK_AWAKE = const(LOCAL_INPUTS + 3)  # slices since power-on
+PK_SINCE_LAST = const(LOCAL_INPUTS + 4)  # from the last peak, in sixteenths of a width
+PK_OVER_LAST = const(LOCAL_INPUTS + 5)  # the traffic level at the top, minus the last peak's
+PK_OVER_LOUDEST = const(LOCAL_INPUTS + 6)  # minus a decaying maximum of the peaks'
+PK_OVER_BASELINE = const(LOCAL_INPUTS + 7)  # minus the floor's mean over half a minute
+PK_MEANS = const(LOCAL_INPUTS + 8)  # the running mean, over peaks, of each of these inputs
+AVERAGED = (_PK_JITTER, _PK_RISE_RIPPLE, _PK_GROUPS + _PK_OVER_TRAFFIC, PK_OVER_BASELINE)
+PK_COARSE = const(LOCAL_INPUTS + 12)  # the smoothed envelope at each of these ages, less that at the top
+COARSE_AGES = b"\x00\x05\x0b\x12\x1a\x24\x30\x3e"
+PEAK_INPUTS = const(LOCAL_INPUTS + 20)
 _MAX_AGE_WIDTHS_Q4 = const(4 << 4)
 
 # Subtracting the floor's power adds 160 log10(1 - 10^(-excess / 160)) to a level. The hyperbola
@@ -152,6 +166,8 @@ def push_levels(history: ptr16, trends: ptr32, levels_q4: ptr16, inputs: ptr16, 
                 excess = (level << 4) - trends[band]
                 if excess < 0:
                     trends[band] += excess >> 2
+                elif excess > _MAX_EXCESS_Q4 << 4:  # as when sound fades in from silence
+                    trends[band] += excess >> 5
                 else:
                     trends[band] += (excess if excess < _FLOOR_RISE_Q8 else _FLOOR_RISE_Q8) >> 5
                 floor_q8 += trends[band]
@@ -181,7 +197,7 @@ def push_levels(history: ptr16, trends: ptr32, levels_q4: ptr16, inputs: ptr16, 
         band += 1
     inputs[_ACT_STEPS] = steps
     inputs[_ACT_DUTY] = trends[_DUTY] >> 4
-    inputs[_ACT_OVER_USUAL] = level // TRAFFIC_BANDS - trends[USUAL_Q4]
+    inputs[ACT_OVER_USUAL] = level // TRAFFIC_BANDS - trends[USUAL_Q4]
     inputs[_ACT_USUAL_WIDTH] = trends[USUAL_WIDTH_Q4]
     inputs[_ACT_USUAL_COUNT] = trends[USUAL_COUNT]
     return floor_q8 // (TRAFFIC_BANDS << 4)
@@ -411,7 +427,23 @@ def peak_features(means: ptr16, trends: ptr32, inputs: ptr16, peak: ptr32) -> in
     inputs[_PK_JITTER] = peak[_JITTER_Q4]
     inputs[_PK_OVER_USUAL] = top_q4 - trends[USUAL_Q4]
     inputs[_PK_WIDTH_RATIO] = (width_q4 << 8) // (width_q4 + trends[USUAL_WIDTH_Q4])
-    inputs[_PK_USUAL_COUNT] = trends[USUAL_COUNT]
+    inputs[PK_USUAL_COUNT] = trends[USUAL_COUNT]
+    group = 0
+    while group < 3:  # the top alone, then less the windows at BEFORE and AFTER
+        early = 0
+        before = 0
+        rough_q8 = 0
+        band = FIRST_TRAFFIC_BAND
+        while band < BANDS:
+            top = means[band] - (means[group * COLUMNS + band] if group else 0)
+            excess = top - (before << 1) + early
+            if band > FIRST_TRAFFIC_BAND + 3:
+                rough_q8 += excess if excess > 0 else 0 - excess
+            early = before
+            before = top
+            band += 1
+        inputs[_PK_RIPPLE + group] = rough_q8 >> 4
+        group += 1
     group = _PK_GROUPS
     band = 0
     while band < BANDS:

@@ -21,12 +21,17 @@ _FIRST_WAIT = const(2)  # slices from the start of activity to the first search 
 _SEARCH_EVERY = const(4)
 _WEIGHT_SLICES = const(12)  # the bands are weighted by their mean over this many
 _SLICE_Q4 = const(16)
+_LOUD_Q4 = const(8 << 4)
+_BASELINE_SLICES = const(256)
+_MEAN_PEAKS = const(8)
+_MAX_SINCE_Q4 = const(12 << 4)  # widths
+_LOUDEST_DECAY_SLICES = const(8)  # for each 1/16 dB: 4 dB a minute
 
 
-def load_network(model: Model, name: str, inputs: int) -> Network:
+def load_network(model: Model, name: str, *inputs: int) -> Network:
     """Kernels check no bounds, so a network with another number of inputs is refused."""
     found = Network(model, PREFIX + name)
-    if len(found.inputs) != inputs:
+    if len(found.inputs) not in inputs:
         raise ModelError("the model's follower is from another release")
     return found
 
@@ -41,6 +46,11 @@ class PeakFinder:
         self.age_q4 = 0
         self.width_q4 = 0
         self.top_q4 = 0
+        self.awake = 0  # slices since power-on, up to _BASELINE_SLICES
+        self._baseline_q12 = 0
+        self._loudest_q4 = 0
+        self._peaks = 0  # so far, up to _MEAN_PEAKS
+        self._since_q4 = 0  # the last peak's age
         self._history = array("h", range(SLOTS * kernels.COLUMNS))  # a range needs no second block of heap
         self._means = array("h", bytes(2 * kernels.MEAN_WORDS))
         self._weights = array("i", bytes(4 * kernels.BANDS))
@@ -70,7 +80,13 @@ class PeakFinder:
         decoder = self._decoder
         self.floor_q4 = push_levels(self._history, self.trends, levels_q4, activity.inputs, self._slot, steps)
         self._slot = (self._slot + steps) & (SLOTS - 1)
+        self.awake = awake = min(self.awake + steps, _BASELINE_SLICES)
+        self._baseline_q12 += ((self.floor_q4 << 8) - self._baseline_q12) * steps // awake
+        self._since_q4 = min(self._since_q4 + (steps << 4), 1 << 20)
         activity.run_costs(decoder.costs_q8)
+        # Whatever the network says, a road is not clear while the sound stands well over the floor.
+        excess_q4 = activity.inputs[kernels.ACT_OVER_USUAL] + self.trends[kernels.USUAL_Q4] - self.floor_q4
+        decoder.costs_q8[CLEAR] += max(excess_q4 - _LOUD_Q4, 0) << 4  # 1 nat for each decibel
         self._state = decoder.step()
         if not self._wait:
             self._max_age = min(self._max_age, _MIN_FALL) + steps
@@ -125,8 +141,30 @@ class PeakFinder:
         self._average(kernels.BEFORE, width_q4, 2 * width_q4)
         self._average(kernels.AFTER, -2 * width_q4, -width_q4)
         self._average(kernels.EARLY, 2 * width_q4 + _SLICE_Q4, 4 * width_q4 + _SLICE_Q4)
-        self.top_q4 = kernels.peak_features(self._means, self.trends, self.features, peak)
+        at = kernels.PK_COARSE
+        for age in kernels.COARSE_AGES:
+            self.features[at] = self._smooth[age] - self._smooth[top]
+            at += 1
+        self._compare(kernels.peak_features(self._means, self.trends, self.features, peak))
         return True
+
+    def _compare(self, top_q4: int) -> None:
+        """Fill in the features that compare a new peak, of this traffic level, with earlier ones."""
+        features = self.features
+        apart_q4 = self._since_q4 - self.age_q4 if self._peaks else 1 << 20
+        self._loudest_q4 = max(self._loudest_q4 - apart_q4 // (_LOUDEST_DECAY_SLICES << 4), top_q4)
+        features[kernels.PK_AWAKE] = self.awake
+        features[kernels.PK_SINCE_LAST] = min((apart_q4 << 4) // self.width_q4, _MAX_SINCE_Q4)
+        features[kernels.PK_OVER_LAST] = top_q4 - self.top_q4 if self._peaks else 0
+        features[kernels.PK_OVER_LOUDEST] = top_q4 - self._loudest_q4
+        features[kernels.PK_OVER_BASELINE] = top_q4 - (self._baseline_q12 >> 8)
+        self._peaks = min(self._peaks + 1, _MEAN_PEAKS)
+        at = kernels.PK_MEANS
+        for index in kernels.AVERAGED:
+            features[at] += (features[index] - features[at]) // self._peaks
+            at += 1
+        self.top_q4 = top_q4
+        self._since_q4 = self.age_q4
 
     def _average(self, window: int, near_q4: int, far_q4: int) -> None:
         """Average the history between two ages, counted from the peak's, into one window's row of the means."""

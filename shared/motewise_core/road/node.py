@@ -78,8 +78,7 @@ class Node:
             if follower.hear(levels_q4, end_ms):
                 self._post_sighting(follower.sighting)
             uplink.status[status.FLOOR_Q4] = follower.floor_q4
-            if follower.sustained:
-                uplink.status[status.FLAGS] |= wire.FLAG_SUSTAINED
+            uplink.status[status.FLAGS] |= follower.flags
         self.policy.hear(levels_q4, end_ms)
         if uplink.mode == wire.MODE_RECORD:
             at = self.outbox.post(records.LEVELS_KIND, end_ms, 2 * self._bands, False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 SLICE_S = 0.128
-TYRES_DB = 92 - 0.08 * (np.arange(24) - 11.0) ** 2
+TYRES_DB = np.interp(np.arange(24), [0, 8, 13, 23], [91, 87, 93, 70])  # a car: some rumble, and a peak at 1 kHz
 ENGINE_DB = 99 - 1.3 * np.arange(24.0)
 
 

@@ -26,11 +26,18 @@ def test_a_gap_is_interpolated_linearly_round_the_ring():
 def test_the_floor_rises_two_decibels_a_second_and_falls_at_once():
     history, trends, inputs = started(1000)
     floors_q4 = [
-        kernels.push_levels(history, trends, halves([1600 if index < 40 else 900] * BANDS), inputs, index % SLOTS, 1)
+        kernels.push_levels(history, trends, halves([1400 if index < 40 else 900] * BANDS), inputs, index % SLOTS, 1)
         for index in range(56)
     ]
     assert floors_q4[39] == 1000 + 10 * 16
     assert abs(floors_q4[-1] - 900) < 8
+
+
+def test_the_floor_soon_comes_within_thirty_decibels_of_a_sound_that_fades_in():
+    history, trends, inputs = started(100)
+    for index in range(40):
+        floor_q4 = kernels.push_levels(history, trends, halves([1600] * BANDS), inputs, index, 1)
+    assert 1600 - 30 * 16 < floor_q4 < 1600 - 20 * 16
 
 
 def test_a_pass_is_measured_to_a_fraction_of_a_slice():

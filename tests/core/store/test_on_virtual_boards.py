@@ -146,7 +146,7 @@ def test_a_monitor_that_is_killed_loses_nothing_and_the_next_shows_its_table(clu
         screen = b""
         deadline = time.monotonic() + 120
         # The battery's reading is noisy, so the first one shown may be 3.89 V.
-        while not all(words in screen for words in (b"listening", b" unknown. ", b"-60 dBm", b"3.9")):
+        while not all(words in screen for words in (b"listening", b" light. ", b"-60 dBm", b"3.9")):
             if time.monotonic() > deadline:
                 break
             screen += os.read(ours, 4096)

@@ -9,6 +9,7 @@ from motewise.recording.examples import Example
 from motewise.road.follower_training import listen, pretrain_follower, train_follower
 from motewise.road.follower_training.alignment import align
 from motewise.road.follower_training.discriminant import fit_discriminant
+from motewise.road.follower_training.templates import clip_templates
 from motewise.site import make_site
 from motewise.spectrum import default_signal
 from motewise_core.model import Model
@@ -103,7 +104,15 @@ def test_one_class_needs_no_classifier_and_a_seed_fixes_the_model():
 
 def test_training_from_random_weights_counts_too():
     model = Model("road", {"signal": default_signal(), "classes": ["car", "bus"]})
-    pretrain_follower(model, [street(7)[0]], streets=120)
+    rng = np.random.default_rng(7)
+    cars, buses = (
+        [levels(road_power(6, [(3, 45, spectrum_db + rng.normal(0, 1.5, 24))], 60), seed) for seed in range(8)]
+        for spectrum_db in (TYRES_DB, ENGINE_DB)
+    )
+    templates = clip_templates(cars, buses, [levels(road_power(30))], [])
+    assert np.median(templates.widths) * SLICE_S == pytest.approx(6 / 12.5, rel=0.2)
+    assert np.abs(templates.profiles_db).mean() < 1  # these are point sources
+    pretrain_follower(model, templates, streets=200)
     assert sighted_classes(model, *street(8, count=6)) == ["car", "bus"] * 3
 
 

@@ -1,9 +1,16 @@
 """Sounds other than vehicles, as band powers: augmented recorded background, and synthetic weather and wildlife."""
 
+from typing import TYPE_CHECKING
+
 import numba
 import numpy as np
 
+from motewise.road.follower_training.templates import Templates
 from motewise.road.follower_training.traces import to_power
+from motewise.synth.sound import log_uniform
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 _BANK_ROWS = 8192
 _CORRELATIONS = (0.0, 0.5, 0.8, 0.93)  # correlation from one slice to the next
@@ -22,9 +29,13 @@ def _one_pole(values: np.ndarray, memory: float) -> np.ndarray:
 class NoiseGenerator:
     """Draws from banks of random numbers made once, which is several times faster than making each afresh."""
 
-    def __init__(self, band_edges: list[int], frames: int, background_q4: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, signal: "Signal", templates: Templates, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._background_q4 = background_q4
+        self._templates = templates
+        self._background_q4 = templates.background_q4
+        band_edges, frames = np.array(signal["band_edges"]), signal["slice_frames"]
+        centres_hz = (band_edges[:-1] + band_edges[1:] - 1) / 2 * signal["rate_hz"] / signal["frame"]
+        self.octaves = np.log2(centres_hz, dtype=np.float32)  # of each band, from 1 Hz
         bins = np.diff(band_edges)
         self.bands = len(bins)
         self._places = np.linspace(0, 1, self.bands, dtype=np.float32)
@@ -44,6 +55,20 @@ class NoiseGenerator:
         """[slices, columns] of AR(1) noise with unit variance. `memory` is 0 for white, up to 3 for about 2 s."""
         return self._rows(self._ar_banks[memory], slices)[:, self._rng.integers(64, size=columns)]
 
+    def smooth_noise(self, slices: int, sigma: float) -> np.ndarray:
+        """[slices, 1] of white noise through a Gaussian filter of `sigma` slices, with unit variance."""
+        radius = int(3 * sigma) + 1
+        window = np.exp(-0.5 * np.square(np.arange(-radius, radius + 1, dtype=np.float32) / np.float32(sigma)))
+        white = self._rng.standard_normal(slices + 2 * radius, np.float32)
+        return np.convolve(white, window / np.linalg.norm(window), "valid")[:, None]
+
+    def hump(self, peak_hz: float, rise_db: float, fall_db: float) -> np.ndarray:
+        """Band powers with a total of 1, that rise and fall by about so many dB an octave about a peak."""
+        octaves = self.octaves - np.log2(peak_hz)
+        shape = to_power(self._white_db * self._rng.uniform(0, 1.2) + self.random_eq_db(1, self._rng.uniform(0, 3))[0])
+        shape /= to_power(-rise_db * octaves) + to_power(fall_db * octaves)
+        return shape / shape.sum()
+
     def random_eq_db(self, count: int, spread_db: float, smoothness: float = 1.0) -> np.ndarray:
         """[count, bands] of smooth random curves, such as another microphone or road surface would add."""
         amplitudes = np.arange(1, 13) ** -smoothness
@@ -62,15 +87,22 @@ class NoiseGenerator:
         fluctuation_db += self.ar_noise(slices, self.bands, 1) * np.float32(depth * rng.uniform(0.4, 1.1))
         return to_power(fluctuation_db)
 
+    def texture(self, slices: int) -> np.ndarray:
+        """Fluctuation and scatter together, either modelled or as recorded vehicles have them."""
+        textures_db = self._templates.textures_db
+        if len(textures_db) > _MAX_SEGMENT and self._rng.random() < 0.5:
+            return to_power(self._rows(textures_db, slices))
+        return self.fluctuation(slices) * self.scatter(slices)
+
     def background(self, slices: int) -> np.ndarray:
         """Segments of one sound after another, each with a total power of about 1."""
         rng = self._rng
         segments = []
         left = slices
         while left > 0:
-            length = min(int(rng.integers(100, _MAX_SEGMENT)), left)
+            length = min(int(log_uniform(rng, 100, 2 * _MAX_SEGMENT)), left)
             recorded = rng.random() < min(0.55, len(self._background_q4) / (10 * _MAX_SEGMENT))
-            power = self._recorded(length) if recorded else self._synthetic(length)
+            power = self._varied(self._rows(self._background_q4, length)) if recorded else self._synthetic(length)
             if not recorded or rng.random() < 0.6:
                 power *= self.fluctuation(length)
             typical = np.partition(power.sum(axis=1), 2 * length // 3)[2 * length // 3]
@@ -83,6 +115,9 @@ class NoiseGenerator:
     def transient(self) -> np.ndarray:
         """A few seconds of barking, bells, voices or hammering, with a maximum total power of about 1."""
         rng = self._rng
+        if self._templates.transients_q4 and rng.random() < 0.6:
+            power = self._varied(self._templates.transients_q4[rng.integers(len(self._templates.transients_q4))])
+            return power / power.sum(axis=1).max()
         slices = int(rng.integers(6, 44))
         if rng.random() < 0.3:  # one long call
             envelope = np.zeros(slices, np.float32)
@@ -100,9 +135,9 @@ class NoiseGenerator:
         power = envelope * to_power(shape_db + modulation_db) * self.scatter(slices)
         return power / power.sum(axis=1).max()
 
-    def _recorded(self, slices: int) -> np.ndarray:
+    def _varied(self, levels_q4: np.ndarray) -> np.ndarray:
+        """The power of a recorded sound, at another pitch and through another microphone."""
         rng = self._rng
-        levels_q4 = self._rows(self._background_q4, slices)
         bands = np.clip(np.arange(self.bands) + rng.integers(-2, 3), 0, self.bands - 1)
         return to_power(levels_q4[:, bands] / np.float32(16) - 80 + self.random_eq_db(1, 4))
 

@@ -9,7 +9,7 @@ import numpy as np
 from motewise.errors import MotewiseError
 from motewise.jit import compiled, copy_into
 from motewise_core.features.timing import slice_ms
-from motewise_core.follower import Follower
+from motewise_core.follower import WARM_UP_SLICES, Follower
 from motewise_core.follower.kernels import (
     ACTIVITY_INPUTS,
     BANDS,
@@ -49,7 +49,7 @@ class FollowerOutput:
 
     sightings: np.ndarray  # int32 rows: sent_ms, time_ms, odds_q4, width_ms, level_q4, then a cost_q4 per class
     naps: np.ndarray  # int32 rows: start_ms, deaf_ms
-    sustained: np.ndarray  # a flag per slice heard
+    flags: np.ndarray  # wire.FLAGS_SOUND, for each slice; one that is not heard has those of the last
 
 
 def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> FollowerOutput:
@@ -60,24 +60,25 @@ def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> FollowerO
     step_ms = slice_ms(model.meta["signal"])
     sighting = follower.sighting
     rows, napped = [], []
-    sustained = np.zeros(len(levels_q4), bool)
+    flags = np.zeros(len(levels_q4), np.uint16)
     player = _Player(levels_q4)
     heard = 0
     for index in player:
         if index > heard:
             follower.gap((index - heard) * step_ms)
+            flags[heard:index] = follower.flags
         heard = index + 1
         now_ms = heard * step_ms
         if follower.hear(player.row, now_ms):
             fields = (sighting.time_ms, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
             rows.append((now_ms, *fields, *sighting.class_costs_q4))
-        sustained[index] = follower.sustained
+        flags[index] = follower.flags
         if naps and (deaf_ms := follower.nap_ms()):
             napped.append((now_ms, deaf_ms))
             player.wake = heard + deaf_ms // step_ms
     columns = 5 + len(sighting.class_costs_q4)
     return FollowerOutput(
-        np.array(rows, np.int32).reshape(-1, columns), np.array(napped, np.int32).reshape(-1, 2), sustained
+        np.array(rows, np.int32).reshape(-1, columns), np.array(napped, np.int32).reshape(-1, 2), flags
     )
 
 
@@ -106,7 +107,7 @@ def find_peaks(model: Model, levels_q4: np.ndarray, usual: np.ndarray, nap: int)
             features += finder.features
             spectra += spectrum
         last = index
-        if nap and finder.clear_odds_q8() >= _NAP_ODDS_Q8:
+        if nap and finder.awake >= WARM_UP_SLICES and finder.clear_odds_q8() >= _NAP_ODDS_Q8:
             player.wake = index + 1 + nap
     times, widths = np.array(places).reshape(-1, 2).T
     return Peaks(times, widths, np.array(features).reshape(-1, PEAK_INPUTS), np.array(spectra).reshape(-1, BANDS))

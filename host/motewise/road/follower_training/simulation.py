@@ -7,14 +7,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from motewise.road.follower_training.disturbances import Disturbances
 from motewise.road.follower_training.noise import NoiseGenerator
 from motewise.road.follower_training.templates import Templates
-from motewise.road.follower_training.traces import TRAFFIC, Trace, edge_ramps, to_decibels, to_levels, to_power
+from motewise.road.follower_training.traces import TRAFFIC, Causes, Trace, to_decibels, to_levels, to_power
+from motewise.road.follower_training.traffic import Flow, TrafficSimulator
+from motewise.synth.sound import log_uniform
 
-STREET_SLICES = 1000
-_LANE_M = 1.75
+STREET_SLICES = 700
+_START_SLICES = 128  # of a short street, which teaches the first seconds after power-on
+# A calm street has free traffic at any speed, in the open, with only steady background and transients.
+# Slow traffic has its own kind, or its few passes would be outnumbered by gusts and aircraft.
+_KINDS = ("empty", "calm", "slow", "free", "dense")
+_SHARES, _START_SHARES = (0.22, 0.14, 0.12, 0.42, 0.1), (0.22, 0.14, 0.12, 0.26, 0.26)
+_DISTURBANCE = {"empty": 3, "calm": 0, "slow": 0.3, "free": 1, "dense": 1}  # scales the chance of each other sound
 _VEHICLE_DB = 100.0  # on the scale of `levels_q4`: -40 dBFS
 _EQ_SPREAD_DB = 3.0
+_RIVAL_DB = -9  # another sound this close to the usual vehicle may be taken for one, or hide one
 
 
 class StreetSimulator:
@@ -22,26 +31,52 @@ class StreetSimulator:
         self._noise = noise
         self._slice_s = slice_s
         self._rng = rng
-        self._classes = templates.classes
-        self._spectra_db = templates.spectra_db - to_decibels(to_power(templates.spectra_db).sum(axis=1, keepdims=True))
-        self._usual_q4 = 16 * (_VEHICLE_DB + float(self._spectra_db[:, TRAFFIC].mean()))
+        self._templates = len(templates.classes)
+        self._traffic = TrafficSimulator(templates, noise, slice_s, rng)
+        self._disturbances = Disturbances(noise, slice_s, rng)
+        totals_db = to_decibels(to_power(templates.spectra_db).sum(axis=1, keepdims=True))
+        self._usual_db = float((templates.spectra_db - totals_db)[:, TRAFFIC].mean())
 
-    def street(self) -> Trace:
-        rng = self._rng
-        times, widths, loudness_db, usual_width = self._traffic()
-        chosen = rng.integers(len(self._classes), size=len(times))
-        spectra_db = self._spectra_db[chosen] + self._noise.random_eq_db(len(times), _EQ_SPREAD_DB)
-        spectra_db += self._noise.random_eq_db(1, rng.exponential(2), 1.5)
-        spectra_db += rng.standard_normal((len(times), 2), np.float32) @ (6 * edge_ramps(self._noise.bands))
-        spectra_db += loudness_db[:, None] - to_decibels(to_power(spectra_db).sum(axis=1, keepdims=True))
-        power = self._passes(times, widths, to_power(spectra_db))
-        power += self._noise.background(STREET_SLICES) * np.float32(10 ** -rng.triangular(0, 1.2, 2.8))
-        for _ in range(rng.poisson(3)):
-            transient = self._noise.transient() * np.float32(10 ** rng.uniform(-1.5, 0.6))
-            at = rng.integers(STREET_SLICES - len(transient))
+    def street(self, kind: str | None = None) -> Trace:
+        """`kind` is one of _KINDS, by default at random."""
+        rng, noise = self._rng, self._noise
+        slices = _START_SLICES if rng.random() < 0.35 else STREET_SLICES
+        kind = kind or str(rng.choice(_KINDS, p=_START_SHARES if slices == _START_SLICES else _SHARES))
+        likelihood = _DISTURBANCE[kind]
+        flow = self._flow(kind)
+        near = self._traffic.sound(flow, slices)
+        power = near.power
+        if kind == "dense" and rng.random() < 0.7:  # the roar of the junction and the streets around
+            power = power + self._spectrum(12) * self._roar(slices) * np.float32(10 ** rng.uniform(-1.2, 0.3))
+        if len(near.times) and rng.random() < 0.06:
+            sounding = near.attenuation[:, rng.integers(len(near.times)), None]
+            power = power + sounding * self._disturbances.siren(slices) * np.float32(10 ** rng.uniform(0, 2))
+        has_other_road = kind in ("empty", "free") and rng.random() < 0.16
+        far = self._traffic.sound(self._other_road(flow) if has_other_road else replace(flow, lanes_m=()), slices)
+        far_power = far.power * np.float32(10 ** rng.uniform(-1.8, -0.6))
+        wind = self._disturbances.wind(slices) if rng.random() < min(0.16 * likelihood, 0.3) else 0 * power
+        is_smooth = kind == "calm" and rng.random() < 0.4
+        power = (power + far_power) * (noise.scatter(slices) if is_smooth else noise.texture(slices))
+        power += (wind + self._other_sounds(slices, likelihood)) * noise.texture(slices)
+        snr_db = rng.triangular(0, 14, 28 if kind == "slow" else 40) + 8 * (kind == "dense")
+        power += noise.background(slices) * np.float32(10 ** (-snr_db / 10))
+        for _ in range(rng.poisson(2 * slices / STREET_SLICES)):
+            transient = noise.transient() * np.float32(10 ** rng.uniform(-1.5, 0.6))
+            at = rng.integers(slices - len(transient))
             power[at : at + len(transient)] += transient
-        levels_q4 = to_levels(power * np.float32(10 ** (_VEHICLE_DB / 10)))
-        return Trace(levels_q4, times, widths, self._classes[chosen], self._usual_q4, usual_width)
+
+        causes = Causes(self._rivals(wind, power), self._rivals(far_power, power), far.times, far.widths)
+        eq_db = noise.random_eq_db(1, rng.exponential(2), 1.5) + rng.uniform(0, 1.5) * noise.ar_noise(1, noise.bands, 0)
+        levels_q4 = to_levels(power * to_power(_VEHICLE_DB + eq_db + self._fade_in_db(slices)))
+        usual_db = _VEHICLE_DB + self._usual_db + float(eq_db[0, TRAFFIC].mean())
+        tops = np.rint(near.times[(near.times > 0) & (near.times < slices - 1)]).astype(int)
+        # A node learns from its surest sightings, which are a little louder than the median.
+        usual_q4 = float(np.percentile(levels_q4[tops, TRAFFIC].mean(axis=1), 60)) if len(tops) > 4 else 16 * usual_db
+        usual_width = flow.range_m / flow.speed_m_s / self._slice_s
+        heard = near.audible()
+        passes = near.times[heard], near.widths[heard], near.classes[heard]
+        is_start = slices == _START_SLICES
+        return Trace(levels_q4, *passes, usual_q4, usual_width, near.half_lengths[heard], causes, is_start)
 
     def augment(self, trace: Trace) -> Trace:
         """A recorded trace with a random frequency response and added background."""
@@ -52,40 +87,74 @@ class StreetSimulator:
         levels_q4 = np.where(trace.levels_q4 < 0, trace.levels_q4, to_levels(power))
         return replace(trace, levels_q4=levels_q4)
 
-    def _traffic(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        """Each vehicle's time, width and loudness, and the usual width, for a random kind of road."""
+    def _flow(self, kind: str) -> Flow:
         rng = self._rng
-        usual_m_s = np.exp(rng.normal(np.log(12), 0.2) if rng.random() < 0.5 else rng.uniform(np.log(2.7), np.log(36)))
-        setback_m = rng.uniform(4.5, 10)
-        headway_s = np.exp(rng.uniform(np.log(3), np.log(40))) * max(1, 8 / usual_m_s)
-        platoon = rng.choice([0, 0.4, 0.8], p=(0.5, 0.35, 0.15))
-        spread = rng.triangular(0.1, 0.2, 0.6)
-        vehicles = []
-        time_s = rng.exponential(headway_s)
-        in_platoon = False
-        while time_s < STREET_SLICES * self._slice_s:
-            if not in_platoon:
-                speed_m_s = np.clip(usual_m_s * np.exp(rng.normal(0, spread)), 2.5, 40)
-                distance_m = setback_m + rng.choice([-_LANE_M, _LANE_M])
-            loudness_db = rng.normal(0, 3.3) + 20 * np.log10(setback_m / distance_m)
-            vehicles.append((time_s / self._slice_s, distance_m / speed_m_s / self._slice_s, loudness_db))
-            in_platoon = rng.random() < platoon
-            time_s += rng.uniform(1.2, 3) * max(1, 8 / speed_m_s) if in_platoon else rng.exponential(headway_s)
-        times, widths, loudness_db = np.array(vehicles, np.float32).reshape(-1, 3).T
-        return times, widths, loudness_db, setback_m / usual_m_s / self._slice_s
+        if kind in ("calm", "slow"):
+            speed_m_s = log_uniform(rng, 2.5, 36 if kind == "calm" else 8)
+            headway_s = log_uniform(rng, 10, 80) * max(1, 4 / speed_m_s)
+            return Flow(
+                rng.uniform(4.5, 10),
+                speed_m_s,
+                headway_s,
+                platoon=rng.choice([0, 0.4, 0.8], p=(0.65, 0.2, 0.15)),
+                irregularity=rng.uniform(0, 0.4 if kind == "calm" else 1),
+                is_familiar=rng.random() < 0.85,
+            )
+        speed_m_s = np.exp(rng.normal(np.log(11.5), 0.25)) if rng.random() < 0.6 else log_uniform(rng, 2.7, 36)
+        range_m = rng.uniform(3.8, 10)
+        lanes_m = [(-1.8, 1.8), (0.0,), (-1.8, 1.5, 5.0, 8.5)][rng.choice(3, p=(0.5, 0.1, 0.4)) * (kind == "dense")]
+        headway_s = log_uniform(rng, 2, 7) if kind == "dense" else log_uniform(rng, 6, 160)
+        return Flow(
+            range_m,
+            speed_m_s,
+            headway_s * max(1, 8 / speed_m_s),
+            () if kind == "empty" else lanes_m,
+            speed_spread=rng.triangular(0.08, 0.18, 0.45),
+            platoon=rng.choice([0, 0.3, 0.6], p=(0.6, 0.28, 0.12)),
+            long_share=rng.uniform(0, 0.22),
+            stop_share=rng.uniform(0.03, 0.3) * (speed_m_s < 14 and rng.random() < 0.25),
+            fronts_m=(2 * range_m + log_uniform(rng, 1, 25)) * (rng.random() < (0.7 if kind == "dense" else 0.45)),
+            irregularity=rng.choice([0, 0.4, 1, 1.5], p=(0.15, 0.25, 0.35, 0.25)),
+            is_familiar=rng.random() < 0.95,
+        )
 
-    def _passes(self, times: np.ndarray, widths: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-        rng, noise, count = self._rng, self._noise, len(times)
-        # Distance along the road, in units of the closest distance, at each slice's edges.
-        along = (np.arange(STREET_SLICES + 1, dtype=np.float32)[:, None] - 0.5 - times) / widths
-        bearing = np.arctan(along)
-        attenuation = np.maximum(np.diff(bearing, axis=0) * widths, 1e-7)  # 1 / (1 + along²), averaged over the slice
-        # Long vehicles fall off more slowly than a point does, and soft ground makes any fall off faster.
-        attenuation **= rng.uniform(0.85, 1.2, count).astype(np.float32)
-        for memory, mean_db in ((0, 0.35), (1, 0.6), (2, 0.15)):
-            spreads_db = np.minimum(rng.exponential(mean_db, count), 2.5).astype(np.float32)
-            attenuation *= to_power(noise.ar_noise(STREET_SLICES, count, memory) * spreads_db)
-        # Doppler shift and the exhaust make the spectrum differ between approach and departure.
-        asymmetry = np.clip(noise.random_eq_db(count, 0.08, 0.3), -0.5, 0.5)
-        power = attenuation @ spectra + (attenuation * np.sin(bearing[1:])) @ (spectra * asymmetry)
-        return power * noise.fluctuation(STREET_SLICES) * noise.scatter(STREET_SLICES)
+    def _other_road(self, near: Flow) -> Flow:
+        """Far enough that its passes are at least twice as long as those of the `near` road."""
+        rng = self._rng
+        speed_m_s = rng.uniform(10, 25)
+        width_s = max(near.range_m / near.speed_m_s * rng.uniform(2, 4), rng.uniform(1.3, 2.5))
+        return Flow(width_s * speed_m_s, speed_m_s, log_uniform(rng, 5, 60), irregularity=rng.choice([0.3, 1]))
+
+    def _other_sounds(self, slices: int, likelihood: float) -> np.ndarray:
+        rng, sounds = self._rng, self._disturbances
+        power = np.zeros((slices, self._noise.bands), np.float32)
+        for chance, make in (
+            (0.1, lambda: sum(sounds.aircraft(slices, self._spectrum(1)) for _ in range(1 + slices // 600))),
+            (0.04, lambda: sounds.machine(slices, self._spectrum(1))),
+            (0.07, lambda: sounds.crowd(slices)),
+            (0.035, lambda: sounds.surf(slices)),
+            (0.025, lambda: sounds.thunder(slices)),
+            (0.015, lambda: sounds.siren(slices) * sounds.aircraft(slices, self._spectrum(1)).sum(axis=1)[:, None]),
+        ):
+            if rng.random() < chance * likelihood:
+                power += make()
+        return power
+
+    def _spectrum(self, vehicles: int) -> np.ndarray:
+        """The mean of so many vehicles' spectra."""
+        return self._traffic.spectra(self._rng.integers(self._templates, size=vehicles)).mean(axis=0)
+
+    def _roar(self, slices: int) -> np.ndarray:
+        return to_power(self._rng.uniform(0.3, 2) * self._noise.smooth_noise(slices, 20))
+
+    def _rivals(self, part: np.ndarray, power: np.ndarray) -> np.ndarray:
+        """The slices in which `part` is much of the `power`, and nearly as loud as a vehicle."""
+        part_db, all_db = (to_decibels(each[:, TRAFFIC] + 1e-9).mean(axis=1) for each in (part, power))
+        return (part_db > all_db - 3) & (part_db > self._usual_db + _RIVAL_DB)
+
+    def _fade_in_db(self, slices: int) -> np.ndarray | float:
+        """Some recordings start from silence, as a microphone that is still settling does."""
+        rng = self._rng
+        if rng.random() > 0.15:
+            return 0.0
+        return -rng.uniform(10, 70) * np.maximum(1 - np.arange(slices)[:, None] / log_uniform(rng, 1, 20), 0) ** 2

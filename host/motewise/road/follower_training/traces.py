@@ -12,6 +12,16 @@ NEPERS_PER_DB = float(np.log(10) / 10)
 
 
 @dataclass
+class Causes:
+    """What else is heard in a simulated street."""
+
+    is_gust: np.ndarray  # for each slice: wind is most of the sound, and nearly as loud as a vehicle
+    is_distant: np.ndarray  # the same, of another road
+    distant_times: np.ndarray  # of that road's passes
+    distant_widths: np.ndarray
+
+
+@dataclass
 class Trace:
     levels_q4: np.ndarray  # int16[slices, bands], -1 where not heard
     times: np.ndarray  # of each closest approach, rising
@@ -19,6 +29,9 @@ class Trace:
     classes: np.ndarray  # -1 if unknown
     usual_q4: float  # the level and width of a usual vehicle there
     usual_width: float
+    half_lengths: np.ndarray | float = 0.0  # the time in which each vehicle goes half its wheelbase
+    causes: Causes | None = None  # unknown for a recording
+    is_start: bool = False  # it is too short for a node to have met any vehicle
 
     def neighbours(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """For each of `times`: how long since the last pass, its width, how long until the next, and its width."""
