@@ -50,6 +50,7 @@ WARM_UP_SLICES = const(64)  # with no naps, while the floor settles
 _CAUSES = (FLAG_WEATHER, FLAG_DISTANT)
 _DISTANT = const(1)
 _CAUSE_ODDS_Q8 = (-256, -640)  # one peak seldom shows that it is distant
+_SWELL_Q4 = const(2 << 4)  # over the floor; a smaller peak is a ripple in steady sound
 _PEAK_SCORE = const(200)
 _FLAG_SCORE = const(500)  # a flag is set from this score until it is under the next
 _CLEAR_SCORE = const(60)
@@ -116,7 +117,7 @@ class Follower:
             self._baseline_q16 += 2 * steps * risen_q4  # Q4 to Q16 is 2^12, so the time constant is 2^11 slices
         if found:
             self._peak_net.run()
-        self._score_causes(steps, found)
+        self._score_causes(steps, found and self._peaks.top_q4 - self.floor_q4 > _SWELL_Q4)
         found = found and self._classify(now_ms)
         self.flags = self._causes
         self.sustained = self._masked_ms == _SUSTAINED_MS
@@ -125,11 +126,11 @@ class Follower:
             self.flags |= FLAG_SUSTAINED | FLAG_WEATHER if hiss_q8 > _RAIN_Q8 else FLAG_SUSTAINED
         return found
 
-    def _score_causes(self, steps: int, found: bool) -> None:
+    def _score_causes(self, steps: int, is_swell: bool) -> None:
         outputs_q8 = self._peak_net.outputs_q8
         for cause in range(len(outputs_q8) - 1):  # an older model has none
             score = max(self._scores[cause] - steps, 0)
-            if found and outputs_q8[cause + 1] > _CAUSE_ODDS_Q8[cause]:
+            if is_swell and outputs_q8[cause + 1] > _CAUSE_ODDS_Q8[cause]:
                 score = min(score + _PEAK_SCORE, _MAX_SCORE)
             if score >= _FLAG_SCORE:
                 self._causes |= _CAUSES[cause]

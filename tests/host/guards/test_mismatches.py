@@ -35,8 +35,7 @@ def here(tmp_path, monkeypatch):
 def light_and_heavy():
     """The starter, as if it had been trained on some street."""
     model = load_road_model("starter")
-    model.meta["trained_on"] = "a street"
-    model.meta["classes"] = ["light", "heavy"]
+    model.meta["host"] = {"trained_on": "a street"}
     return model
 
 
@@ -70,23 +69,21 @@ def test_flash_refuses_a_model_of_other_classes_before_it_opens_the_port(light_a
         flash_board(road_site(classes=["Heavy", "LIGHT"]), light_and_heavy, HEAD, "no.port")
 
 
-def test_the_starter_counts_on_any_site_under_its_own_classes(light_and_heavy, monkeypatch):
-    monkeypatch.setattr("motewise.flash.bundle.starter_model", lambda: light_and_heavy)
-    site = road_site(classes=OTHER_CLASSES)
+def test_the_starter_counts_on_any_site_and_names_no_class_that_the_site_lacks():
+    site, starter = road_site(classes=OTHER_CLASSES), load_road_model("starter")
     with VirtualCluster(site, "boards", speed=10) as boards:
-        assert "the site's are car, van, hgv" in str(flash_board(site, light_and_heavy, HEAD, boards.head.port))
-        notes = []
-        monitor(site, "count.db", boards.head.port, seconds=0, observers=[lambda update: notes.append(update.note)])
-    assert any("the log has the model's" in note for note in notes)
+        assert "the site's are car, van, hgv" in str(flash_board(site, starter, HEAD, boards.head.port))
+        monitor(site, "count.db", boards.head.port, seconds=0)
+        assert ("head", "model", FAIL) not in [
+            each[:3] for each in check(site, boards.head.port, wait_s=0, model=starter)
+        ]
     with open_log("count.db") as log:
-        assert log.sites()[0].classes == ("light", "heavy")
+        assert not {"light", "heavy"} & set(log.sites()[0].classes)
 
 
-def test_a_replay_reports_no_class_that_its_model_cannot_give(command, capsys):
+def test_a_replay_reports_no_class_that_its_model_cannot_give(light_and_heavy, command, capsys):
     synthesise("lane", street(nodes=1, classes=OTHER_CLASSES), Road(minutes=1, per_hour=400))
-    model = load_road_model("starter")
-    model.meta["classes"] = ["vehicle"]
-    save_model(model, "other.model")
+    save_model(light_and_heavy, "other.model")
     command("replay other.model lane --log count.db")
     assert "the site's are car, van, hgv" in capsys.readouterr().err
     survey = build_report("count.db").surveys[0]

@@ -57,7 +57,7 @@ def trained(example, classes=None, seed=0):
 
 def sighted_classes(model, example, truth_s):
     rows = listen(model, example.levels[2]).sightings
-    rows = rows[rows[:, 2] > 0]
+    rows = rows[rows[:, 2] > -8]  # the slowest buses sound much like gusts
     assert rows[:, 1] == pytest.approx(1000 * truth_s[2], abs=200)
     return [model.meta["classes"][index] for index in rows[:, 5:].argmin(axis=1)]
 
