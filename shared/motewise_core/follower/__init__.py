@@ -86,6 +86,8 @@ class Follower:
         self._peak_net = load_network(model, PEAK_CLASSIFIER, PEAK_INPUTS, LOCAL_INPUTS)
         self._time_net = load_network(model, TIME_REGRESSOR, PEAK_INPUTS, LOCAL_INPUTS)
         self._peak_net.inputs = self._time_net.inputs = self._peaks.features
+        if len(self._time_net.work) <= len(self._peak_net.work):
+            self._time_net.work = self._peak_net.work
         self._class_net = load_network(model, CLASS_NETWORK, BANDS) if classes > 1 else None
         self._spectrum = self._class_net.inputs if self._class_net else array("h", bytes(2 * BANDS))
         self._class_costs_q8 = array("i", bytes(4 * classes))
