@@ -91,14 +91,16 @@ def test_a_node_that_died_with_the_reboot_does_not_hold_up_the_count(log):
     assert rig.errors(log) == ([], 0) and log.coverage(ROAD.name)[-1].nodes_up == (1, 3, 4)
 
 
-@pytest.mark.parametrize("per_hour", [600, 40])
-def test_a_frame_that_the_heads_radio_acknowledged_and_lost_is_a_gap_for_that_node(log, per_hour):
-    rig = Street(8, 400, per_hour)
+@pytest.mark.parametrize("is_last", [False, True])
+def test_a_frame_that_the_heads_radio_acknowledged_and_lost_is_a_gap_for_that_node(log, is_last):
+    rig = Street(8)
     rig.connect()
     mote = rig.motes[0]
     peak_s = next(at_s for at_s, _ in mote.peaks if at_s > START_S + 70)
     rig.sleep(peak_s + 1.3 - rig.now_s)
     mote.swallowed = 1
+    if is_last:  # so that only its heartbeat can tell
+        del mote.peaks[1:]
     rig.sleep(100)
     rig.fetch(log)
     gaps = [each for each in log.coverage(ROAD.name) if each.nodes_up == (2, 3, 4)]
