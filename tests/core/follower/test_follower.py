@@ -83,13 +83,13 @@ def test_barks_bells_and_changes_of_weather_are_not_vehicles():
     assert likely(levels(power))[:, ODDS].max(initial=0) < 16
 
 
-@pytest.mark.parametrize(("speed_kmh", "asleep"), [(25, 0.35), (50, 0.55), (100, 0.55)])
-def test_a_napping_node_still_catches_vehicles(speed_kmh, asleep):
+@pytest.mark.parametrize("speed_kmh", [25, 50, 100])
+def test_a_napping_node_still_catches_vehicles(speed_kmh):
     times_s = 20 + 61.37 * np.arange(20)
     heard = listen(MODEL, levels(road_power(1240, [(time_s, speed_kmh) for time_s in times_s], 68)), naps=True)
     errors_ms = np.abs(heard.sightings[heard.sightings[:, ODDS] > 0, TIME, None] - 1000 * times_s).min(axis=0)
     assert (errors_ms < 250).sum() >= 19
-    assert (heard.naps[:, 1] - 256).sum() > asleep * 1_240_000
+    assert (heard.naps[:, 1] - 256).sum() > 0.5 * 1_240_000
 
 
 def test_a_node_does_not_nap_when_noise_would_hide_an_approach():

@@ -30,7 +30,7 @@ from motewise_core.model import Model
 _TAPS = (0, -30, -24, -19, -14, -10, -5, 5, 10, 14, 19, 24, 30, 38, 48, 64)  # ages, in sixteenths of a width
 _TRANSITIONS = ((0.8, 0.15, 0.05), (0.1, 0.7, 0.2), (0.2, 0.15, 0.65))  # clear, nearing, leaving
 # Nats by state: a needless search for a peak costs little, and a missed one loses a vehicle.
-_ACTIVITY_BIAS = (0, 1.3, 2.2)
+_ACTIVITY_BIAS = (0, 0.8, 1.6)
 _HALF_WEIGHT_ROUGHNESS_DB = 2.5
 _CORRECTION_LIMITS = np.array([[-MAX_SHIFT_Q8, MIN_SCALE_Q8], [MAX_SHIFT_Q8, MAX_SCALE_Q8]]) / 256
 _CORRECTION_SIGMAS = (0.1, 0.25)  # of time and width, in widths
@@ -103,8 +103,8 @@ def pretrain_follower(model: Model, templates: Templates, streets: int, seed: in
 def _prepare(model: Model, templates: Templates, rng: np.random.Generator) -> StreetSimulator:
     """Give the model its settings and fixed tables, and return a simulator of streets like the templates."""
     settings: stored.FollowerSettings = {
-        "least_odds_q4": -2 << 4,
-        "calm_q8": 64,
+        "least_odds_q4": -1 << 4,
+        "calm_q8": 128,
         "longest_nap": 12,
         "usual_q4": round(16 * float(np.median(templates.spectra_db[:, TRAFFIC].mean(axis=1)))),
         "usual_width_q4": round(16 * float(np.median(templates.widths))),
