@@ -101,8 +101,8 @@ class _Sink:
     def condition(self, node_id: int, since_ms: int, condition: int) -> None:
         self._call("condition", node_id, since_ms, condition)
 
-    def unreliable(self, since_ms: int, unreliable: bool) -> None:
-        self._call("unreliable", since_ms, unreliable)
+    def unreliable(self, since_ms: int, cause: int) -> None:
+        self._call("unreliable", since_ms, cause)
 
     def status(self, peer: "Any", now_ms: int) -> None:
         self._call("status", {"index": peer.index, "status": list(peer.status)}, now_ms)

@@ -18,6 +18,7 @@ from motewise.replay.scores import score
 from motewise.site import Site
 from motewise_core.radio.peer import IDLE, LISTENING
 from motewise_core.radio.status import FLAGS, FLOOR_Q4, LEVEL_Q4
+from motewise_core.road.records import CAUSES
 from motewise_core.ticks import TICKS_MASK, ticks_diff
 
 if TYPE_CHECKING:
@@ -83,7 +84,8 @@ class Replay:
     bytes_up: int = 0
     bytes_down: int = 0
     passes: list[Pass] = field(default_factory=list)
-    unreliable_spans_ms: list[list[int]] = field(default_factory=list)
+    unreliable_spans_ms: list[list[int]] = field(default_factory=list)  # start, end
+    unreliable_causes: list[int] = field(default_factory=list)  # of each span, as in `records.CAUSES`
     labelled: Recording | None = None  # set once the replay is over
     _state_rows: "array[int]" = field(default_factory=lambda: array("q"))
 
@@ -108,11 +110,13 @@ class Replay:
     def condition(self, node_id: int, since_ms: int, condition: int) -> None:
         self.nodes[self.site.node_ids.index(node_id)].conditions.append((self._unwrap_ms(since_ms), condition))
 
-    def unreliable(self, since_ms: int, unreliable: bool) -> None:
-        if unreliable:
-            self.unreliable_spans_ms.append([self._unwrap_ms(since_ms)])
-        else:
-            self.unreliable_spans_ms[-1].append(self._unwrap_ms(since_ms))
+    def unreliable(self, since_ms: int, cause: int) -> None:
+        spans, since_ms = self.unreliable_spans_ms, max(self._unwrap_ms(since_ms), 0)
+        if spans and len(spans[-1]) == 1:
+            spans[-1].append(since_ms)
+        if cause:
+            spans.append([since_ms])
+            self.unreliable_causes.append(cause)
 
     def sighted(self, node_id: int, sighting: "Sighting") -> None:
         self.nodes[self.site.node_ids.index(node_id)].sightings_ms.append(self._unwrap_ms(sighting.time_ms))
@@ -175,6 +179,7 @@ class Replay:
             "unobserved_s": sum(end - start for start, end, up in self.coverage() if not up) / 1000,
             "unreliable_s": sum(end - start for start, end in self.unreliable_spans_ms) / 1000,
             "unreliable": [[start / 1000, end / 1000] for start, end in self.unreliable_spans_ms],
+            "unreliable_causes": [CAUSES[cause] for cause in self.unreliable_causes],
             "frames_up": self.frames_up,
             "frames_down": self.frames_down,
             "bytes_up": self.bytes_up,

@@ -107,8 +107,8 @@ def _records(result: Replay, start_ms: int | None) -> Iterator[Record]:
 
 def _stretches(result: Replay) -> Iterator[Stretch]:
     timeline = Timeline()
-    for since_ms, until_ms, *cause in result.unreliable_spans_ms:
-        timeline.switch(UNRELIABLE, since_ms, cause_of(cause[0]) if cause else True)
+    for (since_ms, until_ms), cause in zip(result.unreliable_spans_ms, result.unreliable_causes, strict=True):
+        timeline.switch(UNRELIABLE, since_ms, cause_of(cause))
         timeline.switch(UNRELIABLE, until_ms, False)
     for start_ms, end_ms, nodes_up in result.coverage():
         for since_ms, until_ms, _, unreliable in timeline.stretches(start_ms, min(end_ms, result.now_ms)):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+_MAX_SPANS = 8
 _SCORES = {
     "pass_f1": "pass F1",
     "count_error": "count error",
@@ -21,6 +22,8 @@ def describe_training(vehicles: dict[str, int], held_out: dict[str, float]) -> s
     if not held_out:
         return lines[0] + "\nThat is too little to hold any out, so its accuracy is unknown."
     lines.append(f"Held out ({held_out['seconds']:.0f} s, {held_out['vehicles']:.0f} vehicles): {_scores(held_out)}.")
+    if "starter_pass_f1" in held_out:
+        lines.append(f"The starter model's pass F1 on the same time is {held_out['starter_pass_f1']:.3f}.")
     if "node_accuracy_float" in held_out:
         exact, fixed = held_out["node_accuracy_float"], held_out["node_accuracy_fixed"]
         lines.append(
@@ -42,8 +45,12 @@ def describe_replay(summary: dict[str, Any]) -> str:
             f"Not observed: {summary['unobserved_s']:.0f} s, in which no node was up. Traffic then is unknown."
         )
     if summary["unreliable_s"]:
-        spans = ", ".join(f"{start:.0f}-{end:.0f} s" for start, end in summary["unreliable"][:8])
-        lines.append(f"Unreliable: {summary['unreliable_s']:.0f} s of sustained sound may hide passes ({spans}).")
+        spans = [
+            f"{start:.0f}-{end:.0f} s: {cause}"
+            for (start, end), cause in zip(summary["unreliable"], summary["unreliable_causes"], strict=True)
+        ]
+        shown = "; ".join(spans[:_MAX_SPANS] + ["..."] * (len(spans) > _MAX_SPANS))
+        lines.append(f"Unreliable: {summary['unreliable_s']:.0f} s, in which the count may be far out ({shown}).")
     if "labelled_passes" in summary:
         lines.append(
             f"Against {summary['labelled_passes']} labels: {summary['missed_passes']} missed, "

@@ -13,6 +13,7 @@ from motewise_core.radio import status, wire
 from motewise_core.radio.application import Application
 from motewise_core.radio.peer import LISTENING, Peer
 from motewise_core.road import records
+from motewise_core.road.marking import find_cause
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import ticks_add, ticks_diff
 
@@ -36,12 +37,14 @@ if TYPE_CHECKING:
         def state(self, start_ms: int, end_ms: int, counts: Sequence[int]) -> None:
             """Vehicles in the zone, per class. Not called for time that nobody heard."""
 
-        def unreliable(self, since_ms: int, unreliable: bool) -> None:
-            """Sustained sound starts, or stops, hiding passes."""
+        def unreliable(self, since_ms: int, cause: int) -> None:
+            """Time since then is unreliable for one of `records.CAUSES`, or is reliable again. May be dated back."""
 
 
 _MAX_CATCH_UP_MS = 10_000
 _LATE_MS = 15_000  # a sighting this old has missed its pass
+_DATE_BACK_MS = 300_000  # the tracker's sums take about this long to show a change
+_MANY_NODES = 10
 _MAX_JOBS = 32
 _SLICE_WORK = 1200  # in the tracker's units; a slice ends with the step that reaches it
 _BACKLOG_WORK = 50  # more for each job in the queue, so that a head that is seldom ticked catches up
@@ -60,7 +63,9 @@ class Counter(Application):
     ) -> None:
         super().__init__(model, config, peers, sink, now_ms)
         signal = model.meta["signal"]
-        self.unreliable = False
+        self.cause = records.RELIABLE  # why the count is unreliable
+        self._lasting_cause = records.RELIABLE  # the same, leaving out sustained sound
+        self._reliable_ms = now_ms  # as far as a mark may be dated back
         self.epoch_ms = epoch_ms(signal)
         self.lag_epochs = max_lag_epochs(signal)  # a state is about this long ago
         self.state_from_tracks = True
@@ -68,14 +73,15 @@ class Counter(Application):
         self.due_ms = ticks_add(now_ms, self.epoch_ms + self._slack_ms)
         self.jobs: list[Iterator[int]] = []  # unfinished, oldest first
         self._sighting = Sighting(len(model.meta["classes"]))
+        self.policy: Policy = build(config["policy_spec"])
         self.tracker = None
         if "tracker" in model.meta:
             from motewise_core.tracker import Tracker
 
-            self.tracker = Tracker(model, config["layout"])
+            # The zone policies' tables leave a head of many nodes little memory.
+            self.tracker = Tracker(model, config["layout"], self.policy.sends_reports and len(peers) > _MANY_NODES)
             for peer in peers:
                 self.changed(peer, now_ms)
-        self.policy: Policy = build(config["policy_spec"])
         self.idle_means_asleep = not self.policy.sends_reports
         self.policy.start_head(self, model, config)
         self._warm_up_epochs = self.lag_epochs  # the first decisions are about time before the start
@@ -94,7 +100,7 @@ class Counter(Application):
             and self.tracker
             and len(payload) == records.SIGHTING_BYTES + len(self._sighting.class_costs_q4)
         ):
-            self._do_in_turn(self._take(self.tracker, peer, time_ms, payload, now_ms))
+            self._do_in_turn(self._take(self.tracker, peer, peer.status[status.FLAGS], time_ms, payload, now_ms))
         return True
 
     def changed(self, peer: Peer, now_ms: int) -> None:
@@ -102,16 +108,27 @@ class Counter(Application):
             self._do_in_turn(self._change(self.tracker, peer.index, peer.condition == LISTENING, now_ms))
 
     def health_changed(self, now_ms: int) -> None:
-        """The count is unreliable while sustained sound masks at least half of the listening nodes."""
-        listening = masked = 0
-        for peer in self.peers:
-            if peer.condition == LISTENING:
-                listening += 1
-                masked += 1 if peer.status[status.FLAGS] & wire.FLAG_SUSTAINED else 0
-        unreliable = masked > 0 and 2 * masked >= listening
-        if unreliable != self.unreliable:
-            self.unreliable = unreliable
-            self.sink.unreliable(now_ms, unreliable)
+        """Mark the time. A node's flag counts if 1 of 2 listening nodes has it, or 2 of 3, or 3 of 4."""
+        heard = [peer.status[status.FLAGS] for peer in self.peers if peer.condition == LISTENING]
+        flags = 0
+        for flag in (wire.FLAG_SUSTAINED, wire.FLAG_WEATHER, wire.FLAG_DISTANT):
+            if 3 * sum([each & flag for each in heard]) >= flag * max(2 * len(heard) - 1, 1):
+                flags |= flag
+        if self.tracker:
+            nodes = sum([peer.up for peer in self.peers])
+            self._lasting_cause = find_cause(self.tracker.recent_q8, nodes, flags, self._lasting_cause)
+        cause = self._lasting_cause
+        if self.cause or flags & (wire.FLAG_SUSTAINED | wire.FLAG_WEATHER):
+            self._reliable_ms = now_ms
+        elif ticks_diff(now_ms, self._reliable_ms) > _DATE_BACK_MS:
+            self._reliable_ms = ticks_add(now_ms, -_DATE_BACK_MS)
+        if flags & wire.FLAG_WEATHER:
+            cause = records.WEATHER
+        elif flags & wire.FLAG_SUSTAINED:
+            cause = records.QUEUE
+        if cause != self.cause:
+            self.cause = cause
+            self.sink.unreliable(self._reliable_ms, cause)
 
     def holds_reply(self, peer: Peer) -> bool:
         return self.policy.holds_reply(peer)
@@ -151,6 +168,7 @@ class Counter(Application):
         if self.tracker:
             for vehicle in self.tracker.flush(now_ms):
                 self.sink.passed(vehicle)
+        self.health_changed(now_ms)
 
     def _close_epoch(self) -> None:
         end_ms = ticks_add(self.due_ms, -self._slack_ms - self.lag_epochs * self.epoch_ms)
@@ -178,12 +196,14 @@ class Counter(Application):
             for _ in self.jobs.pop(0):
                 pass
 
-    def _take(self, tracker: "Tracker", peer: Peer, time_ms: int, payload: bytes, now_ms: int) -> "Iterator[int]":
+    def _take(
+        self, tracker: "Tracker", peer: Peer, flags: int, time_ms: int, payload: bytes, now_ms: int
+    ) -> "Iterator[int]":
         sighting = self._sighting
         sighting.time_ms = time_ms
         sighting.odds_q4, sighting.width_ms, sighting.level_q4 = struct.unpack_from(records.SIGHTING, payload)
         sighting.class_costs_q4[:] = payload[records.SIGHTING_BYTES :]
-        tracker.sight(peer.index, sighting, now_ms)
+        tracker.sight(peer.index, sighting, now_ms, flags)
         self.sink.sighted(peer.node_id, sighting)
         yield _SIGHTING_WORK
 

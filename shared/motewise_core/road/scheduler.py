@@ -1,6 +1,7 @@
 """Decides which nodes the head sends to sleep: the poor ones, and in turn those that the traffic does not need."""
 
 from motewise_core.radio.status import BATTERY_MV
+from motewise_core.tracker import OTHERS, STRAYS
 from motewise_core.viper import const
 
 TYPE_CHECKING = False
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 SHIFT_MS = const(240_000)  # also the longest that a sleeper takes to cover for a node that dies
 _QUIET_PER_HOUR = const(90)
 _DENSE_PER_HOUR = const(400)
+_MAX_STRAYS_Q8 = const(2 << 8)
 _POOR_Q8 = const(96)
 _FULL_Q8 = const(200)  # the reliability that counts as one whole listener
 _TRIAL_REPLIES = const(3)  # a poor node listens for this many between shifts, to show whether it has mended
@@ -32,15 +34,18 @@ class SleepScheduler:
     def idle_ms(self, index: int, now_ms: int, peers: "Sequence[Peer]", tracker: "Tracker") -> int:
         """How long this node is to sleep; 0 to keep listening."""
         reliability_q8 = [tracker.reliability_q8(node) if peer.up else 0 for node, peer in enumerate(peers)]
-        up = [node for node in self._order if reliability_q8[node] >= _POOR_Q8]
+        # In dense traffic every node misses many vehicles, so a node is poor only against the best.
+        best_q8 = min(max(max(reliability_q8), 1), _FULL_Q8)
+        up = [node for node in self._order if reliability_q8[node] * _FULL_Q8 >= _POOR_Q8 * best_q8]
         awake = [node for node in up if not peers[node].idle]
         if index not in awake:
             self._trials[index] = (self._trials[index] + 1) % _TRIAL_REPLIES
             return SHIFT_MS if len(awake) >= 2 and not self._trials[index] else 0
 
         # A track needs three nodes to be checked. Vehicles that mask one another take more, and so does a long street.
-        per_hour = tracker.per_hour()
-        quiet = per_hour < _QUIET_PER_HOUR
+        # So do sounds that are not the road's, which line up by chance at three nodes far more often than at four.
+        per_hour, recent_q8 = tracker.per_hour(), tracker.recent_q8
+        quiet = per_hour < _QUIET_PER_HOUR and recent_q8[STRAYS] + recent_q8[OTHERS] < _MAX_STRAYS_Q8
         needed = max(3 if quiet else 4 if per_hour < _DENSE_PER_HOUR else 6, (len(up) + 1) // 2)
         spare = sum(min(reliability_q8[node], _FULL_Q8) for node in awake) + _FULL_Q8 // 4
         spare = spare // _FULL_Q8 - needed

@@ -3,9 +3,13 @@
 Level separates the classes on some streets and not on others, and its mean depends on gain and distance. So the
 model holds only each class's offset from the mean. The head estimates the mean from passing traffic, and tests two
 hypotheses: that the offsets hold here, and that they do not. Level is weighted by the odds of the first.
+
+Reporting the likeliest class would undercount the rare ones. So each class is owed the sum of its posteriors less the
+vehicles reported as it, and that deficit counts in its favour: the reported shares follow the estimated mix.
 """
 
-from motewise_core.tracker.maths import log_q6, student_t_nll_q4
+from motewise_core.tracker import constants
+from motewise_core.tracker.maths import clamp, log_q6, student_t_nll_q4
 from motewise_core.viper import const
 
 TYPE_CHECKING = False
@@ -13,10 +17,12 @@ if TYPE_CHECKING:
     from typing import TypedDict
 
     class TrackerSettings(TypedDict, total=False):
-        """A model's `meta["tracker"]`. The starter model has none of them."""
+        """A model's `meta["tracker"]`. Each has a default."""
 
         level_q4: int  # of the usual vehicle at a node
         louder_q4: list[int]  # each class's level over the mean
+        wider_q6: list[int]  # 64 ln(each class's width over the mean)
+        spectrum_q4: int  # the weight of the nodes' class costs, in 1/16
         rarity_q4: list[int]  # each class's prior cost: ln(the commonest class's count / its own)
 
 
@@ -29,16 +35,17 @@ _MAX_VEHICLES = const(48)  # in the running means
 _SIGMA_PRIOR = const(10)  # the first sigma counts as this many vehicles
 _SIGMA_PER_ERROR_Q4 = const(18)  # sigma over the mean absolute error
 _MIN_FRACTION_Q16 = const(1 << 10)  # no class is taken to be rarer than 1 in 64
-
-# Chosen on validation scenes.
-_SPECTRUM_Q4 = const(26)  # weight of the spectrum in a decision
-_LEARN_SPECTRUM_Q4 = const(18)  # and in learning
-_COMMON_Q4 = const(26)  # 16 ln 5: a class pays no prior cost until it is five times rarer than the commonest
-_PRIOR_Q4 = const(14)  # weight of its prior cost beyond that
-_START_ODDS_Q4 = const(16)
+_MIX_SHIFT = const(6)  # the mix is a running mean of about 64 vehicles
+_MAX_DEFICIT_Q12 = const(4 << 12)
+_SPECTRUM_Q4 = const(16)
+_MAX_WIDER_Q6 = const(28)  # beyond this, a peak is of several vehicles
+_START_ODDS_Q4 = const(32)
 _MAX_ODDS_Q4 = const(96)
-_START_SIGMA_Q4 = const(36)  # of level within a class
-_MIN_SIGMA_Q8 = const(64)
+constants.MIN_SIGMA_Q8 = const(64)
+# Level rises with speed: by about 30 dB a decade for tyres, and much less for engines. The slope is found on site.
+_START_SLOPE_Q8 = const(512)  # in level_q4 per speed_q6; 556 is 20 dB a decade
+_MAX_SLOPE_Q8 = const(1024)
+_SLOPE_SHIFT = const(5)
 
 
 def _likelihood(cost_q4: int) -> int:
@@ -48,61 +55,103 @@ def _likelihood(cost_q4: int) -> int:
 
 
 class TrackClassifier:
+    """`speed_q6` is 64 ln(a vehicle's speed / the usual speed), and `wider_q6` is as in `Pass`."""
+
     def __init__(self, settings: "TrackerSettings", classes: int) -> None:
         self._offsets_q4 = settings.get("louder_q4") or [0] * classes
-        self._priors_q4 = list(settings.get("rarity_q4") or [0] * classes)
-        likelihoods = [_likelihood(prior_cost_q4) for prior_cost_q4 in self._priors_q4]
+        self._wider_q6 = settings.get("wider_q6") or [0] * classes
+        self._spectrum_q4 = settings.get("spectrum_q4", _SPECTRUM_Q4)
+        likelihoods = [_likelihood(prior_cost_q4) for prior_cost_q4 in settings.get("rarity_q4") or [0] * classes]
         self._mix_q16 = [(likelihood << 16) // sum(likelihoods) for likelihood in likelihoods]
+        self._trained_mix_q16 = self._mix_q16[:]
+        self._deficits_q12 = [0] * classes
         self.odds_q4 = _START_ODDS_Q4  # log-odds that the offsets hold here
         self._vehicles = 0
-        # Of the level, under each hypothesis.
+        self._slope_q8 = _START_SLOPE_Q8
+        # Of the level at the usual speed, under each hypothesis.
         self._mean_q8 = [0, 0]
-        self.sigma_q8 = [_START_SIGMA_Q4 << 4] * 2
+        self.sigma_q8 = [constants.START_SIGMA_Q4 << 4] * 2
+
+    def _louder_q4(self, level_q4: int, speed_q6: int) -> int:
+        """How much louder a vehicle is than the mean one at its speed; 0 before the first."""
+        return self._at_usual_speed(level_q4, speed_q6) - (self._mean_q8[_NO_OFFSETS] >> 4) if self._vehicles else 0
+
+    def _at_usual_speed(self, level_q4: int, speed_q6: int) -> int:
+        return level_q4 - ((self._slope_q8 * speed_q6) >> 8)
 
     def _nll_q4(self, error_q4: int, hypothesis: int) -> int:
+        if not self._vehicles:
+            return 0
         sigma_q8 = self.sigma_q8[hypothesis]
         return student_t_nll_q4(
-            (error_q4 << 4) - self._mean_q8[hypothesis], sigma_q8 + sigma_q8 // (self._vehicles + 1) + _MIN_SIGMA_Q8
+            (error_q4 << 4) - self._mean_q8[hypothesis],
+            sigma_q8 + sigma_q8 // (self._vehicles + 1) + constants.MIN_SIGMA_Q8,
         )
 
-    def _weight_q4(self) -> int:
-        """The weight of level: 0 at log-odds of -2 nat, rising linearly to 1 at 2 nat."""
-        return min(max(8 + self.odds_q4 // 4, 0), 16) if self._vehicles else 0
-
-    def decide(self, costs_q4: "list[int]", level_q4: int) -> int:
-        """The class to report. The prior is weakened, or rare classes would seldom be reported."""
-        weight_q4 = self._weight_q4()
+    def _costs_q4(self, costs_q4: "list[int]", wider_q6: int) -> "list[int]":
+        """Of the spectrum and the width together, above the least. The width's sigma is about 11 at a weight of 1."""
+        wider_q6 = clamp(wider_q6, _MAX_WIDER_Q6)
         totals = [
-            cost_q4 * _SPECTRUM_Q4
-            + max(prior_cost_q4 - _COMMON_Q4, 0) * _PRIOR_Q4
-            + weight_q4 * self._nll_q4(level_q4 - offset_q4, _OFFSETS)
-            for cost_q4, prior_cost_q4, offset_q4 in zip(costs_q4, self._priors_q4, self._offsets_q4)
+            (cost_q4 * self._spectrum_q4 + (((wider_q6 - mean_q6) ** 2 * constants.WIDTH_WEIGHT_Q4) >> 4)) >> 4
+            for cost_q4, mean_q6 in zip(costs_q4, self._wider_q6)
         ]
-        return totals.index(min(totals))
+        return [total - min(totals) for total in totals]
 
-    def learn(self, costs_q4: "list[int]", level_q4: int) -> None:
+    def _likelihoods(self, costs_q4: "list[int]", level_q4: int, weight_q4: int) -> "list[int]":
+        """Of each class, in Q16, from its share of the traffic, these costs, and the level with this weight."""
+        likelihoods = []
+        for cost_q4, share_q16, offset_q4 in zip(costs_q4, self._mix_q16, self._offsets_q4):
+            cost_q4 += (weight_q4 * self._nll_q4(level_q4 - offset_q4, _OFFSETS)) >> 4
+            likelihoods.append(((max(share_q16, _MIN_FRACTION_Q16) * _likelihood(cost_q4)) >> 12) + 1)
+        return likelihoods
+
+    def _posteriors_q12(self, costs_q4: "list[int]", level_q4: int) -> "list[int]":
+        """The weight of level is 0 at log-odds of -2 nat, and rises linearly to its full at 2 nat."""
+        weight_q4 = ((8 + clamp(self.odds_q4 // 4, 8)) * constants.LEVEL_WEIGHT_Q4) >> 4
+        likelihoods = self._likelihoods(costs_q4, level_q4, weight_q4)
+        return [(likelihood << 12) // sum(likelihoods) for likelihood in likelihoods]
+
+    def decide(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
+        """The class to report."""
+        posteriors_q12 = self._posteriors_q12(
+            self._costs_q4(costs_q4, wider_q6), self._at_usual_speed(level_q4, speed_q6)
+        )
+        totals = [(p << 4) + deficit * constants.DEFICIT_Q4 for p, deficit in zip(posteriors_q12, self._deficits_q12)]
+        return totals.index(max(totals))
+
+    def count(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
+        """`decide`, and then learn from this vehicle."""
+        class_index = self.decide(costs_q4, level_q4, speed_q6, wider_q6)
+        costs_q4 = self._costs_q4(costs_q4, wider_q6)
+        slope_q8 = self._slope_q8 + ((clamp(self._louder_q4(level_q4, speed_q6), 96) * speed_q6) >> _SLOPE_SHIFT)
+        level_q4 = self._at_usual_speed(level_q4, speed_q6)
+        self._slope_q8 = min(max(slope_q8, 0), _MAX_SLOPE_Q8)
+        self._deficits_q12[class_index] -= 4096
+        posteriors_q12 = self._posteriors_q12(costs_q4, level_q4)
+        self._learn_level(costs_q4, level_q4)
+        for index, posterior_q12 in enumerate(posteriors_q12):
+            # Posteriors that are too sure would inflate a rare class, and too unsure ones would wipe it out.
+            share_q16 = posterior_q12 * (16 - constants.ANCHOR_Q4) + (
+                (self._trained_mix_q16[index] * constants.ANCHOR_Q4) >> 4
+            )
+            self._mix_q16[index] += (share_q16 - self._mix_q16[index]) >> _MIX_SHIFT
+            self._deficits_q12[index] = clamp(self._deficits_q12[index] + posterior_q12, _MAX_DEFICIT_Q12)
+        return class_index
+
+    def _learn_level(self, costs_q4: "list[int]", level_q4: int) -> None:
         """Update the odds by each hypothesis's likelihood of this vehicle's level, and then its mean and sigma."""
-        totals_q4 = [
-            ((cost_q4 * _LEARN_SPECTRUM_Q4) >> 4) + prior_cost_q4
-            for cost_q4, prior_cost_q4 in zip(costs_q4, self._priors_q4)
-        ]
-        min_q4 = min(totals_q4)
-        before = after = offset = error = 0
-        for total_q4, offset_q4 in zip(totals_q4, self._offsets_q4):
-            level_cost_q4 = self._nll_q4(level_q4 - offset_q4, _OFFSETS) if self._vehicles else 0
-            posterior = _likelihood(total_q4 - min_q4 + level_cost_q4) + 1
-            before += _likelihood(total_q4 - min_q4)
-            after += posterior
-            offset += posterior * offset_q4
-            error += posterior * abs(level_q4 - offset_q4 - (self._mean_q8[_OFFSETS] >> 4))
-        self._learn_mix(totals_q4, level_q4)
+        likelihoods = self._likelihoods(costs_q4, level_q4, 16)
+        after = sum(likelihoods)
+        offset = error = 0
+        for likelihood, offset_q4 in zip(likelihoods, self._offsets_q4):
+            offset += likelihood * offset_q4
+            error += likelihood * abs(level_q4 - offset_q4 - (self._mean_q8[_OFFSETS] >> 4))
         errors_q4 = (abs(level_q4 - (self._mean_q8[_NO_OFFSETS] >> 4)), error // after)
         if self._vehicles:
-            ratio_q6 = log_q6(after) - log_q6(before)
+            ratio_q6 = log_q6(after) - log_q6(sum(self._likelihoods(costs_q4, level_q4, 0)))
             ratio_q6 += log_q6(self.sigma_q8[_NO_OFFSETS]) - log_q6(self.sigma_q8[_OFFSETS])
             step_q4 = ((ratio_q6 + 2) >> 2) + self._nll_q4(level_q4, _NO_OFFSETS)
-            odds_q4 = self.odds_q4 + min(max(step_q4, -_MAX_STEP_Q4), _MAX_STEP_Q4)
-            self.odds_q4 = min(max(odds_q4, -_MAX_ODDS_Q4), _MAX_ODDS_Q4)
+            self.odds_q4 = clamp(self.odds_q4 + clamp(step_q4, _MAX_STEP_Q4), _MAX_ODDS_Q4)
             for hypothesis in (_NO_OFFSETS, _OFFSETS):
                 change_q8 = _SIGMA_PER_ERROR_Q4 * errors_q4[hypothesis] - self.sigma_q8[hypothesis]
                 self.sigma_q8[hypothesis] += change_q8 // (self._vehicles + _SIGMA_PRIOR)
@@ -112,14 +161,3 @@ class TrackClassifier:
             self._mean_q8[hypothesis] += (
                 centred_q8 - self._mean_q8[hypothesis] + (self._vehicles >> 1)
             ) // self._vehicles
-
-    def _learn_mix(self, costs_q4: "list[int]", level_q4: int) -> None:
-        """Update the running mean of the class posteriors, over about 64 vehicles, and the prior costs from it."""
-        weight_q4, mix_q16 = self._weight_q4(), self._mix_q16
-        for index, offset_q4 in enumerate(self._offsets_q4):
-            costs_q4[index] += (weight_q4 * self._nll_q4(level_q4 - offset_q4, _OFFSETS)) >> 4
-        likelihoods = [_likelihood(cost_q4 - min(costs_q4)) for cost_q4 in costs_q4]
-        for index, likelihood in enumerate(likelihoods):
-            mix_q16[index] += ((likelihood << 16) // sum(likelihoods) - mix_q16[index] + 32) >> 6
-        for index, fraction_q16 in enumerate(mix_q16):
-            self._priors_q4[index] = (log_q6(max(mix_q16)) - log_q6(max(fraction_q16, _MIN_FRACTION_Q16))) >> 2

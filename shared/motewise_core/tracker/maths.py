@@ -12,6 +12,11 @@ POWER_DB_Q8 = const(278)  # 16 * 10 / ln 10 * 256 / 64
 _LOG_Q6 = b"\x01\x03\x05\x06\x08\x0a\x0c\x0d\x0f\x10\x12\x14\x15\x16\x18\x19\x1a\x1c\x1d\x1e !\x22#$%'()*+,"
 
 
+def clamp(value: int, limit: int) -> int:
+    """To within ±limit."""
+    return limit if value > limit else -limit if value < -limit else value
+
+
 def log_q6(value: int) -> int:
     """64 ln(value), within 2; about 0 below 2."""
     exponent = 5

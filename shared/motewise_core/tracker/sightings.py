@@ -7,7 +7,9 @@ The hottest code here and in tracks.py avoids `min`, `max` and `abs`: on a chip,
 
 from array import array
 
-from motewise_core.tracker.maths import AMPLITUDE_DB_Q6, LN_64_Q6, LN_256_Q6, POWER_DB_Q8, log_q6
+from motewise_core.radio.wire import FLAG_DISTANT, FLAG_WEATHER
+from motewise_core.tracker import constants
+from motewise_core.tracker.maths import AMPLITUDE_DB_Q6, LN_64_Q6, LN_256_Q6, POWER_DB_Q8, clamp, log_q6
 from motewise_core.viper import const
 
 TYPE_CHECKING = False
@@ -18,11 +20,9 @@ if TYPE_CHECKING:
 NEVER_MS = const(1 << 28)
 _MIN_RANGE_CM = const(300)  # no microphone is nearer than this to the traffic, whatever the layout says
 _SAME_MS = const(60)  # two sightings this close are one, sent twice
-SURE_Q4 = const(104)  # log-odds from which a sighting updates its node's usual level
-_MAX_USUAL = const(16)  # that level is a running mean of up to this many
+_MAX_USUAL = const(16)  # a node's usual level is a running mean of up to this many
 _BETTER_Q4 = const(8)  # a repeated sighting replaces the first if its log-odds are this much higher
 _MAX_QUOTA = const(24)  # slots of one node
-_MAX_SLOTS = const(192)  # of all nodes; a slot's number must fit a byte
 _MIN_WIDTH_MS = const(50)
 _MAX_WIDTH_MS = const(8000)
 _REFERENCE_CM = const(600)  # levels are compared as if heard from this range
@@ -33,33 +33,23 @@ _CLUTTER_PRIOR_Q8 = const(4 << 8)  # added to both counts in a ratio of clutter
 _MAX_CLUTTER_Q8 = const(32000)  # fits 16 bits
 _MASK_WITHIN_MS = const(6000)  # a vehicle further off in time masks nothing
 _MAX_BURST = const(4)
-
-# Chosen on validation scenes.
-_ODDS_WEIGHT_Q4 = const(13)  # weight of the node's own odds
-_LOUD_Q4 = const(39)  # added for being as loud as a vehicle
-_LANE_TOLERANCE_Q4 = const(48)  # how far below the usual level that still holds, as the far lane is quieter
-_QUIET_Q4 = const(6)  # taken off for each further decibel
-_QUIET_DB = const(12)  # up to this many
-_WEAK_SIGMA_Q8 = const(52)  # the `sigma_q8` of a sighting with odds under 2 nat
-_BURST_Q4 = const(20)  # taken off a weak sighting for each other one
-_BURST_MS = const(10_000)
-_JITTER_MS = const(28)  # a sighting's error in time is this, plus its `sigma_q8` times its width
-_MIN_SIGMA_Q8 = const(22)  # at the best odds
-_SIGMA_SLOPE_Q8 = const(80)  # more for each 16 nat below them
-_MASK_Q4 = const(40)  # a peak no more than this over another vehicle's sound is hidden
-_UNMASK_Q4 = const(176)  # and with this much more it is fully visible
+BURST_MS = const(10_000)
+_QUIET_DB = const(12)  # a sighting's odds fall no further for being quieter than this
+_NODE_ODDS_Q4 = const(13)  # weight of the node's own odds
+_RANGE_TOLERANCE_Q6 = const(40)  # a lane's range stays within this of the node's distance from the centre line
 
 
 class NodeTable:
     """Sightings live in numbered slots. Each node has a quota of them, so a noisy node displaces only its own."""
 
-    def __init__(self, layout: "Layout", classes: int, level_q4: int) -> None:
+    def __init__(self, layout: "Layout", classes: int, level_q4: int, capacity: int) -> None:
         places = layout["nodes"]
         self.count = count = len(places)
         self.classes = classes
+        self.expected_q4 = 0  # weak sightings of vehicles in the time of a burst
         middle_cm = sum(layout["zone_cm"]) // 2
         self.x_dm = array("i", [(place[1] - middle_cm) // 10 for place in places])
-        self.quota = min(_MAX_QUOTA, _MAX_SLOTS // count)
+        self.quota = min(_MAX_QUOTA, capacity // count)
         self.slots = slots = count * self.quota + 1
         self.in_use = [bytearray() for _ in places]
         self.time_ms = array("i", bytes(4 * slots))
@@ -71,12 +61,12 @@ class NodeTable:
         self.class_costs_q4 = bytearray(slots * classes)
         self.deaf_from_ms = array("i", [-NEVER_MS] * count)
         self.deaf_to_ms = array("i", [-NEVER_MS] * count)
-        self.missed_q8 = array("h", [_START_MISSED_Q8] * count)  # fraction of passes that it did not report
         self.clutter_q8 = array("h", bytes(2 * count))  # decaying count of its sightings that were in no pass
         self.usual_q4 = array("h", [level_q4] * count)  # the level of a vehicle
         self.usual_count = bytearray([1 if level_q4 else 0] * count)  # how many vehicles that is the mean of
-        # By node and direction, since the lanes differ: the range to the lane as 64 ln(width / slowness), and the
-        # node's level over the others'.
+        # By node and direction, since the lanes differ: the fraction of passes that it did not report, the range to
+        # the lane as 64 ln(width / slowness), and the node's level over the others'.
+        self.missed_q8 = array("h", [_START_MISSED_Q8] * (2 * count))
         self.log_range_q6 = array("h")
         self.gain_q4 = array("h")
         for place in places:
@@ -84,19 +74,23 @@ class NodeTable:
             for _ in range(2):
                 self.log_range_q6.append(distance_q6 - log_q6(_SLOWNESS_CM))
                 self.gain_q4.append(((log_q6(_REFERENCE_CM) - distance_q6) * AMPLITUDE_DB_Q6) >> 6)
+        self._site_range_q6 = self.log_range_q6[:]
 
-    def log_odds_q4(self, node: int, sighting: "Sighting") -> int:
+    def log_odds_q4(self, node: int, sighting: "Sighting", flags: int) -> int:
         """The sighting's log-odds, with its absolute level and its node's clutter, which the node leaves out."""
-        odds_q4 = (sighting.odds_q4 * _ODDS_WEIGHT_Q4) >> 4
+        odds_q4 = (sighting.odds_q4 * _NODE_ODDS_Q4) >> 4
+        # All nodes hear a gust or a distant vehicle, so their mistakes line up.
+        odds_q4 -= constants.WEATHER_Q4 if flags & FLAG_WEATHER else constants.DISTANT_Q4 if flags & FLAG_DISTANT else 0
         below_q4 = self.usual_q4[node] - sighting.level_q4
         usual_count = self.usual_count[node]
         if usual_count:  # the level counts 3/4 after one vehicle, and fully after two
-            quiet_q4 = min(max(below_q4 - _LANE_TOLERANCE_Q4, 0), _QUIET_DB << 4)
-            odds_q4 += ((_LOUD_Q4 - ((quiet_q4 * _QUIET_Q4) >> 4)) * min(usual_count + 2, 4)) >> 2
-        if sighting.odds_q4 >= SURE_Q4:
+            quiet_q4 = min(max(below_q4 - constants.LANE_TOLERANCE_Q4, 0), _QUIET_DB << 4)
+            odds_q4 += ((constants.LOUD_Q4 - ((quiet_q4 * constants.QUIET_Q4) >> 4)) * min(usual_count + 2, 4)) >> 2
+        if sighting.odds_q4 >= constants.SURE_Q4:
             self.usual_count[node] = usual_count = min(usual_count + 1, _MAX_USUAL)
             self.usual_q4[node] -= below_q4 // usual_count
-        return min(max(odds_q4 - self.clutter_cost_q4(node), -128), 127)
+        clutter_q6 = log_q6(self.clutter_q8[node] + _CLUTTER_PRIOR_Q8) - log_q6(_CLUTTER_PRIOR_Q8)
+        return min(max(odds_q4 - self.clutter_cost_q4(node) - ((clutter_q6 * constants.CLUTTER_Q4) >> 6), -128), 127)
 
     def slot_for(self, node: int, time_ms: int, odds_q4: int) -> int:
         """A free slot, else that of a counted or less likely sighting; 0 if this one is not worth keeping."""
@@ -126,15 +120,21 @@ class NodeTable:
         self.width_ms[slot] = min(max(sighting.width_ms, _MIN_WIDTH_MS), _MAX_WIDTH_MS)
         self.level_q4[slot] = sighting.level_q4
         self.odds_q4[slot] = odds_q4
-        self.sigma_q8[slot] = _MIN_SIGMA_Q8 + (((127 - sighting.odds_q4) * _SIGMA_SLOPE_Q8) >> 8)
+        self.sigma_q8[slot] = constants.MIN_SIGMA_Q8 + (((127 - sighting.odds_q4) * constants.SIGMA_SLOPE_Q8) >> 8)
         self.counted[slot] = 0
         for index in range(self.classes):
             self.class_costs_q4[slot * self.classes + index] = sighting.class_costs_q4[index]
 
-    def release(self, node: int, slot: int) -> None:
+    def release(self, node: int, slot: int) -> bool:
+        """True if the sighting was clutter."""
         self.in_use[node] = bytearray([other for other in self.in_use[node] if other != slot])
-        if not self.counted[slot]:
-            self.clutter_q8[node] = min(self.clutter_q8[node] + 256, _MAX_CLUTTER_Q8)
+        odds_q4 = (
+            127 - ((self.sigma_q8[slot] - constants.MIN_SIGMA_Q8) << 8) // constants.SIGMA_SLOPE_Q8
+        )  # as the node gave them
+        if self.counted[slot] or odds_q4 <= 0:
+            return False
+        self.clutter_q8[node] = min(self.clutter_q8[node] + 256, _MAX_CLUTTER_Q8)
+        return True
 
     def nearest(self, node: int, time_ms: int, within_ms: int) -> int:
         """The slot of the node's sighting closest to `time_ms`, or 0."""
@@ -150,7 +150,7 @@ class NodeTable:
         return found
 
     def sigma_ms(self, slot: int) -> int:
-        return _JITTER_MS + ((self.width_ms[slot] * self.sigma_q8[slot]) >> 8)
+        return constants.JITTER_MS + ((self.width_ms[slot] * self.sigma_q8[slot]) >> 8)
 
     def visibility_q4(self, node: int, time_ms: int, level_q4: int) -> int:
         """How detectable such a peak was: 0 if the node was deaf or another vehicle masked it, up to 16."""
@@ -163,23 +163,33 @@ class NodeTable:
         widths_q3 = abs(self.time_ms[slot] - time_ms) * 8 // self.width_ms[slot]
         fall_q4 = ((log_q6(64 + widths_q3 * widths_q3) - LN_64_Q6) * POWER_DB_Q8) >> 8
         over_q4 = level_q4 - self.level_q4[slot] + fall_q4
-        visibility_q4 = (over_q4 - _MASK_Q4) * 16 // _UNMASK_Q4
+        visibility_q4 = (over_q4 - constants.MASK_Q4) * 16 // constants.UNMASK_Q4
         return 0 if visibility_q4 < 0 else visibility_q4 if visibility_q4 < 16 else 16
 
     def burst_cost_q4(self, node: int, slot: int) -> int:
         """The cost of a weak sighting among other weak ones: in a burst, such as gusts cause, some always line up."""
-        if self.sigma_q8[slot] < _WEAK_SIGMA_Q8:
+        odds_q4, times_ms = self.odds_q4, self.time_ms
+        if odds_q4[slot] >= constants.WEAK_Q4:
             return 0
-        weak = -1
-        sigmas_q8, times_ms = self.sigma_q8, self.time_ms
+        weak_q4 = -16 - self.expected_q4
         for other in self.in_use[node]:
-            if sigmas_q8[other] >= _WEAK_SIGMA_Q8 and -_BURST_MS < times_ms[other] - times_ms[slot] < _BURST_MS:
-                weak += 1
-        return _BURST_Q4 * min(weak, _MAX_BURST)
+            if odds_q4[other] < constants.WEAK_Q4 and -BURST_MS < times_ms[other] - times_ms[slot] < BURST_MS:
+                weak_q4 += 16
+        return (constants.BURST_Q4 * clamp(weak_q4, _MAX_BURST << 4)) >> 4 if weak_q4 > 0 else 0
 
-    def miss_cost_q4(self, node: int) -> int:
-        """-ln(this node's miss rate): what a track pays for having no sighting from it."""
-        missed_q8 = self.missed_q8[node]
+    def range_error_q6(self, lane: int, slot: int, slowness_q6: int) -> int:
+        """Width over slowness is range. This is how much further off than the lane it puts the sighting."""
+        return log_q6(self.width_ms[slot]) - slowness_q6 - self.log_range_q6[lane]
+
+    def correct_range(self, lane: int, by_q6: int) -> None:
+        """The site says where the road is, so another road cannot draw the estimate to itself."""
+        site_q6 = self._site_range_q6[lane]
+        off_q6 = self.log_range_q6[lane] + by_q6 - site_q6
+        self.log_range_q6[lane] = site_q6 + clamp(off_q6, _RANGE_TOLERANCE_Q6)
+
+    def miss_cost_q4(self, lane: int) -> int:
+        """-ln(a node's miss rate in this lane): what a track pays for having no sighting from it."""
+        missed_q8 = self.missed_q8[lane]
         return (LN_256_Q6 - log_q6(missed_q8 if missed_q8 > _MIN_MISSED_Q8 else _MIN_MISSED_Q8)) >> 2
 
     def clutter_cost_q4(self, node: int) -> int:

@@ -6,7 +6,8 @@ towards smaller x. Positions stay within 10 km, so that the greatest slowness ti
 
 from array import array
 
-from motewise_core.tracker.maths import log_q6, student_t_nll_q4
+from motewise_core.tracker import constants
+from motewise_core.tracker.maths import clamp, log_q6, student_t_nll_q4
 from motewise_core.tracker.selection import BENEFITS, CHOSEN, COST
 from motewise_core.tracker.sightings import NEVER_MS, NodeTable
 from motewise_core.viper import const
@@ -18,15 +19,22 @@ if TYPE_CHECKING:
 SLOWNESS_DKMH = const(256 * 3600)  # slowness times speed in 0.1 km/h, at which a decimetre takes 3600 ms
 MAX_SLOWNESS = const(SLOWNESS_DKMH // 90)
 _MIN_SLOWNESS = const(SLOWNESS_DKMH // 1600)
-_MAX_TRACKS = const(48)
 _MIN_SPAN_DM = const(25)  # nodes closer than this along the road cannot time a vehicle
 _MAX_SEEDS = const(12)  # tracks tried for one sighting
 _ESTABLISHED = const(4)  # sightings from which a track takes the next on its line with no search
-_WIDTH_GATE_Q6 = const(80)  # a slowness this far from what the width suggests is not tried
+_WIDTH_GATE_Q6 = const(80)  # a slowness this far over what the width suggests is not tried,
+_FAR_GATE_Q6 = const(140)  # nor this far under, which allows for another road
 _GATE_MS = const(200)  # how far from a line a sighting is looked for, plus the time to go 3 m
 _REPORT_MS = const(1200)  # how long a node takes to report a pass, plus the time to go 6 m
 _PRUNE_Q4 = const(24)  # a track that scores this far below 0 is dropped
 _MAX_DRIFT_MS = const(1000)
+_USUAL_PAIR_Q6 = const(628)  # 64 ln(400 dm) + 32 ln(2048): PAIR_Q4 is for sightings 40 m apart at 45 km/h
+_USUAL_SIGMA_Q6 = const(310)  # 64 ln(128 ms): HIT_Q4 is for this error in time
+_LONE_Q4 = const(4)  # the cost of a track where the nodes stand at one place, so that odds just over even count
+_START_DEVIATION_Q10 = const(512)
+_MIN_SPREAD_Q6 = const(8)
+_FAR_SPREAD_Q6 = const(48)
+_START_SPREAD_Q6 = const(248)  # 64 ln(48): PAIR_Q4 is for this sigma of ln(slowness), in Q6
 # These two keep the sums of a fit within 30 bits.
 _MAX_RESIDUAL_MS = const(2000)
 _MAX_WEIGHT = const(31)
@@ -36,31 +44,21 @@ _GATHER_WORK = const(10)  # for each node and two more, as is the next
 _SCORE_WORK = const(32)
 _COMPARE_WORK = const(2)  # for each track
 
-# Chosen on validation scenes.
-_HIT_Q4 = const(66)  # for a sighting right on the line; a track's first earns nothing
-_ODDS_WEIGHT_Q4 = const(11)  # weight of its odds, since the nodes' mistakes go together
-_PAIR_Q4 = const(30)  # the cost of a free choice of slowness
-_USUAL_PAIR_Q6 = const(628)  # 64 ln(400 dm) + 32 ln(2048): that cost is for sightings 40 m apart at 45 km/h
-_SINGLE_Q4 = const(4)  # of a track heard at one place
-_MISS_WEIGHT_Q4 = const(12)  # weight of a miss: a listening node with no sighting
-_SINGLE_MISS_Q4 = const(34)  # more for each miss of a track heard at one place
-_MASKED_Q4 = const(8)  # the minimum cost of a miss
-_SHARED_Q4 = const(11)  # the cost of a sighting that another track wins: the two vehicles made one peak
-_SLOWNESS_SIGMA_Q6 = const(48)  # of ln(slowness) about the usual one
-_WIDTH_SIGMA_Q4 = const(8)  # of ln(width), as a multiple of a sighting's `sigma_q8`
-_LEVEL_SIGMA_Q4 = const(32)  # of one vehicle's levels
-
 
 class TrackTable:
     """A bounded table of tracks. Track `t` has the row at `t * stride` in `table`, laid out for `select_tracks`."""
 
-    def __init__(self, nodes: NodeTable, usual_slowness: int) -> None:
+    def __init__(self, nodes: NodeTable, usual_slowness: int, capacity: int) -> None:
         self.nodes = nodes
+        self._capacity = capacity
         self.usual_slowness = usual_slowness
-        self.birth_cost_q4 = 0  # of any track, from the present rate of traffic
+        self.deviation_q10 = _START_DEVIATION_Q10  # the mean distance of ln(slowness) from the usual one
+        self.can_time = max(nodes.x_dm) - min(nodes.x_dm) >= _MIN_SPAN_DM
+        self.birth_cost_q4 = 0  # of a track, from the present rate of traffic
+        self.far_cost_q4 = 0  # the same for a track on another road
         self.stride = BENEFITS + 2 * nodes.count
         self.count = 0
-        rows = _MAX_TRACKS + 1  # the last is for the track being built
+        rows = self._capacity + 1  # the last is for the track being built
         self.table = array("h", bytes(2 * rows * self.stride))
         self.time_ms = array("i", bytes(4 * rows))
         self.slowness = array("h", bytes(2 * rows))
@@ -116,10 +114,8 @@ class TrackTable:
                 slowness = (times_ms[partner] - times_ms[slot]) * 256 // apart_dm
                 if nodes.counted[partner] or not _MIN_SLOWNESS <= abs(slowness) <= MAX_SLOWNESS:
                     continue
-                if (
-                    abs(width_q6 - nodes.log_range_q6[2 * node + (slowness < 0)] - log_q6(abs(slowness)))
-                    < _WIDTH_GATE_Q6
-                ):
+                error_q6 = nodes.range_error_q6(2 * node + (slowness < 0), slot, log_q6(abs(slowness)))
+                if -_WIDTH_GATE_Q6 < error_q6 < _FAR_GATE_Q6:
                     yield self._associate(node, slot, other, partner, slowness, order, now_ms)
                     tried += 1
                     if tried == _MAX_SEEDS:
@@ -150,9 +146,9 @@ class TrackTable:
                         low_dm, low_ms = here_dm, times_ms[found]
                     else:
                         high_dm, high_ms = here_dm, times_ms[found]
-                    slowness = min(max((high_ms - low_ms) * 256 // (high_dm - low_dm), -MAX_SLOWNESS), MAX_SLOWNESS)
+                    slowness = clamp((high_ms - low_ms) * 256 // (high_dm - low_dm), MAX_SLOWNESS)
             members[each] = found
-        new = _MAX_TRACKS
+        new = self._capacity
         self.time_ms[new] = low_ms - ((slowness * low_dm) >> 8)
         self.slowness[new] = slowness
         self.span_dm[new] = high_dm - low_dm
@@ -173,7 +169,7 @@ class TrackTable:
         column, new_slot = BENEFITS + 2 * node, members[node]
         for track in range(self.count):
             if table[track * stride + column] == new_slot and (self.slowness[track] > 0) == (
-                self.slowness[_MAX_TRACKS] > 0
+                self.slowness[self._capacity] > 0
             ):
                 at = track * stride + BENEFITS
                 for slot in members:
@@ -185,8 +181,7 @@ class TrackTable:
         return True
 
     def sigma_ms(self, track: int, slot: int) -> int:
-        # Speeds drift, so the error grows by 1/256 of the time that the track spans.
-        drift_ms = (abs(self.slowness[track]) * (self.span_dm[track] >> 4)) >> 12
+        drift_ms = (((abs(self.slowness[track]) * (self.span_dm[track] >> 4)) >> 8) * constants.DRIFT_Q10) >> 6
         return self.nodes.sigma_ms(slot) + (drift_ms if drift_ms < _MAX_DRIFT_MS else _MAX_DRIFT_MS)
 
     def fit(self, track: int, members: bytearray) -> None:
@@ -203,7 +198,7 @@ class TrackTable:
                 slot = members[node]
                 if slot:
                     x_dm = nodes.x_dm[node]
-                    error_ms = min(max(nodes.time_ms[slot] - self.at(track, x_dm), -_MAX_RESIDUAL_MS), _MAX_RESIDUAL_MS)
+                    error_ms = clamp(nodes.time_ms[slot] - self.at(track, x_dm), _MAX_RESIDUAL_MS)
                     sigma_ms = self.sigma_ms(track, slot)
                     weight = min(_MAX_WEIGHT, 1 + scale // (4 * sigma_ms * sigma_ms + error_ms * error_ms))
                     points.append((x_dm, error_ms, weight))
@@ -218,7 +213,7 @@ class TrackTable:
                 products += weight * along * (error_ms - centre_ms)
             centre_ms += self.at(track, centre_dm)
             slowness = self.slowness[track] + products * 2 // (squares // 64 + 1) * 256 // span_dm
-            self.slowness[track] = slowness = min(max(slowness, -MAX_SLOWNESS - 1), MAX_SLOWNESS + 1)
+            self.slowness[track] = slowness = clamp(slowness, MAX_SLOWNESS + 1)
             self.time_ms[track] = centre_ms - ((slowness * centre_dm) >> 8)
             if len(points) < 3:
                 break
@@ -229,19 +224,26 @@ class TrackTable:
         slowness, span_dm = self.slowness[track], self.span_dm[track]
         reverse = slowness < 0
         slowness_q6 = log_q6(abs(slowness))
-        heard = level_q4 = 0
+        heard = level_q4 = range_q6 = 0
         for node in range(nodes.count):
             if members[node]:
                 heard += 1
+                range_q6 += nodes.range_error_q6(2 * node + reverse, members[node], slowness_q6)
                 level_q4 += nodes.level_q4[members[node]] - nodes.gain_q4[2 * node + reverse]
         self.level_q4[track] = level_q4 = level_q4 // heard
-        base_q4 = _HIT_Q4 + self.birth_cost_q4
+        # A track on another road is never counted, but it keeps its sightings from being paired into false ones.
+        range_q6 = range_q6 // heard if heard > 1 and range_q6 > constants.FAR_Q6 * heard else 0
+        base_q4 = constants.HIT_Q4 + (self.far_cost_q4 if range_q6 else self.birth_cost_q4)
         if span_dm:
             # Any two sightings lie on a line: the further apart they are, the less that says.
-            base_q4 += _PAIR_Q4 + ((log_q6(span_dm) + (slowness_q6 >> 1) - _USUAL_PAIR_Q6) >> 2)
-            base_q4 += student_t_nll_q4(slowness_q6 - log_q6(self.usual_slowness), _SLOWNESS_SIGMA_Q6)
+            base_q4 += constants.PAIR_Q4 + ((log_q6(span_dm) + (slowness_q6 >> 1) - _USUAL_PAIR_Q6) >> 2)
+            sigma_q6 = (
+                _FAR_SPREAD_Q6 if range_q6 else _MIN_SPREAD_Q6 + ((self.deviation_q10 * constants.SPREAD_Q4) >> 8)
+            )
+            base_q4 += student_t_nll_q4(slowness_q6 - log_q6(self.usual_slowness), sigma_q6)
+            base_q4 += (log_q6(sigma_q6) - _START_SPREAD_Q6) >> 2
         else:
-            base_q4 += _SINGLE_Q4
+            base_q4 += constants.SINGLE_Q4 if self.can_time else _LONE_Q4
         at = track * self.stride
         table[at + CHOSEN] = 0
         at += BENEFITS
@@ -249,14 +251,21 @@ class TrackTable:
             slot = members[node]
             benefit_q4 = 0
             if slot:
-                base_q4 += _SHARED_Q4
+                base_q4 += constants.SHARED_Q4
                 lane = 2 * node + reverse
-                benefit_q4 = _SHARED_Q4 + _HIT_Q4 + ((nodes.odds_q4[slot] * _ODDS_WEIGHT_Q4) >> 4)
+                benefit_q4 = (
+                    constants.SHARED_Q4 + constants.HIT_Q4 + ((nodes.odds_q4[slot] * constants.ODDS_WEIGHT_Q4) >> 4)
+                )
                 error_ms = nodes.time_ms[slot] - self.at(track, nodes.x_dm[node])
-                benefit_q4 -= student_t_nll_q4(error_ms, self.sigma_ms(track, slot))
-                error_q6 = log_q6(nodes.width_ms[slot]) - slowness_q6 - nodes.log_range_q6[lane]
-                benefit_q4 -= student_t_nll_q4(error_q6, 4 + ((nodes.sigma_q8[slot] * _WIDTH_SIGMA_Q4) >> 4))
-                benefit_q4 -= student_t_nll_q4(nodes.level_q4[slot] - nodes.gain_q4[lane] - level_q4, _LEVEL_SIGMA_Q4)
+                sigma_ms = self.sigma_ms(track, slot)
+                benefit_q4 -= student_t_nll_q4(error_ms, sigma_ms)
+                if span_dm:
+                    benefit_q4 -= ((log_q6(sigma_ms) - _USUAL_SIGMA_Q6) * constants.VAGUE_Q4) >> 6
+                error_q6 = nodes.range_error_q6(lane, slot, slowness_q6) - range_q6
+                benefit_q4 -= student_t_nll_q4(error_q6, 4 + ((nodes.sigma_q8[slot] * constants.WIDTH_SIGMA_Q4) >> 4))
+                benefit_q4 -= student_t_nll_q4(
+                    nodes.level_q4[slot] - nodes.gain_q4[lane] - level_q4, constants.LEVEL_SIGMA_Q4
+                )
             table[at] = slot
             table[at + 1] = 0 if nodes.counted[slot] else max(benefit_q4, 0)
             at += 2
@@ -283,12 +292,12 @@ class TrackTable:
                 if due_ms + wait_ms < update_ms:
                     update_ms = due_ms + wait_ms
             elif not nodes.deaf_from_ms[node] <= due_ms <= nodes.deaf_to_ms[node]:
-                miss_cost_q4 = (nodes.miss_cost_q4(node) * _MISS_WEIGHT_Q4) >> 4
+                miss_cost_q4 = (nodes.miss_cost_q4(2 * node + (slowness < 0)) * constants.MISS_WEIGHT_Q4) >> 4
                 visible_q4 = (miss_cost_q4 * self.visibility_q4(track, node)) >> 4
-                masked_q4 = miss_cost_q4 if miss_cost_q4 < _MASKED_Q4 else _MASKED_Q4
+                masked_q4 = miss_cost_q4 if miss_cost_q4 < constants.MASKED_Q4 else constants.MASKED_Q4
                 cost_q4 += visible_q4 if visible_q4 > masked_q4 else masked_q4
                 if not self.span_dm[track]:
-                    cost_q4 += (_SINGLE_MISS_Q4 * miss_cost_q4) >> 5
+                    cost_q4 += (constants.SINGLE_MISS_Q4 * miss_cost_q4) >> 5
         self.update_ms[track] = update_ms
         self.score_q4[track] = benefits_q4 - cost_q4
         changed = table[row + COST] != cost_q4
@@ -318,7 +327,7 @@ class TrackTable:
                 else:
                     self.drop(track)
         place = self.count
-        if place < _MAX_TRACKS:
+        if place < self._capacity:
             self.count += 1
         else:
             for track in range(self.count):

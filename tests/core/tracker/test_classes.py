@@ -1,10 +1,12 @@
-"""Loudness at the head, against the best that spectrum and loudness allow in theory."""
+"""Classes at the head, against the best that spectrum and loudness allow in theory."""
 
 import random
 from math import log
-from statistics import NormalDist
 
+import numpy as np
 import pytest
+from scipy.optimize import brentq
+from scipy.stats import norm
 
 from motewise_core.tracker.classifier import TrackClassifier
 from motewise_core.tracker.maths import log_q6
@@ -13,21 +15,38 @@ SPECTRA_APART = 1.6  # standard deviations between the classes' spectra
 SPREAD_DB = 2.5
 
 
-@pytest.mark.parametrize("gain_db", [-25, 10])
-@pytest.mark.parametrize("heavy_db", [5, 0, -5])
-def test_loudness_is_used_at_any_gain_but_only_where_it_holds(heavy_db, gain_db):
+def classify(heavy_share, heavy_db=5, gain_db=0, speed_db=0):
+    """Whether each of 3,000 vehicles is heavy, and is called so. `speed_db` is the rise for a tenfold speed."""
     rng = random.Random(3)
-    classifier = TrackClassifier({"louder_q4": [-20, 60], "rarity_q4": [0, 18]}, 2)
-    right = [[], []]
-    for _ in range(2000):
-        heavy = rng.random() < 0.25
+    classifier = TrackClassifier({"louder_q4": [-10, 70], "rarity_q4": [0, 30]}, 2)
+    rows = []
+    for _ in range(3000):
+        heavy, log_speed = rng.random() < heavy_share, rng.gauss(0, 0.25)
         odds = SPECTRA_APART * rng.gauss(SPECTRA_APART * (heavy - 0.5), 1)
         costs_q4 = [round(16 * max(odds, 0)), round(16 * max(-odds, 0))]
-        level_q4 = round(16 * (105 + gain_db + rng.gauss(heavy * heavy_db, SPREAD_DB)))
-        right[heavy].append(classifier.decide(costs_q4, level_q4) == heavy)
-        classifier.learn(costs_q4, level_q4)
+        level_db = 105 + gain_db + speed_db * log_speed / log(10) + rng.gauss(heavy * heavy_db, SPREAD_DB)
+        rows.append((heavy, classifier.count(costs_q4, round(16 * level_db), round(64 * log_speed)) == 1))
+    return np.array(rows).T
+
+
+def best_recall(apart, share):
+    """Of the threshold on two normal scores, this far apart, that calls as many vehicles heavy as there are."""
+    threshold = brentq(lambda at: share * norm.cdf(at - apart) - (1 - share) * norm.sf(at), -9, 9)
+    return norm.sf(threshold - apart)
+
+
+@pytest.mark.parametrize(("gain_db", "speed_db"), [(-25, 0), (10, 30)])
+@pytest.mark.parametrize("heavy_db", [5, 0, -5])
+def test_loudness_is_used_at_any_gain_and_speed_but_only_where_it_holds(heavy_db, gain_db, speed_db):
+    heavy, called = classify(0.25, heavy_db, gain_db, speed_db)
     apart = (SPECTRA_APART**2 + (max(heavy_db, 0) / SPREAD_DB) ** 2) ** 0.5
-    assert sum(sum(hits) / len(hits) for hits in right) / 2 > NormalDist().cdf(apart / 2) - 0.04
+    assert 2 * (heavy & called).sum() / (heavy.sum() + called.sum()) > best_recall(apart, 0.25) - 0.08
+
+
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.15, 0.3])
+def test_the_share_reported_is_the_streets_own_and_not_the_models(share):
+    heavy, called = classify(share)
+    assert called.mean() == pytest.approx(heavy.mean(), abs=0.012 + 0.08 * share)
 
 
 def test_the_integer_logarithm():

@@ -8,14 +8,16 @@ from hypothesis import strategies as st
 
 from motewise_core.radio.status import BATTERY_MV
 from motewise_core.road.scheduler import SleepScheduler
+from motewise_core.tracker import OTHERS, STRAYS
 from tests.core.tracker.street import Street
 
 
-def live(xs_m, per_hour, reliability_q8=None, battery_mv=None, dead=(), hours=3):
+def live(xs_m, per_hour, reliability_q8=None, battery_mv=None, dead=(), hours=3, strays=0):
     """Each node's fraction of time asleep, and every set of nodes that listened together."""
     count = len(xs_m)
     scheduler = SleepScheduler(Street(xs_m).layout)
     tracker = SimpleNamespace(per_hour=lambda: per_hour, reliability_q8=(reliability_q8 or [250] * count).__getitem__)
+    tracker.recent_q8 = {STRAYS: strays << 8, OTHERS: 0}
     peers = [
         SimpleNamespace(up=node not in dead, idle=False, idle_total_s=0, status={BATTERY_MV: mv}, asks_s=node)
         for node, mv in enumerate(battery_mv or [0] * count)
@@ -46,6 +48,11 @@ def test_a_busy_road_keeps_four_nodes_and_both_ends():
     assert asleep[:2] == [0, 0]
     assert min(asleep[2:]) > 0.3
     assert min(map(len, awake_sets)) >= 4
+
+
+def test_nobody_rests_among_stray_sounds_or_when_dense_traffic_makes_every_node_miss():
+    assert max(live([0, 20, 40, 60], 30, strays=5)[0]) == 0
+    assert max(live([0, 20, 40, 60], 1400, reliability_q8=[120, 85, 110, 90])[0]) == 0
 
 
 def test_a_low_battery_gets_the_rest():

@@ -49,6 +49,9 @@ class Rig:
     def state(self, start_ms, end_ms, counts):
         self.states.append((start_ms, end_ms, *counts))
 
+    def unreliable(self, since_ms, cause):
+        """test_marking.py checks these."""
+
     def sighted(self, node_id, sighting):
         pass
 

@@ -120,6 +120,23 @@ def test_a_dog_that_every_node_hears_is_no_vehicle():
     assert street.play(barks) == []
 
 
+def test_vehicles_on_a_road_four_times_as_far_are_not_counted():
+    street, far = Street(FOUR), Street(FOUR, seed=1)
+    far.ys_m = [y_m + 26 for y_m in far.ys_m]
+    vehicles = street.traffic(12, gap_s=70, kmh=(25, 40))
+    passes = street.play(street.hear(vehicles) + far.hear(far.traffic(60, kmh=(45, 65))))
+    assert match(vehicles, passes)[0] >= 0.9
+
+
+def test_both_ends_of_a_long_vehicle_are_one_pass_and_the_car_behind_is_another():
+    street = Street(FOUR)
+    ends = [
+        Heard(node, 30 + (x_m + behind_m) / 6, 4, 0.7, -33, 1) for node, x_m in enumerate(FOUR) for behind_m in (0, 7)
+    ]
+    car = [Heard(node, 30 + (x_m + 22) / 6, 4, 0.9, -36, 0) for node, x_m in enumerate(FOUR)]
+    assert len(street.play(ends + car)) == 2
+
+
 def test_a_dead_node_and_a_noisy_one_get_a_low_reliability():
     street = Street([0, 20, 40, 60, 80])
     vehicles = street.traffic(100)

@@ -1,0 +1,74 @@
+"""Refit the tracker's constants on the validation streets, and rewrite motewise_core/tracker/constants.py.
+
+    python -m tools.road.refit ../shared [--rounds 40]
+
+Run it after any change to the starter model or the follower. It hears no test clip.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from motewise.recording import open_recording
+from motewise.recording.examples import Example
+from motewise.road.models import load_road_model
+from motewise.road.tracker_training import sightings
+from motewise.road.training import fit
+from motewise.runtimes import cache_folder
+from motewise_core.model import Model
+from tools.road.bench import TEST_STREETS, Bench
+from tools.road.constant_search import Case, describe, save, search
+from tools.road.validation_scenes import FOLDS
+
+_TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty")
+# For each fold, the smaller sites that also hear its streets.
+_FEWER_NODES = (((2,), (1, 2)), ((3,), (1, 2, 4)), ((2, 3),))
+_FEWER_WEIGHT = 0.25
+
+
+def _case(bench: Bench, title: str, model: Model, name: str, node_ids: tuple[int, ...] = ()) -> Case:
+    site, levels = bench.site(name, node_ids), bench.levels(name)
+    rows = sightings(model, Example(site, [], {node_id: levels[node_id] for node_id in site.node_ids}))
+    vehicles = []
+    for row in bench.vehicles(name):
+        direction, speed_kmh = int(row["direction"]), float(row["speed_kmh"])
+        time_s = float(row.get("time_s") or (float(row["enter_s"]) + float(row["leave_s"])) / 2)
+        if len(node_ids) == 1:  # a lone node gives the time at its own place
+            time_s += direction * (site.nodes[0].x_m - sum(site.zone_m) / 2) * 3.6 / speed_kmh
+        vehicles.append((time_s, direction, speed_kmh, row["class"]))
+    meta = {key: model.meta[key] for key in ("classes", "tracker")}
+    weight = _FEWER_WEIGHT if node_ids else 1
+    return Case(f"{name}, {title}, {len(site.nodes)} nodes", weight, meta, site.layout(), rows, sorted(vehicles))
+
+
+def trained_on(bench: Bench, name: str) -> Model:
+    return fit([Example(bench.site(name), open_recording(bench.scene(name)).require_labels(), bench.levels(name))])[0]
+
+
+def cases(benches: list[Bench], starter: Model, on_street: Model, on_tidy: Model) -> Iterator[Case]:
+    """The trained models are the first bench's."""
+    for bench, smaller in zip(benches, _FEWER_NODES, strict=True):
+        for node_ids in ((), *smaller):
+            yield from (_case(bench, "starter", starter, name, node_ids) for name in TEST_STREETS)
+    yield from (_case(benches[0], "trained", on_street, name) for name in TEST_STREETS)
+    yield from (_case(benches[0], "trained", on_tidy, name) for name in _TIDY)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("shared", type=Path, help="the folder with data/road and tools/make_street.py")
+    parser.add_argument("--scenes", type=Path, default=cache_folder() / "scenes", help="where fold0, ... are kept")
+    parser.add_argument("--rounds", type=int, default=40)
+    args = parser.parse_args()
+    benches = [Bench(args.shared, args.scenes / f"fold{fold}", fold) for fold in range(FOLDS)]
+    models = (trained_on(benches[0], name) for name in ("street-train", "train"))
+    chosen = list(cases(benches, load_road_model("starter"), *models))
+    for done in search(chosen, args.rounds):
+        print(f"round {done} of {args.rounds}", file=sys.stderr)
+    save()
+    print(describe(chosen))
+
+
+if __name__ == "__main__":
+    main()
