@@ -36,6 +36,7 @@ def train(
     output: Annotated[Path, typer.Option("-o", "--output", help="The model file to write.")],
     emission: Annotated[str, typer.Option(help="The zone HMM's emissions: network or histogram.")] = "network",
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    force: Annotated[bool, typer.Option("--force", help="Write it even if it counts worse than the starter.")] = False,
 ) -> None:
     """Train a road model from labelled recordings."""
     from motewise._common.kinds import model_kind
@@ -50,8 +51,15 @@ def train(
 
     with progress("Training", 1) as advance:
         training = run(opened, emission=emission, seed=seed, advance=advance)
+    _tell(*(note for recording in opened for note in recording.notes), *training.notes)
+    if training.is_worse and not force:
+        own, starter = (training.held_out[name] for name in ("pass_f1", "starter_pass_f1"))
+        raise MotewiseError(
+            f"{output} was not written: on held-out time its pass F1 is {own:.2f}, and the starter model's is "
+            f"{starter:.2f}. Check that the labels have every vehicle (motewise replay starter {recordings[0]} "
+            "--diagnostic PAGE), or count with starter; --force writes it anyway"
+        )
     save_model(training.model, output)
-    _tell(*(note for recording in opened for note in recording.notes))
     _tell(*(f"No vehicle is labelled {name}, so none will be." for name, n in training.vehicles.items() if not n))
     print(describe_training(training.vehicles, training.held_out))
 

@@ -15,6 +15,8 @@ from motewise.recording.examples import Example
 from motewise.replay import replay_levels
 from motewise.replay.scores import score
 from motewise.road.follower_training import train_follower
+from motewise.road.label_timing import line_up
+from motewise.road.starter import starter_model
 from motewise.road.tracker_training import train_tracker
 from motewise.site import Site, make_site
 from motewise.spectrum import default_signal
@@ -27,6 +29,10 @@ HELD_OUT = 0.2
 MIN_VEHICLES = 3
 MAX_NODE_HOURS = 400
 _MIN_HELD_SLICES = 160
+_CHANCE_F1 = 0.05  # two good models differ by up to this on one stretch,
+_CHANCE_VEHICLES = 1.5  # or by this many vehicles
+_POOR_F1 = 0.5
+_MIN_JUDGED_VEHICLES = 8
 
 
 @dataclass
@@ -36,6 +42,16 @@ class Training:
     model: Model
     vehicles: dict[str, int]
     held_out: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether it counts worse than the starter, by more than chance; or badly, and no better than the starter."""
+        if "pass_f1" not in self.held_out:
+            return False
+        own, starter, vehicles = (self.held_out[name] for name in ("pass_f1", "starter_pass_f1", "vehicles"))
+        margin = max(_CHANCE_F1, _CHANCE_VEHICLES / vehicles)
+        return own < starter - margin or (vehicles >= _MIN_JUDGED_VEHICLES and own < min(_POOR_F1, starter + margin))
 
 
 def train(
@@ -52,12 +68,18 @@ def train(
     vehicles = {name: sum(label.name == name for some in labels for label in some) for name in classes}
     _check_size(recordings, sum(vehicles.values()))
     total_s = sum(recording.duration_s for recording in recordings)
-    examples = []
+    examples, notes = [], []
     for recording, some in zip(recordings, labels, strict=True):
         levels = recording.all_levels(default_signal(), lambda done_s: advance(0.4 * done_s / total_s))
         if not any(rows.size and rows.max() > 0 for rows in levels.values()):
             raise MotewiseError(f"{recording.path} holds only silence; check the microphones and record it again")
-        examples.append(Example(_geometry(recording.site, classes), some, levels))
+        example, late_s = line_up(Example(_geometry(recording.site, classes), some, levels), starter_model())
+        examples.append(example)
+        if late_s.any():
+            notes.append(
+                f"{recording.labels_path}: the labels were moved to fit the sound, by {-late_s[0]:+.1f} s at the start "
+                f"and {-late_s[-1]:+.1f} s at the end. The file is unchanged."
+            )
 
     with in_subprocess(_evaluate, examples, emission, seed) as evaluation:
         model = fit(examples, emission, seed)[0]
@@ -65,7 +87,7 @@ def train(
         held_out = evaluation()
     advance(0.1)
     model.meta["host"] = {"trained_on": {"seconds": round(total_s), "vehicles": vehicles}, "held_out": held_out}
-    return Training(model, vehicles, held_out)
+    return Training(model, vehicles, held_out, notes)
 
 
 @one_blas_thread
@@ -133,17 +155,18 @@ def _evaluate(examples: list[Example], emission: str, seed: int) -> dict[str, fl
     twin, floats = fit(kept, emission, seed)
     scores = []
     for example in held:
-        thrifty, always = (
+        own, always, starter = (
             score(
-                replay_levels(twin, example.site, example.levels, choose_methods(twin, example.site, *how)),
+                replay_levels(model, example.site, example.levels, choose_methods(model, example.site, policy)),
                 example.labels,
             )
-            for how in (("thrifty",), ("always",))
+            for model, policy in ((twin, "thrifty"), (twin, "always"), (starter_model(), "thrifty"))
         )
-        scores.append(thrifty | {"always_" + name: always[name] for name in always if name == "state_accuracy"})
+        others = {"always_state_accuracy": always.get("state_accuracy"), "starter_pass_f1": starter.get("pass_f1")}
+        scores.append(own | {name: value for name, value in others.items() if value is not None})
     figures = {"seconds": sum(example.slices for example in held) * slice_s}
     figures["vehicles"] = sum(some["labelled_passes"] for some in scores)
-    for name in ("pass_f1", "class_accuracy", "state_accuracy", "always_state_accuracy"):
+    for name in ("pass_f1", "starter_pass_f1", "class_accuracy", "state_accuracy", "always_state_accuracy"):
         known = [(some[name], example.slices) for some, example in zip(scores, held, strict=True) if name in some]
         if known:
             figures[name] = float(np.average([value for value, _ in known], weights=[size for _, size in known]))
