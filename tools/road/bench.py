@@ -105,10 +105,11 @@ class Bench:
         site, vehicles, read = self.site(name, node_ids), self.vehicles(name), self.scorer["read"]
         result = replay_levels(model, site, self.levels(name), choose_methods(model, site, policy), **faults)
         with tempfile.TemporaryDirectory() as scratch:
-            table = Path(scratch, "table.csv")
+            table = Path(scratch, "passes.csv")
             result.write_passes(table)
             figures = result.summary() | self.scorer["score_passes"](vehicles, read(table))
             if model.meta["classes"]:
+                table = Path(scratch, "states.csv")
                 result.write_states(table)
                 figures |= self.scorer["score_states"](vehicles, read(table), figures["duration_s"])
         return figures | {
