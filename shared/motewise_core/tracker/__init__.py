@@ -57,8 +57,8 @@ _START_Q8 = const(2 << 8)  # at first, this many periods at the reference rate a
 _SELECT_WORDS = const(4096)  # in one step
 _WORDS_PER_WORK = const(27)
 _UPDATE_WORK = const(10)  # for each node and two more, as are the next two
-_CLASSIFY_WORK = const(10)
-_FINISH_WORK = const(70)
+_CLASSIFY_WORK = const(14)
+_FINISH_WORK = const(84)
 _SCAN_WORK = const(3)  # for each track
 _DROP_WORK = const(40)
 
@@ -101,6 +101,7 @@ class Tracker:
         )
         self._tracks = TrackTable(nodes, SLOWNESS_DKMH // _USUAL_DKMH, _SMALL_TRACKS if small else _TRACKS)
         self._classifier = TrackClassifier(settings, nodes.classes or 1)
+        self._track_cost_q4 = settings.get("track_cost_q4", 0)
         self._half_dm = abs(layout["zone_cm"][1] - layout["zone_cm"][0]) // 20
         self._ends_dm = (min(nodes.x_dm), max(nodes.x_dm))
         self._keep_ms = min(((self._ends_dm[1] - self._ends_dm[0]) * MAX_SLOWNESS) >> 8, _MAX_TRANSIT_MS) + 2 * _HOLD_MS
@@ -283,7 +284,9 @@ class Tracker:
         rate_q6 = log_q6(per_hour + _MIN_PER_HOUR)
         self._tracks.birth_cost_q4 = ((log_q6(_REFERENCE_PER_HOUR) - rate_q6) * constants.BIRTH_WEIGHT_Q4) >> 6
         self._tracks.birth_cost_q4 += (self._others_q6() * constants.OTHERS_Q4) >> 6
-        if not self._tracks.can_time:  # one sighting must pay what the sightings of a track would share
+        if self._tracks.can_time:
+            self._tracks.birth_cost_q4 += self._track_cost_q4
+        else:  # one sighting must pay what the sightings of a track would share
             self._tracks.birth_cost_q4 >>= 1
         recent_q8[PERIODS] += 256
         # Another road is taken to have one vehicle for 16 here, until it is heard.

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         louder_q4: list[int]  # each class's level over the mean
         wider_q6: list[int]  # 64 ln(each class's width over the mean)
         spectrum_q4: int  # the weight of the nodes' class costs, in 1/16
+        track_cost_q4: int  # added to a track's cost, for a follower whose mistakes agree from node to node
         rarity_q4: list[int]  # each class's prior cost: ln(the commonest class's count / its own)
 
 

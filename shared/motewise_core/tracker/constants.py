@@ -8,12 +8,12 @@ from motewise_core.viper import const
 
 # A sighting's log-odds.
 SURE_Q4 = const(71)  # 32..112: from which it updates its node's usual level
-LOUD_Q4 = const(2)  # 0..64: added for being as loud as the node's usual vehicle
+LOUD_Q4 = const(4)  # 0..64: added for being as loud as the node's usual vehicle
 LANE_TOLERANCE_Q4 = const(54)  # 16..128: how far below the usual level that still holds, as the far lane is quieter
 QUIET_Q4 = const(3)  # 0..16: taken off for each further decibel
 CLUTTER_Q4 = const(4)  # 0..32: weight of the logarithm of its node's recent clutter
 WEATHER_Q4 = const(22)  # 0..56: taken off while its node hears gusts
-DISTANT_Q4 = const(26)  # 0..56: or another road
+DISTANT_Q4 = const(12)  # 0..56: or another road
 WEAK_Q4 = const(16)  # -16..64: a sighting is weak below these odds
 BURST_Q4 = const(2)  # 0..20: taken off a weak sighting for each other one close in time,
 BURST_TRAFFIC_Q4 = const(12)  # 0..32: beyond this fraction of the vehicles to be expected in that time
@@ -22,21 +22,21 @@ BURST_TRAFFIC_Q4 = const(12)  # 0..32: beyond this fraction of the vehicles to b
 JITTER_MS = const(35)  # 16..128
 MIN_SIGMA_Q8 = const(64)  # 8..64: at the best odds
 SIGMA_SLOPE_Q8 = const(80)  # 16..80: more for each 16 nat below them
-DRIFT_Q10 = const(7)  # 0..40: of the time that the track spans
+DRIFT_Q10 = const(22)  # 0..40: of the time that the track spans
 
 # Its benefit to a track.
 HIT_Q4 = const(52)  # 8..88: for being right on the line; a track's first earns nothing
 ODDS_WEIGHT_Q4 = const(20)  # 8..36: of its odds, since the nodes' mistakes go together
-VAGUE_Q4 = const(4)  # 0..24: weight of ln(its error in time), as vague sightings line up by chance
-WIDTH_SIGMA_Q4 = const(7)  # 4..24: of ln(width), as a multiple of its `sigma_q8`
+VAGUE_Q4 = const(0)  # 0..24: weight of ln(its error in time), as vague sightings line up by chance
+WIDTH_SIGMA_Q4 = const(8)  # 4..24: of ln(width), as a multiple of its `sigma_q8`
 LEVEL_SIGMA_Q4 = const(30)  # 16..72: of one vehicle's levels
 SHARED_Q4 = const(8)  # 0..40: lost if another track wins it: the two vehicles made one peak
 
 # A track's cost.
-PAIR_Q4 = const(44)  # -16..80: for a free choice of slowness
+PAIR_Q4 = const(26)  # -16..80: for a free choice of slowness
 SINGLE_Q4 = const(0)  # -24..48: for being heard at one place of several
 BIRTH_WEIGHT_Q4 = const(25)  # 8..48: of the logarithm of the rate of traffic
-OTHERS_Q4 = const(44)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
+OTHERS_Q4 = const(48)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
 FAR_COST_Q4 = const(10)  # -32..112: for being on another road
 SPREAD_Q4 = const(22)  # 12..64: the sigma of ln(slowness), as a multiple of the traffic's mean deviation
 MISS_WEIGHT_Q4 = const(15)  # 4..28: of a miss: a listening node with no sighting

@@ -41,7 +41,7 @@ _MAX_WEIGHT = const(31)
 
 # Work, in the unit that the package's docstring defines.
 _GATHER_WORK = const(10)  # for each node and two more, as is the next
-_SCORE_WORK = const(32)
+_SCORE_WORK = const(38)
 _COMPARE_WORK = const(2)  # for each track
 
 
