@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from motewise._common.names import fold
 from motewise.modelfile import copy_model
-from motewise_core.follower.stored import CLASS_NETWORK, PREFIX
 from motewise_core.model import Model
 
 
@@ -20,4 +19,6 @@ def for_classes(model: Model, classes: Sequence[str]) -> Model:
     own = [fold(name) for name in model.meta["classes"]]
     if spelling.keys() == set(own):
         return copy_model(model, {"classes": [spelling[name] for name in own]})
+    from motewise_core.follower.stored import CLASS_NETWORK, PREFIX  # its package imports numba, which is slow
+
     return copy_model(model, {"classes": [], "tracker": {}}, PREFIX + CLASS_NETWORK)
