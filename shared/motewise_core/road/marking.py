@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 # By the number of nodes that are up, from 0. The last holds for any more.
-_MAX_OCCUPANCY_Q10 = b"\xff\x12\x24\x3e\x5c\x70\x90"  # 1.8%, 3.5%, 6%, 9%, 11% and 14%
+_MAX_OCCUPANCY_Q10 = b"\xff\x12\x1d\x3e\x5c\x70\x90"  # 1.8%, 2.8%, 6%, 9%, 11% and 14%
 _ENOUGH_NODES = const(4)
 _CHECKED_NODES = const(3)  # a line through this many is no chance
 _SPARE_WIDTHS_Q8 = const(2 << 8)  # a few vehicles close together prove nothing

@@ -33,7 +33,7 @@ LEVEL_SIGMA_Q4 = const(30)  # 16..72: of one vehicle's levels
 SHARED_Q4 = const(8)  # 0..40: lost if another track wins it: the two vehicles made one peak
 
 # A track's cost.
-PAIR_Q4 = const(26)  # -16..80: for a free choice of slowness
+PAIR_Q4 = const(40)  # -16..80: for a free choice of slowness
 SINGLE_Q4 = const(0)  # -24..48: for being heard at one place of several
 BIRTH_WEIGHT_Q4 = const(25)  # 8..48: of the logarithm of the rate of traffic
 OTHERS_Q4 = const(48)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
