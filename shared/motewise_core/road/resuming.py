@@ -135,7 +135,7 @@ class ResumingCounter(Counter):
                 if time_ms >= 0 and (not step or ticks_diff(step_ms, time_ms) >= _SIGHTING_DELAY_MS):
                     self._held_ms[at] = -1
                     held = bytes(self._held[at * size : (at + 1) * size])
-                    yield from self._take(tracker, self.peers[held[0]], time_ms, held[1:], step_ms)
+                    yield from self._take(tracker, self.peers[held[0]], 0, time_ms, held[1:], step_ms)  # flags unknown
             yield _SCAN_WORK * len(self._held_ms)
             yield from super()._advance(tracker, step_ms)
         self._held_ms, self._held = array("i"), bytearray()
