@@ -47,6 +47,8 @@ _ACT_DUTY = const(_ACT_STEPS + 1)
 ACT_OVER_USUAL = const(_ACT_STEPS + 2)  # the traffic level minus the usual vehicle's
 _ACT_USUAL_WIDTH = const(_ACT_STEPS + 3)
 _ACT_USUAL_COUNT = const(_ACT_STEPS + 4)
+ACT_RISE = const(3 * _ACT_GROUP_INPUTS + _ACT_SLOW_SLOPE)  # the slow slopes of the two groups from 440 Hz to 1.3 kHz
+ACT_NEXT_RISE = const(ACT_RISE + _ACT_GROUP_INPUTS)
 ACTIVITY_INPUTS = const(_ACT_STEPS + 5)
 
 # `peak`, as `band_weights` and `find_peak` fill it in. Age and width are in slices.

@@ -21,6 +21,8 @@ _FIRST_WAIT = const(2)  # slices from the start of activity to the first search 
 _SEARCH_EVERY = const(4)
 _WEIGHT_SLICES = const(12)  # the bands are weighted by their mean over this many
 _SLICE_Q4 = const(16)
+_RISEN_Q4 = const(3 << 4)  # a floor over its baseline
+_RISING_Q4 = const(2 << 4)  # summed over six bands
 _LOUD_Q4 = const(8 << 4)
 _BASELINE_SLICES = const(256)
 _MEAN_PEAKS = const(8)
@@ -100,8 +102,13 @@ class PeakFinder:
         return self._search()
 
     def clear_odds_q8(self) -> int:
-        """Log-odds of a clear road against a vehicle close by, in 1/256 nat. 0 while a search is due."""
-        if self._wait:
+        """Log-odds of a clear road against a vehicle close by, in 1/256 nat. 0 while a search is due.
+
+        Also 0 while the floor climbs, since it keeps up with a slow vehicle's approach and so hides it.
+        """
+        inputs = self._activity.inputs
+        is_rising = inputs[kernels.ACT_RISE] + inputs[kernels.ACT_NEXT_RISE] > _RISING_Q4
+        if self._wait or (is_rising and self.floor_q4 - (self._baseline_q12 >> 8) > _RISEN_Q4):
             return 0
         costs_q8 = self._decoder.costs_q8
         return min(costs_q8[NEARING], costs_q8[LEAVING]) - costs_q8[CLEAR]

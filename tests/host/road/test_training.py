@@ -112,7 +112,7 @@ def test_training_from_random_weights_counts_too():
     templates = clip_templates(cars, buses, [levels(road_power(30))], [])
     assert np.median(templates.widths) * SLICE_S == pytest.approx(6 / 12.5, rel=0.2)
     assert np.abs(templates.profiles_db).mean() < 1  # these are point sources
-    pretrain_follower(model, templates, streets=200)
+    pretrain_follower(model, templates, streets=400)
     assert sighted_classes(model, *street(8, count=6)) == ["car", "bus"] * 3
 
 
