@@ -119,9 +119,7 @@ def replay(
     from motewise._common import kinds
     from motewise._common.output import progress, refuse_overwrite
     from motewise.cluster.classes import for_classes
-    from motewise.replay import replay as run
     from motewise.road import load_road_model
-    from motewise.road.describe import describe_replay
     from motewise.road.models import open_for_model
 
     loaded = load_road_model(model)
@@ -151,6 +149,9 @@ def replay(
     _tell(*opened.notes)
     if difference := opened.site.class_difference(for_classes(loaded, opened.site.classes).meta["classes"]):
         _tell(f"Note: {difference}; the results have the model's.")
+    from motewise.replay import replay as run  # slow, so it comes after the checks
+    from motewise.road.describe import describe_replay
+
     with progress("Replaying", opened.duration_s) as advance:
         result = run(
             loaded,
