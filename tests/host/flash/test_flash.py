@@ -92,7 +92,9 @@ def test_a_bundle_is_compiled_for_its_chip_and_holds_only_its_own_part(starter, 
         assert "host" not in share.meta
     assert "motewise_core/features/fft.mpy" not in head and "motewise_core/tracker/__init__.mpy" not in node
     assert json.loads(node["config.json"])["pins"] == load_board(board).pins_for("microphone")
-    assert [name for name, content in node.items() if KEY.encode() in content] == ["config.json"]
+    radio_key = json.loads(node["config.json"])["key"].encode()
+    assert [name for name, content in node.items() if radio_key in content] == ["config.json"]
+    assert not any(KEY.encode() in content for content in node.values()), "a board gets only a key derived from it"
 
 
 @pytest.mark.parametrize(
