@@ -24,7 +24,7 @@ from motewise.monitor import monitor
 from motewise.record import record
 from motewise.recording import open_recording
 from motewise.road.models import load_road_model
-from motewise.site import load_site, make_site
+from motewise.site import load_site, make_site, save_site
 from motewise.spectrum import default_signal
 from motewise.synth import Road, street, synthesise
 from motewise.virtual import VirtualCluster
@@ -130,7 +130,7 @@ def test_field_report_13_monitor_outlasts_boot_noise_unplugging_and_power_cuts(c
 
 
 def test_a_monitor_that_is_killed_loses_nothing_and_the_next_shows_its_table(cluster, site, scene, tmp_path):
-    (tmp_path / "site.toml").write_text((scene[0] / "site.toml").read_text())
+    save_site(site, tmp_path / "site.toml")
     command = [sys.executable, "-m", "motewise", "monitor", "--port", cluster.head.port]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as first:
         shown = [first.stdout.readline() for _ in range(3)][1:]
@@ -174,6 +174,7 @@ def test_check_names_each_fault(cluster, site):
         ("node 2", "clipping"),
         ("node 2", "voltage"),
         ("node 3", "link"),
+        ("site", "nodes"),
     }
     assert "L/R pin" in failed["node 1", "microphone"]
 
