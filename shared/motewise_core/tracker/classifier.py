@@ -42,7 +42,7 @@ _SPECTRUM_Q4 = const(16)
 _MAX_WIDER_Q6 = const(28)  # beyond this, a peak is of several vehicles
 _START_ODDS_Q4 = const(32)
 _MAX_ODDS_Q4 = const(96)
-constants.MIN_SIGMA_Q8 = const(64)
+_MIN_SIGMA_Q8 = const(64)
 # Level rises with speed: by about 30 dB a decade for tyres, and much less for engines. The slope is found on site.
 _START_SLOPE_Q8 = const(512)  # in level_q4 per speed_q6; 556 is 20 dB a decade
 _MAX_SLOPE_Q8 = const(1024)
@@ -86,7 +86,7 @@ class TrackClassifier:
         sigma_q8 = self.sigma_q8[hypothesis]
         return student_t_nll_q4(
             (error_q4 << 4) - self._mean_q8[hypothesis],
-            sigma_q8 + sigma_q8 // (self._vehicles + 1) + constants.MIN_SIGMA_Q8,
+            sigma_q8 + sigma_q8 // (self._vehicles + 1) + _MIN_SIGMA_Q8,
         )
 
     def _costs_q4(self, costs_q4: "list[int]", wider_q6: int) -> "list[int]":

@@ -20,7 +20,7 @@ BURST_TRAFFIC_Q4 = const(12)  # 0..32: beyond this fraction of the vehicles to b
 
 # Its error in time is JITTER_MS, plus its `sigma_q8` times its width, plus the drift in a vehicle's speed.
 JITTER_MS = const(35)  # 16..128
-MIN_SIGMA_Q8 = const(64)  # 8..64: at the best odds
+MIN_SIGMA_Q8 = const(64)  # 8..96: at the best odds
 SIGMA_SLOPE_Q8 = const(80)  # 16..80: more for each 16 nat below them
 DRIFT_Q10 = const(22)  # 0..40: of the time that the track spans
 
