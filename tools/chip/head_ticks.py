@@ -29,8 +29,9 @@ from motewise_core.road.gateway import RoadGateway
 from motewise_core.model import read_model
 
 class Store:
-    span = lambda self: (0, 0)
-    size = append = remove = lambda self, *_: 0
+    span = lambda self, *_: (0, 0)
+    size = append = remove = write_tail = lambda self, *_: 0
+    read_tail = lambda self: b""
     free_kb = lambda self: 1024
 
 class Counting(RoadGateway):
@@ -132,7 +133,7 @@ def measure_ticks(emulator: Emulator, folder: Path, traffic: Traffic) -> TickCos
         with connect(board.port) as link:
             link.run(_PROGRAM)
             ticks, total_us, worst_us, passes = link.value("run()")
-    if passes != traffic.passes:
+    if abs(passes - traffic.passes) > 1:  # a board's head first waits for resent sightings, which can move one
         raise RuntimeError(f"the chip's head found {passes} passes, and the replay's {traffic.passes}")
     total = total_us * _INSTRUCTIONS_PER_US
     return TickCost(total // ticks, worst_us * _INSTRUCTIONS_PER_US, total * 128 // traffic.steps[-1][0])
