@@ -146,9 +146,10 @@ def run(board: "Board") -> None:
 
         chip = Ds3231(bus)
     store = Segments(board.data_folder + "/journal")
+    model = board.read_model()  # before the gateway's code is loaded, while a large table still finds room
     now_ms = board.clock.now_ms()
     gateway = find(board.config["gateway"])(
-        board.read_model(), board.config, store, chip, os.urandom(24), boots, board.power_kept, now_ms
+        model, board.config, store, chip, os.urandom(24), boots, board.power_kept, now_ms
     )
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
     gc.threshold(-1)  # every long-lived object exists by now

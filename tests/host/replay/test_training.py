@@ -13,6 +13,7 @@ from motewise.recording import open_recording
 from motewise.recording.examples import Example
 from motewise.replay import replay_levels
 from motewise.replay.scores import MATCH_S, match_times
+from motewise.road.starter import STARTER_FILE
 from motewise.site import make_site
 from motewise.spectrum import default_signal
 from motewise.zone.training import (
@@ -84,7 +85,7 @@ def test_a_node_reports_what_training_computed_even_with_unseen_states(scene, em
 )
 def test_a_bad_recording_gets_one_message_and_keeps_the_old_model(cli, scene, tmp_path, spoil, words):
     spoil(shutil.copytree(scene, tmp_path / "bad"))
-    (tmp_path / "m").write_text("old")
+    shutil.copy(STARTER_FILE, tmp_path / "m")
     said = cli("train", tmp_path / "bad", "-o", tmp_path / "m", status=2).stderr
     assert words in said and len(said.splitlines()) == 1
-    assert (tmp_path / "m").read_text() == "old"
+    assert (tmp_path / "m").read_bytes() == STARTER_FILE.read_bytes()
