@@ -13,6 +13,7 @@ from motewise.recording import open_recording
 from motewise.replay import replay, replay_levels
 from motewise.replay.scores import score
 from motewise.synth import Road, street, synthesise
+from motewise_core.radio import wire
 from motewise_core.zone.fusion import FUSERS
 
 METHODS = [("thrifty", None), ("paper", "vote"), *(("always", fusion) for fusion in FUSERS)]
@@ -72,7 +73,8 @@ def test_always_costs_what_arithmetic_says(model, heard):
     recording, levels = heard
     summary = replay_levels(model, recording.site, levels, choose_methods(model, recording.site, "always")).summary()
     assert summary["frames_up"] == 4 * (len(levels[1]) // 4 + 2)  # two more to open the session
-    assert summary["node_mean_ma"] == pytest.approx(31.2 + 4.4 / 0.512, abs=0.15)
+    listening = summary["passes"] * wire.OFFER_WAIT_MS / 1000 / summary["duration_s"]  # briefly, after each sighting
+    assert summary["node_mean_ma"] == pytest.approx(31.2 + 4.4 / 0.512 + (100 - 31.2) * listening, abs=0.15)
 
 
 def test_charge_adds_up_over_the_states():
