@@ -13,7 +13,7 @@ from micropython import const
 
 _AMPLE_BYTES = const(160_000)  # with a block this large, as in PSRAM, MicroPython's own choice does no harm
 _MIN_STACK_BYTES = const(4096)
-_ROUNDING_BYTES = const(1024)  # the system heap rounds sizes, and a thread takes a little more than its stack
+_ROUNDING_BYTES = const(512)  # the system heap rounds sizes, and a thread takes a little more than its stack
 _FILLER_BYTES = const(512)
 _CLEAN_UP_MS = const(20)  # for the idle task, which frees the stacks of ended threads
 
