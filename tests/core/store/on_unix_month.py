@@ -172,7 +172,7 @@ random.seed(1)
 with open("settings.json") as stream:
     road = Road(json.load(stream))
 road.motes = [Mote(config, x_m) for config, x_m in road.settings["nodes"]]
-sighting = Sighting(0)
+sighting = Sighting(len(load("head.bin").meta["classes"]))
 sighting.odds_q4, sighting.level_q4 = 120, 1600
 for line in sys.stdin:
     until, verb, argument = line[:-1].split(" ")

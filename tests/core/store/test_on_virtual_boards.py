@@ -216,8 +216,9 @@ def test_record_gives_the_levels_of_the_audio_and_trains(cli, cluster, site, sce
     assert replayed["passes"] == pytest.approx(len(recording.labels), rel=0.3)
 
 
-def test_record_takes_piped_keys_and_never_overwrites(cli, cluster, scene, tmp_path):
-    arguments = "record", tmp_path / "street", "--site", scene[0], "--port", cluster.head.port
+def test_record_takes_piped_keys_and_never_overwrites(cli, cluster, site, tmp_path):
+    save_site(site, tmp_path / "site.toml")
+    arguments = "record", tmp_path / "street", "--site", tmp_path / "site.toml", "--port", cluster.head.port
     assert "2 light, 1 heavy" in cli(*arguments, input="1x L2h-\n").stdout
     assert len(open_recording(tmp_path / "street").labels) == 3
     assert "name a new folder" in cli(*arguments, status=2).stderr
