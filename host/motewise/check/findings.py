@@ -72,7 +72,7 @@ def board_name(node_id: int) -> str:
 
 def head_findings(site: Site, link: Link, identity: int | None) -> Iterator[Finding]:
     status, flashed = link.latest, link.description
-    if flashed.layout != site.layout():
+    if flashed.layout != site.places():
         yield Finding("head", "site", FAIL, "its nodes or zone differ from the site file's; flash the head again")
     elif flashed.site != site.name:
         yield Finding("head", "site", FAIL, f"it is for {flashed.site!r}, not {site.name!r}; flash every board again")

@@ -11,7 +11,7 @@ from motewise.cluster.methods import Methods
 from motewise.errors import MotewiseError
 
 if TYPE_CHECKING:
-    from motewise.site import Site
+    from motewise.site import Node, Site
 
 _BOARD_KEY_BYTES = 16
 
@@ -21,13 +21,18 @@ def board_key(site: "Site") -> bytes:
     return hmac.digest(site.key_bytes(), site.name.encode(), "sha256")[:_BOARD_KEY_BYTES]
 
 
-def node_config(node_id: int, key: bytes, methods: Methods, settle_ms: int) -> dict[str, Any]:
-    return {"id": node_id, "key": key.hex(), "policy_spec": methods.policy_spec, "settle_ms": settle_ms}
+def node_config(
+    node_id: int, key: bytes, methods: Methods, settle_ms: int, place: "Node | None" = None
+) -> dict[str, Any]:
+    """Has `pair_mm` and `y_cm` only if the site's node, `place`, has two microphones."""
+    pair = {"pair_mm": place.pair_mm, "y_cm": round(100 * place.y_m)} if place and place.pair_m else {}
+    return {"id": node_id, "key": key.hex(), "policy_spec": methods.policy_spec, "settle_ms": settle_ms, **pair}
 
 
 def head_config(site: "Site", key: bytes, methods: Methods) -> dict[str, Any]:
     chosen = {name: value for name, value in vars(methods).items() if name != "site_folder"}
-    return {"key": key.hex(), "layout": site.layout(), **chosen}
+    head = {"power": site.head.power, "head_node": site.head.node}
+    return {"key": key.hex(), "layout": site.layout(), **head, **chosen}
 
 
 def settings_json(settings: dict[str, Any]) -> str:

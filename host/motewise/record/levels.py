@@ -102,7 +102,7 @@ class _Recorder:
     def begin(self, stream: Stream, files: ExitStack) -> None:
         link, site, recorded = stream.link, self.site, self.recorded
         signal = link.description.signal
-        if not signal or (link.description.site, link.description.layout) != (site.name, site.layout()):
+        if not signal or (link.description.site, link.description.layout) != (site.name, site.places()):
             raise MotewiseError(f"{link.port.name}: this head was not flashed for the site file's road; flash it again")
         self._bands, self._slice_s = band_count(signal), slice_samples(signal) / signal["rate_hz"]
         wanted = [node.id for node in site.nodes if SENSORS[node.sensor].streams_levels]

@@ -129,7 +129,7 @@ class Microphone(Sensor[Pass]):
             "slice_samples": slice_samples(signal),
         }
         board.check_microphone(signal["rate_hz"], node.microphone)
-        return own | node_config(node.id, site.key_bytes(), methods, board.settle_ms)
+        return own | node_config(node.id, site.key_bytes(), methods, board.settle_ms, node)
 
     def objects(self, read_model: Callable[..., Model], settings: dict[str, Any]) -> list[object]:
         from motewise_core.features import front_end

@@ -39,7 +39,9 @@ SITE_FILE = "site.toml"
 MAX_NODES = 16
 MAX_CLASSES = 8
 MAX_M = 5000
+MIN_PAIR_M, MAX_PAIR_M = 0.05, 1.0
 MAX_CHANNEL = 11  # MicroPython leaves the radio in ESP-IDF's worldwide mode, and cannot set a country
+_BOARD_SETTINGS = {"board", "microphone", "battery_mah"}
 
 
 def _one_line(text: str) -> str:
@@ -90,6 +92,13 @@ class Node(_Section):
     board: Name = "esp32"
     microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
+    # Two microphones this far apart along the road. The first channel is the one at the smaller x.
+    pair_m: Annotated[float, Field(ge=MIN_PAIR_M, le=MAX_PAIR_M), _Number] | None = None
+
+    @property
+    def pair_mm(self) -> int:
+        """0 for a single microphone."""
+        return round(1000 * (self.pair_m or 0))
 
     @field_validator("sensor")
     @classmethod
@@ -128,6 +137,8 @@ class Head(_Section):
     microphone: Microphone | None = None
     battery_mah: Positive = 6000.0
     ds3231: bool = False
+    node: Annotated[int, Field(ge=1, le=255), _Number] | None = None  # the id of the node whose board it shares
+    power: Annotated[Literal["mains", "battery"], _Keyword] = "mains"  # on a battery, it may stop listening
 
 
 class Site(_Section):
@@ -212,12 +223,32 @@ class Site(_Section):
         for node in self.nodes:
             if ids.count(node.id) > 1:
                 raise ValueError(f"two nodes have the id {node.id}; give each its own")
+            if node.pair_m and node.sensor != DEFAULT_SENSOR:
+                raise ValueError(f"node {node.id} is a {node.sensor} node, and pair_m is for microphones; remove it")
         for sensor in self.sensors:
             sensor.check_site(self)
         for part in [self.head, *self.nodes]:
-            for setting in {"board", "microphone", "battery_mah"} - part.model_fields_set:
+            for setting in _BOARD_SETTINGS - part.model_fields_set:
                 part.__dict__[setting] = getattr(self, setting)  # inherited, so still not "set"
+        if self.head.node is not None:
+            self._share_board(self.head.node)
         return self
+
+    def _share_board(self, node_id: int) -> None:
+        if node_id not in self.node_ids:
+            raise ValueError(f"[head] has node = {node_id}, and no [[node]] has that id; give one of {self.node_ids}")
+        node = self.node(node_id)
+        if node.sensor != DEFAULT_SENSOR:
+            raise ValueError(f"node {node_id} is a {node.sensor} node; the head shares only a microphone node's board")
+        for setting in _BOARD_SETTINGS:
+            if setting in self.head.model_fields_set and getattr(self.head, setting) != getattr(node, setting):
+                raise ValueError(f"the head is on node {node_id}'s board; move {setting} from [head] to that [[node]]")
+            self.head.__dict__[setting] = getattr(node, setting)
+
+    @property
+    def is_one_box(self) -> bool:
+        """Whether one board is the whole counter, so that it needs no radio."""
+        return self.node_ids == [self.head.node]
 
     @property
     def node_ids(self) -> list[int]:
@@ -272,7 +303,14 @@ class Site(_Section):
         return self.channel
 
     def layout(self) -> "Layout":
-        """The geometry in centimetres, as the tracker takes it, with nodes in the file's order."""
+        """The geometry as the tracker takes it, with nodes in the file's order."""
+        layout, pairs_mm = self.places(), [node.pair_mm for node in self.nodes]
+        if any(pairs_mm):
+            layout["pairs_mm"] = pairs_mm
+        return layout
+
+    def places(self) -> "Layout":
+        """The part of the layout that a head's journal records."""
         return {
             "zone_cm": [round(100 * end_m) for end_m in self.zone_m],
             "nodes": [[node.id, round(100 * node.x_m), round(100 * node.y_m)] for node in self.nodes],
@@ -332,7 +370,7 @@ def _explain(kind: str, place: tuple[int | str, ...], message: str) -> str:
         keys = [field.alias or name for name, field in section.model_fields.items()]
         keys += owners if section is Node else []
         return f"{within}unknown setting {quoted(key)}; {suggestion(key, keys)}"
-    if key in ("node", "nodes"):
+    if key in ("node", "nodes") and section is Site:
         return f"a site needs 1 to {MAX_NODES} nodes, each under its own [[node]] line with id, x_m and y_m"
     if key in ("zone_m", "directions", "idle_epochs") and kind in ("missing", "too_long", "tuple_type"):
         return f"{key} takes two values in square brackets, with a comma between them"

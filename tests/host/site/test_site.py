@@ -131,3 +131,28 @@ def test_survey_details_reach_the_log_and_a_recording(site, tmp_path):
     }.items():
         with pytest.raises(MotewiseError, match=words):
             site(f"{TOP}{line}\n{NODE}")
+
+
+def test_a_pair_reaches_the_layout_but_not_the_journal(site):
+    read = site(TOP + NODE + "[[node]]\nid = 9\nx_m = 20\npair_m = 0.3\n")
+    assert read.layout() == read.places() | {"pairs_mm": [0, 300]}
+
+
+def test_a_head_on_a_node_has_that_node_s_board(site):
+    read = site(TOP + "[head]\nnode = 1\n" + NODE + 'board = "esp32s3"\nbattery_mah = 900\n')
+    assert (read.head.board, read.head.battery_mah, read.head.power, read.is_one_box) == ("esp32s3", 900, "mains", True)
+
+
+@pytest.mark.parametrize(
+    ("head", "node", "message"),
+    [
+        ("node = 2", "", r"no \[\[node\]\] has that id"),
+        ('node = "one"', "", r"\[head\]: node should be a valid integer"),
+        ("node = 1\nbattery_mah = 5", "", r"move battery_mah from \[head\]"),
+        ('power = "solar"', "", "'mains' or 'battery'"),
+        ("", "pair_m = 30", "pair_m should be less than or equal to 1"),
+    ],
+)
+def test_a_head_or_a_pair_that_cannot_be_is_refused(site, head, node, message):
+    with pytest.raises(MotewiseError, match=message):
+        site(f"{TOP}[head]\n{head}\n{NODE}{node}")
