@@ -8,23 +8,30 @@ from micropython import const
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
+    from collections.abc import Callable
     from typing import Any
 
 _BLOCK_SAMPLES = const(256)
 _BLOCK_BYTES = const(2048)
 BLOCKS = const(14)  # 28 kB outside the Python heap; all but three may wait unread, which is 176 ms at 16 kHz
 _BLOCKED_MS = const(12)  # no read of waiting audio takes this long
+_SPARE_MS = const(4)
 _MAX_STALL_MS = const(600_000)  # keeps the sums below 2^30
 
 
 class Microphone:
-    """Takes its buffers at once; call `start` before the first `read`."""
+    """Takes its buffers at once; call `start` before the first `read`.
 
-    def __init__(self, pins: "dict[str, int]", rate_hz: int, settle_ms: int) -> None:
+    Two `channels` are a pair on one bus. Their words alternate, starting with the microphone whose L/R pin is low.
+    """
+
+    def __init__(self, pins: "dict[str, int]", rate_hz: int, settle_ms: int, channels: int = 1) -> None:
+        self.meanwhile: Callable[[int], None] | None = None  # other work, given the ms that a read would wait
+        self._channels = channels
         self._pins: Any = (Pin(pins["sck"]), Pin(pins["ws"]), Pin(pins["sd"]))  # the stubs lack `hold`
         self._rate_hz = rate_hz
         self._settle_samples = -(-settle_ms * rate_hz // (1000 * _BLOCK_SAMPLES)) * _BLOCK_SAMPLES
-        self._unsettled = 0
+        self._unsettled = 0  # words
         self._waiting = 0  # samples that were in the driver's buffer at `_read_ms`
         self._read_ms = 0
         self._open()
@@ -33,13 +40,14 @@ class Microphone:
         sck, ws, sd = self._pins
         sck.init(hold=False)  # a hold outlasts even a reset
         ws.init(hold=False)
-        ibuf = BLOCKS * _BLOCK_BYTES
-        self._i2s = I2S(0, sck=sck, ws=ws, sd=sd, mode=I2S.RX, bits=32, format=I2S.MONO, rate=self._rate_hz, ibuf=ibuf)
+        ibuf = BLOCKS * _BLOCK_BYTES  # a block holds both slots in either format
+        slots = I2S.STEREO if self._channels > 1 else I2S.MONO
+        self._i2s = I2S(0, sck=sck, ws=ws, sd=sd, mode=I2S.RX, bits=32, format=slots, rate=self._rate_hz, ibuf=ibuf)
 
     def start(self) -> None:
         """Start the clocks afresh. The next `read` first discards what the microphone sends while it wakes."""
         self._open()
-        self._unsettled = self._settle_samples
+        self._unsettled = self._settle_samples * self._channels
         self._waiting = 0
         self._read_ms = time.ticks_ms()
 
@@ -58,6 +66,10 @@ class Microphone:
         return self._fill(words)
 
     def _fill(self, words: "Any") -> int:
+        samples = len(words) // self._channels
+        if self.meanwhile:  # it stops short, since only a read that waits cancels the drift
+            missing = samples - self._waiting - self._samples_in(time.ticks_diff(time.ticks_ms(), self._read_ms))
+            self.meanwhile(missing * 20 // (self._rate_hz // 50) - _BLOCKED_MS - _SPARE_MS)
         began_ms = time.ticks_ms()
         waiting = self._waiting + self._samples_in(time.ticks_diff(began_ms, self._read_ms))
         # One block is being filled, and the driver skips the oldest of a full queue.
@@ -66,7 +78,7 @@ class Microphone:
         self._read_ms = time.ticks_ms()
         took_ms = time.ticks_diff(self._read_ms, began_ms)
         # A read that had to wait emptied the buffer, which cancels any drift between the two clocks.
-        self._waiting = 0 if took_ms >= _BLOCKED_MS else max(0, waiting - lost + self._samples_in(took_ms) - len(words))
+        self._waiting = 0 if took_ms >= _BLOCKED_MS else max(0, waiting - lost + self._samples_in(took_ms) - samples)
         return lost * 20 // (self._rate_hz // 50)
 
     def _samples_in(self, duration_ms: int) -> int:

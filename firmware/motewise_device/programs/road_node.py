@@ -10,6 +10,7 @@ from motewise_device.programs.audio_loop import AudioFrontEnd, NodeLoop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 
@@ -21,13 +22,13 @@ def open_microphone(folder: str) -> Microphone:
 
 
 def _microphone(config: "dict[str, Any]") -> Microphone:
-    return Microphone(config["pins"], config["rate_hz"], config["settle_ms"])
+    return Microphone(config["pins"], config["rate_hz"], config["settle_ms"], config.get("channels", 1))
 
 
-def run(board: Board) -> None:
+def run(board: Board, before_listening: "Callable[[Microphone], None] | None" = None) -> None:
     """The order matters: large blocks are taken before the heap is in pieces, and the self-test while there is room."""
     microphone = _microphone(board.config)
-    words = array("i", range(board.config["slice_samples"]))
+    words = array("i", range(board.config["slice_samples"] * board.config.get("channels", 1)))
     model = board.read_model(words)  # between slices, the audio buffer is free for the networks that run seldom
     audio = AudioFrontEnd(model.meta["signal"], words)
     lasting = 0 if _self_test(audio) else wire.FLAG_SELFTEST_FAILED
@@ -45,6 +46,8 @@ def run(board: Board) -> None:
     from motewise_device.programs.health import Health
 
     health = Health(node, board, lasting)
+    if before_listening:
+        before_listening(microphone)
     board.finish_start_up()
     microphone.start()
     while True:
