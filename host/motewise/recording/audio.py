@@ -27,12 +27,13 @@ _BELOW_ONE = np.float32(1 - 2.0**-23)
 class AudioFile:
     """An audio file that soundfile reads. `notes` says what is odd about it.
 
-    It gives the mean of its channels, or else only `channel`, counted from 0.
+    It gives the mean of its channels, or else only `channel`, counted from 0. A `pair` gives both, as two columns.
     """
 
-    def __init__(self, path: str | Path, channel: int | None = None) -> None:
+    def __init__(self, path: str | Path, channel: int | None = None, pair: bool = False) -> None:
         self.path = Path(path)
         self.channel = channel
+        self.pair = pair
         self.notes: list[str] = []
         self._raw_at: int | None = None  # where the samples start, if the header's length is wrong
         try:
@@ -125,24 +126,24 @@ class AudioFile:
 
     def samples(self, rate_hz: int) -> Iterator[np.ndarray]:
         """Blocks of float32 at `rate_hz`, with full scale at 1."""
-        resampler = None
+        resampler, columns = None, (2,) if self.pair else ()
         if rate_hz != self.rate_hz:
             import soxr
 
-            resampler = soxr.ResampleStream(self.rate_hz, rate_hz, 1, dtype="float32")
+            resampler = soxr.ResampleStream(self.rate_hz, rate_hz, 1 + self.pair, dtype="float32")
         for block in self._read("float32"):
             if not self.subtype.startswith("PCM") and not np.isfinite(block).all():
                 block = np.nan_to_num(block, posinf=1, neginf=-1)
-            if block.ndim > 1:
+            if block.ndim > 1 and not self.pair:
                 block = block @ np.full(self.channels, 1 / self.channels, np.float32)
             yield resampler.resample_chunk(block) if resampler else block
         if resampler:
-            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+            yield resampler.resample_chunk(np.empty((0, *columns), np.float32), last=True)
 
     def words(self, signal: "Signal") -> Iterator[np.ndarray]:
         """Blocks of int32 with full scale at 2^31, each a whole number of slices."""
-        is_mono = self.channels == 1 or self.channel is not None
-        if is_mono and self.rate_hz == signal["rate_hz"] and self.subtype.startswith("PCM"):
+        is_unmixed = self.channels == 1 or self.channel is not None or self.pair
+        if is_unmixed and self.rate_hz == signal["rate_hz"] and self.subtype.startswith("PCM"):
             blocks = self._read("int32")
         else:
             blocks = (

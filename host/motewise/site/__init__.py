@@ -39,7 +39,7 @@ SITE_FILE = "site.toml"
 MAX_NODES = 16
 MAX_CLASSES = 8
 MAX_M = 5000
-MIN_PAIR_M, MAX_PAIR_M = 0.05, 1.0
+MIN_PAIR_M, MAX_PAIR_M = 0.1, 0.6
 MAX_CHANNEL = 11  # MicroPython leaves the radio in ESP-IDF's worldwide mode, and cannot set a country
 _BOARD_SETTINGS = {"board", "microphone", "battery_mah"}
 

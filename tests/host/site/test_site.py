@@ -150,7 +150,7 @@ def test_a_head_on_a_node_has_that_node_s_board(site):
         ('node = "one"', "", r"\[head\]: node should be a valid integer"),
         ("node = 1\nbattery_mah = 5", "", r"move battery_mah from \[head\]"),
         ('power = "solar"', "", "'mains' or 'battery'"),
-        ("", "pair_m = 30", "pair_m should be less than or equal to 1"),
+        ("", "pair_m = 30", "pair_m should be less than or equal to 0.6"),
     ],
 )
 def test_a_head_or_a_pair_that_cannot_be_is_refused(site, head, node, message):
