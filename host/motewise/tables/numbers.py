@@ -43,6 +43,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
+def shows_three_decimals(cells: Iterable[str], mark: str) -> bool:
+    """Whether a cell has three digits after `mark` that cannot be thousands, as 0,125 has."""
+    return any(cell[-4:-3] == mark and decimal_mark([cell]) == mark for cell in cells)
+
+
 def parse_number(cell: str, mark: str | None, default_mark: str | None) -> float:
     """NaN if missing. `mark` is the table's decimal mark if known; `default_mark` needs no such evidence."""
     cell = _normalise(cell)

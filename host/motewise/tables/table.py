@@ -13,7 +13,7 @@ from motewise._common.textfile import read_text
 from motewise.errors import MotewiseError
 from motewise.tables.blocks import Block, read_blocks, split_block
 from motewise.tables.layout import Layout, find_layout, quote_stamps, without_footer
-from motewise.tables.numbers import NO_NUMBER, CellError, decimal_mark, is_number, parse_number
+from motewise.tables.numbers import NO_NUMBER, CellError, decimal_mark, is_number, parse_number, shows_three_decimals
 from motewise.tables.times import (
     CLOCK_NAME,
     DATE_ORDERS,
@@ -103,6 +103,7 @@ class Table:
         self.missing_numbers = [parse_number(code, ".", ".") for code in missing if is_number(code)]
         self._decimal = decimal or decimal_mark(cell for row in layout.sample for cell in row)
         self._default_decimal = None if layout.separator == ";" else "."
+        self._is_mark_sure = bool(decimal) or self._decimal in (None, self._default_decimal)
         self._blocks = read_blocks(text, layout, self._decimal or self._default_decimal)
         self._starts = np.cumsum([0] + [len(block.lines) for block in self._blocks])
         self._as_text: tuple[Block, Block] | None = None
@@ -351,6 +352,7 @@ class Table:
         return found
 
     def _convert(self, index: int, required: bool, special: Callable[[str], float | None]) -> np.ndarray:
+        self._check_mark(index)
         values = np.empty(len(self))
         for start, block in zip(self._starts, self._blocks, strict=False):
             cells = block.column(index)
@@ -360,6 +362,26 @@ class Table:
         if required:
             self._require(np.isnan(values), index)
         return values
+
+    def _check_mark(self, index: int) -> None:
+        """One column's 2,3 does not settle another's 1,260: a sheet's columns are formatted one by one."""
+        mark, sample = self._decimal or "", self._layout.sample
+        if self._is_mark_sure or decimal_mark(row[index] for row in sample if index < len(row)):
+            return
+        if shows_three_decimals((cell for row in sample for cell in row), mark):
+            return
+        for start, block in zip(self._starts, self._blocks, strict=False):
+            cells = block.column(index)
+            if cells.dtype == object or (cells % 1 > 0).any():
+                marked = [(row, cell) for row, cell in enumerate(self._text_cells(block, index)) if mark in cell]
+                marked = [(row, cell) for row, cell in marked if is_number(cell)]
+                if marked and not decimal_mark(cell for _, cell in marked):
+                    try:
+                        parse_number(marked[0][1], None, None)
+                    except CellError as error:
+                        raise self.error(start + marked[0][0], str(error), index) from None
+                if marked:
+                    return
 
     def _parse_cells(
         self, cells: np.ndarray, start: int, index: int, special: Callable[[str], float | None]

@@ -105,6 +105,8 @@ def test_a_fault_names_file_line_and_value(table, either_path, text, message):
         ("1,520;7", {"decimal": ","}, [1.52, 7]),
         ("1,520;7", {"decimal": "."}, [1520, 7]),
         ("1.520;7,25", {}, [1520, 7.25]),
+        ("1,520;0,125", {}, [1.52, 0.125]),
+        ("1,520;2,3\n1,52;2,4", {}, [1.52, 2.3]),
         ("1,520;7.25", {}, [1520, 7.25]),
         ("1.234,5;1.000.000", {}, [1234.5, 1e6]),
         ("1\u00a0234;12'000.5", {}, [1234, 12000.5]),
@@ -114,6 +116,13 @@ def test_a_fault_names_file_line_and_value(table, either_path, text, message):
 def test_decimal_and_thousands_marks(table, either_path, cells, options, expected):
     read = table(f"a;b\n{cells}\n", **options)
     np.testing.assert_array_equal([read.numbers("a")[0], read.numbers("b")[0]], expected)
+
+
+@pytest.mark.parametrize("cells", ["704;2,3\n1,260;2,1", "704;2.3\n1.260;2.1"])
+def test_another_columns_decimals_do_not_settle_what_may_be_thousands(table, either_path, cells):
+    with pytest.raises(MotewiseError, match="line 3: '1.260' in a could be 1260 or 1.260; .*--decimal"):
+        table(f"a;b\n{cells}\n").numbers("a")
+    assert table(f"a;b\n{cells}\n", decimal=cells[5]).numbers("a").tolist() == [704, 1.26]
 
 
 @pytest.mark.parametrize(
