@@ -63,6 +63,7 @@ class Gateway:
     """
 
     application: "Callable[..., Application]" = Application
+    keeps_journal = False  # a head that publishes decides by itself what to drop
 
     def __init__(
         self,
@@ -186,7 +187,7 @@ class Gateway:
         links, summary, uptime_s = self._links, self._summary, self.journal.uptime_s
         body = struct.pack(journal.HEALTH_HEADER, min(uptime_s - self._health_s, 0xFFFF), status.JOURNALED)
         own = [0] * status.COUNT
-        own[status.FLAGS], own[status.BATTERY_MV] = self._flags(), self.battery_mv
+        own[status.FLAGS], own[status.BATTERY_MV] = self.all_flags(), self.battery_mv
         body += _board_health(0, own, 0, 0)
         for peer in self.head.peers:
             link, at = _LINK_WORDS * peer.index, status.COUNT * peer.index
@@ -199,7 +200,7 @@ class Gateway:
         self._health_s = uptime_s
         self._health_due_s = uptime_s + _HEALTH_S
 
-    def _flags(self) -> int:
+    def all_flags(self) -> int:
         failed = telemetry.FLAG_FLASH_FAILED if self.journal.failed else 0
         return self.flags | failed | (telemetry.FLAG_JOURNAL_FULL if self.journal.overflowed else 0)
 
@@ -218,7 +219,7 @@ class Gateway:
     def _status(self) -> "Iterator[bytes]":
         uptime_s, links = self.journal.uptime_s, self._links
         counters = (self.journal.first, self.journal.last, self._command, self._live_counter, self.head.refused)
-        yield struct.pack(telemetry.STATUS, self._now_ms, uptime_s, *(counters + (self.battery_mv, self._flags())))
+        yield struct.pack(telemetry.STATUS, self._now_ms, uptime_s, *(counters + (self.battery_mv, self.all_flags())))
         yield struct.pack(telemetry.FIELD_COUNT, 0, status.COUNT)
         for peer in self.head.peers:
             link = _LINK_WORDS * peer.index
@@ -248,8 +249,9 @@ class Gateway:
             self._read_s = self.journal.uptime_s
             return self._read(*struct.unpack(telemetry.PLACE, payload))
         if kind == telemetry.DROP and size == telemetry.PLACE_BYTES:
-            self.journal.drop(struct.unpack(telemetry.PLACE, payload)[0])
-            self.journal.overflowed = False
+            if not self.keeps_journal:
+                self.journal.drop(struct.unpack(telemetry.PLACE, payload)[0])
+                self.journal.overflowed = False
             return (struct.pack(telemetry.PLACE, self.journal.first, 0),)
         if kind == telemetry.SEAL:
             if self.journal.uptime_s > self._health_s:
@@ -259,14 +261,14 @@ class Gateway:
             return ()
         if kind == telemetry.SET_TIME and size >= telemetry.TIME_BYTES:
             time_ms, anchor, registers = struct.unpack_from(telemetry.TIME, payload)
-            return self._set_time(time_ms, anchor + payload[telemetry.TIME_BYTES :], registers)
+            return self.set_time(time_ms, anchor + payload[telemetry.TIME_BYTES :], registers)
         if kind == telemetry.SET_MODE and size == 1 and payload[0] in (wire.MODE_COUNT, wire.MODE_RECORD):
             self.head.set_mode(payload[0], telemetry.LEASE_MS, self._now_ms)
             self.streaming = payload[0] != wire.MODE_COUNT
             return ()
         return self._description() if kind == telemetry.DESCRIBE else None
 
-    def _set_time(self, time_ms: int, anchor: bytes, registers: bytes) -> "Iterable[bytes] | None":
+    def set_time(self, time_ms: int, anchor: bytes, registers: bytes) -> "Iterable[bytes] | None":
         if not 0 <= ticks_diff(self._now_ms, time_ms) <= _MAX_DELAY_MS:
             return None
         before = self._read_chip()  # tells the host how far the chip had drifted

@@ -45,6 +45,12 @@ FLAG_FLASH_FAILED = 2
 FLAG_JOURNAL_FULL = 4  # old segments went before any host took them
 FLAG_RADIO_DEAF = 8
 FLAG_RESUMING = 16  # after a boot, while it waits for the nodes' recent records
+FLAG_NO_NETWORK = 0x100  # this and the next five are from a head on Wi-Fi
+FLAG_NETWORK_CHANNEL = 0x200  # the access point is on one that nodes may not use
+FLAG_NO_TIME = 0x400
+FLAG_NO_BROKER = 0x800
+FLAG_BROKER_UNTRUSTED = 0x1000
+FLAG_BROKER_REFUSED = 0x2000
 FLAG_OTHER_MODEL = 0x8000  # added to a node's own flags
 
 LEASE_MS = 120_000
