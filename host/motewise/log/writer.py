@@ -12,13 +12,16 @@ from typing import Any, Self
 
 from motewise.errors import MotewiseError
 from motewise.log.reader import Reader
-from motewise.log.records import Entry, Layout, SiteInfo, Source, tables
+from motewise.log.records import Coverage, Entry, Layout, SiteInfo, Source, tables
 from motewise.log.schema import APPLICATION_ID, FORMAT_1, MAX_CLASSES, VERSION, add_missing, column_list, column_types
 from motewise.sensors import Record
 from motewise.sensors.microphone import Pass
 
 _BATCH = 20_000
 _LOCK_WAIT_S = 60
+# The one way in which a record that comes again changes a log. It never goes back, so the order does not matter.
+_MARK_UNRELIABLE = """(source, serial) DO UPDATE SET seq = excluded.seq, unreliable = 1, cause = excluded.cause
+    WHERE excluded.unreliable AND NOT unreliable"""
 
 
 class Log(Reader):
@@ -76,13 +79,16 @@ class Log(Reader):
         return added
 
     def mark_unreliable(self, source: str, since_ms: int, until_ms: int, cause: str) -> None:
-        """Amend a head's coverage that lies mostly between those uptimes. A log that has taken it in keeps its own."""
+        """Amend a head's coverage that lies mostly between those uptimes. It arrives anew, so other logs follow."""
         with self.transaction("IMMEDIATE"):
-            self.db.execute(
-                """UPDATE coverage SET unreliable = 1, cause = ? WHERE source = (SELECT id FROM sources WHERE name = ?)
+            rows = self.db.execute(
+                """SELECT seq FROM coverage WHERE source = (SELECT id FROM sources WHERE name = ?)
                 AND serial + (end_ms - start_ms) / 2 BETWEEN ? AND ? AND NOT unreliable""",
-                (cause, source, since_ms, until_ms),
-            )
+                (source, since_ms, until_ms),
+            ).fetchall()
+            changes = [(new, cause, old) for new, (old,) in enumerate(rows, self.cursor + 1)]
+            self.db.executemany("UPDATE coverage SET seq = ?, unreliable = 1, cause = ? WHERE seq = ?", changes)
+            self.remember("seq", self.cursor + len(changes))
 
     def remember(self, name: str, value: int | str) -> None:
         """Keep a value for `setting`, such as how far a publisher has got."""
@@ -134,9 +140,9 @@ class Log(Reader):
 @functools.cache
 def _insertion(kind: Any) -> str:
     slots = ", ".join("?" * (3 + len(kind._fields)))
-    return (
-        f"INSERT INTO {tables()[kind]} (seq, source, site, {column_list(kind)}) VALUES ({slots}) ON CONFLICT DO NOTHING"
-    )
+    repeated = _MARK_UNRELIABLE if kind is Coverage else "DO NOTHING"
+    columns = f"seq, source, site, {column_list(kind)}"
+    return f"INSERT INTO {tables()[kind]} ({columns}) VALUES ({slots}) ON CONFLICT {repeated}"
 
 
 def open_log(path: str | Path, write: bool = False) -> Log:

@@ -40,6 +40,17 @@ class _Gateway:
     published: int = 0
     request_s: float = 0
     retry_s: float = _FIRST_RETRY_S
+    parts: list[bytes] = field(default_factory=list)  # of a long record
+    parts_after: int = 0
+
+    def add_part(self, after: int, number: int, body: bytes) -> bool:
+        """False if one before it is missing. The record is then a hole, and is asked for again."""
+        if not number:
+            self.parts, self.parts_after = [], after
+        fits = (after, number) == (self.parts_after, len(self.parts))
+        fits = fits and sum(map(len, self.parts)) < topics.MAX_BATCH_BYTES
+        self.parts = [*self.parts, body] if fits else []
+        return fits
 
 
 def collect(
@@ -137,8 +148,9 @@ class _Collector:
             return
         head, _, body = payload.partition(b"\n")
         is_batch = match is not None and match[2] == topics.ENTRIES
+        part = topics.cursors(head, "after", "part") if is_batch else None
         cursors = topics.cursors(head, *(("after", "upto") if is_batch else ("cursor",)))
-        if not match or not cursors or len(payload) > topics.MAX_BATCH_BYTES:
+        if not match or not (cursors or part) or len(payload) > topics.MAX_BATCH_BYTES:
             return self._skip(f"a message on {topic[:100]!r} is not from Motewise")
         log_id, setting = match[1], f"collected {match[1]}"
         if log_id not in self._gateways:
@@ -146,6 +158,10 @@ class _Collector:
                 return self._skip(f"there are more than {MAX_GATEWAYS} gateways; give some another topic prefix")
             self._gateways[log_id] = _Gateway(self._log.setting(setting, 0), f"log {log_id}")
         gateway = self._gateways[log_id]
+        if part and not gateway.add_part(*part, body) or not cursors:
+            return None
+        if part:
+            body, gateway.parts = b"".join(gateway.parts), []
         before, was_behind = gateway.received, gateway.received < gateway.published
         if is_batch:
             after, upto = cursors

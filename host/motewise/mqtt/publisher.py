@@ -132,7 +132,7 @@ class _Sender:
         self._counts: dict[str, object] = {}
         self._counted = (-1, -float("inf"))  # the log's cursor, and when
         self._state = ""
-        self._warned = False
+        self._warned = self._warned_of_size = False
 
     def flush(self) -> None:
         refused = self.session.flush()
@@ -159,7 +159,7 @@ class _Sender:
         for topic in set(json.loads(self._log.setting(setting, "[]"))) - set(messages):
             self.session.publish(topic, "", retain=True)
         for topic, message in messages.items():
-            self.session.publish(topic, json.dumps(message), retain=True)
+            self._show(topic, json.dumps(message), retain=True)
         self._announce()
         self._log.remember(setting, json.dumps(list(messages)))
 
@@ -172,9 +172,22 @@ class _Sender:
         """Publish one batch, and return where it ends and what is in it."""
         rows = self._log.since(after, _BATCH)
         upto = min(max_cursor, rows[-1][0]) if len(rows) == _BATCH else max_cursor
-        entries = [entry for cursor, entry in rows if cursor <= upto]
-        self.session.publish(self._topic[topics.ENTRIES], topics.batch(after, upto, entries))
-        return upto, entries
+        rows, topic = [row for row in rows if row[0] <= upto], self._topic[topics.ENTRIES]
+        upto, messages = topics.batch(after, upto, rows, self.session.max_payload_bytes(topic))
+        for message in messages:
+            self.session.publish(topic, message)
+        return upto, [entry for cursor, entry in rows if cursor <= upto]
+
+    def _show(self, topic: str, message: str, retain: bool = False) -> None:
+        """For dashboards, which cannot take a message in parts."""
+        if len(message) <= self.session.max_payload_bytes(topic):
+            self.session.publish(topic, message, retain)
+        elif not self._warned_of_size:
+            self._warned_of_size = True
+            self._say(
+                f"{topic} is left out, since the broker {self._broker} takes only {self.session.max_packet_bytes}"
+                " bytes in a packet; raise its limit to 8192"
+            )
 
     def push(self) -> bool:
         """Send the next of what is new, if anything is."""
@@ -186,7 +199,7 @@ class _Sender:
         for entry in entries:
             if message := record_message(entry, sites.get(entry.source.site, self._site)):
                 topic = topics.site_topic(self._broker.prefix, entry.source.site, message[0])
-                self.session.publish(topic, json.dumps(message[1]))
+                self._show(topic, json.dumps(message[1]))
         self.flush()
         self._cursor = upto
         self._announce()
@@ -215,5 +228,5 @@ class _Sender:
             self._counted = cursor, time.monotonic()
         state = json.dumps({"site": self._site.name, **self._counts, **board_state(self._site, status)})
         if state != self._state:
-            self.session.publish(topics.site_topic(self._broker.prefix, self._site.name, "state"), state, retain=True)
+            self._show(topics.site_topic(self._broker.prefix, self._site.name, "state"), state, retain=True)
             self._state = state

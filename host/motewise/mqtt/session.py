@@ -23,6 +23,8 @@ _SESSION_EXPIRY_S = 30 * 86400
 STABLE_S = 60  # a connection that lasted this long resets the backoff
 _MAX_PAUSE_S = 15
 _MAX_AT_ONCE = 200
+_MAX_PACKET_BYTES = 1 << 28  # the protocol's own
+_PUBLISH_BYTES = 10  # of a packet, beside its topic and payload
 _PERMANENT_REFUSALS = (132, 134, 135, 138, 140)  # CONNACK's reasons that waiting will not cure
 
 
@@ -51,10 +53,11 @@ class Session:
         self._inbox: list[paho.MQTTMessage] = []
         self._answers: dict[int, list[ReasonCode]] = {}  # reason codes by message id; 0 is the connection's
         self._sent: dict[int, str] = {}
+        self.max_packet_bytes = _MAX_PACKET_BYTES
         self._client = client = paho.Client(
             CallbackAPIVersion.VERSION2, client_id, protocol=paho.MQTTv5, manual_ack=True
         )
-        client.on_connect = lambda _c, _u, _flags, reason, _p: self._answers.update({0: [reason]})
+        client.on_connect = lambda _c, _u, _flags, reason, properties: self._connected(reason, properties)
         client.on_publish = lambda _c, _u, mid, reason, _p: self._answers.update({mid: [reason]})
         client.on_subscribe = lambda _c, _u, mid, reasons, _p: self._answers.update({mid: reasons})
         client.on_message = lambda _c, _u, message: self._inbox.append(message)
@@ -98,6 +101,10 @@ class Session:
         if reason.is_failure:
             raise BrokerUnavailable(f"the broker {broker} refused the connection ({reason})")
 
+    def _connected(self, reason: ReasonCode, properties: Properties | None) -> None:
+        self._answers[0] = [reason]
+        self.max_packet_bytes = getattr(properties, "MaximumPacketSize", _MAX_PACKET_BYTES)
+
     def __enter__(self) -> Self:
         return self
 
@@ -137,7 +144,11 @@ class Session:
             if reason.is_failure:
                 raise BrokerRefused(f"the broker {self.broker} does not allow reading {topic}; grant this user that")
 
-    def publish(self, topic: str, payload: str, retain: bool = False) -> None:
+    def max_payload_bytes(self, topic: str) -> int:
+        """The broker disconnects a client that sends more."""
+        return self.max_packet_bytes - _PUBLISH_BYTES - len(topic.encode())
+
+    def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> None:
         self._sent[self._client.publish(topic, payload, qos=1, retain=retain).mid] = topic
 
     def flush(self) -> list[str]:

@@ -4,17 +4,20 @@ A broker's acknowledgement does not mean that a collector has a message: the bro
 says which stretch of its log it holds, and a collector that finds a hole asks the gateway for it again.
 """
 
+import bisect
 import hashlib
+import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from motewise.log import Entry, entry_to_json
 
 ENTRIES, CURSOR, RESEND = "entries", "cursor", "resend"
 MAX_BATCH_BYTES = 16 << 20
 MAX_HEADER_BYTES = 4000
+_BATCH_HEADER_BYTES = 80
 
 
 def slug(name: str) -> str:
@@ -34,9 +37,21 @@ def log_topic(prefix: str, log_id: str, leaf: str) -> str:
     return f"{prefix}/logs/{log_id}/{leaf}"
 
 
-def batch(after: int, upto: int, entries: Iterable[Entry]) -> str:
-    """JSON lines: the stretch of the log, and then all that the log has in it."""
-    return "\n".join([json.dumps({"after": after, "upto": upto}), *map(entry_to_json, entries)])
+def batch(after: int, upto: int, rows: Sequence[tuple[int, Entry]], max_bytes: int) -> tuple[int, list[str]]:
+    """Where the first batch of those rows ends, and its messages: a line with the stretch, then one for each record.
+
+    A record that is too long for a message is a batch by itself, in numbered parts. Only the last has `upto`.
+    """
+    room_bytes = max(1, min(max_bytes, MAX_BATCH_BYTES) - _BATCH_HEADER_BYTES)
+    lines = [entry_to_json(entry) for _, entry in rows]
+    count = max(1, bisect.bisect(list(itertools.accumulate(len(line) + 1 for line in lines)), room_bytes))
+    if count < len(rows):
+        upto = rows[count - 1][0]
+    body = "\n".join(lines[:count])
+    parts = [body[at : at + room_bytes] for at in range(0, len(body) or 1, room_bytes)]
+    headers = [{"after": after} | ({"part": at} if len(parts) > 1 else {}) for at in range(len(parts))]
+    headers[-1]["upto"] = upto
+    return upto, [f"{json.dumps(header)}\n{part}" for header, part in zip(headers, parts, strict=True)]
 
 
 def cursors(payload: bytes | bytearray, *names: str) -> list[int] | None:

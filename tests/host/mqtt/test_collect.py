@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from motewise.errors import MotewiseError
-from motewise.log import Entry, Pass, Source, entry_to_json, open_log
+from motewise.log import Coverage, Entry, Pass, Source, Undated, entry_to_json, open_log
 from motewise.mqtt import Broker, Publisher, collect
 from motewise.mqtt.session import Session
 from tests.host.mqtt.conftest import await_
@@ -97,6 +97,31 @@ def test_a_gateway_and_a_collector_need_not_be_online_together(mosquitto, tmp_pa
     with Publisher(one, SITE, mosquitto.broker):
         pass
     assert collect(mosquitto.broker, both, once=True).behind == [] and contents(both) == contents(one)
+
+
+@pytest.mark.parametrize("limit_bytes", [8192, 600])
+def test_a_gateway_keeps_under_the_brokers_packet_limit(mosquitto, tmp_path, limit_bytes):
+    one, both, said = more(tmp_path / "one.db", SITE, range(300)), tmp_path / "all.db", []
+    stretches = tuple((n, n + 1, (1, 2), False) for n in range(900))
+    write(one, SITE, [Undated(0, None, None, 900, 0, stretches)], "a record of 20 kB")
+    broker = mosquitto.start("allow_anonymous true", f"max_packet_size {limit_bytes}").broker
+    collect(broker, both, seconds=0)
+    with Publisher(one, SITE, broker, said.append) as publisher:
+        pass
+    assert publisher.caught_up and any("left out" in note for note in said) == (limit_bytes < 1000)
+    assert not collect(broker, both, once=True).skipped and contents(both) == contents(one)
+
+
+def test_a_back_dated_cause_reaches_the_collector(mosquitto, tmp_path):
+    minutes = [Coverage(60_000 * n, START + 60_000 * n, START + 60_000 * (n + 1), (1, 2)) for n in range(5)]
+    one, both = write(tmp_path / "one.db", SITE, minutes, "run"), tmp_path / "all.db"
+    with Publisher(one, SITE, mosquitto.start().broker), collecting(mosquitto.broker, both):
+        await_(lambda: contents(both) == contents(one))
+        with open_log(one, write=True) as log:
+            log.mark_unreliable("run", 120_000, 300_000, "queue")
+            log.add(Source("run", SITE.name), minutes)  # as when the journal is read again
+            assert [each.cause for each in log.coverage(SITE.name)] == [None, "queue"]
+        await_(lambda: contents(both) == contents(one))
 
 
 def test_bad_and_repeated_messages_change_nothing(mosquitto, tmp_path):
