@@ -46,6 +46,7 @@ class RunTimes:
     host: dict[int, int] = field(default_factory=dict)  # UTC by uptime
     chip: dict[int, int] = field(default_factory=dict)
     witnesses: dict[int, int] = field(default_factory=dict)  # journal.WITNESS, by the uptimes in `host`
+    ntp_errors_ms: dict[int, int] = field(default_factory=dict)  # by those of them that came from NTP
     bridge: "tuple[RunTimes, int, int] | None" = None  # an earlier run, its uptime at some moment, and this one's
 
 
@@ -175,7 +176,10 @@ def _place(length_ms: int, start: Window, end: Window) -> Dated | Window:
 
 
 def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
-    fixes = [[Fix(*pair, _HOST_ERROR_MS) for pair in run.host.items()] for run in runs]
+    fixes = [
+        [Fix(at_ms, utc_ms, max(_HOST_ERROR_MS, run.ntp_errors_ms.get(at_ms, 0))) for at_ms, utc_ms in run.host.items()]
+        for run in runs
+    ]
     readings: list[tuple[int, int, int]] = []  # of the chip, since it was last set
     set_ms = None
 

@@ -9,6 +9,13 @@ from motewise.link.messages import STATUS_FIELDS, head_faults, node_faults
 from motewise.log import Health
 from motewise_core.store import journal
 
+_FIXED_MASK = 0b11101011  # the status fields that the first release journaled
+
+
+def with_mask(body: bytes) -> bytes:
+    """A FIXED_HEALTH entry's body, as a HEALTH entry has it."""
+    return struct.pack(journal.HEALTH_HEADER, int.from_bytes(body[:2], "little"), _FIXED_MASK) + body[2:]
+
 
 def read_health(serial: int, end_ms: int, body: bytes) -> Iterator[Health]:
     """A record for each board. A field that the head lacks is None, and one that this host lacks is skipped."""
