@@ -1,14 +1,14 @@
 """A counter that a reboot does not interrupt.
 
-Every few seconds it names a horizon, and hands its sink the passes before that which are not final yet. All vehicles
-before the horizon then belong to this run, and all later ones to the next. That run waits for the nodes to send their
-recent sightings again, finds the horizon by a node's clock, and takes the tracker through the time that it missed.
+Every few seconds it names a horizon, and hands its sink the passes before that which are not final yet. The next run
+waits for the nodes to send their recent sightings again, finds the horizon by a node's clock, restores what the tracker
+had learned, and takes it through the time that it missed.
 """
 
 import struct
 from array import array
 
-from motewise_core.radio import wire
+from motewise_core.radio import status, wire
 from motewise_core.radio.peer import LISTENING, Peer
 from motewise_core.road import records
 from motewise_core.road.counter import Counter
@@ -33,18 +33,18 @@ if TYPE_CHECKING:
 _NODE = "<BHI"  # id, boot id, the horizon on its clock
 _NODE_BYTES = 7
 _CHECKPOINT_MS = 5000  # with the horizon's age, this bounds what a power cut loses
-_MIN_HORIZON_AGE_MS = 3500  # by then most nodes have reported a vehicle
-_MAX_HORIZON_AGE_MS = 4500
-_HORIZON_STEP_MS = 250
+_HORIZON_AGE_MS = 4500  # by then most nodes have reported a vehicle
 _MAX_WAIT_MS = wire.HEARTBEAT_MS + 20_000
 _TRANSIT_MS = 10_000  # a vehicle heard this long after the boot passed no node before it
 _WITNESS_MS = 15_000  # this long after one node has heard a new vehicle, every working node has been in touch
 _LEAD_MS = 20_000  # sightings from this long before the horizon may belong to a vehicle after it
 _MAX_HELD = 160
+_MAX_ZONE_NODES = 10  # with more, a zone policy leaves no memory for a copy of what the tracker has learned
 _STEP_MS = 1000
 _SIGHTING_DELAY_MS = 1500  # from a peak to the node's report of it
 _MAX_LINK_MS = 3_600_000  # for longer than this a node's clock is no guide
 _SCAN_WORK = 2  # for each sighting held
+_LEARNED_WORK = 20  # for each node and four more
 
 
 class ResumingCounter(Counter):
@@ -57,11 +57,18 @@ class ResumingCounter(Counter):
     ) -> None:
         self.resuming = "tracker" in model.meta
         self.awaited = b""  # the run before's `horizon_by_node`
-        self._since_ms = self._checkpoint_ms = now_ms
+        self.learned = b""  # by the tracker at the last checkpoint, which at first is the run before's
+        self.learned_after_ms = 0  # from the horizon that the run before left, to that checkpoint
+        self._since_ms = self.checkpoint_ms = now_ms
         self._deadline_ms = ticks_add(now_ms, _MAX_WAIT_MS)
         self._held_ms = array("i")
         self._held = bytearray()  # for each of those times, a node's index and its payload
         super().__init__(model, config, peers, sink, now_ms)
+        self._learning = None
+        if self.tracker and not (self.policy.sends_reports and len(peers) > _MAX_ZONE_NODES):
+            from motewise_core.tracker.learned import Learned
+
+            self._learning = Learned(self.tracker)
 
     def horizon_by_node(self, horizon_ms: int) -> bytes:
         packed = b""
@@ -114,8 +121,10 @@ class ResumingCounter(Counter):
         if not (all_in or len(self._held_ms) == _MAX_HELD or ticks_diff(now_ms, self._deadline_ms) >= 0):
             return iter(())
         self.resuming = False
-        self._since_ms = since_ms
+        self._since_ms, self.checkpoint_ms = since_ms, ticks_add(since_ms, self.learned_after_ms)
         self.sink.resumed(since_ms, is_horizon)
+        if not is_horizon:  # the boards may have moved
+            self.learned = b""
         listening_ms = {peer.index: peer.whole_since_ms for peer in self.peers if peer.condition == LISTENING}
         return self._catch_up(tracker, listening_ms, now_ms)
 
@@ -125,8 +134,14 @@ class ResumingCounter(Counter):
         steps = min(oldest_ms, wire.RETAIN_MS) // _STEP_MS
         for peer in self.peers:
             yield from self._change(tracker, peer.index, False, ticks_add(now_ms, -steps * _STEP_MS))
+        learning = self._learning if self.learned else None
         for step in range(-steps, 1):
             step_ms = ticks_add(now_ms, step * _STEP_MS)
+            is_past = ticks_diff(step_ms, self.checkpoint_ms) > 0
+            if learning and (is_past or step == -steps):  # twice, or what came before would be learned again
+                learning.restore(self.learned, self.checkpoint_ms)
+                learning = None if is_past else learning
+                yield _LEARNED_WORK * (len(self.peers) + 4)
             for index in list(listening_ms):
                 if not step or ticks_diff(step_ms, listening_ms[index]) >= 0:
                     del listening_ms[index]
@@ -135,7 +150,8 @@ class ResumingCounter(Counter):
                 if time_ms >= 0 and (not step or ticks_diff(step_ms, time_ms) >= _SIGHTING_DELAY_MS):
                     self._held_ms[at] = -1
                     held = bytes(self._held[at * size : (at + 1) * size])
-                    yield from self._take(tracker, self.peers[held[0]], 0, time_ms, held[1:], step_ms)  # flags unknown
+                    peer = self.peers[held[0]]
+                    yield from self._take(tracker, peer, peer.status[status.FLAGS], time_ms, held[1:], step_ms)
             yield _SCAN_WORK * len(self._held_ms)
             yield from super()._advance(tracker, step_ms)
         self._held_ms, self._held = array("i"), bytearray()
@@ -143,20 +159,13 @@ class ResumingCounter(Counter):
 
     def _advance_and_checkpoint(self, tracker: "Tracker", now_ms: int) -> "Iterator[int]":
         yield from super()._advance(tracker, now_ms)
-        if ticks_diff(now_ms, self._checkpoint_ms) >= _CHECKPOINT_MS:
+        if ticks_diff(now_ms, self.checkpoint_ms) >= _CHECKPOINT_MS:
             yield from self._checkpoint(tracker, now_ms)
 
     def _checkpoint(self, tracker: "Tracker", now_ms: int) -> "Iterator[int]":
-        """The horizon keeps clear of any pass, since the next run will time that a little differently."""
-        self._checkpoint_ms = now_ms
+        self.checkpoint_ms = now_ms
+        self.learned = self._learning.pack(now_ms) if self._learning else b""
+        yield _LEARNED_WORK * (len(self.peers) + 4)
         passes: list[Pass] = []
         yield from tracker.open_steps(passes)
-        ages_ms = [ticks_diff(now_ms, vehicle.time_ms) for vehicle in passes]
-        best_age_ms = widest_ms = 0
-        for age_ms in range(_MIN_HORIZON_AGE_MS, _MAX_HORIZON_AGE_MS + 1, _HORIZON_STEP_MS):
-            clear_ms = _CHECKPOINT_MS
-            for other_ms in ages_ms:
-                clear_ms = min(clear_ms, abs(other_ms - age_ms))
-            if clear_ms >= widest_ms:
-                best_age_ms, widest_ms = age_ms, clear_ms
-        self.sink.checkpoint(ticks_add(now_ms, -best_age_ms), passes)
+        self.sink.checkpoint(ticks_add(now_ms, -_HORIZON_AGE_MS), passes)

@@ -120,7 +120,7 @@ class Journal:
         self._second = store.span(self.first)[0]  # none lies between the first and this
         self.overflowed = self._second > self.first + 1
         self._run = run
-        self._layout = layout
+        self.layout = layout
         self._stored = store.size(self.last)
         self._now_ms = self._second_ms = self._synced_ms = self._marked_ms = now_ms
         self._switches: dict[int, int] = {}
@@ -147,7 +147,7 @@ class Journal:
         self._blocks = self._entries = b""
         self._entry_ms = self._now_ms
         self._put(BEGIN, self._now_ms, MAGIC + self._uptime(self._now_ms) + self._run)
-        self._put(LAYOUT, self._now_ms, self._layout)
+        self._put(LAYOUT, self._now_ms, self.layout)
         if self._anchor:
             self._put(HOST_TIME, self._now_ms, self._anchor)
         self._put(SINCE, self._marked_ms, b"")

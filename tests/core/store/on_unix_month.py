@@ -32,8 +32,9 @@ class Witness(RoadGateway):
     """Tells the test what the head was given."""
 
     def passed(self, a_pass):
+        is_new = self._is_new(a_pass, self._inherited[:])
         super().passed(a_pass)
-        if self._is_ours(a_pass):
+        if is_new:
             true_ms = road.now_ms + ticks_diff(a_pass.time_ms, road.devices.ticks_ms)
             print("pass", true_ms, a_pass.direction, a_pass.speed_dkmh, a_pass.confidence)
 

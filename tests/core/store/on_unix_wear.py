@@ -38,7 +38,7 @@ vfs.mount(vfs.VfsLfs2(Flash()), "/flash")
 with open("/flash/firmware", "wb") as stream:
     stream.write(bytes(FIRMWARE_BYTES))
 journal = Journal(Segments("/flash/journal"), bytes(100), bytes(8 + 9 * nodes), 0)
-journal.state = bytes(14 + 7 * nodes)
+journal.state = bytes(200 + 45 * nodes)  # mostly what the tracker has learned
 for step in range(86_400_000 // CHECKPOINT_MS):
     now_ms = step * CHECKPOINT_MS
     is_due = journal.advance(now_ms)

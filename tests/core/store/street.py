@@ -1,6 +1,7 @@
 """The rig with a whole road head, and real nodes whose sightings are injected."""
 
 import random
+from copy import copy
 
 from motewise.cluster import choose_methods, head_config, node_config
 from motewise.log import SiteInfo
@@ -28,6 +29,7 @@ class Mote:
         self._rig, self.place = rig, place
         self.peaks = [(at_s + (place.x_m - sum(ROAD.zone_m) / 2) / m_s, m_s) for at_s, m_s in rig.vehicles]
         self.peaks.sort()
+        self.heard = []  # in place of peaks: when each real sighting is reported, and the sighting, in ms from START_S
         self.works = True
         self.swallowed = 0  # how many of the next frames the head's radio acknowledges and then loses
         self._inbox = []
@@ -45,6 +47,10 @@ class Mote:
             at_s, m_s = self.peaks.pop(0)
             self._sighting.time_ms, self._sighting.width_ms = self._ticks_ms(at_s), round(6000 / abs(m_s))
             self.node._post_sighting(self._sighting)
+        while self.heard and START_S + self.heard[0][0] / 1000 <= self._rig.now_s:
+            sighting = copy(self.heard.pop(0)[1])
+            sighting.time_ms = self._ticks_ms(START_S + sighting.time_ms / 1000)
+            self.node._post_sighting(sighting)
         if self.works:
             self.node.talk(self, self._ticks_ms(self._rig.now_s))
 

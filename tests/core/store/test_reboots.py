@@ -1,11 +1,19 @@
 """What a reboot or a power cut of the head costs."""
 
+from array import array
+from copy import deepcopy
+
 import pytest
 
 from motewise.log import open_log
+from motewise.recording import open_recording
+from motewise.road.models import load_road_model
+from motewise.synth import Road, synthesise
+from motewise_core.follower import Follower
 from tests.core.store import unix
 from tests.core.store.rig import DAY_S, START_S
 from tests.core.store.street import ROAD, Street
+from tools.road.reboots import unmatched
 
 
 def spans(log, nodes=1):
@@ -30,6 +38,37 @@ def test_ten_commands_in_a_row_lose_and_double_nothing_and_leave_no_gap(log, see
     rig.fetch(log)
     assert rig.errors(log) == ([], 0)
     assert len(spans(log, 4)) == 1
+
+
+def test_with_sightings_from_sound_ten_commands_lose_at_most_one_pass(tmp_path):
+    """Weak and overlapping passes hang on what the tracker has learned. Each head gets the same sightings."""
+    model = load_road_model("starter")
+    synthesise(tmp_path / "road", ROAD, Road(minutes=4, per_hour=600, distractors_per_hour=0, seed=5))
+    heard = {}
+    for node_id, levels in open_recording(tmp_path / "road").all_levels(model.meta["signal"]).items():
+        follower = Follower(model.for_node(node_id))
+        slices = ((10_000 + 128 * at, array("h", row)) for at, row in enumerate(levels.tolist()))
+        heard[node_id] = [(at_ms, deepcopy(follower.sighting)) for at_ms, row in slices if follower.hear(row, at_ms)]
+
+    def count(first_s, commands):
+        rig = Street(0, 0)
+        for mote in rig.motes:
+            mote.heard = heard[mote.place.id][:]
+        with open_log(tmp_path / f"{first_s}.db", write=True) as log:
+            rig.connect()
+            rig.sleep(first_s)
+            for number in range(commands):
+                rig.fetch(log, reboots=True) if number % 2 else rig.connect(reboots=True)
+                rig.sleep(first_s % 7)
+            rig.sleep(max(30, START_S + 280 - rig.now_s))
+            rig.fetch(log)
+            assert len(spans(log, 4)) == 1
+            return log.passes(ROAD.name).time_ms / 1000
+
+    calm_s = count(0, 0)
+    differences = [tuple(map(len, unmatched(calm_s, count(first_s, 10)))) for first_s in (43, 59, 76, 90)]
+    print(f"{len(calm_s)} passes; lost and gained in each run of ten commands: {differences}")
+    assert len(calm_s) > 25 and max(map(max, differences)) <= 1 and sum(lost for lost, _ in differences) <= 1
 
 
 @pytest.mark.parametrize("cut_s", [118.5, 121, 122.6, 124])
