@@ -57,9 +57,10 @@ class Model:
             return self.meta["identity"]
         return crc32(self.to_bytes()[:-4]) & 0xFFFF
 
-    def for_node(self, node_id: int) -> "Model":
+    def for_node(self, node_id: int, with_head: bool = False) -> "Model":
         """The part that one node needs, with its own tables under the `node.` names."""
-        return self._part((("all.", "all."), ("node.", "node."), ("node%d." % node_id, "node.")))
+        renames = (("all.", "all."), ("node.", "node."), ("node%d." % node_id, "node."))
+        return self._part(renames + (("head.", "head."),) if with_head else renames)
 
     def for_head(self) -> "Model":
         return self._part((("all.", "all."), ("head.", "head.")))

@@ -15,7 +15,9 @@ from motewise_device.drivers.segments import Segments
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from typing import Any
 
+    from motewise_core.model import Model
     from motewise_core.store.gateway import Gateway
     from motewise_device.boot import Board
     from motewise_device.drivers.head_radio import HeadRadio
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _IDLE_WAIT_MS = const(250)
 _BUSY_WAIT_MS = const(5)  # a host that is emptying the journal asks again at once
 _BUSY_MS = const(100)
+_HOST_MS = const(30_000)  # a host counts as present for this long after its last line
 _STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
 _MAX_LINE_BYTES = const(80)
 _MAX_BYTES_PER_STEP = const(260)
@@ -52,7 +55,7 @@ class HeadLoop:
         self._console = console
         self._battery = battery
         self._line = b""
-        self._busy = False
+        self._busy = self.has_host = False
         self.arrived_ms = self._answered_ms = 0
         gateway.battery_mv = battery.millivolts()
 
@@ -68,16 +71,27 @@ class HeadLoop:
         self._radio.send(packet)
         self.gateway.replied(packet[1])
 
-    def step(self) -> None:
+    def step(self, max_wait_ms: int = _IDLE_WAIT_MS) -> None:
+        self.serve_nodes(max_wait_ms)
+        self.keep_journal()
+        self.serve_host()
+
+    def serve_nodes(self, max_wait_ms: int) -> None:
+        max_wait_ms = min(max_wait_ms, _BUSY_WAIT_MS if self._busy else _IDLE_WAIT_MS)
+        service_head(self.gateway.head, self, self._clock, max_wait_ms)
+
+    def keep_journal(self) -> None:
         gateway = self.gateway
-        service_head(gateway.head, self, self._clock, _BUSY_WAIT_MS if self._busy else _IDLE_WAIT_MS)
-        now_ms = self._clock.now_ms()
-        if gateway.tick(now_ms):
+        if gateway.tick(self._clock.now_ms()):
             gateway.battery_mv = self._battery.millivolts()
         gateway.flags &= ~telemetry.FLAG_RADIO_DEAF
         if self._radio.deaf:
             gateway.flags |= telemetry.FLAG_RADIO_DEAF
-        self._busy = self._busy and ticks_diff(now_ms, self._answered_ms) < _BUSY_MS
+
+    def serve_host(self) -> None:
+        silent_ms = ticks_diff(self._clock.now_ms(), self._answered_ms)
+        self._busy = self._busy and silent_ms < _BUSY_MS
+        self.has_host = self.has_host and silent_ms < _HOST_MS
         try:
             self._serve()
         except MemoryError:  # the host will ask again, and counting comes first
@@ -90,7 +104,7 @@ class HeadLoop:
         if line:
             gateway.tick(self._clock.now_ms())  # the host dates the head's clock by the answer
             self._write(gateway.answer(line))
-            self._busy = True
+            self._busy = self.has_host = True
             self._answered_ms = self._clock.now_ms()
 
     def _read_line(self) -> bytes:
@@ -116,13 +130,17 @@ class HeadLoop:
                 return
 
     def run(self) -> None:
-        """Never returns. What is in RAM goes to flash before a crash or Ctrl-C ends the program."""
+        """Never returns."""
         try:
             while True:
                 self.step()
         except BaseException as error:
-            self.gateway.stop(isinstance(error, KeyboardInterrupt))
+            self.stop(error)
             raise
+
+    def stop(self, error: BaseException) -> None:
+        """What is in RAM goes to flash before a crash or Ctrl-C ends the program."""
+        self.gateway.stop(isinstance(error, KeyboardInterrupt))
 
 
 def _count_boot(path: str) -> int:
@@ -137,20 +155,22 @@ def _count_boot(path: str) -> int:
     return boots
 
 
-def run(board: "Board") -> None:
+def open_gateway(board: "Board", config: "dict[str, Any]", model: "Model") -> "Gateway":
     boots = _count_boot(board.data_folder + "/boots")
     chip = None
-    bus = board.i2c() if board.config.get("ds3231") else None
+    bus = board.i2c() if config.get("ds3231") else None
     if bus:
         from motewise_device.drivers.ds3231 import Ds3231
 
         chip = Ds3231(bus)
     store = Segments(board.data_folder + "/journal")
-    model = board.read_model()  # before the gateway's code is loaded, while a large table still finds room
     now_ms = board.clock.now_ms()
-    gateway = find(board.config["gateway"])(
-        model, board.config, store, chip, os.urandom(24), boots, board.power_kept, now_ms
-    )
+    return find(config["gateway"])(model, config, store, chip, os.urandom(24), boots, board.power_kept, now_ms)
+
+
+def run(board: "Board") -> None:
+    model = board.read_model()  # before the gateway's code is loaded, while a large table still finds room
+    gateway = open_gateway(board, board.config, model)
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
     gc.threshold(-1)  # every long-lived object exists by now
     loop.run()

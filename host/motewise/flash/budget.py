@@ -6,7 +6,7 @@ docs/memory.md has the figures' sources, and `python -m tools.chip` checks them 
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from motewise.flash.heap_sizes import machine_code_bytes, module_bytes, names_bytes, object_bytes, reachable
 from motewise.runtimes.mpy import Compiled
@@ -19,6 +19,7 @@ _ERROR_BYTES = 2 * KB  # kept on top of each minimum, since the budget is a calc
 _USABLE = 0.976  # of an area; the rest is the collector's tables
 _MIN_AREA_BYTES = 8 * KB
 _MAX_THIRD_AREA_BYTES = 14 * KB  # it must lie in one free block
+_RADIO_BYTES = 45_500  # of the system heap, for Wi-Fi and ESP-NOW
 _DMA_BLOCK_BYTES = 2112  # with its descriptor
 
 
@@ -29,6 +30,9 @@ class ChipMemory:
     first_area_bytes: int  # of the Python heap; a second is at most as large
     system_free_bytes: int  # while ESP-NOW sends
     code_only_bytes: int = 0  # memory that only machine code can use
+
+    def without_radio(self) -> "ChipMemory":
+        return replace(self, system_free_bytes=self.system_free_bytes + _RADIO_BYTES)
 
 
 CHIP_MEMORY = {

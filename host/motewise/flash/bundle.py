@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from motewise.boards import CHIPS, Board, load_board
 from motewise.cluster import Methods, choose_methods, head_config, settings_json
@@ -25,6 +25,8 @@ from motewise_core.model import Model, read_model
 
 HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
+_Asked = TypeVar("_Asked", bound=Role | None)
+_NO_RADIO = "motewise_device.drivers.no_radio:NoRadio"
 _START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap")  # the firmware unloads these
 _ROAD_CURE = "train with fewer classes or a lower most_at_once, or use policy thrifty"
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29
@@ -52,6 +54,16 @@ def role_name(role: Role) -> str:
     return HEAD if role == HEAD else f"node {role}"
 
 
+def roles(site: Site) -> list[Role]:
+    """One for each of the site's boards."""
+    return [HEAD, *(node_id for node_id in site.node_ids if node_id != site.head.node)]
+
+
+def board_role(site: Site, role: _Asked) -> _Asked | Literal["head"]:
+    """The node that shares the head's board is flashed as the head, and a site of one board has no other part."""
+    return HEAD if (role is None and site.is_one_box) or (role is not None and role == site.head.node) else role
+
+
 def board_for(site: Site, role: Role, folder: str | Path = ".") -> Board:
     """`folder` is the site file's, where a profile of the user's own is looked for."""
     return load_board((site.head if role == HEAD else site.node(role)).board, folder)
@@ -76,6 +88,12 @@ class Bundle:
 
     def __post_init__(self) -> None:
         self.model = for_classes(self.model, self.site.classes)
+        self.role = board_role(self.site, self.role)
+
+    @property
+    def node_id(self) -> int | None:
+        """Of the node that the board runs, which a head's may too."""
+        return self.site.head.node if self.role == HEAD else self.role
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -88,12 +106,31 @@ class Bundle:
             "channel": site.radio_channel(),
             "battery_divider_q8": round(256 * board.battery_divider),
         }
-        own: dict[str, Any]
         if self.role != HEAD:
-            own = {"program": self._sensor.program, "radio": "motewise_device.drivers.node_radio:NodeRadio"}
-            own |= self._sensor.settings(site, site.node(self.role), board, self.model, self._methods)
-            return common | own | {"key": board_key(site).hex()}
+            return common | self._node_settings
+        if self.node_id is None:
+            return common | self._head_settings()
+        pins = self._node_settings["pins"] | board.pins_for("head")
+        if site.head.ds3231 and len(set(pins.values())) < len(pins):
+            raise MotewiseError(f"board {board.name}: the microphone and the DS3231 share a pin; move sda or scl")
+        shared = {"program": "motewise_device.programs.box:run", "pins": pins}
+        if site.is_one_box:
+            shared["radio"] = _NO_RADIO
+        node = {name: value for name, value in self._node_settings.items() if name != "id"}  # which marks a node
+        return common | node | self._head_settings() | shared
+
+    @cached_property
+    def _node_settings(self) -> dict[str, Any]:
+        site = self.site
+        assert self.node_id is not None
+        own = {"program": self._sensor.program, "radio": "motewise_device.drivers.node_radio:NodeRadio"}
+        own |= self._sensor.settings(site, site.node(self.node_id), self.board, self.model, self._methods)
+        return own | {"key": board_key(site).hex()}
+
+    def _head_settings(self) -> dict[str, Any]:
+        site, board = self.site, self.board
         pins = board.pins_for("head")
+        own: dict[str, Any]
         if site.head.ds3231 and not {"sda", "scl"} <= pins.keys():
             raise MotewiseError(f"board {board.name}: add sda and scl under [pins] for the DS3231")
         own = {"program": "motewise_device.programs.head:run", "radio": "motewise_device.drivers.head_radio:HeadRadio"}
@@ -101,7 +138,7 @@ class Bundle:
         # For the journal, which may be fetched with another street's site file.
         own |= {"about": {"timezone": site.timezone, "directions": site.directions}}
         wiring |= self._sensor.head_settings(site, self.model)
-        return common | own | wiring | head_config(site, board_key(site), self._methods)
+        return own | wiring | head_config(site, board_key(site), self._methods)
 
     def files(self, arch: str) -> dict[str, bytes]:
         budget = self.budget()
@@ -125,10 +162,14 @@ class Bundle:
         )
         start_up_only = _START_UP_ONLY if self.role == HEAD else (*_START_UP_ONLY, "motewise_core.model")
         unloaded = [loaded.pop(name) for name in start_up_only if name in loaded]
-        buffer_bytes = program.constant(self.settings["radio"].partition(":")[0], "_RING_BYTES") + _FRAME_BYTES
-        buffer_bytes += _OTHER_HEAD_BYTES if self.role == HEAD else _OTHER_NODE_BYTES
+        buffer_bytes = _OTHER_HEAD_BYTES * (self.role == HEAD) + _OTHER_NODE_BYTES * (self.node_id is not None)
+        memory = CHIP_MEMORY[chip]
+        if self.settings["radio"] == _NO_RADIO:
+            memory = memory.without_radio()
+        else:
+            buffer_bytes += program.constant(self.settings["radio"].partition(":")[0], "_RING_BYTES") + _FRAME_BYTES
         dma_blocks = program.constant("motewise_device.drivers.microphone", "BLOCKS")
-        return Budget(demand_of(list(loaded.values()), unloaded, objects, buffer_bytes, dma_blocks), CHIP_MEMORY[chip])
+        return Budget(demand_of(list(loaded.values()), unloaded, objects, buffer_bytes, dma_blocks), memory)
 
     @cached_property
     def _methods(self) -> Methods:
@@ -137,7 +178,7 @@ class Bundle:
     @cached_property
     def _sensor(self) -> Sensor:
         """The head's is that of the first node that can run the model."""
-        nodes = self.site.nodes if self.role == HEAD else [self.site.node(self.role)]
+        nodes = self.site.nodes if self.node_id is None else [self.site.node(self.node_id)]
         for node in nodes:
             if SENSORS[node.sensor].model_kind == self.model.kind:
                 return SENSORS[node.sensor]
@@ -147,27 +188,34 @@ class Bundle:
 
     @cached_property
     def _model_bytes(self) -> bytes:
-        part = self.model.for_head() if self.role == HEAD else self.model.for_node(self.role)
-        self._sensor.trim(part, self._methods, self.role == HEAD)
+        is_head, node_id = self.role == HEAD, self.node_id
+        part = self.model.for_head() if node_id is None else self.model.for_node(node_id, is_head)
+        self._sensor.trim(part, self._methods, is_head, node_id is not None)
         return part.to_bytes()
 
     def _program(self, arch: str) -> Program:
         settings = self.settings
-        own = [settings["gateway"]] if self.role == HEAD else self._sensor.repl_functions
+        own = [settings["gateway"]] if self.role == HEAD else []
+        own += self._sensor.repl_functions if self.node_id is not None else ()
         entry_points = ["motewise_device.boot:start", settings["program"], settings["radio"], *own]
         return compile_program(
             arch, [*entry_points, *references(settings)], user_sources(settings), self._sensor.user_modules
         )
 
     def _objects(self) -> list[object]:
-        def read(scratch: Any = None) -> Model:
-            return read_model(io.BytesIO(self._model_bytes), len(self._model_bytes), scratch)
+        models: list[Model] = []  # a head shares its node's
 
+        def read(scratch: Any = None) -> Model:
+            models.append(read_model(io.BytesIO(self._model_bytes), len(self._model_bytes), scratch))
+            return models[-1]
+
+        objects = [] if self.node_id is None else self._sensor.objects(read, self._node_settings)
         if self.role != HEAD:
-            return self._sensor.objects(read, self.settings)
+            return objects
+        model = models[0] if models else read()
         store = SimpleNamespace(span=lambda above=-1: (0, 0), size=lambda segment: 0, read_tail=bytes)
-        gateway = find(self.settings["gateway"])(read(), self.settings, store, None, bytes(24), 0, False, 0)
-        return [gateway]
+        gateway = find(self.settings["gateway"])(model, self.settings, store, None, bytes(24), 0, False, 0)
+        return [*objects, gateway]
 
     def _refusal(self, budget: Budget) -> str:
         roomier = [chip for chip in CHIPS if not self.budget(chip).short_bytes]

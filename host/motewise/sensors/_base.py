@@ -164,7 +164,7 @@ class Sensor(ABC, Generic[E]):
         """What the site's nodes measure, for `SiteInfo.inputs`."""
         return []
 
-    def trim(self, part: Model, methods: "Methods", is_head: bool) -> None:
+    def trim(self, part: Model, methods: "Methods", is_head: bool, is_node: bool) -> None:
         """Take out of a board's part of the model what it will not run, since it loads all that it is given."""
 
     def check_board(self, board: "Board") -> None:

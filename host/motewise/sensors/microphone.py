@@ -139,15 +139,18 @@ class Microphone(Sensor[Pass]):
         model = read_model(words)
         return [words, front_end(model.meta["signal"], False, words), RoadNode(model, settings, bytes(16))]
 
-    def trim(self, part: Model, methods: Methods, is_head: bool) -> None:
+    def trim(self, part: Model, methods: Methods, is_head: bool, is_node: bool) -> None:
         is_built_in = methods.fusion in (TRACKS, *FUSERS)  # a user's fuser may build on any of them
         unused = set(FUSERS) - {methods.fusion} if is_built_in else set()
         if methods.fuser_spec is None:
             unused.add("zone")
             part.meta.pop("zone", None)
         part.tables = {name: table for name, table in part.tables.items() if name.split(".")[1] not in unused}
-        part.meta.pop("follower" if is_head else "tracker", None)
         if not is_head:
+            part.meta.pop("tracker", None)
+        if not is_node:
+            part.meta.pop("follower", None)
+        else:
             room_bytes = 4 * slice_samples(part.meta["signal"])
             part.meta["paged"] = [
                 name for name in _SELDOM_RUN if 0 < len(bytes(part.tables.get(name, b""))) <= room_bytes

@@ -100,7 +100,7 @@ class Readings(InputsSensor[Reading]):
         """With no model, the names stand in for one, so that boards which number the channels differently notice."""
         return model or Model(self.model_kind, {"inputs": self.input_names(site)})
 
-    def trim(self, part: Model, methods: "Methods", is_head: bool) -> None:
+    def trim(self, part: Model, methods: "Methods", is_head: bool, is_node: bool) -> None:
         if not is_head:
             part.meta = {"identity": part.identity()}
 

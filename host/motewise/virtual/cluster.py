@@ -12,7 +12,7 @@ from typing import Protocol, Self
 from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Flashed, Role, build_bundle, flash_board, slots
-from motewise.flash.bundle import board_for
+from motewise.flash.bundle import board_for, board_role, roles
 from motewise.recording import Recording
 from motewise.runtimes import host_arch
 from motewise.site import Site
@@ -67,9 +67,9 @@ class VirtualCluster:
         self._site_folder = site_folder
         self._options = (heap_kb, reboot_on_open)
         has_clock = site.head.ds3231 if ds3231 is None else ds3231
-        roles: list[Role] = [HEAD, *site.node_ids]
         self._hardware = {
-            role: Hardware(board_for(site, role, site_folder), self.air, has_clock and role == HEAD) for role in roles
+            role: Hardware(board_for(site, role, site_folder), self.air, has_clock and role == HEAD)
+            for role in roles(site)
         }
         self._players = [] if recording is None else self._play(recording)
         self._pacer = Actor(self.air.timeline)
@@ -82,8 +82,9 @@ class VirtualCluster:
         sensor = self.site.sensor
         if sensor.simulator is None:
             raise MotewiseError(f"virtual {sensor.name} nodes cannot play a file; leave it out")
-        nodes = {node.id: self._hardware[node.id] for node in self.site.nodes if node.sensor == sensor.name}
-        return find(sensor.simulator)(self.site, nodes, source)
+        site = self.site
+        nodes = {node.id: self._hardware[board_role(site, node.id)] for node in site.nodes if node.sensor == sensor.name}
+        return find(sensor.simulator)(site, nodes, source)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
