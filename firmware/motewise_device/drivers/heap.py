@@ -11,7 +11,7 @@ import time
 import esp32
 from micropython import const
 
-_AMPLE_BYTES = const(160_000)  # with a block this large, as in PSRAM, MicroPython's own choice does no harm
+_AMPLE_BYTES = const(400_000)  # with a block this large, as in PSRAM, MicroPython's own choice does no harm
 _MIN_STACK_BYTES = const(4096)
 _ROUNDING_BYTES = const(512)  # the system heap rounds sizes, and a thread takes a little more than its stack
 _FILLER_BYTES = const(512)

@@ -18,7 +18,6 @@ _WANTED_SYSTEM_FREE_BYTES = 32 * KB  # the Python heap gets whatever is spare be
 _ERROR_BYTES = 2 * KB  # kept on top of each minimum, since the budget is a calculation
 _USABLE = 0.976  # of an area; the rest is the collector's tables
 _MIN_AREA_BYTES = 8 * KB
-_MAX_THIRD_AREA_BYTES = 14 * KB  # it must lie in one free block
 _RADIO_BYTES = 45_500  # of the system heap, for Wi-Fi and ESP-NOW
 _DMA_BLOCK_BYTES = 2112  # with its descriptor
 
@@ -75,11 +74,11 @@ class Budget:
 
     @property
     def areas_bytes(self) -> list[int]:
-        """Those to add to the first. A head with a large model may need a third, since the second has its limit."""
+        """Those to add to the first. MicroPython makes none larger than all before it, so there may be two."""
         needed = (self.demand.python + MIN_PYTHON_FREE_BYTES + _ERROR_BYTES) / _USABLE - self.chip.first_area_bytes
         spare = self._unclaimed_bytes - _WANTED_SYSTEM_FREE_BYTES - _ERROR_BYTES
         second = round(min(max(needed, spare, _MIN_AREA_BYTES), self.chip.first_area_bytes))
-        third = math.ceil(min(max(needed - second, _MIN_AREA_BYTES), _MAX_THIRD_AREA_BYTES))
+        third = math.ceil(min(max(needed - second, _MIN_AREA_BYTES), self.chip.first_area_bytes + second))
         return [second, third] if needed > self.chip.first_area_bytes else [second]
 
     @property
