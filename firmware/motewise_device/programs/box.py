@@ -117,13 +117,14 @@ class NodeSide:
         return self._model
 
     def add_head(self, microphone: "Microphone") -> None:
-        """After the node, which needs the large blocks. The head keeps the settings that the node is done with."""
-        board = self._board
-        config, board.config = board.config, self.config
-        gateway = open_gateway(board, config, self._model)
+        """After the node, which needs the large blocks. It keeps its settings, and the node's are cleared."""
+        board, config = self._board, self._board.config
+        gateway = open_gateway(board, self._model)
         loop = SharedLoop(gateway, board.radio, board.clock, Console(), board.battery)
         loop.node_id = config["head_node"]
         loop.may_sleep = config["power"] == "battery" and len(gateway.head.peers) == 1
+        loop.add_publisher(board)
+        board.config = self.config
         self.loop = self.radio.loop = loop
         self.sleep, microphone.meanwhile = loop.rest, loop.work
 

@@ -54,6 +54,7 @@ class HeadLoop:
         self._clock = clock
         self._console = console
         self._battery = battery
+        self.publisher: Any = None
         self._line = b""
         self._busy = self.has_host = False
         self.arrived_ms = self._answered_ms = 0
@@ -96,6 +97,12 @@ class HeadLoop:
             self._serve()
         except MemoryError:  # the host will ask again, and counting comes first
             pass
+        if self.publisher and self.publisher.step(self._clock.now_ms()):
+            self._busy, self._answered_ms = True, self._clock.now_ms()
+
+    def add_publisher(self, board: "Board") -> None:
+        if "publisher_spec" in board.config:
+            self.publisher = find(board.config["publisher_spec"][0])(board, self.gateway)
 
     def _serve(self) -> None:
         gateway = self.gateway
@@ -155,7 +162,8 @@ def _count_boot(path: str) -> int:
     return boots
 
 
-def open_gateway(board: "Board", config: "dict[str, Any]", model: "Model") -> "Gateway":
+def open_gateway(board: "Board", model: "Model") -> "Gateway":
+    config = board.config
     boots = _count_boot(board.data_folder + "/boots")
     chip = None
     bus = board.i2c() if config.get("ds3231") else None
@@ -170,7 +178,8 @@ def open_gateway(board: "Board", config: "dict[str, Any]", model: "Model") -> "G
 
 def run(board: "Board") -> None:
     model = board.read_model()  # before the gateway's code is loaded, while a large table still finds room
-    gateway = open_gateway(board, board.config, model)
+    gateway = open_gateway(board, model)
     loop = HeadLoop(gateway, board.radio, board.clock, Console(), board.battery)
+    loop.add_publisher(board)
     gc.threshold(-1)  # every long-lived object exists by now
     loop.run()

@@ -105,6 +105,7 @@ class Board:
     pins: dict[str, int]
     currents: Currents
     sources: dict[str, str]
+    psram: bool = False  # which then holds Python's heap
 
     @property
     def arch(self) -> str:
@@ -154,7 +155,7 @@ class Board:
 _BATTERY_PIN = Pin("battery", may_idle_low=False, may_idle_high=False, is_analogue=True)
 _I2C_PINS = Pin("sda", may_idle_low=False), Pin("scl", may_idle_low=False)
 _CURRENTS = tuple(field.name for field in fields(Currents))
-_KEYS = ("title", "extends", "chip", "microphone", "settle_ms", "battery_divider", "pins", "currents")
+_KEYS = ("title", "extends", "chip", "psram", "microphone", "settle_ms", "battery_divider", "pins", "currents")
 
 
 def _known_pins() -> dict[str, Pin]:
@@ -191,6 +192,7 @@ def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Bo
         pins=pins,
         currents=Currents(**{key: value for key, (value, _) in figures.items()}),
         sources={key: source for key, (_, source) in figures.items()},
+        psram=_choice(path, "psram", profile.get("psram", False), ("true", "false")) == "true",
     )
 
 

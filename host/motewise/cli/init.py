@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+_PAIR_M = 0.3
+
 
 def register(app: typer.Typer) -> None:
     app.command()(init)
@@ -14,12 +16,19 @@ def register(app: typer.Typer) -> None:
 def init(
     path: Annotated[Path, typer.Argument(help="The site file to write, or a folder for site.toml.")] = Path(),
     name: Annotated[str | None, Option(help="The site's name.  [default: its folder's]")] = None,
+    one_box: Annotated[bool, Option("--one-box", help="One board, which is both the node and the head.")] = False,
+    pair_m: Annotated[
+        float | None, Option(help="Between each node's two microphones; 0 for one.  [default: 0.3 in one box]")
+    ] = None,
+    head_node: Annotated[int | None, Option(metavar="ID", help="Run the head on this node's board.")] = None,
     nodes: Annotated[int | None, Option(help="How many nodes.  [default: 4, or 1 for flow and switch]")] = None,
     spacing_m: Annotated[float, Option(help="Between nodes, along the road.")] = 20,
     setback_m: Annotated[float, Option(help="From the centre line.")] = 6,
     one_side: Annotated[bool, Option("--one-side", help="Put every node on the same side.")] = False,
     classes: Annotated[str, Option(help="Names, with commas between them.")] = "light,heavy",
-    board: Annotated[str, Option(help="A board profile's name or file.")] = "esp32",
+    board: Annotated[
+        str | None, Option(help="A board profile's name or file.  [default: esp32, or esp32s3 for one box]")
+    ] = None,
     timezone: Annotated[str | None, Option(help="Such as Europe/Helsinki.  [default: this computer's]")] = None,
     sensor: Annotated[str, Option(help="microphone, flow, readings, switch or signal.")] = "microphone",
     flow: Annotated[bool, Option("--flow", help="Pulse flow meters; short for --sensor flow.")] = False,
@@ -40,11 +49,20 @@ def init(
     description = SENSORS.get(fold(sensor := "flow" if flow else sensor))
     if description is None:
         raise MotewiseError(f"unknown sensor {quoted(sensor)}; {suggestion(sensor, list(SENSORS))}")
+    if one_box:
+        if nodes not in (None, 1) or not description.streams_levels:
+            raise MotewiseError("--one-box is a single microphone node; leave out --nodes and --sensor")
+        nodes, head_node, pair_m = 1, head_node or 1, _PAIR_M if pair_m is None else pair_m
+    board = board or ("esp32s3" if one_box else "esp32")
     count = description.default_node_count if nodes is None else nodes
     layout = street(count, spacing_m, setback_m, listed(classes), one_side)
     tables = load_model(model, description.model_kind) if model else None
     settings = description.initial_settings(layout, load_board(board, path.parent), tables)
     settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
+    settings["head"] = {"node": head_node, "power": "battery" if one_box else "mains"}
+    for node in settings["nodes"] if pair_m else ():
+        node["pair_m"] = pair_m
     site = make_site(settings, "init")
     create_site_file(site, path)
-    print(f"Wrote {path}, in time zone {site.timezone}. Enter {description.to_enter}, and keep the file private.")
+    to_enter = "the measured y_m" + " and pair_m" * bool(pair_m) if one_box else description.to_enter
+    print(f"Wrote {path}, in time zone {site.timezone}. Enter {to_enter}, and keep the file private.")

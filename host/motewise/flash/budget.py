@@ -18,6 +18,7 @@ _WANTED_SYSTEM_FREE_BYTES = 32 * KB  # the Python heap gets whatever is spare be
 _ERROR_BYTES = 2 * KB  # kept on top of each minimum, since the budget is a calculation
 _USABLE = 0.976  # of an area; the rest is the collector's tables
 _MIN_AREA_BYTES = 8 * KB
+_PSRAM_BYTES = 1024 * KB  # half of the smallest part
 _RADIO_BYTES = 45_500  # of the system heap, for Wi-Fi and ESP-NOW
 _DMA_BLOCK_BYTES = 2112  # with its descriptor
 
@@ -29,6 +30,9 @@ class ChipMemory:
     first_area_bytes: int  # of the Python heap; a second is at most as large
     system_free_bytes: int  # while ESP-NOW sends
     code_only_bytes: int = 0  # memory that only machine code can use
+
+    def with_psram(self) -> "ChipMemory":
+        return replace(self, first_area_bytes=_PSRAM_BYTES)
 
     def without_radio(self) -> "ChipMemory":
         return replace(self, system_free_bytes=self.system_free_bytes + _RADIO_BYTES)
@@ -49,6 +53,7 @@ class Demand:
     python: int
     machine_code: int
     audio: int
+    network: int = 0  # beyond ESP-NOW
 
 
 def demand_of(
@@ -57,6 +62,7 @@ def demand_of(
     objects: Iterable[object],
     buffer_bytes: int,
     dma_blocks: int,
+    network_bytes: int = 0,
 ) -> Demand:
     """`unloaded` modules served start-up alone. `buffer_bytes` is for what `objects` does not lead to."""
     code = names_bytes([*loaded, *unloaded]) + sum(map(module_bytes, loaded))
@@ -64,6 +70,7 @@ def demand_of(
         python=code + buffer_bytes + sum(map(object_bytes, reachable(objects))),
         machine_code=sum(size for module in loaded for size in machine_code_bytes(module)),
         audio=dma_blocks * _DMA_BLOCK_BYTES,
+        network=network_bytes,
     )
 
 
@@ -75,6 +82,8 @@ class Budget:
     @property
     def areas_bytes(self) -> list[int]:
         """Those to add to the first. MicroPython makes none larger than all before it, so there may be two."""
+        if self.chip.first_area_bytes == _PSRAM_BYTES:  # the heap grows there unaided
+            return []
         needed = (self.demand.python + MIN_PYTHON_FREE_BYTES + _ERROR_BYTES) / _USABLE - self.chip.first_area_bytes
         spare = self._unclaimed_bytes - _WANTED_SYSTEM_FREE_BYTES - _ERROR_BYTES
         second = round(min(max(needed, spare, _MIN_AREA_BYTES), self.chip.first_area_bytes))
@@ -98,4 +107,5 @@ class Budget:
     @property
     def _unclaimed_bytes(self) -> int:
         chip, demand = self.chip, self.demand
-        return chip.system_free_bytes - demand.audio - max(0, demand.machine_code - chip.code_only_bytes)
+        machine_code = max(0, demand.machine_code - chip.code_only_bytes)
+        return chip.system_free_bytes - demand.audio - demand.network - machine_code

@@ -8,13 +8,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal, TypeVar
 
-from motewise.boards import CHIPS, Board, load_board
+from motewise.boards import Board, load_board
 from motewise.cluster import Methods, choose_methods, head_config, settings_json
 from motewise.cluster.classes import for_classes, is_starter
 from motewise.cluster.settings import board_key, references, user_sources
 from motewise.errors import MotewiseError
 from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
 from motewise.flash.heap_sizes import reachable
+from motewise.flash.wifi import WifiPart, wifi_part
 from motewise.modelfile import load_model
 from motewise.road.models import load_road_model
 from motewise.runtimes.program import Program, compile_program
@@ -28,6 +29,7 @@ Role = Literal["head"] | int  # or a node's id
 _Asked = TypeVar("_Asked", bound=Role | None)
 _NO_RADIO = "motewise_device.drivers.no_radio:NoRadio"
 _START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap")  # the firmware unloads these
+_ROOMY_BOARDS = ("esp32", "esp32s3", "esp32s3-psram")  # from the least memory to the most
 _ROAD_CURE = "train with fewer classes or a lower most_at_once, or use policy thrifty"
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29
 # The file system's caches, the drivers' objects and a head's queues. Fitted to the emulated ESP32.
@@ -114,7 +116,7 @@ class Bundle:
         if site.head.ds3231 and len(set(pins.values())) < len(pins):
             raise MotewiseError(f"board {board.name}: the microphone and the DS3231 share a pin; move sda or scl")
         shared = {"program": "motewise_device.programs.box:run", "pins": pins}
-        if site.is_one_box:
+        if site.is_one_box and not site.wifi:
             shared["radio"] = _NO_RADIO
         node = {name: value for name, value in self._node_settings.items() if name != "id"}  # which marks a node
         return common | node | self._head_settings() | shared
@@ -138,7 +140,7 @@ class Bundle:
         # For the journal, which may be fetched with another street's site file.
         own |= {"about": {"timezone": site.timezone, "directions": site.directions}}
         wiring |= self._sensor.head_settings(site, self.model)
-        return own | wiring | head_config(site, board_key(site), self._methods)
+        return own | wiring | head_config(site, board_key(site), self._methods) | self._wifi.settings
 
     def files(self, arch: str) -> dict[str, bytes]:
         budget = self.budget()
@@ -147,14 +149,15 @@ class Bundle:
         files = self._program(arch).files
         settings = self.settings | {"version": hashlib.sha256(b"".join(files.values())).hexdigest()[:8]}
         is_chip = arch == self.board.arch  # the heap of a virtual board does not grow
-        if is_chip and budget.areas_bytes != [budget.chip.first_area_bytes]:
+        if is_chip and budget.areas_bytes not in ([], [budget.chip.first_area_bytes]):
             settings["areas_bytes"] = budget.areas_bytes
+        files = files | self._wifi.files
         return files | {"model.bin": self._model_bytes, "config.json": settings_json(settings).encode()}
 
-    def budget(self, chip: str | None = None) -> Budget:
-        """For the board's own chip, or for another in its place."""
-        chip = chip or self.board.chip.name
-        program, objects = self._program(CHIPS[chip].arch), self._objects()
+    def budget(self, board: Board | None = None) -> Budget:
+        """For the board itself, or for another's memory in its place."""
+        board = board or self.board
+        program, objects = self._program(board.arch), self._objects()
         # A core module that is imported only when needed counts if some object is of one of its classes.
         roots = [name for name in program.modules if not name.startswith("motewise_core.")]
         loaded = program.loaded_by(
@@ -163,13 +166,21 @@ class Bundle:
         start_up_only = _START_UP_ONLY if self.role == HEAD else (*_START_UP_ONLY, "motewise_core.model")
         unloaded = [loaded.pop(name) for name in start_up_only if name in loaded]
         buffer_bytes = _OTHER_HEAD_BYTES * (self.role == HEAD) + _OTHER_NODE_BYTES * (self.node_id is not None)
-        memory = CHIP_MEMORY[chip]
+        memory = CHIP_MEMORY[board.chip.name]
+        if board.psram:
+            memory = memory.with_psram()
         if self.settings["radio"] == _NO_RADIO:
             memory = memory.without_radio()
         else:
             buffer_bytes += program.constant(self.settings["radio"].partition(":")[0], "_RING_BYTES") + _FRAME_BYTES
         dma_blocks = program.constant("motewise_device.drivers.microphone", "BLOCKS")
-        return Budget(demand_of(list(loaded.values()), unloaded, objects, buffer_bytes, dma_blocks), memory)
+        demand = demand_of(list(loaded.values()), unloaded, objects, buffer_bytes, dma_blocks, self._wifi.system_bytes)
+        return Budget(demand, memory)
+
+    @cached_property
+    def _wifi(self) -> WifiPart:
+        folder = self._methods.site_folder or Path()
+        return wifi_part(self.site, self.model, folder) if self.role == HEAD else WifiPart()
 
     @cached_property
     def _methods(self) -> Methods:
@@ -215,11 +226,15 @@ class Bundle:
         model = models[0] if models else read()
         store = SimpleNamespace(span=lambda above=-1: (0, 0), size=lambda segment: 0, read_tail=bytes)
         gateway = find(self.settings["gateway"])(model, self.settings, store, None, bytes(24), 0, False, 0)
-        return [*objects, gateway]
+        return [*objects, gateway, *self._wifi.objects]
 
     def _refusal(self, budget: Budget) -> str:
-        roomier = [chip for chip in CHIPS if not self.budget(chip).short_bytes]
+        roomier = [name for name in _ROOMY_BOARDS if not self.budget(load_board(name)).short_bytes]
         cure = f'use an {roomier[0]} board (board = "{roomier[0]}" in the site file), or ' if roomier else ""
+        if self._wifi.system_bytes:
+            cure += "leave out [wifi] or its TLS, or "
+        if self.role == HEAD and self.node_id is not None:
+            cure += "give the head a board of its own (no node under [head]), or "
         return (
             f"{role_name(self.role)} needs {-(-budget.short_bytes // KB)} kB more memory than an "
             f"{self.board.chip.name} has{'' if roomier else ', and no other chip has enough'}; "

@@ -184,7 +184,8 @@ class Microphone(Sensor[Pass]):
         return street.model_dump(exclude_unset=True)
 
     def node_lines(self, node: "Node") -> list[str]:
-        return [f"x_m = {node.x_m}", f"y_m = {node.y_m}"]
+        pair = f"pair_m = {node.pair_m}  # between the two sound holes; the one with L/R on GND is at the smaller x"
+        return [f"x_m = {node.x_m}", f"y_m = {node.y_m}", *([pair] if node.pair_m else [])]
 
     def read_entry(self, stamp: Stamp, tag: int, body: bytes) -> Iterable[Record]:
         serial, time_ms, elapsed_ms, _ = stamp

@@ -30,6 +30,7 @@ from motewise._common.textfile import read_text, toml_value
 from motewise.cluster.extensions import is_reference
 from motewise.errors import MotewiseError
 from motewise.sensors import DEFAULT_SENSOR, SENSORS, Sensor
+from motewise.site.wifi import Wifi
 from motewise_core.policies import POLICIES
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ class Site(_Section):
     client: Name | None = None
     job: Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)] | None = None
     notes: Annotated[str, AfterValidator(_paragraphs)] | None = None
+    wifi: Wifi | None = Field(default=None, repr=False, exclude=True)
     head: Head = Field(default_factory=Head)
     nodes: list[Annotated[SerializeAsAny[Node], BeforeValidator(_with_sensor_settings)]] = Field(
         alias="node", min_length=1, max_length=MAX_NODES
@@ -350,12 +352,14 @@ def make_site(settings: dict[str, Any], source: str = "site") -> Site:
 
 
 def _explain(kind: str, place: tuple[int | str, ...], message: str) -> str:
-    section: type[_Section] = Site
+    section: type[BaseModel] = Site
     within = ""
     if len(place) > 1 and place[0] in ("node", "nodes"):
         section, within, place = Node, f"[[node]] number {int(place[1]) + 1}: ", place[2:]
     elif len(place) > 1 and place[0] == "head":
         section, within, place = Head, "[head]: ", place[1:]
+    elif place[:1] == ("wifi",):
+        section, within, place = Wifi, "[wifi]: ", place[1:]
     key = str(place[0]) if place else ""
     if kind == "extra_forbidden":
         if key in Site.model_fields:

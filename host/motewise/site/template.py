@@ -9,7 +9,7 @@ from pathlib import Path
 from motewise.boards import board_names, load_board
 from motewise.errors import MotewiseError
 from motewise.sensors import SENSORS
-from motewise.site import Site
+from motewise.site import Site, wifi
 
 _SITE = """\
 # A Motewise site. Keep this file private: whoever has the key can command the cluster.
@@ -26,7 +26,8 @@ battery_mah = {battery_mah}
 
 [head]
 ds3231 = {ds3231}  # true if a DS3231 clock is wired to it
-"""
+power = {power}  # or {other_power}; on a battery, it sleeps when it can
+{node}"""
 
 
 def local_timezone() -> str:
@@ -43,12 +44,17 @@ def create_site_file(site: Site, path: str | Path) -> None:
     path = Path(path)
     load_board(site.board, path.parent)
     site.radio_channel()
-    settings = site.model_dump(mode="json") | {"ds3231": site.head.ds3231}
+    other_power = "mains" if site.head.power == "battery" else "battery"
+    settings = site.model_dump(mode="json") | {"ds3231": site.head.ds3231, "power": site.head.power}
+    settings["other_power"] = other_power
     values = {name: json.dumps(value, ensure_ascii=False) for name, value in settings.items()}
     sensors = "".join(sensor.site_template.format(**values) for sensor in site.sensors)
-    text = _SITE.format(**values, sensors=sensors, key=secrets.token_hex(16), boards=", ".join(board_names()))
+    shared = f"node = {site.head.node}  # the head runs on this node's board\n" if site.head.node else ""
+    boards = ", ".join(board_names())
+    text = _SITE.format(**values, sensors=sensors, key=secrets.token_hex(16), boards=boards, node=shared)
     for node in site.nodes:
         text += "\n".join(["", "[[node]]", f"id = {node.id}", *SENSORS[node.sensor].node_lines(node), ""])
+    text += wifi.TEMPLATE
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)

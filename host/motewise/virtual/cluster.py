@@ -65,12 +65,14 @@ class VirtualCluster:
         self.air = Air(loss, seed)
         self.boards: dict[Role, VirtualBoard] = {}
         self._site_folder = site_folder
-        self._options = (heap_kb, reboot_on_open)
+        self._heap_kb, self._reboot_on_open = heap_kb, reboot_on_open
         has_clock = site.head.ds3231 if ds3231 is None else ds3231
         self._hardware = {
             role: Hardware(board_for(site, role, site_folder), self.air, has_clock and role == HEAD)
             for role in roles(site)
         }
+        for node in site.nodes:
+            self._hardware[board_role(site, node.id)].microphone.is_pair = bool(node.pair_m)
         self._players = [] if recording is None else self._play(recording)
         self._pacer = Actor(self.air.timeline)
         self._goal_us = NEVER_US
@@ -92,7 +94,8 @@ class VirtualCluster:
             self._pacer.hold()
             for role, hardware in self._hardware.items():
                 name = HEAD if role == HEAD else f"node{role}"
-                self.boards[role] = board = VirtualBoard(name, self.folder, hardware, *self._options)
+                heap_kb = self._heap_kb * (2 if role == HEAD and self.site.head.node else 1)  # for two programs
+                self.boards[role] = board = VirtualBoard(name, self.folder, hardware, heap_kb, self._reboot_on_open)
                 cleanup.callback(board.close)
                 board.power_on()
             pacing = threading.Thread(target=self._pace, daemon=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from motewise.virtual.mcu import Mcu
 
-Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, samples, rate_hz) -> int32 words
+Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, samples, rate_hz) -> int32 words, or two columns
 
 _BLOCK_SAMPLES = 256
 _BLOCK_BYTES = 2048
@@ -18,13 +18,14 @@ _EINVAL = 22
 
 
 class Microphone:
-    """An INMP441. Set its attributes to inject faults."""
+    """An INMP441, or a pair of them on one bus. Set its attributes to inject faults."""
 
     def __init__(self, seed: int) -> None:
         self.sound: Sound | None = None  # None: only its own noise
-        self.slot = "left"  # "right" when its L/R pin is high
+        self.is_pair = False
+        self.slot = "left"  # "right" when its L/R pin is high; a pair's second microphone has the other slot
         self.start_samples = 4096  # of zeros, after its clock starts
-        self.gain = 1.0
+        self.gain: float | tuple[float, float] = 1.0  # a pair may have one each
         self.offset = 0.0  # of full scale
         self.junk_bits = 8
         self.clock_error = 0.0
@@ -39,14 +40,16 @@ class Microphone:
         self.restarts += 1
 
     def _noise(self, samples: int) -> np.ndarray:
-        return self._random.normal(0, _SELF_NOISE, samples).astype(np.int32)
+        return self._random.normal(0, _SELF_NOISE, (samples, 1 + self.is_pair)).astype(np.int32)
 
     def words(self, first: int, samples: int, rate_hz: int, since_start: int) -> np.ndarray:
+        """A column for each microphone."""
         words = self.sound(first, samples, rate_hz) if self.sound else self._noise(samples)
+        words = words.reshape(samples, -1)[:, : 1 + self.is_pair]
         if self.gain != 1 or self.offset:
             words = np.clip(words * self.gain + self.offset * 2**31, -(2**31), 2**31 - 1).astype(np.int32)
         low_bits = (1 << self.junk_bits) - 1
-        words = words & ~low_bits | np.resize(self._junk, samples) & low_bits
+        words = words & ~low_bits | np.resize(self._junk, words.shape) & low_bits
         words[: max(0, self.start_samples - since_start)] = 0
         return words
 
@@ -134,10 +137,13 @@ def i2s_class(mcu: Mcu, microphone: Microphone) -> type:
 
             frames = out.view(self._type).reshape(samples, len(self._slots))
             frames[:] = 0
-            if self._wired and microphone.slot in self._slots:
+            if self._wired:
                 at = self._start_us * self._rate_hz // 1_000_000
                 words = np.concatenate([microphone.words(at + first, n, self._rate_hz, first) for first, n in runs])
-                frames[:, self._slots.index(microphone.slot)] = words if self._type is np.int32 else words >> 16
+                slots = ("left", "right") if microphone.slot == "left" else ("right", "left")
+                for slot, column in zip(slots, words.T, strict=False):
+                    if slot in self._slots:
+                        frames[:, self._slots.index(slot)] = column if self._type is np.int32 else column >> 16
             return len(out)
 
     instances: dict[int, I2S] = {}

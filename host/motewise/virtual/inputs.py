@@ -32,6 +32,11 @@ def play_recording(site: Site, nodes: Mapping[int, Hardware], source: Recording 
         track = recording.node_ids[0] if len(nodes) == len(recording.node_ids) == 1 else node_id
         if track not in recording.node_ids:
             raise MotewiseError(f"the recording has no sound for node {node_id}; use its own site file with --site")
+        if site.node(node_id).pair_m and not recording.site.node(track).pair_m:
+            raise MotewiseError(
+                f"node {node_id} has two microphones, and the recording has no pair_m for it; "
+                "give a stereo recording with pair_m in the site file beside it"
+            )
         hardware.microphone.sound = player = Player(recording, track)
         players.append(player)
     return players
