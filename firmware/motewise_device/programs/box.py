@@ -5,6 +5,7 @@ The node's loop leads, and the head works in the time that the node would spend 
 
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.viper import const
+from motewise_device.drivers.power import Clock
 from motewise_device.programs import road_node
 from motewise_device.programs.head import Console, HeadLoop, open_gateway
 
@@ -130,6 +131,7 @@ class NodeSide:
 
 
 def run(board: "Board") -> None:
+    board.clock = Clock(True)  # `rest` decides when
     side: Any = NodeSide(board)
     try:
         road_node.run(side, side.add_head)

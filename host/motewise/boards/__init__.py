@@ -164,11 +164,12 @@ def _known_pins() -> dict[str, Pin]:
 
 
 def boards_folder() -> Path:
-    """`motewise_boards` beside an installed package, or `boards/` in a checkout."""
+    """`boards/` in a checkout, or `motewise_boards` beside an installed package."""
+    checkout = Path(__file__).resolve().parents[3]
     installed = importlib.util.find_spec("motewise_boards")
-    if installed and installed.submodule_search_locations:
+    if installed and installed.submodule_search_locations and not (checkout / "boards/esp32.toml").exists():
         return Path(next(iter(installed.submodule_search_locations)))
-    return Path(__file__).resolve().parents[3] / "boards"
+    return checkout / "boards"
 
 
 def board_names() -> list[str]:

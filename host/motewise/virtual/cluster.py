@@ -85,7 +85,9 @@ class VirtualCluster:
         if sensor.simulator is None:
             raise MotewiseError(f"virtual {sensor.name} nodes cannot play a file; leave it out")
         site = self.site
-        nodes = {node.id: self._hardware[board_role(site, node.id)] for node in site.nodes if node.sensor == sensor.name}
+        nodes = {
+            node.id: self._hardware[board_role(site, node.id)] for node in site.nodes if node.sensor == sensor.name
+        }
         return find(sensor.simulator)(site, nodes, source)
 
     def __enter__(self) -> Self:

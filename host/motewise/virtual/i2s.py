@@ -7,7 +7,7 @@ import numpy as np
 
 from motewise.virtual.mcu import Mcu
 
-Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, samples, rate_hz) -> int32 words, or two columns
+Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, samples, rate_hz) -> int32[n] or [n, 2]
 
 _BLOCK_SAMPLES = 256
 _BLOCK_BYTES = 2048

@@ -76,7 +76,7 @@ def test_flash_refuses_what_will_not_fit_and_names_a_board_that_takes_it(trained
     assert sum(config["areas_bytes"]) < CHIP_MEMORY["esp32"].first_area_bytes
 
     name = "node.follower.watch.layers"
-    for extra, cure in ((200, 'board = "esp32s3"'), (40_000, "no other chip")):
+    for extra, cure in ((200, 'board = "esp32s3"'), (40_000, "esp32s3-psram"), (600_000, "no other chip")):
         table = model.tables[name] + array("h", bytes(2 * extra))
         model.add(name, "h", [len(table)], table)
         with pytest.raises(MotewiseError, match=f"node 1 needs [0-9]+ kB more memory than an esp32 has.*{cure}"):

@@ -1,4 +1,5 @@
 import os
+import re
 import tomllib
 from datetime import UTC, datetime
 
@@ -107,9 +108,7 @@ def test_init_writes_a_private_file_with_a_fresh_key_once(cli, tmp_path):
     other = load_site(tmp_path / "kitchen")
     assert not other.is_road and other.name == "kitchen" and other.key_bytes() != read.key_bytes()
     # Each setting that is offered in a comment works once it is uncommented.
-    path.write_text(
-        "\n".join(line[2:] if " = " in line and line[0] == "#" else line for line in before.decode().split("\n"))
-    )
+    path.write_text("\n".join(re.sub(r"^# (?=\w+ = |\[\w+\]$)", "", line) for line in before.decode().split("\n")))
     assert "policy" in tomllib.loads(path.read_text()) and load_site(path).microphone == "inmp441"
 
 
