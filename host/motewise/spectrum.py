@@ -10,6 +10,7 @@ from motewise.errors import MotewiseError
 from motewise.jit import compiled
 from motewise_core.features import check_signal
 from motewise_core.features.fft import IntegerEngine, analyse_slice
+from motewise_core.pair.spectra import PairEngine, analyse_pair, check_pair_signal
 
 if TYPE_CHECKING:
     from motewise_core.features.timing import Signal
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 75, 90, 108, 129, 155, 187, 224)
 
 register_jitable(analyse_slice)
+register_jitable(analyse_pair)
 
 
 def default_signal() -> "Signal":
@@ -29,26 +31,43 @@ def band_levels(words: np.ndarray, signal: "Signal") -> np.ndarray:
     """int16[slices, bands] of `levels_q4` for int32 I2S words. A last part slice is dropped. Releases the GIL."""
     if words.ndim != 1 or words.dtype != np.int32:
         raise MotewiseError(f"band_levels needs one channel of int32 words, not {words.dtype} of shape {words.shape}")
+    return _analyse(words, signal, False)
+
+
+def pair_rows(words: np.ndarray, signal: "Signal") -> np.ndarray:
+    """The same for int32[samples, 2] from a pair of microphones. Each row goes on with its coherence and balance."""
+    if words.shape[1:] != (2,) or words.dtype != np.int32:
+        raise MotewiseError(f"pair_rows needs two columns of int32 words, not {words.dtype} of shape {words.shape}")
+    return _analyse(words.ravel(), signal, True)
+
+
+def _analyse(words: np.ndarray, signal: "Signal", is_pair: bool) -> np.ndarray:
     try:
-        check_signal(signal)
+        (check_pair_signal if is_pair else check_signal)(signal)
     except ValueError as error:
         raise MotewiseError(f"the signal settings cannot be used: {error}") from error
-    engine = _engine(signal["slice_frames"], tuple(signal["band_edges"]))
-    levels_q4 = np.empty((len(words) // engine.samples, len(signal["band_edges"]) - 1), np.int16)
+    engine = _engine(signal["slice_frames"], tuple(signal["band_edges"]), is_pair)
+    levels_q4 = np.empty((len(words) // engine.samples, engine.columns), np.int16)
     # Each call has its own scratch, so threads can share the engine.
     tables = tuple(np.array(table) for table in engine.tables)
     readable = np.ascontiguousarray(words).view()
     readable.flags.writeable = False  # one compiled signature for every caller
-    _analyse_all(readable, levels_q4, engine.samples, engine.offset_q8, tables)
+    (_analyse_pairs if is_pair else _analyse_all)(readable, levels_q4, engine.samples, engine.offset_q8, tables)
     return levels_q4
 
 
 @cache
-def _engine(frames: int, band_edges: tuple[int, ...]) -> IntegerEngine:
-    return IntegerEngine(frames, list(band_edges))
+def _engine(frames: int, band_edges: tuple[int, ...], is_pair: bool) -> IntegerEngine | PairEngine:
+    return (PairEngine if is_pair else IntegerEngine)(frames, list(band_edges))
 
 
 @compiled
 def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple) -> None:
     for row in range(len(levels_q4)):
         analyse_slice(words[row * samples :], levels_q4[row], samples, offset_q8, tables)
+
+
+@compiled
+def _analyse_pairs(words: Any, rows: Any, samples: int, offset_q8: int, tables: tuple) -> None:
+    for row in range(len(rows)):
+        analyse_pair(words[row * samples :], rows[row], samples >> 1, offset_q8, tables)

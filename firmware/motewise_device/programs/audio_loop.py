@@ -2,12 +2,16 @@
 
 from array import array
 
+from motewise_core.components import build
 from motewise_core.features import front_end
 from motewise_core.features.timing import slice_samples
 from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
+    from motewise_core.features import FrontEnd
     from motewise_core.features.timing import Signal
     from motewise_core.model import Model
     from motewise_core.road.node import Node
@@ -22,10 +26,11 @@ _MAX_BACKLOG_MS = 8  # the rest of the microphone's slack is for a slice's work 
 class AudioFrontEnd:
     """The front end and its buffers: a node's largest blocks of heap, so a board makes them early."""
 
-    def __init__(self, signal: "Signal", words: "array | None" = None) -> None:
-        self.words = words or array("i", range(slice_samples(signal)))  # from a range, which needs no second copy
-        self.levels_q4 = array("h", bytes(2 * (len(signal["band_edges"]) - 1)))
-        self.front_end = front_end(signal, scratch=self.words)
+    def __init__(self, signal: "Signal", words: "array | None" = None, config: "dict[str, Any]" = {}) -> None:  # noqa: B006
+        samples = slice_samples(signal) * config.get("channels", 1)
+        self.words = words or array("i", range(samples))  # from a range, which needs no second copy
+        self.front_end: FrontEnd = build(config.get("front_end_spec", front_end), signal, True, self.words)
+        self.levels_q4 = array("h", bytes(2 * self.front_end.columns))
 
 
 class NodeLoop:

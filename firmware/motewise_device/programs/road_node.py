@@ -30,16 +30,16 @@ def run(board: Board, before_listening: "Callable[[Microphone], None] | None" = 
     microphone = _microphone(board.config)
     words = array("i", range(board.config["slice_samples"] * board.config.get("channels", 1)))
     model = board.read_model(words)  # between slices, the audio buffer is free for the networks that run seldom
-    audio = AudioFrontEnd(model.meta["signal"], words)
-    lasting = 0 if _self_test(audio) else wire.FLAG_SELFTEST_FAILED
+    audio = AudioFrontEnd(model.meta["signal"], words, board.config)
+    lasting = 0 if _self_test(audio, board.config) else wire.FLAG_SELFTEST_FAILED
     if audio.front_end.engine == "ulab":
         lasting |= wire.FLAG_ULAB
     gc.collect()
 
-    from motewise_core.road.node import Node
+    from motewise_core.road.node import make_node
 
     clock = board.clock
-    node = Node(model, board.config, board.entropy)
+    node = make_node(model, board.config, board.entropy)
     loop = NodeLoop(model, node, microphone, board.radio, clock, audio)
     del model  # its tables are in use; its settings need no room
 
@@ -56,9 +56,12 @@ def run(board: Board, before_listening: "Callable[[Microphone], None] | None" = 
         health.update(audio.front_end.peak, loop.lost_ms, loop.work_ms, clock.now_ms())
 
 
-def _self_test(audio: AudioFrontEnd) -> bool:
+def _self_test(audio: AudioFrontEnd, config: "dict[str, Any]") -> bool:
     __import__("motewise_core.network")  # the test covers the kernels that are loaded
     from motewise_core.selftest import self_test
 
+    passed = self_test(audio.front_end, audio.words, audio.levels_q4, config.get("self_test_spec"))
     unload("motewise_core.selftest")
-    return self_test(audio.front_end, audio.words, audio.levels_q4)
+    if "self_test_spec" in config:
+        unload("motewise_core.pair.selftest")
+    return passed

@@ -15,7 +15,7 @@ from motewise._common.kinds import LABEL_ENDING
 from motewise.errors import MotewiseError
 from motewise.recording.audio import AUDIO_SUFFIXES, AudioFile
 from motewise.recording.labels import Label, read_labels
-from motewise.recording.levels import BLOCK_SLICES, LEVELS_SUFFIX, NOT_HEARD, LevelsFile, band_count
+from motewise.recording.levels import BLOCK_SLICES, LEVELS_SUFFIX, NOT_HEARD, LevelsFile, band_count, column_count
 from motewise.site import MAX_CLASSES, SITE_FILE, Site, load_site, make_site
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class Recording:
 
     def __init__(self, path: Path, site: Site, sources: dict[int, Source], label_paths: list[Path]) -> None:
         self.path = path
+        sources = {node_id: _as_wired(source, site, node_id) for node_id, source in sources.items()}
         self.site = site
         self.sources = sources
         self.node_ids = [node_id for node_id in site.node_ids if node_id in sources]
@@ -98,7 +99,10 @@ class Recording:
         return max(source.slice_count(signal) for source in self.sources.values())
 
     def words(self, node_id: int, signal: "Signal") -> Iterator[np.ndarray]:
-        """Blocks of int32 I2S words, each a whole number of slices. They stop where the node's own file ends."""
+        """Blocks of int32 I2S words, each a whole number of slices. They stop where the node's own file ends.
+
+        A pair's have two columns.
+        """
         source = self.sources.get(node_id)
         if isinstance(source, LevelsFile):
             raise MotewiseError(f"{source.path} holds band levels, and this needs audio; use a recording with audio")
@@ -106,13 +110,17 @@ class Recording:
 
     def levels(self, node_id: int, signal: "Signal") -> Iterator[np.ndarray]:
         """Blocks of int16[n, bands], `slice_count` rows in all for any node. A slice not heard is all -1."""
-        left = self.slice_count(signal)
-        if node_id in self.sources:
-            for block in self.sources[node_id].levels(signal):
-                left -= len(block)
-                yield block
+        return (np.ascontiguousarray(block[:, : band_count(signal)]) for block in self.rows(node_id, signal))
+
+    def rows(self, node_id: int, signal: "Signal") -> Iterator[np.ndarray]:
+        """The same, as the node's front end gives them: a pair's levels are followed by its coherence."""
+        left, source = self.slice_count(signal), self.sources.get(node_id)
+        columns = column_count(signal, any(node.pair_m for node in self.site.nodes if node.id == node_id))
+        for block in _rows(source, signal) if source else ():
+            left -= len(block)
+            yield np.ascontiguousarray(block[:, :columns])
         for start in range(0, left, BLOCK_SLICES):
-            yield np.full((min(BLOCK_SLICES, left - start), band_count(signal)), NOT_HEARD, np.int16)
+            yield np.full((min(BLOCK_SLICES, left - start), columns), NOT_HEARD, np.int16)
 
     def all_levels(self, signal: "Signal", advance: Callable[[float], None] | None = None) -> dict[int, np.ndarray]:
         """int16[slices, bands] for each of `node_ids`, on every core. Calls to `advance` add up to `duration_s`."""
@@ -136,6 +144,26 @@ class Recording:
                 return dict(zip(self.node_ids, pool.map(gather, self.node_ids), strict=True))
             finally:
                 stop.set()  # after an error or Ctrl-C, do not wait for hours of audio
+
+
+def _as_wired(source: Source, site: Site, node_id: int) -> Source:
+    """A pair's file, read as two channels."""
+    if not site.node(node_id).pair_m or source.pair:
+        return source
+    if isinstance(source, AudioFile) and source.channels == 2 and source.channel is None:
+        return AudioFile(source.path, pair=True)
+    raise MotewiseError(
+        f"{source.path} is not the sound of two microphones, and node {node_id} has pair_m in {SITE_FILE};"
+        " use a stereo file, or remove pair_m"
+    )
+
+
+def _rows(source: Source, signal: "Signal") -> Iterator[np.ndarray]:
+    if isinstance(source, LevelsFile) or not source.pair:
+        return source.levels(signal)
+    from motewise.spectrum import pair_rows
+
+    return (pair_rows(words, signal) for words in source.words(signal))
 
 
 def open_recording(path: str | Path, classes: Sequence[str] | None = None) -> Recording:

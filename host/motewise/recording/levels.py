@@ -4,7 +4,8 @@
 
 A row is a little-endian u16 per band, holding level_q4 + 1, and its place in the file is its time. So a
 row that was never written, or only partly, has a zero and reads as not heard: reports may be lost, late
-or doubled, and the writer may be killed at any moment.
+or doubled, and the writer may be killed at any moment. A pair of microphones has version 2,
+and the wider rows of motewise_core.pair.spectra.
 """
 
 import json
@@ -29,6 +30,8 @@ MAX_DAYS = 31
 BLOCK_SLICES = 128
 _MAGIC = b"MLEV"
 _VERSION = 1
+_PAIR_VERSION = 2
+_PAIR_COLUMNS = 65  # as in motewise_core.pair.spectra, whose import would load numba
 _PREFIX = struct.Struct("<4sHI")
 _MAX_Q4 = 2400
 _SETTINGS: Final = ("rate_hz", "frame", "slice_frames", "band_edges")
@@ -36,6 +39,10 @@ _SETTINGS: Final = ("rate_hz", "frame", "slice_frames", "band_edges")
 
 def band_count(signal: "Signal") -> int:
     return len(signal["band_edges"]) - 1
+
+
+def column_count(signal: "Signal", pair: bool) -> int:
+    return band_count(signal) + _PAIR_COLUMNS * pair
 
 
 class LevelsFile:
@@ -49,11 +56,13 @@ class LevelsFile:
                 magic, version, header_bytes = _PREFIX.unpack(stream.read(_PREFIX.size))
                 if magic != _MAGIC or header_bytes > 65536:
                     raise ValueError
-                if version != _VERSION:
+                if version not in (_VERSION, _PAIR_VERSION):
                     raise MotewiseError(f"{path} has levels format {version}, not {_VERSION}; upgrade Motewise")
                 self.signal: Signal = json.loads(stream.read(header_bytes))["signal"]
             self.rows_at = _PREFIX.size + header_bytes
-            self.row_bytes = 2 * band_count(self.signal)
+            self.pair = version == _PAIR_VERSION
+            self.columns = column_count(self.signal, self.pair)
+            self.row_bytes = 2 * self.columns
             self.slice_s = slice_samples(self.signal) / self.signal["rate_hz"]
             self.slices = (self.path.stat().st_size - self.rows_at) // self.row_bytes
         except (struct.error, ValueError, KeyError, TypeError, ZeroDivisionError):
@@ -72,12 +81,13 @@ class LevelsFile:
         return self.slices
 
     def levels(self, signal: "Signal") -> Iterator[np.ndarray]:
+        """Blocks of whole rows."""
         self.check(signal)
         with self.path.open("rb") as stream:
             stream.seek(self.rows_at)
             for start in range(0, self.slices, BLOCK_SLICES):
                 rows = stream.read(min(BLOCK_SLICES, self.slices - start) * self.row_bytes)
-                stored = np.frombuffer(rows, "<u2").reshape(-1, band_count(signal))
+                stored = np.frombuffer(rows, "<u2").reshape(-1, self.columns)
                 levels_q4 = stored.astype(np.int16) - 1
                 levels_q4[((stored == 0) | (stored > _MAX_Q4 + 1)).any(axis=1)] = NOT_HEARD
                 yield levels_q4
@@ -86,14 +96,16 @@ class LevelsFile:
 class LevelsWriter:
     """Adds slices to a file of band levels, new or not. Writes are unbuffered."""
 
-    def __init__(self, path: str | Path, signal: "Signal") -> None:
+    def __init__(self, path: str | Path, signal: "Signal", pair: bool = False) -> None:
         if not Path(path).exists():
             header = json.dumps({"signal": signal}).encode()
             header += b" " * (len(header) % 2)  # no value straddles two disk sectors
             with whole_file(path) as temporary:
-                temporary.write_bytes(_PREFIX.pack(_MAGIC, _VERSION, len(header)) + header)
+                temporary.write_bytes(_PREFIX.pack(_MAGIC, _PAIR_VERSION if pair else _VERSION, len(header)) + header)
         self._file = LevelsFile(path)
         self._file.check(signal)
+        if self._file.pair != pair:
+            raise MotewiseError(f"{path} was recorded with another number of microphones; start a new recording")
         self._stream = self._file.path.open("r+b", buffering=0)
         self._phase = 0.0  # how far, in slices, this node's slices end from the file's grid
 
@@ -112,7 +124,7 @@ class LevelsWriter:
         """Store one slice, or an array of several, from slice number `index` on."""
         if not 0 <= index * self._file.slice_s <= MAX_DAYS * 86400:
             raise MotewiseError(f"{self._file.path}: a recording lasts {MAX_DAYS} days at most; start a new one")
-        rows = np.clip(levels_q4, NOT_HEARD, _MAX_Q4).reshape(-1, band_count(self._file.signal))
+        rows = np.clip(levels_q4, NOT_HEARD, _MAX_Q4).reshape(-1, self._file.columns)
         self._stream.seek(self._file.rows_at + index * self._file.row_bytes)
         self._stream.write((rows + 1).astype("<u2").tobytes())
 

@@ -125,10 +125,10 @@ def run_node() -> None:
     model, config, host = _load(True)
     from motewise_device.programs.audio_loop import AudioFrontEnd, NodeLoop
 
-    audio = AudioFrontEnd(model.meta["signal"])
-    from motewise_core.road.node import Node
+    audio = AudioFrontEnd(model.meta["signal"], None, config)
+    from motewise_core.road.node import make_node
 
-    loop = NodeLoop(model, Node(model, config, unhexlify(config["entropy"])), host, host, host, audio)
+    loop = NodeLoop(model, make_node(model, config, unhexlify(config["entropy"])), host, host, host, audio)
     while True:
         loop.step()
 

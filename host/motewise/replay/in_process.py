@@ -8,7 +8,7 @@ from motewise.replay.results import Replay
 from motewise_core.model import Model
 from motewise_core.radio.head import Head
 from motewise_core.road.counter import Counter
-from motewise_core.road.node import Node
+from motewise_core.road.node import make_node
 
 
 class HostRuntime:
@@ -21,8 +21,8 @@ class HostRuntime:
 
 class HostNode:
     def __init__(self, part: Model, config: dict[str, Any], entropy: bytes) -> None:
-        self._node = Node(part, config, entropy)
-        self._levels_q4 = array("h", bytes(2 * (len(part.meta["signal"]["band_edges"]) - 1)))
+        self._node = make_node(part, config, entropy)
+        self._levels_q4 = array("h", bytes(2 * (len(part.meta["signal"]["band_edges"]) - 1 + self._node.extra_columns)))
         self._bytes = memoryview(self._levels_q4).cast("B")
 
     def step(self, heard: memoryview, now_ms: int, radio: Radio) -> int:

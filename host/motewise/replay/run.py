@@ -16,6 +16,7 @@ from motewise.boards import load_board
 from motewise.cluster import Methods, choose_methods, head_config, node_config
 from motewise.cluster.classes import for_classes
 from motewise.errors import MotewiseError
+from motewise.pair import pair_config, pair_head_config
 from motewise.recording import Recording
 from motewise.replay.air import Air, Radio
 from motewise.replay.in_process import HostNode, HostRuntime
@@ -65,11 +66,11 @@ def replay(
         pool = stack.enter_context(ThreadPoolExecutor(2))
         boards: Runtime = HostRuntime()
         if runtime == "host":
-            feeds = {node: _read_ahead(recording.levels(node, signal), pool) for node in recording.node_ids}
+            feeds = {node: _read_ahead(recording.rows(node, signal), pool) for node in recording.node_ids}
         else:
             from motewise.replay.processes import MicroPythonRuntime
 
-            feeds = {node: _word_rows(recording.words(node, signal), signal) for node in recording.node_ids}
+            feeds = {node: _word_rows(recording, node, signal) for node in recording.node_ids}
             boards = stack.enter_context(MicroPythonRuntime())
         folder = recording.path if recording.path.is_dir() else recording.path.parent
         cluster = _Cluster(model, site, methods, boards, feeds, loss, seed, fail_s or {}, folder)
@@ -90,7 +91,13 @@ def replay_levels(
     folder: Path = Path(),
     runtime: HostRuntime | None = None,
 ) -> Replay:
-    """The same from band levels in memory, int16[slices, bands] by node. The site's board files are in `folder`."""
+    """The same from band levels in memory, int16[slices, bands] by node. The site's board files are in `folder`.
+
+    A pair that is given only its levels, and not its whole rows, counts as one microphone.
+    """
+    narrow = [node for node, rows in levels.items() if rows.shape[1] < len(model.meta["signal"]["band_edges"])]
+    nodes = [node.model_copy(update={"pair_m": None}) if node.id in narrow else node for node in site.nodes]
+    site = site.model_copy(update={"nodes": nodes})
     feeds = {node: [np.ascontiguousarray(rows)] for node, rows in levels.items()}
     methods = methods or choose_methods(model, site)
     cluster = _Cluster(model, site, methods, runtime or HostRuntime(), feeds, loss, seed, fail_s or {}, folder)
@@ -105,9 +112,10 @@ def _read_ahead(blocks: Iterator[np.ndarray], pool: Executor) -> Iterator[np.nda
         yield block
 
 
-def _word_rows(blocks: Iterator[np.ndarray], signal: "Signal") -> Iterator[np.ndarray]:
+def _word_rows(recording: Recording, node_id: int, signal: "Signal") -> Iterator[np.ndarray]:
     """A row per slice. After its file ends, a microphone gives zeros, as an unplugged one does."""
-    samples = slice_samples(signal)
+    blocks = recording.words(node_id, signal)
+    samples = slice_samples(signal) * (2 if recording.site.node(node_id).pair_m else 1)
     return itertools.chain((b.reshape(-1, samples) for b in blocks), itertools.repeat(np.zeros((1, samples), np.int32)))
 
 
@@ -130,7 +138,9 @@ class _Station:
     dies_ms: float
     sleep_stretch: float  # true time per unit of its own clock, while asleep
     clock_ahead_ms: float
+    is_pair: bool
     hears_from_ms: int = 0
+    slice_bytes: int = 0
 
 
 class _Cluster:
@@ -157,13 +167,15 @@ class _Cluster:
             site, list(model.meta["classes"]) or ["unknown"], methods, nodes, load_board(site.head.board, folder)
         )
         rng = random.Random(seed)
-        self._head = head = runtime.head(model.for_head(), head_config(site, _KEY, methods), rng.randbytes(16), result)
+        self._head = head = runtime.head(
+            model.for_head(), head_config(site, _KEY, methods) | pair_head_config(site), rng.randbytes(16), result
+        )
         self._air = Air(result, lambda packet, now_ms: head.step(packet, now_ms & TICKS_MASK), loss, seed)
         self._stations = [
             _Station(
                 runtime.node(
                     model.for_node(node.id),
-                    node_config(node.id, _KEY, methods, node.board.settle_ms),
+                    node_config(node.id, _KEY, methods, node.board.settle_ms) | pair_config(site.node(node.id)),
                     rng.randbytes(16),
                 ),
                 self._air.radios[node.id],
@@ -172,6 +184,7 @@ class _Cluster:
                 dies_ms=fail_s.get(node.id, float("inf")) * 1000,
                 sleep_stretch=1 + rng.choice((-1, 1)) * SLEEP_CLOCK_ERROR,
                 clock_ahead_ms=rng.randrange(TICKS_MASK),
+                is_pair=bool(site.node(node.id).pair_m),
             )
             for node in nodes
             if node.id in feeds
@@ -184,6 +197,7 @@ class _Cluster:
             result.now_ms = now_ms = index * step_ms
             for station in self._stations:
                 heard = next(station.sound)
+                station.slice_bytes = len(heard)
                 if station.hears_from_ms < now_ms <= station.dies_ms:
                     asleep_ms = station.node.step(
                         heard, (now_ms + int(station.clock_ahead_ms)) & TICKS_MASK, station.radio
@@ -196,6 +210,10 @@ class _Cluster:
                 head_due_ms = now_ms + 1 + head.wait_ms(ticks_ms)
             if advance and index % _PROGRESS_SLICES == 0:
                 advance(_PROGRESS_SLICES * step_ms / 1000)
+        for station in self._stations:
+            if station.is_pair and result.now_ms <= station.dies_ms:  # silence makes it finish its search for sweeps
+                ticks_ms = (result.now_ms + int(station.clock_ahead_ms)) & TICKS_MASK
+                station.node.step(memoryview(bytes(station.slice_bytes)), ticks_ms, station.radio)
         head.flush((result.now_ms + 1) & TICKS_MASK)
         for station in self._stations:
             station.result.usage.total_ms = int(min(result.now_ms, max(0, station.dies_ms)))

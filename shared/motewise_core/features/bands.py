@@ -155,7 +155,7 @@ class Engine:
     def __init__(self, frames: int, band_edges: "list[int]") -> None:
         self.peak = 0
         self.samples = frames * POINTS
-        self.bands = len(band_edges) - 1
+        self.bands = self.columns = len(band_edges) - 1
         # Under a Hann window, a full-scale sine sums to 2^46 * 3/16 a frame. It is to read 140 dB.
         self.offset_q8 = round(256 * log(1e14 / (frames * 3 / 16)) / log(2)) - (46 << 8)
         self.edges = array("h", band_edges)
@@ -167,5 +167,5 @@ class Engine:
             self.hann_q15[n] += 16383
 
     def check_sizes(self, words: array, levels_q4: array) -> None:
-        if len(words) < self.samples or len(levels_q4) < self.bands:
+        if len(words) < self.samples or len(levels_q4) < self.columns:
             raise ValueError("buffer too short for a slice")  # kernels check no bounds

@@ -52,9 +52,10 @@ class UlabEngine(Engine):
         self._utils = utils
         self._floats = numpy.zeros(2 * POINTS)
         self._pairs = numpy.frombuffer(self._floats, dtype=numpy.complex)
-        self._scratch = numpy.zeros(2 * POINTS)
-        self._magnitudes = numpy.frombuffer(self.points, dtype=numpy.float, count=POINTS)
         self.wide = self._floats.itemsize >> 3
+        self.spectrum = array("i", range(2 * POINTS << self.wide))  # complex floats, after `transform`
+        self._scratch = numpy.frombuffer(self.spectrum, dtype=numpy.float)
+        self._magnitudes = numpy.frombuffer(self.points, dtype=numpy.float, count=POINTS)
         self._check_tone()
 
     def transform(self) -> None:

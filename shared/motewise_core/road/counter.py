@@ -4,8 +4,6 @@ The tracker takes too long for one tick, so all that touches it is a job in a qu
 the work. Each job carries the time at which it came, so the results do not depend on when it is done.
 """
 
-import struct
-
 from motewise_core.components import build
 from motewise_core.features.timing import closing_ms, epoch_ms, max_lag_epochs
 from motewise_core.model import Model
@@ -75,7 +73,9 @@ class Counter(Application):
         self._sighting = Sighting(len(model.meta["classes"]))
         self.policy: Policy = build(config["policy_spec"])
         self.tracker = None
-        if "tracker" in model.meta:
+        if "tracker_spec" in config:
+            self.tracker = build(config["tracker_spec"], model, config["layout"])
+        elif "tracker" in model.meta:
             from motewise_core.tracker import Tracker
 
             # The zone policies' tables leave a head of many nodes little memory.
@@ -116,7 +116,8 @@ class Counter(Application):
                 flags |= flag
         if self.tracker:
             nodes = sum([peer.up for peer in self.peers])
-            self._lasting_cause = find_cause(self.tracker.recent_q8, nodes, flags, self._lasting_cause)
+            find = getattr(self.tracker, "find_cause", find_cause)
+            self._lasting_cause = find(self.tracker.recent_q8, nodes, flags, self._lasting_cause)
         cause = self._lasting_cause
         if self.cause or flags & (wire.FLAG_SUSTAINED | wire.FLAG_WEATHER):
             self._reliable_ms = now_ms
@@ -201,8 +202,7 @@ class Counter(Application):
     ) -> "Iterator[int]":
         sighting = self._sighting
         sighting.time_ms = time_ms
-        sighting.odds_q4, sighting.width_ms, sighting.level_q4 = struct.unpack_from(records.SIGHTING, payload)
-        sighting.class_costs_q4[:] = payload[records.SIGHTING_BYTES :]
+        records.unpack_sighting(payload, sighting)
         tracker.sight(peer.index, sighting, now_ms, flags)
         self.sink.sighted(peer.node_id, sighting)
         yield _SIGHTING_WORK

@@ -28,12 +28,19 @@ _MIN_SLEEP_MS = 100
 _LONG_AGO_MS = 3_600_000
 
 
+def make_node(model: Model, config: "dict[str, Any]", entropy: bytes) -> "Node":
+    """A `Node`, or the kind of one that `config` names."""
+    return build(config.get("node_spec", Node), model, config, entropy)
+
+
 class Node:
     """Call `hear` with each slice, then `talk`, then sleep for `sleep_ms()` if that is not 0.
 
     `model` is this node's part. `config` has `id`, `key` (hex), `policy_spec` and `settle_ms`.
     `entropy` must be new at every boot.
     """
+
+    extra_columns = 0  # that follow the band levels in a row
 
     def __init__(self, model: Model, config: "dict[str, Any]", entropy: bytes) -> None:
         signal = model.meta["signal"]
@@ -46,7 +53,7 @@ class Node:
             from motewise_core.follower import Follower
 
             self.follower = Follower(model)
-        self.outbox = Outbox(_OUTBOX_SLOTS, max(2 * self._bands, records.MAX_POLICY_BYTES))
+        self.outbox = Outbox(_OUTBOX_SLOTS, max(2 * (self._bands + self.extra_columns), records.MAX_POLICY_BYTES))
         self.sightings = Outbox(_SIGHTING_SLOTS, records.SIGHTING_BYTES + len(model.meta["classes"]))
         self.uplink = Uplink(config, entropy, self.outbox, model.identity(), self.sightings)
         self.since_sighting_ms = _LONG_AGO_MS
@@ -81,8 +88,11 @@ class Node:
             uplink.status[status.FLAGS] |= follower.flags
         self.policy.hear(levels_q4, end_ms)
         if uplink.mode == wire.MODE_RECORD:
-            at = self.outbox.post(records.LEVELS_KIND, end_ms, 2 * self._bands, False)
-            for band in range(self._bands):
+            columns = self._bands + self.extra_columns
+            at = self.outbox.post(
+                records.LEVELS_KIND, end_ms, 2 * columns, bool(self.extra_columns)
+            )  # or it is batched
+            for band in range(columns):
                 struct.pack_into("<h", self.outbox.payloads, at + 2 * band, levels_q4[band])
 
     def _gap(self, deaf_ms: int) -> None:
@@ -91,14 +101,10 @@ class Node:
         self.policy.gap()
 
     def _post_sighting(self, sighting: "Sighting") -> None:
-        costs_q4 = sighting.class_costs_q4
-        payloads = self.sightings.payloads
         urgent = not self.policy.sends_reports  # else it goes with the next report
-        size = records.SIGHTING_BYTES + len(costs_q4)
+        size = records.SIGHTING_BYTES + len(sighting.class_costs_q4)
         at = self.sightings.post(records.SIGHTING_KIND | wire.RETAINED, sighting.time_ms, size, urgent)
-        struct.pack_into(records.SIGHTING, payloads, at, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
-        for index in range(len(costs_q4)):
-            payloads[at + records.SIGHTING_BYTES + index] = costs_q4[index]
+        records.pack_sighting(self.sightings.payloads, at, sighting)
         self.since_sighting_ms = 0
 
     def talk(self, radio: "NodeRadio", now_ms: int) -> None:

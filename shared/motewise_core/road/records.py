@@ -4,12 +4,13 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from motewise_core.sighting import Sighting
     from motewise_core.tracker import Pass
 
 # From a node. Kind 1 is the zone scheme's report.
 SIGHTING_KIND = 2  # SIGHTING, then a cost u8 per class
 LEVELS_KIND = 3  # levels_q4 i16 per band
-SIGHTING = "<bHH"  # odds_q4, width_ms, level_q4
+SIGHTING = "<bHH"  # odds_q4, width_ms, level_q4 in 12 bits; then direction and lane, each in 2 signed bits
 SIGHTING_BYTES = 5
 MAX_POLICY_BYTES = 48  # of a record that a policy posts
 
@@ -29,6 +30,21 @@ MINUTE_LEVELS_TAG = 134
 MINUTE_LEVEL = "<BH"  # node id, level_q4; one for each node that is up
 UNRELIABLE_SWITCH = 0  # no node has this id; its value is 0, or 1 with no known cause, or else 1 plus the cause
 _MAX_SPEED_DKMH = 2400  # keeps PASS within 16 bits
+
+
+def pack_sighting(payloads: bytearray, at: int, sighting: "Sighting") -> None:
+    packed = sighting.level_q4 | (sighting.direction & 3) << 12 | (sighting.lane & 3) << 14
+    struct.pack_into(SIGHTING, payloads, at, sighting.odds_q4, sighting.width_ms, packed)
+    for index in range(len(sighting.class_costs_q4)):
+        payloads[at + SIGHTING_BYTES + index] = sighting.class_costs_q4[index]
+
+
+def unpack_sighting(payload: bytes, sighting: "Sighting") -> None:
+    sighting.odds_q4, sighting.width_ms, packed = struct.unpack_from(SIGHTING, payload)
+    sighting.level_q4 = packed & 4095
+    sighting.direction = ((packed >> 12) + 2 & 3) - 2
+    sighting.lane = ((packed >> 14) + 2 & 3) - 2
+    sighting.class_costs_q4[:] = payload[SIGHTING_BYTES:]
 
 
 def pack_pass(vehicle: "Pass") -> bytes:

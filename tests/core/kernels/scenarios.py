@@ -19,10 +19,13 @@ from motewise_core.flow.recogniser import MAX_FLOW, Recogniser
 from motewise_core.follower import Follower
 from motewise_core.model import Model
 from motewise_core.network import Network
+from motewise_core.pair import ulab_spectra
+from motewise_core.pair.spectra import pair_front_end
+from motewise_core.pair.sweeps import SweepFinder
 from motewise_core.tracker import selection
 from motewise_core.zone import neural
 from motewise_core.zone import reporter as zone
-from tests.core.kernels.sounds import extreme_slices
+from tests.core.kernels.sounds import extreme_slices, sweep_rows
 from tests.core.portable.flow_rig import level_model
 
 
@@ -38,6 +41,29 @@ def drive_front_end(rng):
     engine = front_end(default_signal())
     for samples in extreme_slices(rng):
         engine.analyse(words(samples), halves([0] * 24))
+
+
+def drive_pair_front_end(rng):
+    engine = pair_front_end(default_signal())
+    slices = list(extreme_slices(rng))
+    for first, second in zip(slices[::2], [*slices[:6:2], *slices[:6:-2], *slices], strict=False):
+        engine.analyse(words(np.column_stack([first, second]).ravel()), halves([0] * engine.columns))
+
+
+def drive_ulab_parts(rng):
+    for wide, kind in enumerate([np.float32, np.float64]):
+        for parts in (np.zeros(1024), 2 ** rng.uniform(-140, 33.5, 1024) * rng.choice([-1, 1], 1024)):
+            ulab_spectra.from_floats(array("i", parts.astype(kind).tobytes()), 0, words([0] * 1024), wide)
+
+
+def drive_sweeps(rng):
+    for pair_mm, direction, width in [(300, 1, 3), (600, -1, 14)]:
+        finder = SweepFinder(pair_mm, 16000)
+        rows = [*sweep_rows(pair_mm, direction, width, 80, 40), *rng.choice([0, 2400], (3, 64))]
+        for index, row in enumerate(rows):
+            if finder.step(None if index == 5 else halves(row), 0):
+                finder.fit(450)
+                finder.accept(True)
 
 
 def drive_widest_band(rng):

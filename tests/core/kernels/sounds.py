@@ -34,3 +34,11 @@ def reference_db(words, signal):
     hann = np.hanning(513)[:-1]
     power = (np.abs(np.fft.rfft(frames * hann)) ** 2).mean(axis=1) * 4 / (512 * (hann**2).sum())
     return 10 * np.log10(np.add.reduceat(power, signal["band_edges"], axis=1)[:, :-1] + 1e-30)
+
+
+def sweep_rows(pair_mm, direction, width, slices, closest):
+    """The coherence, as a pair's front end stores it, of a point source. `width` and `closest` are in slices."""
+    along = direction * (np.arange(slices) - closest) / width
+    late_samples = pair_mm / 343_000 * 16000 * along / np.hypot(along, 1)
+    coherence = np.exp(-2j * np.pi * np.outer(late_samples, 12 + 5 * np.arange(32)) / 512)
+    return np.round(1200 + 1200 * coherence.view(float)).astype(int)

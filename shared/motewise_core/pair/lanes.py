@@ -1,0 +1,60 @@
+"""Works out which direction has the nearer lane. The site file does not say which side people drive on."""
+
+from array import array
+
+from motewise_core.viper import const
+
+NEAR = const(-1)
+MIDDLE = const(0)  # or unknown: a one-way street, a single track, or too few vehicles yet
+FAR = const(1)
+_HALF_LANE_CM = const(175)
+_MIN_OFFSET_CM = const(100)
+_HEIGHT_CM = const(110)  # of the microphones over the tyres
+_MAX_VEHICLES = const(32)  # in the running means
+_DOUBLING_Q4 = const(6 << 4)
+
+
+def range_cm(y_cm: int, lane: int) -> int:
+    """From a node this far from the centre line to the tyres in a lane."""
+    offset_cm = max(abs(y_cm) + lane * _HALF_LANE_CM, _MIN_OFFSET_CM)
+    slant_cm = offset_cm + _HEIGHT_CM
+    for _ in range(4):
+        slant_cm = (slant_cm + (offset_cm * offset_cm + _HEIGHT_CM * _HEIGHT_CM) // slant_cm) >> 1
+    return slant_cm
+
+
+def _ratio_q8(first: int, second: int) -> int:
+    """About 256 ln(first / second)."""
+    return 512 * (first - second) // (first + second)
+
+
+class Lanes:
+    """The nearer lane's sweeps are narrower and louder. Both tell of the ratio of the two distances.
+
+    If the two directions' speeds differ, the faster is also narrower and louder, so this gives only the sign.
+    """
+
+    def __init__(self, y_cm: int) -> None:
+        self.y_cm = y_cm
+        self._expected_q8 = _ratio_q8(range_cm(y_cm, FAR), range_cm(y_cm, NEAR))
+        self._counts = array("i", (0, 0))  # by direction: towards smaller x, and larger
+        self._widths_q8 = array("i", (0, 0))
+        self._levels_q8 = array("i", (0, 0))
+        self._forward = MIDDLE
+
+    def lane(self, direction: int) -> int:
+        return direction * self._forward
+
+    def learn(self, direction: int, width_q8: int, level_q4: int) -> None:
+        counts, widths_q8, levels_q8 = self._counts, self._widths_q8, self._levels_q8
+        at = 1 if direction > 0 else 0
+        counts[at] = count = min(counts[at] + 1, _MAX_VEHICLES)
+        if count > 2:  # a vehicle that crawls says nothing of its lane
+            width_q8 = min(width_q8, widths_q8[at] * 3 >> 1)
+        widths_q8[at] += (width_q8 - widths_q8[at]) // count
+        levels_q8[at] += ((level_q4 << 4) - levels_q8[at]) // count
+        if counts[0] and counts[1]:
+            quieter_q8 = (levels_q8[0] - levels_q8[1]) * 177 // (_DOUBLING_Q4 << 4)  # 256 ln 2 for each 6 dB
+            further_q8 = (3 * _ratio_q8(widths_q8[1], widths_q8[0]) + quieter_q8) >> 2
+            is_split = 3 * abs(further_q8) > self._expected_q8
+            self._forward = (FAR if further_q8 > 0 else NEAR) if is_split else MIDDLE
