@@ -135,7 +135,7 @@ def test_short_and_missing_nodes_are_not_heard_rather_than_silent(folder):
         ("node2.wav", b"not audio at all" * 9, "node2.wav is not audio"),
         ("node2.wav", b"", "node2.wav is not audio"),
         ("node2.levels", b"MLEV\1", "not a file of band levels"),
-        ("node2.levels", b"MLEV\2\0\0\0\0\0", "upgrade"),
+        ("node2.levels", b"MLEV\3\0\0\0\0\0", "upgrade"),
         ("node1.flac", b"", "both node 1"),
         ("node7.wav", b"", "has no node 7"),
     ],
