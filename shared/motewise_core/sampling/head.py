@@ -16,10 +16,16 @@ if TYPE_CHECKING:
     from motewise_core.radio.peer import Peer
 
 _FIRST_ROUND_MS = 90_000  # after boot, at the latest: by then every node's heartbeat has fetched its time
+_MAX_KEPT_ROUND_MS = 600_000  # over a longer one, sleeping nodes' clocks would drift apart
+_SAVE_EACH_MS = 30_000  # closer rows wait for the gateway's next save, which spares the flash
+_IN_STEP = b"rounds"  # the journal's state once there has been a row
 
 
 class Rounds(Application):
-    """A round ends when every node has reported, or when no sample can belong to it any more."""
+    """A round ends when every node has reported, or when no sample can belong to it any more.
+
+    The nodes keep their rounds while the head reboots, and it takes them up again from the first sample that comes.
+    """
 
     idle_means_asleep = False
     sink: "Any"  # a Gateway
@@ -29,10 +35,14 @@ class Rounds(Application):
         self._every_ms = config["every_ms"]
         self._tag = config["row_tag"]
         self._tolerance_ms = record.tolerance_ms(self._every_ms)
-        self._round_ms = ticks_add(now_ms, min(self._every_ms >> 1, _FIRST_ROUND_MS))
+        first_ms = ticks_add(now_ms, min(self._every_ms >> 1, _FIRST_ROUND_MS))
+        is_in_step = sink.journal.state == _IN_STEP and self._every_ms <= _MAX_KEPT_ROUND_MS
+        self._round_ms = -1 if is_in_step else first_ms
         self._payloads: list[bytes | None] = [None] * len(peers)
 
     def take(self, peer: "Peer", kind: int, time_ms: int, payload: bytes, now_ms: int) -> bool:
+        if self._round_ms < 0:
+            self._round_ms = time_ms
         while ticks_diff(time_ms, self._round_ms) >= self._tolerance_ms:
             self._end_round()
         if kind == record.KIND and ticks_diff(self._round_ms, time_ms) <= self._tolerance_ms:
@@ -40,9 +50,13 @@ class Rounds(Application):
         return True
 
     def rsv_ms(self, peer: "Peer", now_ms: int) -> int:
+        if self._round_ms < 0:
+            return 0
         return ticks_diff(self._round_ms, now_ms) % self._every_ms or self._every_ms
 
     def wait_ms(self, now_ms: int) -> int:
+        if self._round_ms < 0:
+            return -1
         return max(0, self._tolerance_ms - ticks_diff(now_ms, self._round_ms)) if None in self._payloads else 0
 
     def tick(self, now_ms: int) -> bool:
@@ -54,6 +68,9 @@ class Rounds(Application):
         values = b"".join([payload for payload in self._payloads if payload])
         if values:
             self.add_row(self._round_ms, values)
+            self.sink.journal.state = _IN_STEP
+            if self._every_ms >= _SAVE_EACH_MS:
+                self.sink.journal.save()
         self._payloads = [None] * len(self.peers)
         self._round_ms = ticks_add(self._round_ms, self._every_ms)
 

@@ -80,6 +80,24 @@ def test_daily_rounds_start_soon_after_the_head_reboots(tmp_path):
         assert [event.value for event in bench.fetch()] == [1.5]
 
 
+def test_reboots_of_the_head_lose_no_row_and_keep_the_rounds(tmp_path):
+    site = site_of([{"inputs": {name: {"pin": 32}}} for name in "ab"], "readings").model_copy(update={"every_s": 70})
+    with running(site, None, write_table(tmp_path / "volts.csv", [["a", "b"], [1.5, 0.5]]), tmp_path) as bench:
+        first_s = bench.cluster.now_s
+        bench.cluster.rewind()
+        bench.cluster.run_for(40)
+        round_s = bench.fetch()[-1].time_ms / 1000 - bench.time() + bench.cluster.now_s
+        for after_s in 72, 139.9, 170, 240:  # just after a row, during a round's sampling, and between rounds
+            bench.cluster.run_for(round_s + after_s - bench.cluster.now_s)
+            bench.cluster.head.reset()
+            bench.cluster.run_for(2)
+            bench.fetch()
+        bench.cluster.run_for(first_s + 360 - bench.cluster.now_s)
+        logged = bench.fetch()
+    assert [event.value for event in logged] == [1.5, 0.5] * 5
+    assert np.diff([event.time_ms / 1000 for event in logged[::2]]) == pytest.approx(70, abs=5)
+
+
 def test_a_sleeping_switch_node_loses_no_event_to_bounce_or_to_a_poor_link(tmp_path):
     events = [[1.3 * at, "Küche", ("OPEN", "CLOSE")[at % 2]] for at in range(12)]
     table = write_table(tmp_path / "door.csv", [["time", "sensor", "value"], *events])
