@@ -40,7 +40,7 @@ class Board:
         self.radio = radio(config["channel"]) if "id" in config else radio(config["channel"], clock)
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
         self.entropy = os.urandom(16)
-        self._folder = folder
+        self.folder = folder
         if "areas_bytes" in config:
             from motewise_device.drivers.heap import grow
 
@@ -50,7 +50,7 @@ class Board:
     def read_model(self, scratch: "array | None" = None) -> "Model":
         from motewise_core.model import read_model
 
-        path = self._folder + "/model.bin"
+        path = self.folder + "/model.bin"
         stream = open(path, "rb")  # noqa: SIM115
         model = read_model(stream, os.stat(path)[6], scratch)
         if not model.pages:

@@ -18,7 +18,7 @@ from motewise.link.serial_port import open_transport
 
 BOOT_WAIT_S = 10
 _ATTEMPTS = 3
-_PROMPT_WAIT_S = 6.0  # longer than a node's longest sleep
+_PROMPT_WAIT_S = 7.0  # longer than a board's longest sleep, with the pause below
 _SAVING_S = 1.0  # a second Ctrl-C would cut short a head that is saving its passes
 _SILENCE_S = 10.0
 _QUIET_S = 0.1

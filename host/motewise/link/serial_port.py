@@ -41,11 +41,18 @@ class SerialPort:
     def __init__(self, name: str) -> None:
         self.name = name
         self._serial = open_transport(name, 0.05, 2).serial
+        self._is_unanswered = False
 
     def read(self) -> bytes:
-        return self._serial.read(max(1, self._serial.in_waiting))
+        data = self._serial.read(max(1, self._serial.in_waiting))
+        if data:
+            self._is_unanswered = False
+        elif self._is_unanswered:  # a sleeping head reads its port for a moment now and then, and any byte wakes it
+            self._serial.write(b"\n")
+        return data
 
     def write(self, data: bytes) -> None:
+        self._is_unanswered = True
         self._serial.write(data)
 
     def release(self) -> None:

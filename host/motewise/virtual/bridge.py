@@ -13,7 +13,7 @@ from motewise.virtual.hardware import Hardware
 
 _REQUEST, _REPLY = struct.Struct("5i"), struct.Struct("4i")
 _CALL, _READ, _SYNC = 0, 1, 2
-_SPECIAL_IN_GUEST = ("I2S", "WDT", "ESPNow", "SoftI2C", "I2C")
+_SPECIAL_IN_GUEST = ("I2S", "WDT", "ESPNow", "SoftI2C", "I2C", "Socket")
 _FORWARDED_ERRORS = (OSError, ValueError, TypeError, AttributeError, LookupError, RuntimeError, KeyboardInterrupt)
 
 

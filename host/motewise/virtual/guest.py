@@ -152,6 +152,30 @@ class ESPNow(Remote):
         return self.recv(timeout_ms)
 
 
+class Socket(io.IOBase):
+    """A stream, so that MicroPython's own `tls` can wrap it."""
+
+    def __init__(self, path: str) -> None:
+        self._remote = Remote(path)
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._remote, name)
+
+    def readinto(self, buffer: "Any") -> "int | None":
+        data = self._remote.read(len(buffer))
+        if data:
+            buffer[: len(data)] = data
+        return None if data is None else len(data)
+
+    def write(self, data: "Any") -> "int | None":
+        return self._remote.write(data)
+
+    def ioctl(self, request: int, argument: int) -> int:
+        if request == 4:  # MP_STREAM_CLOSE
+            self._remote.close()
+        return 0
+
+
 class _Time(Remote):
     def ticks_ms(self) -> int:
         _sync()
@@ -223,7 +247,7 @@ def start() -> None:
     os.chdir("/")
     sys.path[:] = ["", ".frozen", "/lib"]
     doubles: Any = sys.modules
-    for name in ("machine", "network", "espnow"):
+    for name in ("machine", "network", "espnow", "socket"):
         doubles[name] = Remote(name)
     doubles["time"], doubles["os"] = _Time("time"), _Os("os")
     builtins.open = _open_on_flash
