@@ -8,26 +8,21 @@ from array import array
 from binascii import crc32
 from math import log
 
-from motewise_core.components import build
 from motewise_core.decoder import COST_CAP_Q8, Decoder
 from motewise_core.features import FRAME
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from motewise_core.components import Spec
     from motewise_core.features import FrontEnd
 
 _MIN_WORD = -1 << 31
 _SPECTRUM_CRC = 0x0058347D  # of the integer FFT's output for the tone, as the host computes it
 
 
-def self_test(engine: "FrontEnd", words: array, levels_q4: array, pair_spec: "Spec | None" = None) -> bool:
-    """Whether the front end, the decoder and the network give their known answers. Overwrites both buffers.
-
-    A pair's front end has a test of its own, which ends with the same click.
-    """
-    if pair_spec:
-        hears = build(pair_spec, engine, words, levels_q4) and _is_click(engine, levels_q4)
+def self_test(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
+    """Whether the front end, the decoder and the network give their known answers. Overwrites both buffers."""
+    if engine.columns > engine.bands:  # a pair's has a test of its own
+        hears = engine.check(words, levels_q4)  # type: ignore[attr-defined]
     else:
         hears = _click(engine, words, levels_q4) and _tone(engine, words, levels_q4)
     return hears and _decoder() and _network()
@@ -45,10 +40,6 @@ def _click(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     for n in range(FRAME // 2 - 1, engine.samples, FRAME):
         words[n] = ~_MIN_WORD
     engine.analyse(words, levels_q4)
-    return _is_click(engine, levels_q4)
-
-
-def _is_click(engine: "FrontEnd", levels_q4: array) -> bool:
     for band in range(engine.bands):
         bins = engine.edges[band + 1] - engine.edges[band]
         if abs(levels_q4[band] - _level_q4(bins * 2**2 / (FRAME**2 * 3 // 32))) > 8:  # 3/32 for the Hann window

@@ -61,8 +61,8 @@ class Bench:
         """Make each slice's analysis take as long as `work_ms()` says."""
         real = self.node.audio_loop.front_end
 
-        def front_end(signal, **options):
-            engine = real(signal, **options)
+        def front_end(signal, *options):
+            engine = real(signal, *options)
             analyse = engine.analyse
             engine.analyse = lambda *buffers: (analyse(*buffers), self.node.hardware.spend(1000 * work_ms()))
             return engine

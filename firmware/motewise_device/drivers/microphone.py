@@ -25,9 +25,12 @@ class Microphone:
     Two `channels` are a pair on one bus. Their words alternate, starting with the microphone whose L/R pin is low.
     """
 
-    def __init__(self, pins: "dict[str, int]", rate_hz: int, settle_ms: int, channels: int = 1) -> None:
+    def __init__(
+        self, pins: "dict[str, int]", rate_hz: int, settle_ms: int, channels: int = 1, blocks: int = BLOCKS
+    ) -> None:
         self.meanwhile: Callable[[int], None] | None = None  # other work, given the ms that a read would wait
         self._channels = channels
+        self._blocks = blocks
         self._pins: Any = (Pin(pins["sck"]), Pin(pins["ws"]), Pin(pins["sd"]))  # the stubs lack `hold`
         self._rate_hz = rate_hz
         self._settle_samples = -(-settle_ms * rate_hz // (1000 * _BLOCK_SAMPLES)) * _BLOCK_SAMPLES
@@ -40,7 +43,7 @@ class Microphone:
         sck, ws, sd = self._pins
         sck.init(hold=False)  # a hold outlasts even a reset
         ws.init(hold=False)
-        ibuf = BLOCKS * _BLOCK_BYTES  # a block holds both slots in either format
+        ibuf = self._blocks * _BLOCK_BYTES  # a block holds both slots in either format
         slots = I2S.STEREO if self._channels > 1 else I2S.MONO
         self._i2s = I2S(0, sck=sck, ws=ws, sd=sd, mode=I2S.RX, bits=32, format=slots, rate=self._rate_hz, ibuf=ibuf)
 
@@ -73,7 +76,7 @@ class Microphone:
         began_ms = time.ticks_ms()
         waiting = self._waiting + self._samples_in(time.ticks_diff(began_ms, self._read_ms))
         # One block is being filled, and the driver skips the oldest of a full queue.
-        lost = max(0, waiting // _BLOCK_SAMPLES - (BLOCKS - 2)) * _BLOCK_SAMPLES
+        lost = max(0, waiting // _BLOCK_SAMPLES - (self._blocks - 2)) * _BLOCK_SAMPLES
         self._i2s.readinto(words)
         self._read_ms = time.ticks_ms()
         took_ms = time.ticks_diff(self._read_ms, began_ms)

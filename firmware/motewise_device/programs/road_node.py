@@ -5,7 +5,7 @@ from array import array
 
 from motewise_core.radio import wire
 from motewise_device.boot import Board, read_config, unload
-from motewise_device.drivers.microphone import Microphone
+from motewise_device.drivers.microphone import BLOCKS, Microphone
 from motewise_device.programs.audio_loop import AudioFrontEnd, NodeLoop
 
 TYPE_CHECKING = False
@@ -22,7 +22,8 @@ def open_microphone(folder: str) -> Microphone:
 
 
 def _microphone(config: "dict[str, Any]") -> Microphone:
-    return Microphone(config["pins"], config["rate_hz"], config["settle_ms"], config.get("channels", 1))
+    channels, blocks = config.get("channels", 1), config.get("dma_blocks", BLOCKS)
+    return Microphone(config["pins"], config["rate_hz"], config["settle_ms"], channels, blocks)
 
 
 def run(board: Board, before_listening: "Callable[[Microphone], None] | None" = None) -> None:
@@ -31,7 +32,7 @@ def run(board: Board, before_listening: "Callable[[Microphone], None] | None" = 
     words = array("i", range(board.config["slice_samples"] * board.config.get("channels", 1)))
     model = board.read_model(words)  # between slices, the audio buffer is free for the networks that run seldom
     audio = AudioFrontEnd(model.meta["signal"], words, board.config)
-    lasting = 0 if _self_test(audio, board.config) else wire.FLAG_SELFTEST_FAILED
+    lasting = 0 if _self_test(audio) else wire.FLAG_SELFTEST_FAILED
     if audio.front_end.engine == "ulab":
         lasting |= wire.FLAG_ULAB
     gc.collect()
@@ -56,12 +57,9 @@ def run(board: Board, before_listening: "Callable[[Microphone], None] | None" = 
         health.update(audio.front_end.peak, loop.lost_ms, loop.work_ms, clock.now_ms())
 
 
-def _self_test(audio: AudioFrontEnd, config: "dict[str, Any]") -> bool:
+def _self_test(audio: AudioFrontEnd) -> bool:
     __import__("motewise_core.network")  # the test covers the kernels that are loaded
     from motewise_core.selftest import self_test
 
-    passed = self_test(audio.front_end, audio.words, audio.levels_q4, config.get("self_test_spec"))
     unload("motewise_core.selftest")
-    if "self_test_spec" in config:
-        unload("motewise_core.pair.selftest")
-    return passed
+    return self_test(audio.front_end, audio.words, audio.levels_q4)

@@ -16,7 +16,6 @@ def pair_config(node: "Node") -> dict[str, Any]:
         "y_cm": round(100 * node.y_m),
         "node_spec": ("motewise_core.road.pair_node:PairNode", None),
         "front_end_spec": ("motewise_core.pair.spectra:pair_front_end", None),
-        "self_test_spec": ("motewise_core.pair.selftest:late_click", None),
     }
 
 

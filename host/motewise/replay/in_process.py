@@ -22,7 +22,7 @@ class HostRuntime:
 class HostNode:
     def __init__(self, part: Model, config: dict[str, Any], entropy: bytes) -> None:
         self._node = make_node(part, config, entropy)
-        self._levels_q4 = array("h", bytes(2 * (len(part.meta["signal"]["band_edges"]) - 1 + self._node.extra_columns)))
+        self._levels_q4 = array("h", bytes(2 * self._node.columns))
         self._bytes = memoryview(self._levels_q4).cast("B")
 
     def step(self, heard: memoryview, now_ms: int, radio: Radio) -> int:

@@ -9,7 +9,6 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
-    from collections.abc import Callable
     from typing import Protocol
 
     from motewise_core.features.timing import Signal
@@ -51,26 +50,14 @@ def front_end(signal: "Signal", allow_ulab: bool = True, scratch: "array | None"
     To save 4 kB, give `words` itself as `scratch`; `analyse` may then overwrite it.
     """
     check_signal(signal)
-    engine = on_ulab(_ulab_engine, signal) if allow_ulab else None
-    if engine:
-        return engine
+    if allow_ulab and has_fpu(getattr(sys.implementation, "_machine", "")):
+        try:
+            __import__("ulab")
+            from motewise_core.features.ulab_fft import UlabEngine
+
+            return UlabEngine(signal["slice_frames"], signal["band_edges"])
+        except (ImportError, AttributeError, TypeError, ValueError, NotImplementedError):
+            pass  # no ulab, or a build that is too old or lacks complex numbers
     from motewise_core.features.fft import IntegerEngine
 
     return IntegerEngine(signal["slice_frames"], signal["band_edges"], scratch)
-
-
-def on_ulab(make: "Callable[[int, list[int]], FrontEnd]", signal: "Signal") -> "FrontEnd | None":
-    """The engine that `make` gives, if this board can run it."""
-    try:
-        if has_fpu(getattr(sys.implementation, "_machine", "")):
-            __import__("ulab")
-            return make(signal["slice_frames"], signal["band_edges"])
-    except (ImportError, AttributeError, TypeError, ValueError, NotImplementedError):
-        pass  # no ulab, or a build that is too old or lacks complex numbers
-    return None
-
-
-def _ulab_engine(frames: int, band_edges: "list[int]") -> "FrontEnd":
-    from motewise_core.features.ulab_fft import UlabEngine
-
-    return UlabEngine(frames, band_edges)

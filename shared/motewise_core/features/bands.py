@@ -82,7 +82,7 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
     words = ptr32(uint(words) + (start << 2))
     points = ptr32(points)
     hann_q15 = ptr16(hann_q15)
-    left = POINTS // 4
+    left = POINTS // 2
     while left:
         hann = hann_q15[0]
         points[0] = ((((int(uint(words[0]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
@@ -90,15 +90,9 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
         hann = hann_q15[1]
         points[2] = ((((int(uint(words[1]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
         points[3] = ((((int(uint(words[POINTS + 1]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        hann = hann_q15[2]
-        points[4] = ((((int(uint(words[2]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        points[5] = ((((int(uint(words[POINTS + 2]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        hann = hann_q15[3]
-        points[6] = ((((int(uint(words[3]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        points[7] = ((((int(uint(words[POINTS + 3]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
-        words = ptr32(uint(words) + 16)
-        points = ptr32(uint(points) + 32)
-        hann_q15 = ptr16(uint(hann_q15) + 8)
+        words = ptr32(uint(words) + 8)
+        points = ptr32(uint(points) + 16)
+        hann_q15 = ptr16(uint(hann_q15) + 4)
         left -= 1
     return 25 - bits
 
@@ -168,4 +162,4 @@ class Engine:
 
     def check_sizes(self, words: array, levels_q4: array) -> None:
         if len(words) < self.samples or len(levels_q4) < self.columns:
-            raise ValueError("buffer too short for a slice")  # kernels check no bounds
+            raise ValueError("short buffer")  # kernels check no bounds

@@ -11,9 +11,11 @@ The channels are the real and the imaginary part of one FFT. With Z[k] = a + jb 
 a^2 + b^2 + c^2 + d^2 and the cross-spectrum is 2 (ad + bc) + j (a^2 + b^2 - c^2 - d^2), on one scale.
 """
 
+import sys
 from array import array
+from math import log
 
-from motewise_core.features import check_signal, on_ulab
+from motewise_core.features import check_signal, has_fpu
 from motewise_core.features.bands import Engine, take_levels
 from motewise_core.features.fft import add_power, radix8_pass, twiddles
 from motewise_core.viper import const, micropython, ptr16, ptr32, uint
@@ -33,6 +35,9 @@ MAX_FRAMES = const(4)  # keeps the sums within 30 bits
 _POINTS = const(512)  # as in fft.py: viper folds only the constants of its own module
 _BIAS = const(1 << 26)
 _SIGN_24 = const(1 << 23)
+_MIN_WORD = -1 << 31
+_LATE = const(2)  # samples
+_CLICK_Q4 = const(1634)  # in one bin
 
 # `cross` has four words for each group. At 0: the sum of a^2 + b^2.
 _LOWER = const(1)  # of c^2 + d^2
@@ -214,10 +219,30 @@ def analyse_pair(words: array, row: array, samples: int, offset_q8: int, tables:
     return (distance + 511) >> 9
 
 
+def hears_late_click(engine: "FrontEnd", words: array, row: array) -> bool:
+    """The self-test. A click from rail to rail, which the second channel hears later, has the same power in every bin,
+    and a phase that grows evenly. Overwrites both buffers.
+    """
+    for n in range(engine.samples):
+        words[n] = _MIN_WORD
+    for n in range(_POINTS - 2, engine.samples, 2 * _POINTS):
+        words[n] = words[n + 2 * _LATE + 1] = ~_MIN_WORD
+    engine.analyse(words, row)
+    for at in range(2 * GROUPS):
+        angle = _LATE * (FIRST_BIN + GROUP_BINS * (at >> 1) + GROUP_BINS // 2) - (at & 1) * _POINTS // 4
+        if abs(row[engine.bands + at] - 2 * UNIT + UNIT * engine.hann_q15[angle % _POINTS] // 16383) > 8:
+            return False
+    for band in range(engine.bands):
+        if abs(row[band] - _CLICK_Q4 - 160 * log(engine.edges[band + 1] - engine.edges[band]) / log(10)) > 8:
+            return False
+    return engine.peak == 32768 and abs(row[engine.columns - 1] - UNIT) <= 1
+
+
 class PairEngine(Engine):
     """The integer engine. `samples` counts both channels' words, and `peak` is the louder channel's."""
 
     engine = "integer"
+    check = hears_late_click
 
     def __init__(self, frames: int, band_edges: "list[int]", scratch: "array | None" = None) -> None:
         super().__init__(2 * frames, band_edges)
@@ -240,11 +265,12 @@ def check_pair_signal(signal: "Signal") -> None:
 def pair_front_end(signal: "Signal", allow_ulab: bool = True, scratch: "array | None" = None) -> "FrontEnd":
     """As `front_end`."""
     check_pair_signal(signal)
-    engine = on_ulab(_ulab_engine, signal) if allow_ulab else None
-    return engine or PairEngine(signal["slice_frames"], signal["band_edges"], scratch)
+    if allow_ulab and has_fpu(getattr(sys.implementation, "_machine", "")):
+        try:
+            __import__("ulab")
+            from motewise_core.pair.ulab_spectra import UlabPairEngine
 
-
-def _ulab_engine(frames: int, band_edges: "list[int]") -> "FrontEnd":
-    from motewise_core.pair.ulab_spectra import UlabPairEngine
-
-    return UlabPairEngine(frames, band_edges)
+            return UlabPairEngine(signal["slice_frames"], signal["band_edges"])
+        except (ImportError, AttributeError, TypeError, ValueError, NotImplementedError):
+            pass
+    return PairEngine(signal["slice_frames"], signal["band_edges"], scratch)

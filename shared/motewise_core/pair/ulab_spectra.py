@@ -13,6 +13,7 @@ from motewise_core.pair.spectra import (
     PAIR_COLUMNS,
     add_cross,
     channel_range,
+    hears_late_click,
     take_coherence,
     window_channels,
 )
@@ -44,6 +45,8 @@ def from_floats(floats: ptr32, at: int, points: ptr32, wide: int) -> int:
 
 class UlabPairEngine(UlabEngine):
     """Raises ValueError if this build of ulab leaves no spectrum in its scratch buffer."""
+
+    check = hears_late_click
 
     def __init__(self, frames: int, band_edges: "list[int]") -> None:
         super().__init__(2 * frames, band_edges)

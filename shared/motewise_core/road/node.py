@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from motewise_core.road.policy import Policy
     from motewise_core.sighting import Sighting
 
-_OUTBOX_SLOTS = 12
+_OUTBOX_SLOTS = 10
 _SIGHTING_SLOTS = 24
 _DEAD_AFTER_SLICES = 12  # longer than any microphone takes to start
 _MIN_SLEEP_MS = 100
@@ -40,20 +40,19 @@ class Node:
     `entropy` must be new at every boot.
     """
 
-    extra_columns = 0  # that follow the band levels in a row
-
-    def __init__(self, model: Model, config: "dict[str, Any]", entropy: bytes) -> None:
+    def __init__(self, model: Model, config: "dict[str, Any]", entropy: bytes, columns: int = 0) -> None:
         signal = model.meta["signal"]
         self.slice_ms = slice_ms(signal)
         self.faults = 0  # the drivers' wire.FLAG_ bits
         self._settle_ms = config["settle_ms"]
         self._bands = len(signal["band_edges"]) - 1
+        self.columns = self._bands + columns  # of a row: the band levels, and any more
         self.follower = None
         if "follower" in model.meta:
             from motewise_core.follower import Follower
 
             self.follower = Follower(model)
-        self.outbox = Outbox(_OUTBOX_SLOTS, max(2 * (self._bands + self.extra_columns), records.MAX_POLICY_BYTES))
+        self.outbox = Outbox(_OUTBOX_SLOTS, max(2 * self.columns, records.MAX_POLICY_BYTES))
         self.sightings = Outbox(_SIGHTING_SLOTS, records.SIGHTING_BYTES + len(model.meta["classes"]))
         self.uplink = Uplink(config, entropy, self.outbox, model.identity(), self.sightings)
         self.since_sighting_ms = _LONG_AGO_MS
@@ -88,11 +87,8 @@ class Node:
             uplink.status[status.FLAGS] |= follower.flags
         self.policy.hear(levels_q4, end_ms)
         if uplink.mode == wire.MODE_RECORD:
-            columns = self._bands + self.extra_columns
-            at = self.outbox.post(
-                records.LEVELS_KIND, end_ms, 2 * columns, bool(self.extra_columns)
-            )  # or it is batched
-            for band in range(columns):
+            at = self.outbox.post(records.LEVELS_KIND, end_ms, 2 * self.columns, self.columns > self._bands)
+            for band in range(self.columns):
                 struct.pack_into("<h", self.outbox.payloads, at + 2 * band, levels_q4[band])
 
     def _gap(self, deaf_ms: int) -> None:
@@ -101,10 +97,14 @@ class Node:
         self.policy.gap()
 
     def _post_sighting(self, sighting: "Sighting") -> None:
+        costs_q4 = sighting.class_costs_q4
+        payloads = self.sightings.payloads
         urgent = not self.policy.sends_reports  # else it goes with the next report
-        size = records.SIGHTING_BYTES + len(sighting.class_costs_q4)
+        size = records.SIGHTING_BYTES + len(costs_q4)
         at = self.sightings.post(records.SIGHTING_KIND | wire.RETAINED, sighting.time_ms, size, urgent)
-        records.pack_sighting(self.sightings.payloads, at, sighting)
+        struct.pack_into(records.SIGHTING, payloads, at, sighting.odds_q4, sighting.width_ms, sighting.level_q4)
+        for index in range(len(costs_q4)):
+            payloads[at + records.SIGHTING_BYTES + index] = costs_q4[index]
         self.since_sighting_ms = 0
 
     def talk(self, radio: "NodeRadio", now_ms: int) -> None:

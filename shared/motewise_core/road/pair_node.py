@@ -7,6 +7,7 @@ from motewise_core.pair.lanes import Lanes, range_cm
 from motewise_core.pair.spectra import GROUPS, PAIR_COLUMNS, UNIT
 from motewise_core.pair.sweeps import SweepFinder
 from motewise_core.radio import status, wire
+from motewise_core.road import records
 from motewise_core.road.node import Node
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import ticks_add, ticks_diff
@@ -30,10 +31,8 @@ _CLEAR_Q4 = const(3 << 4)
 class PairNode(Node):
     """`config` also has `pair_mm` and `y_cm`. `hear` takes a pair's whole row."""
 
-    extra_columns = PAIR_COLUMNS
-
     def __init__(self, model: "Model", config: "dict[str, Any]", entropy: bytes) -> None:
-        super().__init__(model, config, entropy)
+        super().__init__(model, config, entropy, PAIR_COLUMNS)
         classes = len(model.meta["classes"])
         self.sweeps = SweepFinder(config["pair_mm"], model.meta["signal"]["rate_hz"])
         self._lanes = Lanes(config["y_cm"])
@@ -91,7 +90,7 @@ class PairNode(Node):
 
     def _post_sighting(self, sighting: Sighting) -> None:
         super()._post_sighting(sighting)
-        if not sighting.direction:
+        if sighting is not self._sighting:
             peaks = self._peaks
             peak = peaks[0]
             for at in range(1, _PEAKS):
@@ -117,8 +116,8 @@ class PairNode(Node):
         sighting.time_ms = self._time_ms()
         sighting.odds_q4 = min(odds_q4, 127)
         sighting.width_ms = (sweep[WIDTH_Q8] * self.slice_ms + 128) >> 8
-        sighting.direction, sighting.lane = direction, lanes.lane(direction)
-        sighting.level_q4 = peak.level_q4 if peak else level_q4 + 200
+        level_q4 = peak.level_q4 if peak else level_q4 + 200
+        sighting.level_q4 = records.pack_sweep(level_q4, direction, lanes.lane(direction))
         for index in range(len(sighting.class_costs_q4)):
             sighting.class_costs_q4[index] = peak.class_costs_q4[index] if peak else 0
         self._post_sighting(sighting)

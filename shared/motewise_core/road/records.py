@@ -32,11 +32,9 @@ UNRELIABLE_SWITCH = 0  # no node has this id; its value is 0, or 1 with no known
 _MAX_SPEED_DKMH = 2400  # keeps PASS within 16 bits
 
 
-def pack_sighting(payloads: bytearray, at: int, sighting: "Sighting") -> None:
-    packed = sighting.level_q4 | (sighting.direction & 3) << 12 | (sighting.lane & 3) << 14
-    struct.pack_into(SIGHTING, payloads, at, sighting.odds_q4, sighting.width_ms, packed)
-    for index in range(len(sighting.class_costs_q4)):
-        payloads[at + SIGHTING_BYTES + index] = sighting.class_costs_q4[index]
+def pack_sweep(level_q4: int, direction: int, lane: int) -> int:
+    """What a pair sends in a level's place."""
+    return level_q4 | (direction & 3) << 12 | (lane & 3) << 14
 
 
 def unpack_sighting(payload: bytes, sighting: "Sighting") -> None:
