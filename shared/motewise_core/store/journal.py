@@ -82,7 +82,7 @@ TIME_STEP_MS = 10
 _MAX_BUFFERED_BYTES = 400  # keeps allocations small; a minute of 3,900 vehicles an hour
 
 
-def _varint(value: int) -> bytes:
+def varint(value: int) -> bytes:
     coded = b""
     while value > 127:
         coded += bytes((value & 127 | 128,))
@@ -91,12 +91,12 @@ def _varint(value: int) -> bytes:
 
 
 def _entry(tag: int, steps: int, body: bytes) -> bytes:
-    size = _varint(len(body)) if tag >= BEGIN else b""
-    return bytes((tag,)) + _varint(2 * steps if steps >= 0 else -2 * steps - 1) + size + body
+    size = varint(len(body)) if tag >= BEGIN else b""
+    return bytes((tag,)) + varint(2 * steps if steps >= 0 else -2 * steps - 1) + size + body
 
 
 def _block(entries: bytes) -> bytes:
-    return entries and _varint(len(entries)) + entries + struct.pack("<I", crc32(entries))
+    return entries and varint(len(entries)) + entries + struct.pack("<I", crc32(entries))
 
 
 class Journal:
@@ -259,6 +259,10 @@ class Journal:
             self._store.remove(self._second)
             self._second += 1
         self.save()
+
+    def after(self, segment: int) -> int:
+        """The next segment that is still kept."""
+        return self.first if segment < self.first else max(segment + 1, self._second)
 
     def drop(self, before: int) -> None:
         """Delete the oldest segment, if it is finished and its number is below `before`."""
