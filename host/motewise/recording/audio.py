@@ -1,4 +1,4 @@
-"""Streams an audio file as a microphone's I2S words, in constant memory."""
+"""Streams the sound of an audio or video file as a microphone's I2S words, in constant memory."""
 
 import io
 import struct
@@ -8,121 +8,147 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import soundfile
 
 from motewise.errors import MotewiseError
 from motewise.recording.levels import BLOCK_SLICES, MAX_DAYS
 from motewise_core.features.timing import slice_samples
 
 if TYPE_CHECKING:
+    from av import AudioStream
+    from av.container import InputContainer
+
     from motewise_core.features.timing import Signal
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".w64", ".rf64", ".caf", ".au")
+AUDIO_SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".w64", ".rf64", ".caf", ".au"),
+    *(".m4a", ".aac", ".mp4", ".mov", ".3gp"),
+)
 RATES_HZ = (4000, 768_000)
 _READ_VALUES = 1 << 18
-_RAW_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 _BELOW_ONE = np.float32(1 - 2.0**-23)
+_PADDING_S = 0.1  # more than any encoder adds; a larger step in time is a loss
+# FFmpeg also knows playlists, which would make it open whatever files and addresses they name.
+_OPTIONS = {"format_whitelist": "wav,w64,flac,ogg,mp3,aiff,caf,au,mov,aac", "protocol_whitelist": "file"}
 
 
 class AudioFile:
-    """An audio file that soundfile reads. `notes` says what is odd about it.
+    """A file's first sound track that FFmpeg can decode. `notes` says what is odd about it.
 
     It gives the mean of its channels, or else only `channel`, counted from 0. A `pair` gives both, as two columns.
     """
 
     def __init__(self, path: str | Path, channel: int | None = None, pair: bool = False) -> None:
+        import av
+
         self.path = Path(path)
         self.channel = channel
         self.pair = pair
         self.notes: list[str] = []
-        self._raw_at: int | None = None  # where the samples start, if the header's length is wrong
+        claimed_bytes, held_bytes = _wav_bytes(self.path)
+        self._options = _OPTIONS | ({"ignore_length": "1"} if held_bytes != claimed_bytes else {})
         try:
-            with self._open() as sound:
-                self.rate_hz, self.channels, self.subtype = sound.samplerate, sound.channels, sound.subtype
-                self.format, self.frames = sound.format, sound.frames
-        except soundfile.SoundFileError:
+            with self._open() as (container, stream):
+                codec = stream.codec_context
+                self.rate_hz, self.channels = codec.sample_rate, codec.channels
+                self.format, self.subtype = container.format.name.split(",")[0].upper(), codec.name.upper()
+                self.tags = stream.metadata | container.metadata
+                if not RATES_HZ[0] <= self.rate_hz <= RATES_HZ[1]:
+                    rates = f"{RATES_HZ[0]} to {RATES_HZ[1]} Hz"
+                    raise MotewiseError(f"{path} is sampled at {self.rate_hz} Hz; use {rates}")
+                self._is_integer = codec.format.name[0] in "su"
+                if held_bytes and self.subtype.startswith("PCM"):
+                    self.frames, is_cut = held_bytes * 8 * self.rate_hz // codec.bit_rate, held_bytes < claimed_bytes
+                else:
+                    self.frames, is_cut = self._scan(container, stream)
+        except av.FFmpegError:
             raise MotewiseError(f"{path} is not audio that can be read; export it as WAV or FLAC") from None
-        if not RATES_HZ[0] <= self.rate_hz <= RATES_HZ[1]:
-            raise MotewiseError(f"{path} is sampled at {self.rate_hz} Hz; use {RATES_HZ[0]} to {RATES_HZ[1]} Hz")
-        if self.format in ("WAV", "WAVEX"):
-            self._check_wav_length()
-        elif self.format == "FLAC":
-            self._check_flac_length()
         self.duration_s = self.frames / self.rate_hz
         if self.duration_s > MAX_DAYS * 86400:
-            raise MotewiseError(f"{path} lasts more than {MAX_DAYS} days, or does not tell its length; split it")
+            raise MotewiseError(f"{path} lasts more than {MAX_DAYS} days; split it")
+        if is_cut:
+            self.notes.append(f"{path} is cut short; using the {self.duration_s:.1f} s that it holds")
+        elif held_bytes > claimed_bytes:
+            self.notes.append(f"{path} has an unfinished header; using all {self.duration_s:.1f} s")
         if self.rate_hz < 16000:
             self.notes.append(f"{path} has no sound above {self.rate_hz // 2} Hz, which boards do hear")
 
     @contextmanager
-    def _open(self) -> Iterator[soundfile.SoundFile]:
-        if self._raw_at is None:
-            with self.path.open("rb") as stream, _SequentialFile(stream.fileno(), closefd=False) as sound:
-                yield sound
-            return
-        settings = (self.rate_hz, self.channels, self.subtype, "LITTLE", "RAW")
-        with _OffsetFile(self.path, self._raw_at) as tail, soundfile.SoundFile(tail, "r", *settings) as sound:
-            yield sound
+    def _open(self) -> Iterator[tuple["InputContainer", "AudioStream"]]:
+        import av
 
-    def _check_wav_length(self) -> None:
-        """A recorder that lost power leaves a length of zero, an old length, or more than it wrote."""
-        size = self.path.stat().st_size
-        with self.path.open("rb") as stream:
-            if stream.read(12)[:4] != b"RIFF":
-                return
-            while len(head := stream.read(8)) == 8 and head[:4] != b"data":
-                length = struct.unpack("<I", head[4:])[0]
-                stream.seek(length + length % 2, io.SEEK_CUR)
-            if len(head) < 8:
-                return
-            start, length = stream.tell(), struct.unpack("<I", head[4:])[0]
-            stream.seek(start + length)
-            after = stream.read(9)
-        if start + length > size:
-            self.notes.append(f"{self.path} is cut short; using the {self.frames / self.rate_hz:.1f} s that it holds")
-        elif len(after) == 9 and self.subtype in _RAW_SUBTYPES:
-            left = size - start - length
-            if not _is_chunk(after, left) and not _is_chunk(after[length % 2 :], left):
-                self._raw_at = start
-                with self._open() as sound:
-                    self.frames = sound.frames
-                self.notes.append(f"{self.path} has an unfinished header; using all {self.frames / self.rate_hz:.1f} s")
+        with av.open(f"file:{self.path}", container_options=self._options, metadata_errors="replace") as container:
+            stream = next((each for each in container.streams.audio if each.codec_context), None)
+            if stream is None or not stream.codec_context.format:
+                raise MotewiseError(f"{self.path} is not audio, nor a video with sound that can be read")
+            for other in container.streams:
+                if other is not stream:
+                    other.discard = av.stream.Discard.all
+            stream.codec_context.options = {"err_detect": "crccheck+explode"} if stream.name == "flac" else {}
+            yield container, stream
 
-    def _check_flac_length(self) -> None:
-        """The header's length may be too long or missing, so bisect for the last frame that decodes."""
-        if self._can_read(self.frames - 1):
-            return
-        good, bad = 0, min(self.frames, 1 << 36)
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (middle, bad) if self._can_read(middle - 1) else (good, middle)
-        self.frames = good
-        self.notes.append(f"{self.path} is cut short; using the {good / self.rate_hz:.1f} s that it holds")
-
-    def _can_read(self, frame: int) -> bool:
-        try:
-            with self._open() as sound:
-                sound.seek(max(frame, 0))
-                return len(sound.read(1)) == 1
-        except soundfile.SoundFileError:
-            return False
+    def _scan(self, container: "InputContainer", stream: "AudioStream") -> tuple[int, bool]:
+        """The frames that its packets hold, and whether its header claims more. Nothing is decoded."""
+        start = last = end = stream.start_time or 0
+        for packet in container.demux(stream):
+            if packet.size and packet.pts is not None:
+                last, end = packet.pts, packet.pts + (packet.duration or 0)
+        per_tick = self.rate_hz * (stream.time_base or 0)
+        held, claimed = round((end - start) * per_tick), round((stream.duration or 0) * per_tick)
+        if abs(claimed - held) < _PADDING_S * self.rate_hz:
+            return min(claimed, held), False
+        if claimed > held and self.format not in ("MP3", "AAC"):  # whose length may be a guess
+            return round((last - start) * per_tick), True  # the last packet may be partial
+        return held, False
 
     def slice_count(self, signal: "Signal") -> int:
         return self.frames * signal["rate_hz"] // self.rate_hz // slice_samples(signal)
 
-    def _read(self, dtype: str) -> Iterator[np.ndarray]:
-        done = 0
+    def _decode(self) -> Iterator[np.ndarray]:
+        """Each packet's [frames, channels], in the decoder's own type."""
+        import av
+
+        done, due_s = 0, 0.0
         try:
-            with self._open() as sound:
-                while done < self.frames:
-                    block = sound.read(min(_READ_VALUES // self.channels, self.frames - done), dtype)
-                    if not len(block):
+            with self._open() as (container, stream):
+                for frame in container.decode(stream):
+                    time_s = due_s if frame.pts is None else frame.time
+                    is_lost = done and time_s - due_s > _PADDING_S
+                    if is_lost or (frame.sample_rate, frame.layout.nb_channels) != (self.rate_hz, self.channels):
+                        break
+                    due_s = time_s + frame.samples / self.rate_hz
+                    values = frame.to_ndarray()
+                    yield (values.T if frame.format.is_planar else values.reshape(-1, self.channels))[
+                        : self.frames - done
+                    ]
+                    done += frame.samples
+                    if done >= self.frames:
                         return
-                    done += len(block)
-                    yield block if self.channel is None else np.ascontiguousarray(block[:, self.channel])
-        except soundfile.SoundFileError:
+        except av.FFmpegError:
+            pass
+        if self.frames - done > self.rate_hz:  # a last, partial packet is no damage
             at = f"{done / self.rate_hz:.0f} s"
-            raise MotewiseError(f"{self.path} is damaged soon after {at}; copy it again or export it anew") from None
+            raise MotewiseError(f"{self.path} is damaged soon after {at}; copy it again or export it anew")
+
+    def _read(self, dtype: type) -> Iterator[np.ndarray]:
+        """Large blocks, of int32 with full scale at 2^31 or of float32 with full scale at 1."""
+        packets = self._decode()
+        while True:
+            parts, values = [], 0
+            while values < _READ_VALUES and (packet := next(packets, None)) is not None:
+                parts.append(packet if self.channel is None else packet[:, self.channel])
+                values += packet.size
+            if not parts:
+                return
+            block = np.concatenate(parts)
+            if self._is_integer:
+                bits = 8 * block.itemsize
+                block = (block ^ 128).view(np.int8) if bits == 8 else block
+                block = (
+                    block.astype(np.int32) << (32 - bits)
+                    if dtype is np.int32
+                    else block * np.float32(2.0 ** (1 - bits))
+                )
+            yield np.ascontiguousarray(block[:, 0] if block.shape[1:] == (1,) else block, dtype)
 
     def samples(self, rate_hz: int) -> Iterator[np.ndarray]:
         """Blocks of float32 at `rate_hz`, with full scale at 1."""
@@ -131,8 +157,8 @@ class AudioFile:
             import soxr
 
             resampler = soxr.ResampleStream(self.rate_hz, rate_hz, 1 + self.pair, dtype="float32")
-        for block in self._read("float32"):
-            if not self.subtype.startswith("PCM") and not np.isfinite(block).all():
+        for block in self._read(np.float32):
+            if not self._is_integer and not np.isfinite(block).all():
                 block = np.nan_to_num(block, posinf=1, neginf=-1)
             if block.ndim > 1 and not self.pair:
                 block = block @ np.full(self.channels, 1 / self.channels, np.float32)
@@ -143,8 +169,8 @@ class AudioFile:
     def words(self, signal: "Signal") -> Iterator[np.ndarray]:
         """Blocks of int32 with full scale at 2^31, each a whole number of slices."""
         is_unmixed = self.channels == 1 or self.channel is not None or self.pair
-        if is_unmixed and self.rate_hz == signal["rate_hz"] and self.subtype.startswith("PCM"):
-            blocks = self._read("int32")
+        if is_unmixed and self.rate_hz == signal["rate_hz"] and self._is_integer:
+            blocks = self._read(np.int32)
         else:
             blocks = (
                 (np.clip(block, -1, _BELOW_ONE) * np.float32(2.0**31)).astype(np.int32)
@@ -166,29 +192,29 @@ class AudioFile:
             yield band_levels(words, signal)
 
 
+def _wav_bytes(path: Path) -> tuple[int, int]:
+    """How many bytes of samples a RIFF file claims, and how many it holds; zeros for any other file.
+
+    A recorder that lost power leaves a length of zero, an old length, or more than it wrote.
+    """
+    with path.open("rb") as stream:
+        if stream.read(12)[:4] != b"RIFF":
+            return 0, 0
+        while len(head := stream.read(8)) == 8 and head[:4] != b"data":
+            length = struct.unpack("<I", head[4:])[0]
+            stream.seek(length + length % 2, io.SEEK_CUR)
+        if len(head) < 8:
+            return 0, 0
+        length, rest = struct.unpack("<I", head[4:])[0], path.stat().st_size - stream.tell()
+        stream.seek(length, io.SEEK_CUR)
+        after, left = stream.read(9), rest - length
+    if len(after) < 9 or _is_chunk(after, left) or _is_chunk(after[length % 2 :], left):
+        return length, min(length, rest)
+    return length, rest
+
+
 def _is_chunk(head: bytes, bytes_left: int) -> bool:
     """Whether metadata follows a WAV's samples, as opposed to more samples."""
     if head[:3] in (b"ID3", b"TAG") and bytes_left < 1 << 20:
         return True
     return all(32 <= byte < 127 for byte in head[:4]) and struct.unpack("<I", head[4:8])[0] <= bytes_left
-
-
-class _SequentialFile(soundfile.SoundFile):
-    def seekable(self) -> bool:
-        """Otherwise soundfile seeks after every read, which makes MP3 click and FLAC decode frames twice."""
-        return False
-
-
-class _OffsetFile(io.FileIO):
-    """A file as if it began at `start`."""
-
-    def __init__(self, path: Path, start: int) -> None:
-        super().__init__(path)
-        self._start = start
-        self.seek(0)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return super().seek(offset + (self._start if whence == io.SEEK_SET else 0), whence) - self._start
-
-    def tell(self) -> int:
-        return super().tell() - self._start

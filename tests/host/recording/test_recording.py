@@ -111,7 +111,7 @@ def test_a_flac_damaged_in_the_middle_is_an_error(tmp_path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2 : len(data) // 2 + 30000] = bytes(30000)
     path.write_bytes(data)
-    with pytest.raises(MotewiseError, match="a.flac is damaged soon after 16 s"):
+    with pytest.raises(MotewiseError, match="a.flac is damaged soon after 20 s"):
         words_of(path)
 
 
