@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from motewise.cluster.extensions import PACKAGE, Extension
 from motewise.cluster.methods import Methods
 from motewise.errors import MotewiseError
+from motewise.pair import pair_config, pair_head_config
 
 if TYPE_CHECKING:
     from motewise.site import Node, Site
@@ -24,15 +25,15 @@ def board_key(site: "Site") -> bytes:
 def node_config(
     node_id: int, key: bytes, methods: Methods, settle_ms: int, place: "Node | None" = None
 ) -> dict[str, Any]:
-    """Has `pair_mm` and `y_cm` only if the site's node, `place`, has two microphones."""
-    pair = {"pair_mm": place.pair_mm, "y_cm": round(100 * place.y_m)} if place and place.pair_m else {}
+    """`place` is the site's node, which matters if it has two microphones."""
+    pair = pair_config(place) if place else {}
     return {"id": node_id, "key": key.hex(), "policy_spec": methods.policy_spec, "settle_ms": settle_ms, **pair}
 
 
 def head_config(site: "Site", key: bytes, methods: Methods) -> dict[str, Any]:
     chosen = {name: value for name, value in vars(methods).items() if name != "site_folder"}
     head = {"power": site.head.power, "head_node": site.head.node}
-    return {"key": key.hex(), "layout": site.layout(), **head, **chosen}
+    return {"key": key.hex(), "layout": site.layout(), **head, **chosen, **pair_head_config(site)}
 
 
 def settings_json(settings: dict[str, Any]) -> str:

@@ -28,7 +28,8 @@ HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
 _Asked = TypeVar("_Asked", bound=Role | None)
 _NO_RADIO = "motewise_device.drivers.no_radio:NoRadio"
-_START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap")  # the firmware unloads these
+# The firmware unloads these.
+_START_UP_ONLY = ("motewise_core.selftest", "motewise_core.pair.selftest", "motewise_device.drivers.heap")
 _ROOMY_BOARDS = ("esp32", "esp32s3", "esp32s3-psram")  # from the least memory to the most
 _ROAD_CURE = "train with fewer classes or a lower most_at_once, or use policy thrifty"
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29

@@ -9,7 +9,7 @@ from motewise._common.decibels import dbfs
 from motewise.cluster import TRACKS, Methods, node_config
 from motewise.errors import MotewiseError
 from motewise.sensors._base import Entity, Pin, RadioLoad, Record, Sensor, Stamp
-from motewise_core.components import find
+from motewise_core.components import build, find
 from motewise_core.features.timing import slice_samples
 from motewise_core.model import Model
 from motewise_core.road import records
@@ -133,11 +133,12 @@ class Microphone(Sensor[Pass]):
 
     def objects(self, read_model: Callable[..., Model], settings: dict[str, Any]) -> list[object]:
         from motewise_core.features import front_end
-        from motewise_core.road.node import Node as RoadNode
+        from motewise_core.road.node import make_node
 
-        words = array("i", range(settings["slice_samples"]))
+        words = array("i", range(settings["slice_samples"] * settings.get("channels", 1)))
         model = read_model(words)
-        return [words, front_end(model.meta["signal"], False, words), RoadNode(model, settings, bytes(16))]
+        engine = build(settings.get("front_end_spec", front_end), model.meta["signal"], False, words)
+        return [words, engine, make_node(model, settings, bytes(16))]
 
     def trim(self, part: Model, methods: Methods, is_head: bool, is_node: bool) -> None:
         is_built_in = methods.fusion in (TRACKS, *FUSERS)  # a user's fuser may build on any of them
