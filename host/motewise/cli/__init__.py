@@ -13,6 +13,7 @@ from motewise.errors import MotewiseError
 # In the order of use: each command's module, and its line in `motewise --help`.
 COMMANDS = {
     "demo": ("road", "Try it all on a synthetic street, and get a traffic report."),
+    "count": ("count", "Count the traffic in audio or video files, and write a report."),
     "init": ("init", "Write a commented site file with a fresh cluster key."),
     "synth": ("synth", "Make a labelled recording of a simulated road."),
     "label": ("label", "Draft an Audacity label track, for you to correct."),
