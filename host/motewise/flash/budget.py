@@ -20,6 +20,7 @@ _USABLE = 0.976  # of an area; the rest is the collector's tables
 _MIN_AREA_BYTES = 8 * KB
 _PSRAM_BYTES = 1024 * KB  # half of the smallest part
 _RADIO_BYTES = 45_500  # of the system heap, for Wi-Fi and ESP-NOW
+_MAX_DMA_BLOCKS = 28  # 400 ms of slack
 _DMA_BLOCK_BYTES = 2112  # with its descriptor
 
 
@@ -89,6 +90,15 @@ class Budget:
         second = round(min(max(needed, spare, _MIN_AREA_BYTES), self.chip.first_area_bytes))
         third = math.ceil(min(max(needed - second, _MIN_AREA_BYTES), self.chip.first_area_bytes + second))
         return [second, third] if needed > self.chip.first_area_bytes else [second]
+
+    @property
+    def dma_blocks(self) -> int:
+        return self.demand.audio // _DMA_BLOCK_BYTES
+
+    def with_more_audio(self) -> "Budget":
+        """With as many DMA blocks as fit, up to _MAX_DMA_BLOCKS."""
+        more = replace(self, demand=replace(self.demand, audio=self.demand.audio + _DMA_BLOCK_BYTES))
+        return self if more.short_bytes or more.dma_blocks > _MAX_DMA_BLOCKS else more.with_more_audio()
 
     @property
     def python_free_bytes(self) -> int:

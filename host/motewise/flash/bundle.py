@@ -28,8 +28,7 @@ HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
 _Asked = TypeVar("_Asked", bound=Role | None)
 _NO_RADIO = "motewise_device.drivers.no_radio:NoRadio"
-# The firmware unloads these.
-_START_UP_ONLY = ("motewise_core.selftest", "motewise_core.pair.selftest", "motewise_device.drivers.heap")
+_START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap")  # the firmware unloads these
 _ROOMY_BOARDS = ("esp32", "esp32s3", "esp32s3-psram")  # from the least memory to the most
 _ROAD_CURE = "train with fewer classes or a lower most_at_once, or use policy thrifty"
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29
@@ -149,6 +148,9 @@ class Bundle:
             raise MotewiseError(self._refusal(budget))
         files = self._program(arch).files
         settings = self.settings | {"version": hashlib.sha256(b"".join(files.values())).hexdigest()[:8]}
+        if self.role == HEAD and self.node_id is not None:  # several writes to flash in a row hold up its listening
+            budget = budget.with_more_audio()
+            settings["dma_blocks"] = budget.dma_blocks
         is_chip = arch == self.board.arch  # the heap of a virtual board does not grow
         if is_chip and budget.areas_bytes not in ([], [budget.chip.first_area_bytes]):
             settings["areas_bytes"] = budget.areas_bytes
@@ -209,6 +211,7 @@ class Bundle:
         settings = self.settings
         own = [settings["gateway"]] if self.role == HEAD else []
         own += self._sensor.repl_functions if self.node_id is not None else ()
+        own += ["-motewise_core.tracker:Tracker"] if "tracker_spec" in settings else ()
         entry_points = ["motewise_device.boot:start", settings["program"], settings["radio"], *own]
         return compile_program(
             arch, [*entry_points, *references(settings)], user_sources(settings), self._sensor.user_modules

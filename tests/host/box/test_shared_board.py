@@ -28,10 +28,10 @@ def count(site, folder, per_hour):
         cluster.install(load_road_model("starter"))
         start_s = 1_800_000_000 + cluster.rewind(LEAD_S)
         cluster.run_for(LEAD_S + 110)
-        assert cluster.head.hardware.microphone.lost_samples == 0
         cluster.speed = 2
         monitor(site, folder / "count.db", cluster.head.port, seconds=0, clock=BoardClock(cluster))
         assert not any(map(crash_of, cluster.boards.values()))
+        assert cluster.head.hardware.microphone.lost_samples == 0
     with open_log(folder / "count.db") as log:
         passes = [each for each in log.records(Pass, site.name) if 0 < each.time_ms / 1000 - start_s < 90]
     true_s = np.array([(vehicle.enter_s + vehicle.leave_s) / 2 for vehicle in vehicles])
