@@ -22,6 +22,7 @@ def synth(
     spacing_m: Annotated[float | None, Option(help="With no site file: along the road.  [default: 20]")] = None,
     setback_m: Annotated[float | None, Option(help="With no site file: from the centre line.  [default: 6]")] = None,
     one_side: Annotated[bool, Option("--one-side", help="With no site file: do not alternate sides.")] = False,
+    pair_m: Annotated[float | None, Option(help="With no site file: two microphones a node, this far apart.")] = None,
     classes: Annotated[str | None, Option(help="With no site file: names.  [default: light,heavy]")] = None,
     minutes: float = 10,
     per_hour: Annotated[float, Option(help="Vehicles an hour, in both directions together.")] = 240,
@@ -42,6 +43,7 @@ def synth(
     other_road_m: Annotated[float, Option(help="The y of that road.")] = 40,
     aircraft_per_hour: Annotated[float, Option(help="Aircraft overhead, about as loud as a car.")] = 0,
     gusts_db: Annotated[float | None, Option(help="Gusts of wind throughout, over a car at 6 m.")] = None,
+    skew_deg: Annotated[float, Option(help="How far each pair's bar is turned from the road's line.")] = 0,
     clips: Annotated[Path | None, Option(help="Your own sound: a folder with a subfolder per class.")] = None,
     seed: int = 1,
     flac: Annotated[bool, Option("--flac", help="Write FLAC, which is smaller and slower than WAV.")] = False,
@@ -53,6 +55,7 @@ def synth(
     from motewise.synth import Road, street, synthesise
 
     layout: dict = {"nodes": nodes, "spacing_m": spacing_m, "setback_m": setback_m, "one_side": one_side or None}
+    layout["pair_m"] = pair_m
     layout["classes"] = None if classes is None else listed(classes)
     layout = {name: value for name, value in layout.items() if value is not None}
     if site and layout:
@@ -79,6 +82,7 @@ def synth(
         other_per_hour=other_per_hour,
         aircraft_per_hour=aircraft_per_hour,
         gusts_db=gusts_db,
+        skew_deg=skew_deg,
     )
     road_site = load_site(site) if site else street(**layout)
     with progress("Synthesising", 60 * minutes) as advance:

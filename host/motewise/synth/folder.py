@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from motewise._common.output import spreadsheet_text
@@ -40,7 +41,7 @@ def synthesise(
     scene = Scene(site or street(), road or Road())
     stale = _stale_files(folder, replace)
     parent = next(place for place in [folder, *folder.resolve().parents] if place.is_dir())
-    needed_mb = 2 * scene.samples * len(scene.node_ids) // 1_000_000
+    needed_mb = 2 * scene.samples * sum(scene.channels) // 1_000_000
     if needed_mb > shutil.disk_usage(parent).free // 1_000_000:
         raise MotewiseError(f"{folder} needs up to {needed_mb} MB, more than is free; lower --minutes")
     with tempfile.TemporaryDirectory(prefix=".synth-", dir=parent) as temporary:
@@ -77,12 +78,12 @@ def _write(folder: Path, scene: Scene, suffix: str, advance: Callable[[float], N
     try:
         with ExitStack() as stack:
             files = [
-                stack.enter_context(soundfile.SoundFile(folder / f"node{node_id}.{suffix}", "w", RATE_HZ, 1, "PCM_16"))
-                for node_id in scene.node_ids
+                stack.enter_context(soundfile.SoundFile(folder / f"node{node}.{suffix}", "w", RATE_HZ, count, "PCM_16"))
+                for node, count in zip(scene.node_ids, scene.channels, strict=True)
             ]
             for block in scene.blocks():
-                for file, samples in zip(files, block, strict=True):
-                    file.write(samples)
+                for file, samples in zip(files, np.split(block, np.cumsum(scene.channels)[:-1]), strict=True):
+                    file.write(samples.T)
                 if advance:
                     advance(block.shape[1] / RATE_HZ)
     except soundfile.SoundFileError as error:

@@ -9,7 +9,7 @@ import numpy as np
 
 from motewise._common.names import fold, quoted, suggestion
 from motewise.errors import MotewiseError
-from motewise.site import MAX_NODES, Site, make_site
+from motewise.site import MAX_NODES, MAX_PAIR_M, MIN_PAIR_M, Site, make_site
 from motewise.synth.ambient import AMBIENCES
 from motewise.synth.sound import Rng, log_uniform
 from motewise.synth.vehicles import vehicle_types
@@ -36,6 +36,7 @@ _LIMITS = {
     "other_road_m": (-300, 300),
     "other_per_hour": (0, 4000),
     "aircraft_per_hour": (0, 120),
+    "skew_deg": (-90, 90),
     "seed": (0, 2**63),
 }
 
@@ -70,6 +71,7 @@ class Road:
     other_per_hour: float = 0.0
     aircraft_per_hour: float = 0.0
     gusts_db: float | None = None  # the wind's mean power at a microphone, over a car's at 6 m
+    skew_deg: float = 0.0  # of each pair's bar, from the road's line
 
     def __post_init__(self) -> None:
         for option, limits in _LIMITS.items():
@@ -129,13 +131,17 @@ def street(
     setback_m: float = 6.0,
     classes: Sequence[str] = ("light", "heavy"),
     one_side: bool = False,
+    pair_m: float | None = None,
 ) -> Site:
     """A site with evenly spaced nodes, and a zone that reaches 10 m past the outer ones."""
     _check("nodes", nodes, 1, MAX_NODES)
     _check("spacing_m", spacing_m, 1, 300)
     _check("setback_m", setback_m, 2, 100)
+    if pair_m is not None:
+        _check("pair_m", pair_m, MIN_PAIR_M, MAX_PAIR_M)
+    pair = {"pair_m": pair_m} if pair_m else {}
     places = [
-        {"id": at + 1, "x_m": at * spacing_m, "y_m": setback_m if one_side or at % 2 == 0 else -setback_m}
+        {"id": at + 1, "x_m": at * spacing_m, "y_m": setback_m if one_side or at % 2 == 0 else -setback_m, **pair}
         for at in range(nodes)
     ]
     return make_site({"classes": list(classes), "zone_m": [-10, (nodes - 1) * spacing_m + 10], "node": places})

@@ -12,7 +12,7 @@ import numpy as np
 
 from motewise.errors import MotewiseError
 from motewise.recording import Label
-from motewise.site import Site
+from motewise.site import Node, Site
 from motewise.synth import ambient, vehicles
 from motewise.synth.clips import AMBIENT, DISTRACTOR, Clips, as_loop, loudest_rms, pass_spectrum
 from motewise.synth.distractors import DISTRACTORS
@@ -38,6 +38,7 @@ _SELF_NOISE_DB = -90
 _DB_PER_SPEED_DECADE = 15
 _LANE_M = 1.75
 _HEAVY_LENGTH_M = 12
+_PAIR_WHEELBASE_M = 8.0  # a pair hears each axle, so its vehicles are never points
 _OTHER_ROAD_KMH = (40.0, 90.0)
 _AUDIBLE_RANGES = 5  # a distant source fades in from this many times its closest distance
 _MAX_AUDIBLE = 200  # vehicles at once; each holds a loop of 2 MB
@@ -58,7 +59,11 @@ class Scene:
         self.node_ids = [node.id for node in site.nodes if node.sensor == "microphone"]
         self.samples = round(road.minutes * 60 * RATE_HZ)
         self.duration_s = self.samples / RATE_HZ
-        self._positions_m = np.array([(site.node(each).x_m, site.node(each).y_m) for each in self.node_ids])
+        nodes = [site.node(each) for each in self.node_ids]
+        self.channels = [2 if node.pair_m else 1 for node in nodes]
+        self._positions_m = np.array([place for node in nodes for place in _microphones_m(node, road.skew_deg)])
+        self._nodes = np.repeat(np.arange(len(nodes)), self.channels)  # of each microphone
+        self._wheelbase_m = road.wheelbase_m or (_PAIR_WHEELBASE_M if 2 in self.channels else 0)
         if road.fronts_m and road.fronts_m < 2 * np.abs(self._positions_m[:, 1]).max():
             raise MotewiseError(f"--fronts-m is {road.fronts_m:g}; give at least twice the nodes' setback")
         self._other_audible_m = max(AUDIBLE_M, _AUDIBLE_RANGES * abs(road.other_road_m))
@@ -83,8 +88,8 @@ class Scene:
         return self._clips.choose(rng, kind) if self._clips and self._clips.has(kind) else None
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """int16[nodes, n] at 16 kHz, in the order of `node_ids`. For I2S words, shift left by 16."""
-        gains = (32768 * gain(self._rng(1).normal(self.road.gain_db, 1, len(self.node_ids)))).astype(np.float32)
+        """int16[microphones, n] at 16 kHz, in the order of `node_ids`; a pair has two rows. For I2S words, shift left by 16."""
+        gains = (32768 * gain(self._rng(1).normal(self.road.gain_db, 1, len(self._nodes)))).astype(np.float32)
         schedule = heapq.merge(
             self._vehicle_schedule(),
             self._ambient_schedule(),
@@ -111,7 +116,7 @@ class Scene:
                     scheduled = next(schedule, None)
                 active = [(source, end_s) for source, end_s in active if end_s * RATE_HZ > start]
                 active += [made.result() for made in pending]
-                block = np.empty((len(self.node_ids), min(BLOCK, self.samples - start)), np.int16)
+                block = np.empty((len(self._nodes), min(BLOCK, self.samples - start)), np.int16)
                 list(pool.map(partial(mix, block, start), range(len(block))))
                 yield block
 
@@ -147,10 +152,10 @@ class Scene:
         rms = float(gain(level_db + rng.normal(0, 2.5)))
         x_m, y_m = course.start_m[0], course.start_m[1] + rng.normal(0, 0.25)
         end_s = course.span_s(self._positions_m)[1]
-        if not self.road.wheelbase_m:
+        if not self._wheelbase_m:
             course = replace(course, start_m=(x_m, y_m))
             return MovingSource(rng, spectrum, rms, vehicle_type.length_m, course, self._positions_m), end_s
-        half_m = self.road.wheelbase_m * vehicle_type.length_m / _HEAVY_LENGTH_M / 2
+        half_m = self._wheelbase_m * vehicle_type.length_m / _HEAVY_LENGTH_M / 2
         front_share = rng.uniform(0.2, 0.8)
         ends = []
         for offset_m, share in ((half_m, front_share), (-half_m, 1 - front_share)):
@@ -179,14 +184,15 @@ class Scene:
     def _gusts(self, level_db: float) -> tuple[Source, float]:
         rng = self._rng(10)
         rms = float(gain(self._reference_db + level_db))
-        return AmbientSource(rng, ambient.gale(rng), rms, (-np.inf, np.inf), self._positions_m), np.inf
+        return AmbientSource(rng, ambient.gale(rng), rms, (-np.inf, np.inf), self._positions_m, self._nodes), np.inf
 
     def _noise_floor(self) -> tuple[Source, float]:
         """The constant background: a distant town, 14 dB under the ambient sound, and the microphone's own noise."""
         rng = self._rng(3)
         loop = ambient.town(rng).loop * np.float32(gain(self._reference_db - self.road.snr_db - 14))
         loop += noise(rng, ambient.LOOP, 100, 0, 1) * np.float32(gain(_SELF_NOISE_DB))
-        return AmbientSource(rng, ambient.Ambience(loop, 0.3), 1, (-np.inf, np.inf), self._positions_m), np.inf
+        steady = ambient.Ambience(loop, 0.3)
+        return AmbientSource(rng, steady, 1, (-np.inf, np.inf), self._positions_m, self._nodes), np.inf
 
     def _ambient_schedule(self) -> Iterator[ScheduledSource]:
         rng = self._rng(4)
@@ -203,7 +209,7 @@ class Scene:
         else:
             ambience = ambient.Ambience(as_loop(np.roll(clip, rng.integers(len(clip))), ambient.LOOP))
         rms = float(gain(self._reference_db - self.road.snr_db + rng.normal(0, 3)))
-        return AmbientSource(rng, ambience, rms, (start_s, end_s), self._positions_m), end_s
+        return AmbientSource(rng, ambience, rms, (start_s, end_s), self._positions_m, self._nodes), end_s
 
     def _distractor_schedule(self) -> Iterator[ScheduledSource]:
         rng = self._rng(5)
@@ -220,6 +226,13 @@ class Scene:
         sound = sound * (gain(self._reference_db + rng.normal(0, 4)) / loudest_rms(sound))
         source = StaticSource(sound, start_s, rng.choice(self._positions_m) + rng.normal(0, 7, 2), self._positions_m)
         return source, source.end_s
+
+
+def _microphones_m(node: Node, skew_deg: float) -> np.ndarray:
+    place_m = np.array([[node.x_m, node.y_m]])
+    if not node.pair_m:
+        return place_m
+    return place_m + node.pair_m * np.outer([-0.5, 0.5], [np.cos(np.radians(skew_deg)), np.sin(np.radians(skew_deg))])
 
 
 def _speed_db(speed_kmh: float) -> float:

@@ -23,7 +23,7 @@ _RAMP = np.arange(STEP, dtype=np.int32)
 
 class Source(Protocol):
     def add(self, track: np.ndarray, first_step: int, node: int) -> None:
-        """Add what a node hears to `track`, which is float32[steps, STEP]."""
+        """Add what one microphone, `node`, hears to `track`, which is float32[steps, STEP]."""
 
 
 @dataclass(frozen=True)
@@ -142,19 +142,29 @@ class Axles:
 
 
 class AmbientSource:
-    """Ambient sound for a while. Each node hears its own part of the loop, and gusts drift along the road."""
+    """Ambient sound for a while. Each microphone hears its own part of the loop, and gusts drift along the road.
+
+    `nodes` has each microphone's node, counted from 0. Those of one node get the same gusts.
+    """
 
     def __init__(
-        self, rng: Rng, ambience: Ambience, rms: float, span_s: tuple[float, float], positions_m: np.ndarray
+        self,
+        rng: Rng,
+        ambience: Ambience,
+        rms: float,
+        span_s: tuple[float, float],
+        positions_m: np.ndarray,
+        nodes: np.ndarray,
     ) -> None:
         self._loop = ambience.loop.reshape(-1, STEP)
         self._span_s = span_s
         self._offsets = rng.permutation(len(self._loop))[: len(positions_m)]
-        self._rms = rms * gain(rng.normal(0, 1, len(positions_m)) - 0.115 * ambience.variation_db**2)
+        self._rms = rms * gain(rng.normal(0, 1, len(positions_m))[nodes] - 0.115 * ambience.variation_db**2)
         self._lags_s = positions_m[:, 0] * rng.uniform(-0.15, 0.15)
         shared = rng.uniform(0.2, 0.9)
         self._shared, self._shared_db = SmoothNoise(rng, ambience.period_s), ambience.variation_db * np.sqrt(shared)
-        self._own = [SmoothNoise(rng, ambience.period_s) for _ in positions_m]
+        own = [SmoothNoise(rng, ambience.period_s) for _ in positions_m]
+        self._own = [own[node] for node in nodes]
         self._own_db = ambience.variation_db * np.sqrt(1 - shared)
 
     def add(self, track: np.ndarray, first_step: int, node: int) -> None:
