@@ -65,7 +65,8 @@ class ResumingCounter(Counter):
         self._held = bytearray()  # for each of those times, a node's index and its payload
         super().__init__(model, config, peers, sink, now_ms)
         self._learning = None
-        if self.tracker and not (self.policy.sends_reports and len(peers) > _MAX_ZONE_NODES):
+        is_short_of_memory = self.policy.sends_reports and len(peers) > _MAX_ZONE_NODES
+        if self.tracker and "tracker_spec" not in config and not is_short_of_memory:
             from motewise_core.tracker.learned import Learned
 
             self._learning = Learned(self.tracker)
