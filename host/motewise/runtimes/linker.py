@@ -5,7 +5,7 @@ definitions and imports that nothing reaches are dropped. Tracebacks keep their 
 """
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,9 +21,12 @@ class LinkedModule:
     constants: Constants
 
 
-def link(sources: Mapping[str, Path], entry_points: Iterable[str]) -> dict[str, LinkedModule]:
-    """By module name. `sources` are by board path; an entry point is `module:function`."""
-    program = _Program(sources)
+def link(sources: Mapping[str, Path], entry_points: Collection[str]) -> dict[str, LinkedModule]:
+    """By module name. `sources` are by board path; an entry point is `module:function`.
+
+    `-module:name` leaves that out, for a program whose settings never lead to the place that imports it.
+    """
+    program = _Program(sources, {each[1:] for each in entry_points if each[0] == "-"})
     for entry_point in entry_points:
         module, _, function = entry_point.partition(":")
         program.need(module, function)
@@ -68,7 +71,8 @@ class _Module:
 class _Program:
     """Attributes are matched by name alone, so a method stays if any live code might call it."""
 
-    def __init__(self, sources: Mapping[str, Path]) -> None:
+    def __init__(self, sources: Mapping[str, Path], omitted: set[str]) -> None:
+        self._omitted = omitted
         self.needed: dict[str, _Module] = {}
         self._sources = sources
         self._paths = {path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): path for path in sources}
@@ -91,7 +95,7 @@ class _Program:
         """Keep a module and one of its members, and return the modules that importing them loads."""
         if f"{name}.{member}" in self._paths:
             return self.need(f"{name}.{member}")
-        if name not in self._paths:
+        if name not in self._paths or f"{name}:{member}" in self._omitted:
             return set()
         self.needed.setdefault(name, self._parse(name)).used.add(member)
         return {name} | self.need(name.rpartition(".")[0])

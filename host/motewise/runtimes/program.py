@@ -51,7 +51,7 @@ def compile_program(
     They may import `user_modules`, beside those that every port has.
     """
     if user_sources:
-        modules = link(device_sources() | dict(user_sources), entry_points)
+        modules = link(device_sources() | dict(user_sources), tuple(entry_points))
         _check_imports(modules, user_sources, [*_BUILT_IN.split(), *user_modules])
     else:
         modules = _link_firmware(tuple(entry_points))
