@@ -88,7 +88,7 @@ class Scene:
         return self._clips.choose(rng, kind) if self._clips and self._clips.has(kind) else None
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """int16[microphones, n] at 16 kHz, in the order of `node_ids`; a pair has two rows. For I2S words, shift left by 16."""
+        """int16[microphones, n] at 16 kHz, by `node_ids`; a pair has two rows. For I2S words, shift left by 16."""
         gains = (32768 * gain(self._rng(1).normal(self.road.gain_db, 1, len(self._nodes)))).astype(np.float32)
         schedule = heapq.merge(
             self._vehicle_schedule(),

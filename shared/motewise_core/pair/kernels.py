@@ -43,6 +43,7 @@ FORWARD = const(5)  # 1 towards larger x, or else 0
 SWEEP_WORDS = const(6)
 ACROSS_BIAS = const(1 << 14)
 
+_MIN_QUARTER = const(-30)
 _MIN_WIDTH_Q8 = const(300)
 _MAX_WIDTH_Q8 = const(24 << 8)
 _FINE_WIDTH_Q8 = const(6 << 8)  # a narrower sweep is also tried half a slice earlier
@@ -124,7 +125,7 @@ def scan(taps: ptr16, age: int, delays: ptr8, newest: int, centre: int, directio
         total = 0
         weakest = 1 << 20
         quarter = 1  # the middle ones first, since most tries end there
-        while quarter <= QUARTERS and weakest > 0:
+        while quarter <= QUARTERS and weakest > _MIN_QUARTER:
             taps = ptr16(first + (quarter & 3) * (_QUARTER_TAPS * TAP_WORDS * 2))
             last = uint(taps) + _QUARTER_TAPS * TAP_WORDS * 2
             part = 0
@@ -138,7 +139,7 @@ def scan(taps: ptr16, age: int, delays: ptr8, newest: int, centre: int, directio
                 weakest = part
             quarter += 1
         total += weakest << 2
-        if weakest > 0 and total > best:
+        if weakest > _MIN_QUARTER and total > best:
             best = total
             found[0] = (centre << 8) + late_q8
             found[WIDTH_Q8] = width_q8

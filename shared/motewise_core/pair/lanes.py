@@ -12,6 +12,10 @@ _MIN_OFFSET_CM = const(100)
 _HEIGHT_CM = const(110)  # of the microphones over the tyres
 _MAX_VEHICLES = const(32)  # in the running means
 _DOUBLING_Q4 = const(6 << 4)
+_MIN_VEHICLES = const(2)  # before any is usual
+_WIDER_Q8 = const(77)  # 35% over the usual width costs nothing, and each further 28% costs 1 nat
+_QUIETER_Q4 = const(4 << 4)  # the same for 4 dB and 5 dB
+_MAX_ODDNESS_Q4 = const(3 << 4)
 
 
 def range_cm(y_cm: int, lane: int) -> int:
@@ -44,6 +48,15 @@ class Lanes:
 
     def lane(self, direction: int) -> int:
         return direction * self._forward
+
+    def oddness_q4(self, direction: int, width_q8: int, level_q4: int) -> int:
+        """The log-odds, in 1/16 nat, that a sweep loses for being far wider or quieter than is usual in its lane."""
+        at = 1 if direction > 0 else 0
+        if self._counts[at] < _MIN_VEHICLES:
+            return 0
+        wider_q4 = (_ratio_q8(width_q8, self._widths_q8[at]) - _WIDER_Q8) >> 2
+        quieter_q4 = ((self._levels_q8[at] >> 4) - level_q4 - _QUIETER_Q4) // 5
+        return min(max(wider_q4, 0), _MAX_ODDNESS_Q4) + min(max(quieter_q4, 0), _MAX_ODDNESS_Q4)
 
     def learn(self, direction: int, width_q8: int, level_q4: int) -> None:
         counts, widths_q8, levels_q8 = self._counts, self._widths_q8, self._levels_q8

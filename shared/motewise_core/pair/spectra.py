@@ -30,6 +30,7 @@ GROUP_BINS = const(5)
 GROUPS = const(32)
 PAIR_COLUMNS = const(2 * GROUPS + 1)
 UNIT = const(1200)  # a row's values have the range of a level
+MAX_IMBALANCE = const(UNIT * 7 // 9)  # 18 dB; beyond it a microphone is taken as dead
 MAX_FRAMES = const(4)  # keeps the sums within 30 bits
 
 _POINTS = const(512)  # as in fft.py: viper folds only the constants of its own module

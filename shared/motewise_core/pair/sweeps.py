@@ -26,12 +26,17 @@ NOMINAL_Q8 = (LAGS - 1) * 256 * 2 // 5  # `along` for a bar that is straight and
 _SOUND_MM_S = const(343_000)
 _TAP_STEP = const(6)  # in 512ths of a turn, so the taps reach 78 degrees, and those of a scan 57
 _FIT_TAPS = const(32)
+_PARTNER_TAPS = const(20)
+_QUARTER_TAPS = SCAN_TAPS // QUARTERS
+_MAX_MOVES = const(4)  # for each size of step
 _AGE_Q8 = const(0)
 
 SCAN_AGE = const(20)  # slices of a sweep's second half that are waited for
 _MIN_WAIT_Q8 = const(7 << 8)  # then for a better score, and at least this part of a width
 _WAIT_Q4 = const(11)
-_MIN_SCORE = const(400)
+_MIN_SCORE = const(260)
+_NULLS = const(12)
+_MIN_NULL_STEP_Q8 = const(900)
 _MIN_WIDTH_Q8 = const(200)
 _MAX_WIDTH_Q8 = const(32 << 8)
 
@@ -40,8 +45,11 @@ _LONG_BASE_CM = const(420)  # a second axle is looked for from here
 _MAX_BASE_CM = const(1350)
 _MAX_BASE_Q8 = const(10 << 8)  # slices; drivers follow no closer than this
 _PARTNER_Q4 = const(8)  # of the first axle's score
+_MIN_PARTNER = const(150)  # a mean of the map, in Q4
+_MIN_AXLES_Q4 = const(10)  # of one source's score; a car's two axles get about 13
 
 _MAX_GEOMETRY_SWEEPS = const(24)  # in the running means
+_MAX_GEOMETRY_WIDTH_Q8 = const(8 << 8)  # the ends of a wider sweep are not in the map
 _MIN_ALONG_Q8 = NOMINAL_Q8 // 2
 _MAX_ALONG_Q8 = NOMINAL_Q8 * 5 // 4
 _MAX_ACROSS_Q8 = NOMINAL_Q8 // 2
@@ -57,8 +65,8 @@ def _taps(cos_q12: array) -> array:
 
 
 class SweepFinder:
-    """Call `step` for each slice. When it returns True, `direction` is that of a sweep: call `fit`, then `accept` it
-    if it is a vehicle. Only the constructor allocates.
+    """Call `step` for each slice. When it returns True, `direction` is that of a sweep: call `fit_point`, and
+    if it is a vehicle `fit_axles`, perhaps `measure_bar`, and `erase`. Only the constructor allocates.
     """
 
     def __init__(self, pair_mm: int, rate_hz: int) -> None:
@@ -71,10 +79,11 @@ class SweepFinder:
         self._heard = bytearray(ROWS)
         self._peaks = (array("i", (0, 0, 0)), array("i", (0, 0, 0)))  # by direction: the best age, width and score
         self._found = array("i", (0, 0))
-        self._best = 0
+        self._nulls = array("i", bytes(4 * _NULLS))
+        self._point = 0  # the score as one source
+        self._half_base_q12 = 0  # in widths, if the wheelbase is taken as known
         self.sweep = array("i", bytes(4 * SWEEP_WORDS))
         self.direction = 0
-        self.score = self.weakest = self.both = 0
         self.base_cm = 0
         self.along_q8 = NOMINAL_Q8
         self.across_q8 = 0
@@ -112,106 +121,134 @@ class SweepFinder:
                 self.direction = 2 * forward - 1
         return is_due
 
-    def fit(self, range_cm: int) -> None:
-        """Fit `sweep` and `base_cm`, for a lane at this distance, and score it."""
-        sweep = self.sweep
-        sweep[HALF_BASE_Q8] = 0
-        self._climb(SCAN_TAPS, 0, 3, 4)
-        self.score = self._quarters()
-        age_q8, width_q8, single = sweep[_AGE_Q8], sweep[WIDTH_Q8], self._best
+    def fit_point(self) -> int:
+        """Fit `sweep` as one source, and return how well it stands out: a mean of the map, in Q4.
 
-        # A long vehicle's other axle draws a sweep of its own.
-        partner, partner_q8 = (single * _PARTNER_Q4) >> 4, 0
+        That is its own score and its weakest quarter's, less twice the score of the same template at other times.
+        """
+        sweep = self.sweep
+        self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
+        self._climb(SCAN_TAPS, 3, 4)
+        self._point = self._match(SCAN_TAPS)
+        weakest = 1 << 20
+        for first in range((TAPS - SCAN_TAPS) // 2, (TAPS + SCAN_TAPS) // 2, SCAN_TAPS // QUARTERS):
+            weakest = min(weakest, kernels.match(self._taps, 0, self._delays, self._slot, sweep, first, _QUARTER_TAPS))
+        age_q8, nulls = sweep[_AGE_Q8], self._nulls
+        unit_q8 = min(max(sweep[WIDTH_Q8], _MIN_NULL_STEP_Q8), 2 * _MIN_NULL_STEP_Q8) * 13 >> 4
+        for at in range(len(nulls)):
+            sweep[FORWARD] ^= 1
+            sweep[_AGE_Q8] = max(age_q8 + ((at >> 2) + 1) * (unit_q8 if at & 2 else -unit_q8), 0)
+            score = self._match(SCAN_TAPS)
+            while at and nulls[at - 1] > score:  # an insertion sort, for the median
+                nulls[at] = nulls[at - 1]
+                at -= 1
+            nulls[at] = score
+        sweep[_AGE_Q8] = age_q8
+        null = (nulls[_NULLS // 2 - 1] + nulls[_NULLS // 2]) >> 1
+        return (5 * self._point + 3 * QUARTERS * weakest - 8 * null) // (8 * SCAN_TAPS)
+
+    def fit_axles(self, range_cm: int) -> None:
+        """Go on to fit two axles in a lane at this distance. `base_cm` is 0 if one source fits far better."""
+        sweep = self.sweep
+        age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
+        partner_q8 = self._find_partner(range_cm)
+        if partner_q8:
+            sweep[_AGE_Q8], sweep[HALF_BASE_Q8] = age_q8 + (partner_q8 >> 1), abs(partner_q8) >> 1
+            self._climb(_FIT_TAPS, 4, 5)
+            self.base_cm = 2 * sweep[HALF_BASE_Q8] * range_cm // sweep[WIDTH_Q8]
+            return
+        # The one source may be either axle of a car, or have crossed from one to the other.
+        self._half_base_q12 = (CAR_BASE_CM << 11) // range_cm
+        best, best_age_q8, best_width_q8 = -1 << 20, 0, 0
+        for start in range(15):
+            sweep[WIDTH_Q8] = (width_q8 * (12 + 2 * (start // 3))) >> 4
+            sweep[_AGE_Q8] = age_q8 + (start % 3 - 1) * ((width_q8 * self._half_base_q12) >> 12)
+            score = self._match(_FIT_TAPS)
+            if score > best:
+                best, best_age_q8, best_width_q8 = score, sweep[_AGE_Q8], sweep[WIDTH_Q8]
+        sweep[_AGE_Q8], sweep[WIDTH_Q8] = best_age_q8, best_width_q8
+        self._climb(_FIT_TAPS, 4, 6)
+        self.base_cm = CAR_BASE_CM
+        if 16 * self._match(SCAN_TAPS) < _MIN_AXLES_Q4 * self._point:
+            sweep[_AGE_Q8], sweep[WIDTH_Q8] = age_q8, width_q8
+            self.base_cm = self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
+            self._climb(_FIT_TAPS, 4, 6)
+
+    def measure_bar(self) -> None:
+        """Correct the bar's geometry by a clear sweep, and fit the sweep again with that."""
+        sweep = self.sweep
+        if sweep[WIDTH_Q8] > _MAX_GEOMETRY_WIDTH_Q8:
+            return
+        self._climb(TAPS, 4, 6, True)
+        self.measured = count = min(self.measured + 1, _MAX_GEOMETRY_SWEEPS)
+        along_q8 = min(max(sweep[ALONG_Q8], _MIN_ALONG_Q8), _MAX_ALONG_Q8)
+        across_q8 = min(max(sweep[ACROSS_Q8] - ACROSS_BIAS, -_MAX_ACROSS_Q8), _MAX_ACROSS_Q8)
+        self.along_q8 += (along_q8 - self.along_q8 + (count >> 1)) // (count + 1)
+        self.across_q8 += (across_q8 - self.across_q8 + (count >> 1)) // (count + 1)
+        self._move(ALONG_Q8, self.along_q8 - sweep[ALONG_Q8])
+        self._move(ACROSS_Q8, self.across_q8 + ACROSS_BIAS - sweep[ACROSS_Q8])
+        self._place()
+        self._climb(_FIT_TAPS, 4, 6)
+
+    def erase(self) -> None:
+        kernels.erase(self._taps, self._delays, self._slot, self.sweep)
+
+    def _find_partner(self, range_cm: int) -> int:
+        """A long vehicle's other axle draws a sweep of its own. Returns how much older that is, or 0."""
+        sweep = self.sweep
+        age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
+        best, best_q8 = max(self._point * _PARTNER_Q4 >> 4, _MIN_PARTNER * SCAN_TAPS) * _PARTNER_TAPS // SCAN_TAPS, 0
         base_q8 = width_q8 * _LONG_BASE_CM // range_cm
         while base_q8 <= min(width_q8 * _MAX_BASE_CM // range_cm, _MAX_BASE_Q8):
             for side in range(-1, 2, 2):
-                sweep[_AGE_Q8] = age_q8 + side * base_q8
-                score = self._match(SCAN_TAPS - 8) * SCAN_TAPS // (SCAN_TAPS - 8) if sweep[_AGE_Q8] > 0 else 0
-                if score > partner:
-                    partner, partner_q8 = score, side * base_q8
-            base_q8 += max(width_q8 >> 3, 64)
-        self.partner = partner * 16 // max(single, 1) if partner_q8 else 0
-        self._half_base_q12 = (CAR_BASE_CM << 11) // range_cm
-        if partner_q8:
-            sweep[_AGE_Q8], sweep[HALF_BASE_Q8] = age_q8 + (partner_q8 >> 1), abs(partner_q8) >> 1
-            self._half_base_q12 = 0
-            self._climb(_FIT_TAPS, 0, 4, 5)
-            self.base_cm = 2 * sweep[HALF_BASE_Q8] * range_cm // sweep[WIDTH_Q8]
-        else:
-            # The point source may be either axle of a car, or have crossed from one to the other.
-            best, best_age_q8, best_width_q8 = -1 << 20, 0, 0
-            for start in range(15):
-                sweep[WIDTH_Q8] = (width_q8 * (12 + 2 * (start // 3))) >> 4
-                sweep[_AGE_Q8] = age_q8 + (start % 3 - 1) * ((width_q8 * self._half_base_q12) >> 12)
-                score = self._match(_FIT_TAPS, self._half_base_q12)
+                sweep[_AGE_Q8] = max(age_q8 + side * base_q8, 0)
+                score = self._match(_PARTNER_TAPS)
                 if score > best:
-                    best, best_age_q8, best_width_q8 = score, sweep[_AGE_Q8], sweep[WIDTH_Q8]
-            sweep[_AGE_Q8], sweep[WIDTH_Q8] = best_age_q8, best_width_q8
-            self._climb(_FIT_TAPS, self._half_base_q12, 4, 6)
-            self.base_cm = CAR_BASE_CM
-        self.both = self._quarters()
-
-    def accept(self, is_clear: bool) -> None:
-        """Take the sweep out of the map. A clear one first corrects the bar's geometry, and is fitted to that."""
-        if is_clear:
-            sweep = self.sweep
-            self._climb(TAPS, self._half_base_q12, 4, 6, True)
-            self.measured = count = min(self.measured + 1, _MAX_GEOMETRY_SWEEPS)
-            self.along_q8 += (sweep[ALONG_Q8] - self.along_q8 + (count >> 1)) // (count + 1)
-            self.across_q8 += (sweep[ACROSS_Q8] - ACROSS_BIAS - self.across_q8 + (count >> 1)) // (count + 1)
-            self.along_q8 = min(max(self.along_q8, _MIN_ALONG_Q8), _MAX_ALONG_Q8)
-            self.across_q8 = min(max(self.across_q8, -_MAX_ACROSS_Q8), _MAX_ACROSS_Q8)
-            self._move(ACROSS_Q8, self.across_q8 + ACROSS_BIAS - sweep[ACROSS_Q8])
-            self._place()
-            self._climb(_FIT_TAPS, self._half_base_q12, 4, 6)
-        kernels.erase(self._taps, self._delays, self._slot, self.sweep)
+                    best, best_q8 = score, side * base_q8
+            base_q8 += max(width_q8 >> 3, 64)
+        return best_q8
 
     def _place(self) -> None:
         self.sweep[ALONG_Q8], self.sweep[ACROSS_Q8] = self.along_q8, self.across_q8 + ACROSS_BIAS
         kernels.place_taps(self._taps, self.sweep)
 
-    def _match(self, taps: int, half_base_q12: int = 0) -> int:
-        """Over this many of the middle taps. `half_base_q12`, in widths, ties the wheelbase to the width."""
+    def _match(self, taps: int) -> int:
+        """Over this many of the middle taps."""
         sweep = self.sweep
-        if half_base_q12:
-            sweep[HALF_BASE_Q8] = (sweep[WIDTH_Q8] * half_base_q12) >> 12
+        if self._half_base_q12:
+            sweep[HALF_BASE_Q8] = (sweep[WIDTH_Q8] * self._half_base_q12) >> 12
         return kernels.match(self._taps, 0, self._delays, self._slot, sweep, (TAPS - taps) >> 1, taps)
 
-    def _quarters(self) -> int:
-        """The mean over a scan's taps, in Q4. Sets `weakest` to the least such mean of a quarter of them."""
-        total, weakest, taps = 0, 1 << 20, SCAN_TAPS // QUARTERS
-        for first in range((TAPS - SCAN_TAPS) // 2, (TAPS + SCAN_TAPS) // 2, SCAN_TAPS // QUARTERS):
-            part = kernels.match(self._taps, 0, self._delays, self._slot, self.sweep, first, taps)
-            total, weakest = total + part, min(weakest, part)
-        self.weakest = weakest // taps
-        return total // SCAN_TAPS
-
-    def _climb(self, taps: int, half_base_q12: int, coarse: int, fine: int, geometry: bool = False) -> None:
-        """A pattern search, with steps that halve from 2^-`coarse` of a width to 2^-`fine`."""
+    def _climb(self, taps: int, coarse: int, fine: int, with_bar: bool = False) -> None:
+        """A pattern search, with steps that halve from 2^-`coarse` of a width, or of the bar, to 2^-`fine`."""
         sweep = self.sweep
-        best = self._match(taps, half_base_q12)
+        best = self._match(taps)
         for shift in range(coarse, fine + 1):
-            for _ in range(4):
+            for _ in range(_MAX_MOVES):
                 before = best
-                for word in range(ACROSS_Q8 + 1 if geometry else HALF_BASE_Q8 + 1):
-                    if word == HALF_BASE_Q8 and (half_base_q12 or not sweep[word]):
-                        continue
-                    step = max((sweep[WIDTH_Q8] if word <= HALF_BASE_Q8 else NOMINAL_Q8) >> shift, 1)
-                    for _ in range(2):
-                        age_q8, width_q8, value = sweep[_AGE_Q8], sweep[WIDTH_Q8], sweep[word]
-                        self._move(word, step)
-                        is_valid = sweep[word] > 0 < sweep[_AGE_Q8] and _MIN_WIDTH_Q8 < sweep[WIDTH_Q8] < _MAX_WIDTH_Q8
-                        if geometry:
-                            kernels.place_taps(self._taps, sweep)
-                        score = self._match(taps, half_base_q12) if is_valid else best
-                        if score > best:
-                            best = score
-                            break
-                        sweep[_AGE_Q8], sweep[WIDTH_Q8], sweep[word] = age_q8, width_q8, value
-                        step = -step
+                for word in range(ACROSS_Q8 + 1 if with_bar else HALF_BASE_Q8 + 1):
+                    if word != HALF_BASE_Q8 or (sweep[word] and not self._half_base_q12):
+                        step = (sweep[WIDTH_Q8] if word <= HALF_BASE_Q8 else NOMINAL_Q8) >> shift
+                        best = self._try(taps, word, -step, self._try(taps, word, step, best))
                 if best == before:
                     break
-        self._best = self._match(taps, half_base_q12)
+        self._match(taps)  # ties the wheelbase to the last width
+
+    def _try(self, taps: int, word: int, step: int, best: int) -> int:
+        """Keep a move if it scores over `best`, and return the better score."""
+        sweep = self.sweep
+        age_q8, width_q8, value = sweep[_AGE_Q8], sweep[WIDTH_Q8], sweep[word]
+        self._move(word, step)
+        score = best
+        if sweep[word] > 0 < sweep[_AGE_Q8] and _MIN_WIDTH_Q8 < sweep[WIDTH_Q8] < _MAX_WIDTH_Q8:
+            if word > HALF_BASE_Q8:
+                kernels.place_taps(self._taps, sweep)
+            score = self._match(taps)
+        if score <= best:
+            sweep[_AGE_Q8], sweep[WIDTH_Q8], sweep[word] = age_q8, width_q8, value
+            if word > HALF_BASE_Q8:
+                kernels.place_taps(self._taps, sweep)
+        return max(score, best)
 
     def _move(self, word: int, step: int) -> None:
         """A change of geometry keeps the time and the slope at which the sweep crosses the middle lag."""

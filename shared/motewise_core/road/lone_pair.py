@@ -7,7 +7,6 @@ strays, unless one microphone is dead: they are then the passes, with no directi
 from array import array
 
 from motewise_core.pair.lanes import MIDDLE, range_cm
-from motewise_core.radio.wire import FLAG_DEAD_CHANNEL
 from motewise_core.road import marking, records
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.tracker import DECAY_MS, DOUBTS, OTHERS, PASSES, PERIODS, STRAYS, WIDTHS, Pass
@@ -30,6 +29,9 @@ _REFERENCE_CM = const(600)  # the distance of a pass's level
 _MEAN_PASSES = const(16)
 _USUAL_DKMH = const(450)
 _SURE_Q4 = const(2 << 4)
+_SPARE_Q8 = const(2 << 8)  # a few vehicles, or seconds of them, prove nothing
+_MAX_LOST = const(14)  # one vehicle in this many
+_QUEUE_MS = const(840)  # of the mean width
 _PASS_WORK = const(120)
 _SCAN_WORK = const(3)
 
@@ -57,10 +59,12 @@ class LonePair:
         self._held: list[_Held] = []
         self._usual_dkmh = _USUAL_DKMH
         self._decay_ms = -1
+        self._is_single = False  # a microphone is dead
         self.recent_q8 = array("i", bytes(4 * (STRAYS + 1)))
 
     def sight(self, index: int, sighting: "Sighting", now_ms: int, flags: int = 0) -> None:
-        new = _Held(sighting, sighting.odds_q4 >= 0 and bool(sighting.direction or flags & FLAG_DEAD_CHANNEL))
+        self._is_single = not sighting.direction and sighting.lane == records.NO_SWEEP
+        new = _Held(sighting, sighting.odds_q4 >= 0 and (self._is_single or sighting.direction != 0))
         for old in self._held[:]:
             apart_ms = abs(ticks_diff(old.time_ms, new.time_ms))
             if old.direction == new.direction:
@@ -113,8 +117,21 @@ class LonePair:
         return self.recent_q8[PASSES] * (3_600_000 // DECAY_MS) // max(self.recent_q8[PERIODS], 256)
 
     def find_cause(self, recent_q8: "Sequence[int]", nodes: int, flags: int, cause: int) -> int:
-        """As `marking.find_cause`."""
-        return marking.find_cause(recent_q8, nodes, flags, cause) if flags & FLAG_DEAD_CHANNEL else records.RELIABLE
+        """As `marking.find_cause`. The share of vehicles that others hide is about the occupancy."""
+        if self._is_single:
+            return marking.find_cause(recent_q8, nodes, flags, cause)
+        limit_q2 = 3 if cause else 4  # a mark ends at 3/4 of the limit that started it
+        passes_q8, widths_q8 = recent_q8[PASSES], recent_q8[WIDTHS]
+        if 4 * recent_q8[OTHERS] > limit_q2 * (passes_q8 // 4 + _SPARE_Q8):
+            return records.OTHER_TRAFFIC
+        seconds_q8 = (recent_q8[PERIODS] + 1) * (DECAY_MS // 1000)
+        hidden_q8 = (max(widths_q8 - _SPARE_Q8, 0) << 8) // seconds_q8 * passes_q8 >> 8
+        unsure_q8 = (recent_q8[STRAYS] + recent_q8[DOUBTS]) >> 1
+        if 4 * (hidden_q8 + unsure_q8) <= limit_q2 * (passes_q8 // _MAX_LOST + _SPARE_Q8 // 2):
+            return records.RELIABLE
+        if widths_q8 > passes_q8 * _QUEUE_MS // 1000:
+            return records.QUEUE
+        return records.DENSE if hidden_q8 >= unsure_q8 else cause or records.TOO_FEW_NODES
 
     def _finish_steps(self, now_ms: int, hold_ms: int, passes: "list[Pass]") -> "Iterator[int]":
         recent_q8 = self.recent_q8

@@ -12,6 +12,7 @@ SIGHTING_KIND = 2  # SIGHTING, then a cost u8 per class
 LEVELS_KIND = 3  # levels_q4 i16 per band
 SIGHTING = "<bHH"  # odds_q4, width_ms, level_q4 in 12 bits; then direction and lane, each in 2 signed bits
 SIGHTING_BYTES = 5
+NO_SWEEP = 1  # the lane of a sighting with no direction, from a pair that has lost a microphone
 MAX_POLICY_BYTES = 48  # of a record that a policy posts
 
 # Why time is unreliable. Journals store these codes, and logs the texts.

@@ -62,8 +62,10 @@ def drive_sweeps(rng):
         rows = [*sweep_rows(pair_mm, direction, width, 80, 40), *rng.choice([0, 2400], (3, 64))]
         for index, row in enumerate(rows):
             if finder.step(None if index == 5 else halves(row), 0):
-                finder.fit(450)
-                finder.accept(True)
+                finder.fit_point()
+                finder.fit_axles(450)
+                finder.measure_bar()
+                finder.erase()
 
 
 def drive_widest_band(rng):
