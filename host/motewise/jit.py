@@ -7,13 +7,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import is_jitted
 
+from motewise_core._numba import cached_njit
 
-def compiled(function: Callable[..., Any]) -> Any:
-    """`numba.njit(cache=True, nogil=True)`, but compiled again when a kernel in another file changes.
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """`cached_njit`, but compiled again when a kernel in another file changes.
 
     numba checks only the function's own file, so after an edit or an upgrade it would keep running old kernels.
     """
@@ -21,10 +22,15 @@ def compiled(function: Callable[..., Any]) -> Any:
     _collect_sources(function.__globals__, files)
     checksum = zlib.crc32(b"".join(Path(name).read_bytes() for name in sorted(files)))
     function.__qualname__ += f"_{checksum:08x}"  # names the cache's files
-    return numba.njit(cache=True, nogil=True)(function)
+    return cached_njit(function, **options)
 
 
-@numba.njit(cache=True, nogil=True)
+def vectorised(function: Callable[..., Any]) -> Any:
+    """`compiled`, for floating point that may be reordered and never meets NaN or infinity."""
+    return compiled(function, fastmath=True, error_model="numpy")
+
+
+@cached_njit
 def copy_into(target: np.ndarray, source: np.ndarray) -> None:
     """`target[:] = source` for rows of one length. numba takes seconds to compile that statement's error message."""
     for at in range(len(target)):

@@ -6,12 +6,30 @@ from typing import Any
 import numba
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+
+
+class _QuickCache(FunctionCache):
+    """numba's own imports all of its compiler, and scipy, before it loads a function. Machine code needs neither."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def cached_njit(function: Any, **options: Any) -> Any:
+    """`numba.njit(cache=True, nogil=True)`, with a quicker start."""
+    dispatcher: Any = numba.njit(nogil=True, **options)(function)
+    dispatcher._cache = _QuickCache(function)
+    return dispatcher
 
 
 def _viper(function: Any) -> Any:
     """Left alone, numba would compile a kernel anew for each constant that a compiled caller passes to it."""
-    kernel: Any = numba.njit(cache=True, nogil=True)(function)
+    kernel = cached_njit(function)
     template = kernel.get_call_template
     kernel.get_call_template = lambda kinds, keywords: template(tuple(map(types.unliteral, kinds)), keywords)
     return kernel

@@ -1,6 +1,6 @@
 """The default method: finds the likeliest number of sources in each row of a batch, and their positions, in dB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
@@ -8,10 +8,14 @@ import numpy as np
 
 from motewise.locate.field import Field
 from motewise.locate.refine import Fits, refine
-from motewise.locate.sampler import SAMPLES, sample_row
+from motewise.locate.sampler import CHAINS, SAMPLES, Cells, sample_row
 from motewise.locate.summary import smooth_weights, summarise
 
 _COARSE_SIDE = 43
+_ROUGH_SIDE, _ROUGH_CHAINS = 16, 2
+_MIN_ROUGH_ROWS = 64  # fewer say too little of how rare a second source is
+_SURE_BELIEF = 0.995  # in one source, on the rough grid: it may be out by 5 nats before the count changes
+_TASK_ROWS = 8
 _PRECISE_DB = 2.5  # with less scatter than this, the coarse grid hides sources and Laplace's rule holds
 _MAX_STEP = 0.1  # of the area's edge; rows further apart in time are unrelated
 _EXTRA_COST = 0.5  # nats for each source past the second, which would otherwise fit the model's own errors
@@ -34,15 +38,20 @@ class Search:
         grid = field.grid
         self.origin = np.array([grid.x_m, grid.y_m, 0])  # map coordinates are too large for float32
         self.edge_m = grid.cell_m * max(grid.rows, grid.columns)
-        self.stride = max(round(np.sqrt(grid.rows * grid.columns) / _COARSE_SIDE), 1)
-        self.cells = self._cells()
+        side = np.sqrt(grid.rows * grid.columns)
+        self.stride = max(round(side / _COARSE_SIDE), 1)
+        self._fine, self._coarse = self._cells(1)[0], self._cells(self.stride)
+        self._rough = self._cells(max(round(side / _ROUGH_SIDE), 1))
         scatter_db = np.median(field.scatter_db[field.calibrated])
         self.precise = scatter_db < _PRECISE_DB
         # Two equal powers add 3 dB.
         self.knee_db = np.hypot(3.0, 0.5 * scatter_db)  # the louder of two scattered levels is above either's mean
 
-    def _cells(self) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...], np.ndarray]:
-        """The sampler's two sets of cells. What a level varies by within a cell adds to its variance."""
+    def _cells(self, stride: int) -> tuple[Cells, np.ndarray]:
+        """Cells of `stride` by `stride` of the grid's, and the one that holds each of those.
+
+        What a level varies by within a cell adds to its variance.
+        """
         field, grid = self.field, self.field.grid
         up, across = (np.gradient(field.map_db.reshape(-1, grid.rows, grid.columns), axis=axis) for axis in (1, 2))
         variance = (
@@ -50,35 +59,68 @@ class Search:
         )
         centres_m = grid.centres_m - self.origin[:2]
         row, column = np.divmod(np.arange(len(field.prior)), grid.columns)
-        block = row // self.stride * -(-grid.columns // self.stride) + column // self.stride
-        prior = np.bincount(block, field.prior)
+        block = row // stride * -(-grid.columns // stride) + column // stride
+        cells = field.map_db, variance, field.prior, centres_m
+        if stride > 1:
+            prior = np.bincount(block, field.prior)
 
-        def pooled(maps: np.ndarray) -> np.ndarray:
-            return np.array([np.bincount(block, field.prior * each) for each in maps]) / prior
+            def pooled(maps: np.ndarray) -> np.ndarray:
+                return np.array([np.bincount(block, field.prior * each) for each in maps]) / prior
 
-        level_db = pooled(field.map_db)
-        coarse = level_db, pooled(variance + (field.map_db - level_db[:, block]) ** 2), prior, pooled(centres_m.T).T
-        fine = field.map_db, variance, field.prior, centres_m
-        packed = [tuple(np.ascontiguousarray(part, np.float32) for part in cells) for cells in (fine, coarse)]
-        return packed[0], packed[1], block
+            level_db = pooled(field.map_db)
+            cells = level_db, pooled(variance + (field.map_db - level_db[:, block]) ** 2), prior, pooled(centres_m.T).T
+        return tuple(np.ascontiguousarray(part, np.float32) for part in cells), block
 
     def _sample(
-        self, batch: Batch, row: int, min_sources: int, max_sources: int
+        self, batch: Batch, row: int, min_sources: int, max_sources: int, rough: bool = False
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """Samples of shape (SAMPLES, K, 3) and the log evidence, for each K from 1 up."""
         sensors = np.flatnonzero(np.isfinite(batch.signal_db[row]))
         heard = sensors, batch.signal_db[row, sensors].astype(np.float32), batch.censored[row, sensors]
         power_sigma_db, knee_db = np.float32(self.power_sigma_db), np.float32(self.knee_db)
-        drawn, evidence = sample_row(*self.cells, heard, power_sigma_db, knee_db, int(min_sources), int(max_sources))
-        return np.split(drawn + self.origin, np.cumsum(np.arange(1, len(evidence))), axis=1), evidence
+        cells = self._fine, *(self._rough if rough else self._coarse)
+        effort = int(min_sources), int(max_sources), _ROUGH_CHAINS if rough else CHAINS
+        drawn, evidence = sample_row(*cells, heard, power_sigma_db, knee_db, *effort)
+        drawn = drawn + self.origin
+        return [drawn[:, count * (count + 1) // 2 :][:, : count + 1] for count in range(len(evidence))], evidence
+
+    def _sample_rows(
+        self, batch: Batch, rows: Sequence[int], min_sources: int, max_sources: np.ndarray, rough: bool = False
+    ) -> list[tuple[list[np.ndarray], np.ndarray]]:
+        def work(first: int) -> list[tuple[list[np.ndarray], np.ndarray]]:
+            some = rows[first : first + _TASK_ROWS]
+            return [self._sample(batch, row, min_sources, max_sources[row], rough) for row in some]
+
+        return [each for part in self.pool.map(work, range(0, len(rows), _TASK_ROWS)) for each in part]
+
+    def _count_sources(self, batch: Batch) -> tuple[list[list[np.ndarray]], np.ndarray]:
+        """Each row's samples and log evidences. Several sources are sought in earnest only where they could win.
+
+        Where nearly all rows have one source, a second needs strong evidence, and a rough grid shows that it has none.
+        """
+        rows = range(len(batch.max_sources))
+        evidence = np.full((len(rows), batch.max_sources.max()), -np.inf)
+        drawn: list[list[np.ndarray]] = [[] for _ in rows]
+        is_rough = np.full(len(rows), len(rows) >= _MIN_ROUGH_ROWS)
+        some, limits = list(rows), np.minimum(batch.max_sources, 2) if is_rough[0] else batch.max_sources
+        while some:
+            for row, sampled in zip(some, self._sample_rows(batch, some, 1, limits, is_rough[some[0]]), strict=True):
+                drawn[row], own = sampled
+                evidence[row, : len(own)] = own
+            counts, beliefs = choose_counts(evidence)
+            some = np.flatnonzero(is_rough & ((counts > 1) | (beliefs < _SURE_BELIEF))).tolist()
+            is_rough[some], limits = False, batch.max_sources
+        return drawn, evidence
 
     def locate(self, batch: Batch, sources: int | None) -> tuple[list[np.ndarray], np.ndarray]:
         """Each row's sources as `summarise` gives them, and the probability of their number."""
         rows = range(len(batch.max_sources))
         max_sources = np.full(len(rows), sources) if sources else batch.max_sources
-        sampled = list(self.pool.map(lambda row: self._sample(batch, row, sources or 1, max_sources[row]), rows))
-        drawn = [each for each, _ in sampled]
-        evidence = np.full((len(rows), max_sources.max()), -np.inf)
+        if sources or self.precise:
+            drawn = [each for each, _ in self._sample_rows(batch, rows, sources or 1, max_sources)]
+            evidence = np.full((len(rows), max_sources.max()), -np.inf)
+        else:
+            drawn, evidence = self._count_sources(batch)
         fitted: dict[tuple[int, int], np.ndarray] = {}
         if self.precise:
             for count, some, fits, log_evidence in self._fit_increasing_counts(
@@ -86,9 +128,6 @@ class Search:
             ):
                 evidence[some, count - 1] = log_evidence[:, 0]
                 fitted.update({(row, count): each for row, each in zip(some.tolist(), fits.sources, strict=True)})
-        else:
-            for row, (_, own) in enumerate(sampled):
-                evidence[row, : len(own)] = own
         counts, beliefs = (max_sources, np.full(len(rows), np.nan)) if sources else choose_counts(evidence)
         samples = [np.ascontiguousarray(drawn[row][counts[row] - 1]) for row in rows]
         cell_m = self.field.grid.cell_m
@@ -97,7 +136,7 @@ class Search:
             summarise(samples[row], weights[row], cell_m * (self.stride if counts[row] > 1 else 1)) for row in rows
         ]
         # A posterior no wider than a cell is limited by the grid. A wider one's centre is off the grid already.
-        sharp = [row for row in rows if counts[row] == 1 and found[row][0, [3, 5]].mean() < cell_m**2]
+        sharp = [row for row in rows if counts[row] == 1 and found[row][0, 3] + found[row][0, 5] < 2 * cell_m**2]
         if sharp:
             starts = np.array([found[row][None, :, :3] for row in sharp])
             fits = refine(self.field, batch.signal_db[sharp], batch.censored[sharp], starts, self.power_sigma_db)

@@ -1,17 +1,14 @@
 """From samples of a row's sources to one position each, with help from the rows before and after."""
 
-import numba
 import numpy as np
 
-from motewise.jit import copy_into
+from motewise.jit import copy_into, vectorised
 
 _JUMP_PROBABILITY = 0.05  # that a row is independent of the one before
 _UNSMOOTHED_SHARE = 0.3  # neighbouring rows share their errors, so this much of a row's own spread stays
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
-
-@_kernel
+@vectorised
 def transition_ratios(earlier: np.ndarray, later: np.ndarray, step_m: float, area_m2: float) -> np.ndarray:
     """How much likelier than chance each later sample is after each earlier one. Steps have heavy tails."""
     count, sources, _ = later.shape
@@ -53,12 +50,12 @@ def smooth_weights(samples: list[np.ndarray], steps_m: np.ndarray, area_m2: floa
     return weights
 
 
-@_kernel
+@vectorised
 def _squared_distance(one: np.ndarray, at: int, other: np.ndarray, other_at: int) -> float:
     return (one[at, 0] - other[other_at, 0]) ** 2 + (one[at, 1] - other[other_at, 1]) ** 2
 
 
-@_kernel
+@vectorised
 def _align(samples: np.ndarray, centres: np.ndarray) -> None:
     """Undo label switching: order each sample's sources to match the centres."""
     for sample in samples:
@@ -76,7 +73,7 @@ def _align(samples: np.ndarray, centres: np.ndarray) -> None:
                         sample[one, axis], sample[other, axis] = sample[other, axis], sample[one, axis]
 
 
-@_kernel
+@vectorised
 def summarise(drawn: np.ndarray, weights: np.ndarray, cell_m: float) -> np.ndarray:
     """A line (x, y, strength, xx, xy, yy) per source: a robust centre, and the second moments about it.
 
