@@ -168,7 +168,7 @@ class PairNode(Node):
         self._post(direction, lanes.lane(direction))
 
     def _is_distant(self) -> bool:
-        """A vehicle on another road seems slow, and has no two axles. So may one that crawls here, so it takes a run."""
+        """A vehicle on another road seems slow, and shows no axles. One that crawls here may too, so it takes a run."""
         sweeps = self.sweeps
         width_ms = (sweeps.sweep[WIDTH_Q8] * self.slice_ms) >> 8
         self._looks_distant = not sweeps.base_cm and width_ms * _SLOW_KMH > 36 * range_cm(self._lanes.y_cm, FAR)
