@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from motewise.cli._notes import print_notes
+from motewise.cli._roadside import site_folder
 from motewise.errors import MotewiseError
 
 if TYPE_CHECKING:
@@ -19,10 +20,6 @@ SiteFile = Annotated[Path, Option("--site", help="The site file, as `init` write
 def register(app: typer.Typer) -> None:
     app.command()(flash)
     app.command()(virtual)
-
-
-def _folder_of(site_file: Path) -> Path:
-    return site_file if site_file.is_dir() else site_file.parent
 
 
 def flash(
@@ -42,13 +39,13 @@ def flash(
     from motewise._common.output import progress
     from motewise.cluster import choose_methods
     from motewise.flash import HEAD, build_bundle, find_port, flash_board, install_micropython, load_site_model
-    from motewise.flash.bundle import Role, board_for
+    from motewise.flash.bundle import Role, board_for, board_role
     from motewise.site import load_site
 
     if head and node is not None:
         raise MotewiseError("a board is either the --head or a --node; give one")
-    role: Role | None = HEAD if head else node
-    site, folder = load_site(site_file), _folder_of(site_file)
+    site, folder = load_site(site_file), site_folder(site_file)
+    role: Role | None = board_role(site, HEAD if head else node)
     tables = load_site_model(site, model)
     if firmware:
         if role is None:
@@ -117,7 +114,7 @@ def virtual(
         elif recording is not None and site.is_road:
             print_notes(*_recording_notes(site, recording))
         with VirtualCluster(
-            site, folder, recording, speed=speed, loss=loss, site_folder=_folder_of(site_file)
+            site, folder, recording, speed=speed, loss=loss, site_folder=site_folder(site_file)
         ) as boards:
             boards.speed = 1  # any faster, and a board would tire of waiting for this computer
             for flashed in boards.flash(tables) if tables else ():

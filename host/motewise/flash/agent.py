@@ -44,6 +44,13 @@ def digest(path: str) -> str:
     return binascii.hexlify(summary.digest()[:8]).decode()
 
 
+def block_digests(path: str) -> str:
+    try:
+        return " ".join(binascii.hexlify(hashlib.sha256(chunk).digest()[:5]).decode() for chunk in _chunks(path))
+    except OSError:  # there is no such file
+        return ""
+
+
 def _entries(folder: str) -> list:
     try:
         return [(folder + "/" + entry[0], entry[1] == 0x4000) for entry in os.ilistdir(folder)]
@@ -56,6 +63,12 @@ def digests(folder: str) -> dict:
     for path, is_folder in _entries(folder):
         found.update(digests(path) if is_folder else {path: digest(path)})
     return found
+
+
+def matching(slot: str, wanted: list) -> tuple:
+    """The indices of those names and digests that a slot has, and the number of its files. Short, for the radio."""
+    found = digests(slot)
+    return [at for at, (name, summary) in enumerate(wanted) if found.get(slot + "/" + name) == summary], len(found)
 
 
 def prune(folder: str, keep: "Any" = ()) -> None:
@@ -91,10 +104,24 @@ def put(stream: "Any", text: bytes) -> None:
     stream.write(deflate.DeflateIO(io.BytesIO(binascii.a2b_base64(text)), deflate.RAW, 12).read())
 
 
+def reuse(stream: "Any", source: str, block: int) -> None:
+    with open(source, "rb") as old:
+        old.seek(block * len(_chunk))
+        stream.write(_chunk[: old.readinto(_chunk)])
+
+
 def copy(source: str, target: str) -> None:
     with create(target) as stream:
         for chunk in _chunks(source):
             stream.write(chunk)
+
+
+def discard(*paths: str) -> None:
+    for path in paths:
+        try:
+            os.remove(path)
+        except OSError:
+            continue
 
 
 def back_up(draft: str) -> str:
@@ -112,8 +139,7 @@ def back_up(draft: str) -> str:
     return name
 
 
-def identity(slot: str) -> tuple:
-    """The site's name and the node's id, without the key that lies beside them."""
+def settings(slot: str, *names: str) -> list:
     import json
 
     try:
@@ -121,4 +147,4 @@ def identity(slot: str) -> tuple:
             config = json.load(stream)
     except (OSError, ValueError):
         config = {}
-    return config.get("site"), config.get("id")
+    return [config.get(name) for name in names]

@@ -8,7 +8,7 @@ from pathlib import Path
 from motewise.boards import CHIPS, Board
 from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
-from motewise.flash.bundle import HEAD, Role, board_for, build_bundle, class_warning, role_name
+from motewise.flash.bundle import HEAD, Role, board_for, board_role, build_bundle, class_warning, role_name
 from motewise.flash.link import BOOT_WAIT_S, Link, connect
 from motewise.flash.transfer import Transfer, install, load_agent
 from motewise.link.ports import find_port
@@ -17,6 +17,7 @@ from motewise_core.model import Model
 
 _MPY_FORMAT = (6, 3)  # what our mpy-cross writes
 _ARCHS = {2: "x64", 10: "xtensawin", 11: "rv32imc"}
+_MIN_PSRAM_BYTES = 1_000_000
 _REINSTALL = "install a release from micropython.org/download with --firmware IMAGE.bin"
 
 
@@ -30,10 +31,8 @@ class Flashed:
     warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        done = self.transfer
-        what = f"sent {len(done.sent)} files ({done.sent_bytes / 1024:.1f} kB), {done.unchanged} unchanged"
-        kept = f"; your main.py is kept as {done.backup}" if done.backup else ""
-        summary = f"{role_name(self.role)} on {self.port} ({self.chip}, MicroPython {self.micropython}): {what}{kept}"
+        board = f"{self.chip}, MicroPython {self.micropython}"
+        summary = f"{role_name(self.role)} on {self.port} ({board}): {self.transfer}"
         return "\nWarning: ".join([summary, *self.warnings])
 
 
@@ -54,6 +53,7 @@ def flash_board(
     """
     site.key_bytes()
     site.radio_channel()
+    role = board_role(site, role)
     warnings = list(filter(None, [class_warning(site, model)]))
     methods = choose_methods(model, site, policy, fusion, site_folder=Path(folder))
     if role is not None:  # refuse before the board is disturbed
@@ -61,13 +61,9 @@ def flash_board(
     port = find_port(port)
     with connect(port) as link:
         load_agent(link)
-        machine, version, mpy, file_system = link.value("facts()")
         role = _present_role(link, site) if role is None else role
         board = board_for(site, role, folder)
-        try:
-            arch = check_firmware(board, machine, version, mpy, file_system)
-        except MotewiseError as error:
-            raise MotewiseError(f"{port}, to be {role_name(role)}: {error}") from None
+        arch, version = check_board(link, board, f"{port}, to be {role_name(role)}")
         transfer = install(link, build_bundle(site, model, role, board, arch, methods), advance)
     if link.boot_hangs:
         warnings.append(
@@ -76,7 +72,22 @@ def flash_board(
         )
     if board.chip.may_fail_on_channel(site.channel):
         warnings.append(f"a C6 may not keep to channel {site.channel}; if `check` finds a poor link, use channel = 1")
-    return Flashed(role, port, board.chip.name, ".".join(map(str, version)), transfer, tuple(warnings))
+    return Flashed(role, port, board.chip.name, version, transfer, tuple(warnings))
+
+
+def check_board(link: Link, board: Board, name: str) -> tuple[str, str]:
+    """The architecture to compile for, and MicroPython's version. Needs `load_agent`."""
+    machine, version, mpy, file_system = link.value("facts()")
+    try:
+        arch = check_firmware(board, machine, version, mpy, file_system)
+    except MotewiseError as error:
+        raise MotewiseError(f"{name}: {error}") from None
+    if board.psram and arch == board.arch and link.value("__import__('gc').mem_free()") < _MIN_PSRAM_BYTES:
+        raise MotewiseError(
+            f"{name}: the profile {board.name} has PSRAM, and MicroPython finds none; install its SPIRAM_OCT variant "
+            "with --firmware, or use a module with PSRAM (R2 or R8 in its name)"
+        )
+    return arch, ".".join(map(str, version))
 
 
 def check_firmware(board: Board, machine: str, version: tuple[int, ...], mpy: int, file_system: str | None) -> str:
@@ -106,7 +117,7 @@ def check_firmware(board: Board, machine: str, version: tuple[int, ...], mpy: in
 def _present_role(link: Link, site: Site) -> Role:
     slot = link.installed_folder()
     if slot:
-        name, node_id = link.value(f"identity({slot!r})")
+        name, node_id = link.value(f"settings({slot!r},'site','id')")
         if name == site.name:
             return HEAD if node_id is None else node_id
     ids = ", ".join(map(str, site.node_ids))

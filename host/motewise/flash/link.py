@@ -49,8 +49,9 @@ class Link:
             self.lost = True
             raise MotewiseError(f"{self.port}: the board stopped answering; check the cable and try again") from error
 
-    def value(self, expression: str) -> Any:
-        printed = self.run(f"print(repr({expression}))")
+    def value(self, expression: str, first: str = "") -> Any:
+        """`first` is code to run before."""
+        printed = self.run(f"{first}\nprint(repr({expression}))")
         try:
             return ast.literal_eval(printed.decode().splitlines()[-1])
         except (ValueError, SyntaxError, IndexError) as error:
@@ -60,7 +61,8 @@ class Link:
 
     def main_script(self) -> bytes | None:
         """The start of `main.py`, if there is one."""
-        return self.value("open('/main.py','rb').read(1024) if 'main.py' in __import__('os').listdir('/') else None")
+        # Closed at once: MicroPython can crash when it collects a littlefs file that was left open.
+        return self.value("s", "try:\n with open('/main.py','rb') as f:s=f.read(1024)\nexcept OSError:s=None")
 
     def installed_folder(self) -> str | None:
         """Where the board's Motewise is, if `main.py` starts one."""

@@ -1,6 +1,8 @@
 """A flash that loses power anywhere leaves the whole old or the whole new version."""
 
+import hashlib
 import itertools
+import random
 import shutil
 import subprocess
 import zlib
@@ -103,3 +105,11 @@ def test_a_cut_after_any_command_leaves_a_board_that_boots_and_can_be_flashed(cl
             node.power_on()
     assert len(channels) > 10 and channels == sorted(channels, reverse=True) and set(channels) == {11, 6}
     assert is_counting(cluster, node) and channel_of(node) == 6
+
+
+def test_blocks_that_the_board_has_are_not_sent_again_even_if_they_have_moved(littlefs):
+    old = random.Random(0).randbytes(10_000)
+    install(littlefs, {"model.bin": old})
+    new = b"a longer header" + old[:5000] + b"!" + old[5001:]
+    assert install(littlefs, {"model.bin": new}).sent_bytes == 15 + 1024 + 10_000 % 1024
+    assert littlefs.value("digest('/motewise/b/model.bin')") == hashlib.sha256(new).hexdigest()[:16]
