@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from motewise.hmm_lanes import LANES, step_in_lanes
 from motewise.jit import compiled
 from motewise_core.decoder import COST_CAP_Q8, viterbi_step
 from motewise_core.viper import ptr16, ptr32, uint
@@ -44,9 +45,11 @@ def decode(costs_q8: np.ndarray, arcs: np.ndarray) -> tuple[np.ndarray, np.ndarr
     steps, states = costs_q8.shape
     costs_q8, arcs = np.asarray(np.ascontiguousarray(costs_q8), np.int32), np.ascontiguousarray(arcs)
     scores_q8 = np.zeros(2 * states + 1, np.int32)
-    back = np.empty((steps, states), np.int16)
+    back = np.empty((steps, max(states, LANES)), np.int16)
     live = np.empty(steps, np.int16)
-    for step in range(steps):
+    if states <= LANES:
+        step_in_lanes(costs_q8, arcs, back, live)
+    for step in range(steps if states > LANES else 0):
         # Pointers, because a row's view costs a sixth of the step.
         row_q8, back_row = ptr32(uint(costs_q8) + 4 * states * step), ptr16(uint(back) + 2 * states * step)
         live[step] = viterbi_step(ptr32(scores_q8), ptr16(arcs), row_q8, back_row, states)

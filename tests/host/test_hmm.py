@@ -55,6 +55,20 @@ def test_no_path_is_cheaper_by_brute_force(states, steps, seed):
     assert cost(decode(costs_q8, quantise_arcs(transitions))[0]) == best
 
 
+@given(st.integers(1, 9), st.integers(1, 40), st.sampled_from([3, 2000, COST_CAP_Q8]), st.integers(0, 1 << 30))
+def test_few_states_in_one_vector_decode_as_a_node_does(states, steps, most_q8, seed):
+    """With ties, capped scores, and a state that nothing enters."""
+    rng = np.random.default_rng(seed)
+    arcs = quantise_arcs(rng.choice([0, 0.5, 1e-60], (states, states)))
+    costs_q8 = rng.integers(0, most_q8 + 1, (steps, states)).astype(np.int32)
+    scores_q8, back = np.zeros(2 * states + 1, np.int32), np.zeros((steps, states), np.int16)
+    live = [viterbi_step(scores_q8, arcs, costs_q8[step], back[step], states) for step in range(steps)]
+    path = [live[-1]]
+    for row in back[:0:-1]:
+        path.insert(0, row[path[0]])
+    assert [each.tolist() for each in decode(costs_q8, arcs)] == [path, live]
+
+
 def test_scores_stay_bounded_under_the_worst_costs():
     rng = np.random.default_rng(0)
     transitions = np.array([[1, 1e-300, 0], [0, 1e-300, 0], [0, 1e-300, 0]])  # nothing enters the last state

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 
+@lru_cache(4096)
 def fold(name: str) -> str:
     """What is left of a name without its case, spacing, underscores and hyphens."""
     plain = unicodedata.normalize("NFKC", name).casefold()

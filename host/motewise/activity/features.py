@@ -3,6 +3,7 @@
 A stream gives exponentially decaying traces of each symbol at each event. A whole episode gives one summary.
 """
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -158,15 +159,19 @@ def _update_traces(
     return found
 
 
+@compiled
 def summarise(symbols: np.ndarray, duration_s: float, count: int) -> np.ndarray:
     """An episode as SUMMARIES numbers for each of `count` symbols, and then its length in time and in events."""
     # The 3, 5 and 4 below are typical logarithms, which bring those inputs to the scale of the others.
-    symbols = symbols[symbols >= 0]
-    summary = np.zeros((SUMMARIES, count), np.float32)
-    counts = np.bincount(symbols, minlength=count)
-    summary[0] = counts > 0
-    summary[1] = np.log1p(counts) / 3
-    position = (np.arange(len(symbols)) + 0.5) / max(len(symbols), 1)
-    np.maximum.at(summary[2], symbols, (1 - position) ** 2)
-    np.maximum.at(summary[3], symbols, position**2)
-    return np.append(summary, np.array([np.log1p(duration_s) - 5, np.log1p(len(symbols)) - 4], np.float32))
+    known = [symbol for symbol in symbols if symbol >= 0]
+    summary = np.zeros(SUMMARIES * count + 2, np.float32)
+    for at, symbol in enumerate(known):
+        position = (at + 0.5) / len(known)
+        if not summary[symbol]:
+            summary[symbol], summary[2 * count + symbol] = 1, (1 - position) ** 2
+        summary[count + symbol] += 1
+        summary[3 * count + symbol] = position**2
+    for at in range(count, 2 * count):
+        summary[at] = math.log1p(np.float64(summary[at])) / 3
+    summary[-2], summary[-1] = math.log1p(duration_s) - 5, math.log1p(len(known)) - 4
+    return summary

@@ -63,16 +63,28 @@ def _vocabulary() -> str:
     return text[: text.index("\n", text.index(_HOME)) + 1]
 
 
-def draft_turtle(sensors: list[str], activities: list[str], involved: np.ndarray, required: np.ndarray) -> str:
-    """Each sensor gets a place or an object of its own. The arrays are bool[sensor, activity]."""
+def draft_ontology(sensors: list[str], activities: list[str], involved: np.ndarray, required: np.ndarray) -> Ontology:
+    """Each sensor gets a place or an object of its own. The arrays are bool[sensor, activity].
 
+    So nothing more follows from its links, and it needs no reasoner.
+    """
+    watches = np.array([bool(_WATCHES_A_PLACE.search(name)) for name in sensors])
+    turtle = _draft_turtle(sensors, activities, watches, involved, required)
+    rows, columns = (sorted(range(len(names)), key=names.__getitem__) for names in (sensors, activities))
+    indicates = [np.flatnonzero(own).tolist() for own in (involved | required)[rows][:, columns]]
+    requires = [(activity, [sensor]) for activity, sensor in np.argwhere(required[rows][:, columns].T).tolist()]
+    return Ontology(turtle, sorted(sensors), sorted(activities), (~watches[rows]).tolist(), indicates, requires)
+
+
+def _draft_turtle(
+    sensors: list[str], activities: list[str], watches: np.ndarray, involved: np.ndarray, required: np.ndarray
+) -> str:
     def term(kind: str, name: str) -> str:
         return f":{kind}_{re.sub('[.~]', lambda mark: f'%{ord(mark[0]):02X}', quote(name, safe=''))}"
 
     def label(name: str) -> str:
         return f"rdfs:label {json.dumps(name, ensure_ascii=False)}"
 
-    watches = np.array([bool(_WATCHES_A_PLACE.search(name)) for name in sensors])
     things = np.array([term("near" if place else "with", name) for name, place in zip(sensors, watches, strict=True)])
     lines = [
         "# Drafted from labelled logs. Rename places and objects, join them with mw:partOf, and correct the links.\n"

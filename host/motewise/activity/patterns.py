@@ -1,5 +1,6 @@
 """The labelled half of the knowledge base: sets of symbols that always had one label in training, stored as hashes."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -46,8 +47,11 @@ def learn_patterns(sources: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarr
 
     int32 rows of: the pattern in two halves, its activity, and how many sources showed it.
     """
-    shown = np.vstack([np.unique(np.column_stack(source), axis=0) for source in sources])
-    pairs, support = np.unique(shown, axis=0, return_counts=True)
+    shown = Counter(
+        pair for source in sources for pair in set(zip(source[0].tolist(), source[1].tolist(), strict=True))
+    )
+    pairs = np.array(sorted(shown), np.int64)
+    support = np.array([shown[pattern, activity] for pattern, activity in pairs.tolist()])
     _, which, label_counts = np.unique(pairs[:, 0], return_inverse=True, return_counts=True)
     kept = (label_counts[which] == 1) & (support >= _MIN_SUPPORT)
     halves = pairs[kept, 0].astype(np.int64).view(np.int32).reshape(-1, 2)

@@ -44,9 +44,17 @@ def fit_phase_hmm(streams: Sequence[tuple[np.ndarray, np.ndarray]], symbol_count
             onwards = beta[1:] @ backwards
             totals = (alpha[:-1] * onwards).sum(axis=1, keepdims=True)
             transitions += hmm.transitions * (alpha[:-1].T @ (beta[1:] / totals))
-            np.add.at(emitted, symbols, np.vstack([alpha[:-1] * onwards / totals, alpha[-1:]]))
+            _add_rows(emitted, symbols, np.vstack([alpha[:-1] * onwards / totals, alpha[-1:]]))
     hmm = _smoothed(transitions, emitted, owner)
     return PhaseHmm(hmm.transitions, hmm.emissions**_EMISSION_EXPONENT)
+
+
+@compiled
+def _add_rows(totals: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
+    """`np.add.at`, which is slow for rows."""
+    for at in range(len(rows)):
+        for column in range(rows.shape[1]):
+            totals[places[at], column] += rows[at, column]
 
 
 def _smoothed(transitions: np.ndarray, emitted: np.ndarray, owner: np.ndarray) -> PhaseHmm:

@@ -104,7 +104,7 @@ class Reasoner:
     def whole(self, log: Log) -> Inference:
         symbols, sensors = self.encode(log)
         times_s = log.times_s[symbols >= 0]
-        inputs = summarise(symbols, np.ptp(times_s) if len(times_s) else 0, len(self.vocabulary))[None]
+        inputs = summarise(symbols, float(np.ptp(times_s)) if len(times_s) else 0.0, len(self.vocabulary))[None]
         active = np.isin(np.arange(len(self.sensors.names)), sensors)[None].astype(np.float32)
         ontology_nats = self._ontology_weights.weights(active, finished=bool(active.any()))
         pattern = episode_pattern(symbols, len(self.vocabulary))

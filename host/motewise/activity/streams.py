@@ -1,6 +1,7 @@
 """The learnt evidence at each event of a stream: from the sensors' traces, their order, and what is done already."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +35,13 @@ class StreamEvidence:
     def __init__(self, model: Model, vocabulary: Vocabulary, offline: np.ndarray) -> None:
         self._sensor_of, self._on_object = vocabulary.sensor_of, np.array(settings_of(model)["on_object"], bool)
         self.network = NetworkWeights(model, "stream", np.tile(self._sensor_of, TRACES), offline)
-        self.together = NetworkWeights(model, "together", np.tile(self._sensor_of, TRACES), offline)
+        self._model, self._offline = model, offline
         self._hmm = PhaseHmm(get_table(model, "host.order.moves"), get_table(model, "host.order.emissions"))
         self._usual_events = get_table(model, "host.usual_events")
+
+    @cached_property
+    def together(self) -> NetworkWeights:
+        return NetworkWeights(self._model, "together", np.tile(self._sensor_of, TRACES), self._offline)
 
     def run(self, symbols: np.ndarray, intervals_s: np.ndarray) -> Iterator[Block]:
         traces, hmm = Traces(self._sensor_of, self._on_object), ForwardFilter(self._hmm, len(self._usual_events))

@@ -8,7 +8,7 @@ from motewise._common.names import fold
 from motewise.activity.features import PAUSE_S, TRACES, Traces, Vocabulary, indices_in, summarise
 from motewise.activity.lasting import learn_lasting
 from motewise.activity.logs import UNKNOWN, UNLABELLED, Log, Names
-from motewise.activity.ontology import Ontology, draft_turtle, reason_over
+from motewise.activity.ontology import Ontology, draft_ontology
 from motewise.activity.patterns import episode_pattern, learn_patterns, stream_patterns
 from motewise.activity.phase_hmm import fit_phase_hmm
 from motewise.activity.recognising import Recogniser
@@ -24,7 +24,7 @@ from motewise_core.model import Model
 
 MAX_ACTIVITIES = 50
 _COPIES = 8
-_MIN_ROWS = 30_000
+_MIN_ROWS, _ENOUGH_ROWS = 30_000, 64_000
 _MAX_CELLS = 60_000_000  # of the stream network's inputs, at 4 bytes each
 _MAX_SAMPLE_EVENTS = 100_000
 _EPISODES = 4000
@@ -45,6 +45,11 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
 
     What was left out, or looks wrong, is in `model.meta["host"]["notes"]`.
     """
+    return _train(logs, ontology, seed, False)
+
+
+def _train(logs: Sequence[Log], ontology: Ontology | None, seed: int, to_score: bool) -> Model:
+    """A model that is only `to_score` gives no second activity, and takes fewer steps over a long history."""
     logs, notes = _usable(logs)
     groups = split_sessions(logs)
     vocabulary = Vocabulary.of(logs)
@@ -56,7 +61,7 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
     sessions = [segment for group in groups if len(segment := encode_session(group, vocabulary, activities))]
     drafted = ontology is None
     if ontology is None:
-        ontology = reason_over(_draft(sessions, vocabulary, activities), "the drafted ontology")
+        ontology = _draft(sessions, vocabulary, activities)
     on_object = np.append(ontology.on_object, False)[indices_in(Names(ontology.sensors), vocabulary.sensors.names)]
     settings: ActivitySettings = {
         **vocabulary.settings,
@@ -69,7 +74,8 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
     ontology.store(model)
     rng = np.random.default_rng(seed)
     augmenter = Augmenter(sessions, vocabulary.sensor_of, rng)
-    _learn_streams(model, augmenter, sum(map(len, sessions)), Traces(vocabulary.sensor_of, on_object), rng)
+    traces = Traces(vocabulary.sensor_of, on_object)
+    _learn_streams(model, augmenter, sum(map(len, sessions)), traces, rng, to_score)
     _learn_episodes(model, augmenter, rng)
     sample = _sample(sessions, rng)
     _learn_hmm(model, sample)
@@ -87,7 +93,7 @@ def held_out_scores(logs: Sequence[Log], *, ontology: Ontology | None = None, se
     held = [log for group in groups[3::4] for log in group]
     if not held or len({fold(name) for log in kept for name in _labelled_activities(log)}) < 2:
         return {}
-    recogniser = Recogniser(train_activities(kept, ontology=ontology, seed=seed))
+    recogniser = Recogniser(_train(kept, ontology, seed, True))
     episodes = [
         log.take(events)
         for log in held
@@ -124,7 +130,7 @@ def _usable(logs: Sequence[Log]) -> tuple[list[Log], list[str]]:
     return usable, notes
 
 
-def _draft(sessions: Sequence[Segment], vocabulary: Vocabulary, activities: Names) -> str:
+def _draft(sessions: Sequence[Segment], vocabulary: Vocabulary, activities: Names) -> Ontology:
     shape = (len(vocabulary.sensors.names), len(activities.names))
     events, support, performed = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
     for segment in sessions:
@@ -140,19 +146,20 @@ def _draft(sessions: Sequence[Segment], vocabulary: Vocabulary, activities: Name
     required = involved & (support >= _REQUIRED_SESSIONS * performed) & (performed >= _MIN_SESSIONS)
     named = [at for at, name in enumerate(activities.names) if fold(name) != UNKNOWN]
     names = [activities.names[at] for at in named]
-    return draft_turtle(vocabulary.sensors.names, names, involved[:, named], required[:, named])
+    return draft_ontology(vocabulary.sensors.names, names, involved[:, named], required[:, named])
 
 
 def _sizes(model: Model) -> tuple[int, int]:
     return len(settings_of(model)["cues"]), len(settings_of(model)["activities"])
 
 
-def _learn_streams(model: Model, augmenter: Augmenter, events: int, traces: Traces, rng: np.random.Generator) -> None:
+def _learn_streams(
+    model: Model, augmenter: Augmenter, events: int, traces: Traces, rng: np.random.Generator, to_score: bool
+) -> None:
     """One network says which activity leads. Another says which are under way together, if two are."""
     symbol_count, count = _sizes(model)
-    inputs = np.empty(
-        (min(max(_COPIES * events, _MIN_ROWS), _MAX_CELLS // (TRACES * symbol_count)), TRACES, symbol_count), np.float32
-    )
+    wanted = max(min(_COPIES * events, _ENOUGH_ROWS) if to_score else _COPIES * events, _MIN_ROWS)
+    inputs = np.empty((min(wanted, _MAX_CELLS // (TRACES * symbol_count)), TRACES, symbol_count), np.float32)
     rows = inputs.reshape(len(inputs), -1)
     labels = np.empty((len(inputs), 2), np.int32)
     one_hot = np.eye(count + 1, count, dtype=np.float32)  # UNLABELLED picks the last row, of zeros
@@ -176,6 +183,9 @@ def _learn_streams(model: Model, augmenter: Augmenter, events: int, traces: Trac
 
     fill(0)
     fit_weights(model, "stream", rows, one_hot[labels[:, 0]], (64,), 4, rng, drop_symbols)
+    if to_score:
+        return
+    inputs, rows, labels = inputs[:_ENOUGH_ROWS], rows[:_ENOUGH_ROWS], labels[:_ENOUGH_ROWS]
     fill(_CONCURRENT_PROBABILITY)
     together = one_hot[labels].sum(axis=1) * (labels[:, 1:] != UNLABELLED)
     fit_weights(model, "together", rows, together, (32,), 4, rng, loss="logistic")

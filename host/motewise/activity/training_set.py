@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -96,11 +96,20 @@ def encode_session(logs: Sequence[Log], vocabulary: Vocabulary, activities: Name
     return segment.thinned((symbols >= 0) & (labels[:, 0] != UNLABELLED))
 
 
+class _Episode(NamedTuple):
+    symbols: np.ndarray
+    sensors: np.ndarray
+    distinct_sensors: list[int]
+    duration_s: float
+
+
 class Augmenter:
     """Random variations of the sessions, to imitate other people on other days."""
 
     def __init__(self, sessions: Sequence[Segment], sensor_of: np.ndarray, rng: np.random.Generator) -> None:
         self._sessions, self._sensor_of, self._rng = sessions, sensor_of, rng
+        self._sensor_count = sensor_of.max() + 1
+        self._joined: dict[tuple[int, int], _Episode] = {}
         self._episodes_of: dict[int, list[list[Segment]]] = {}  # an activity's episodes, a list for each session
         for segment in sessions:
             episodes = segment.episodes()
@@ -135,21 +144,25 @@ class Augmenter:
     def episode(self, activity: int) -> tuple[np.ndarray, float]:
         """Symbols and length of an episode with mistakes: steps left out, events lost, and things used out of turn."""
         rng = self._rng
-        episode = self._whole_or_part(activity)
-        skipped = rng.random(self._sensor_of.max() + 1) < rng.uniform(0, _EPISODE_MAX_LOSS)
-        kept = ~skipped[self._sensor_of[episode.symbols]] & (
-            rng.random(len(episode)) >= rng.uniform(0, _EPISODE_MAX_LOSS)
-        )
-        symbols = episode.symbols[kept] if kept.any() else episode.symbols
+        symbols, sensors, _, duration_s = self._whole_or_part(activity)
+        length = len(symbols)
+        skipped = rng.random(self._sensor_count) < rng.uniform(0, _EPISODE_MAX_LOSS)
+        kept = symbols[~skipped[sensors] & (rng.random(length) >= rng.uniform(0, _EPISODE_MAX_LOSS))]
+        symbols = kept if len(kept) else symbols
         for _ in range(rng.poisson(_STRAY_SENSORS)):
-            other = self._whole_or_part(self._choose(list(self._episodes_of))).symbols
-            sensors = self._sensor_of[other]
-            stray = other[sensors == rng.choice(np.unique(sensors))][: len(episode)]
+            other = self._whole_or_part(self._choose(list(self._episodes_of)))
+            stray = other.symbols[other.sensors == self._choose(other.distinct_sensors)][:length]
             symbols = np.insert(symbols, np.sort(rng.integers(len(symbols) + 1, size=len(stray))), stray)
-        return symbols, episode.duration_s * rng.lognormal(0, _EPISODE_PACE_SIGMA)
+        return symbols, duration_s * rng.lognormal(0, _EPISODE_PACE_SIGMA)
 
-    def _whole_or_part(self, activity: int) -> Segment:
+    def _whole_or_part(self, activity: int) -> _Episode:
         """One to three consecutive episodes: an interrupted activity may be given whole or in parts."""
         episodes = self._choose(self._episodes_of[activity])
         first, count = self._rng.integers(len(episodes)), self._rng.integers(1, 4)
-        return concatenate(episodes[first : first + count])
+        parts = episodes[first : first + count]
+        key = id(parts[0]), len(parts)
+        if key not in self._joined:
+            whole = concatenate(parts)
+            sensors = self._sensor_of[whole.symbols]
+            self._joined[key] = _Episode(whole.symbols, sensors, sorted(set(sensors.tolist())), whole.duration_s)
+        return self._joined[key]

@@ -75,10 +75,12 @@ def train_network(
     steps_per_epoch = math.ceil(len(inputs) / batch)
     adam = _Adam(network, loss, rate, decay, epochs * steps_per_epoch)
     best, lowest, best_epoch = network.parameters, math.inf, 0
+    is_standard = not network.mean.any() and (network.gain == 1).all()
     for epoch in range(epochs):
         for rows in np.array_split(rng.permutation(len(inputs)), steps_per_epoch):
             raw = inputs.take(rows, axis=0)
-            standardised = network.standardise(augment(raw, rng) if augment else raw)
+            raw = augment(raw, rng) if augment else raw
+            standardised = raw if is_standard and raw.dtype == np.float32 else network.standardise(raw)
             adam.step(standardised, scaled_targets.take(rows, axis=0), row_weights.take(rows) / len(rows))
         if validation is None:
             continue

@@ -27,8 +27,16 @@ def test_the_example_follows_parts_places_and_classes():
 def test_any_name_survives_drafting():
     sensors, activities = ['door "A". \\', "Küche/1 <x>", "-1."], ["a ; b .", "#two\nlines"]
     involved = np.array([[True, False], [False, True], [True, True]])
-    found = reason_over(ontology.draft_turtle(sensors, activities, involved, involved))
+    found = reason_over(ontology.draft_ontology(sensors, activities, involved, involved).turtle)
     assert [indicated(found, name) for name in sensors] == [{activities[0]}, {activities[1]}, set(activities)]
+
+
+def test_a_draft_is_what_the_reasoner_makes_of_its_text():
+    rng = np.random.default_rng(0)
+    involved = rng.random((7, 4)) < 0.5
+    sensors, activities = ["M02", "tap", "Door", "pir hall", "M01", "Küche", "bed"], ["wash", "Cook", "eat", "Bath"]
+    draft = ontology.draft_ontology(sensors, activities, involved, involved & (rng.random((7, 4)) < 0.5))
+    assert draft.requires and draft == reason_over(draft.turtle)
 
 
 def test_nothing_is_fetched():
