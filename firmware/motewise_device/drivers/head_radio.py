@@ -1,4 +1,4 @@
-"""The head's radio, which always listens."""
+"""The head's radio."""
 
 import time
 
@@ -27,10 +27,17 @@ class HeadRadio(Radio):
     def __init__(self, channel: int, clock: "Clock") -> None:
         self._unread: list[tuple[bytes, int, int]] = []  # packet, RSSI and arrival ticks
         super().__init__(channel, _RING_BYTES, 0)
+        self.listens = True  # a head on a battery clears this between its windows
+        self.start_ms = 0  # how long the last start took
         self.deaf = False
         self.rssi_dbm = 0  # of the last packet, as is `arrived_ms`
         self.arrived_ms = self._trusted_ms = self._booted_ms = time.ticks_ms()
         self._clock = clock
+
+    def _start(self) -> None:
+        began_ms = time.ticks_ms()
+        super()._start()
+        self.start_ms = time.ticks_diff(time.ticks_ms(), began_ms)
 
     def _stop(self, forget: bool) -> None:
         """Nodes count what is in the ring as delivered, so it is read first."""
@@ -48,7 +55,7 @@ class HeadRadio(Radio):
     def receive(self, wait_ms: int) -> "bytes | None":
         """Also feeds the watchdog."""
         self._clock.feed()
-        wait_ms = max(0, min(wait_ms, _MAX_WAIT_MS))
+        began_ms, wait_ms = time.ticks_ms(), max(0, min(wait_ms, _MAX_WAIT_MS))
         if time.ticks_diff(time.ticks_ms(), self._booted_ms) > _MIN_UPTIME_MS:
             self._max_faults = _MAX_FAULTS
         if time.ticks_diff(time.ticks_ms(), self._trusted_ms) > _DEAF_AFTER_MS:
@@ -59,14 +66,17 @@ class HeadRadio(Radio):
                 if self.send(b"\0"):
                     break
         packet: bytes | None = None
+        if not self.listens:
+            self.off()
         if self._unread:
             packet, self._frame[2], self._frame[3] = self._unread.pop(0)
-        elif self._ready():
-            packet = self._take(wait_ms)
+        elif self.listens and self._ready():
+            packet = self._take(max(0, wait_ms - time.ticks_diff(time.ticks_ms(), began_ms)))
         else:
             time.sleep_ms(wait_ms)
         if packet:
             self.deaf = False
             self.rssi_dbm = self._frame[2]
-            self.arrived_ms = self._trusted_ms = self._frame[3] & 0x3FFFFFFF
+            self._trusted_ms = self._frame[3] & 0x3FFFFFFF
+            self.arrived_ms = self._clock.at(self._trusted_ms)
         return packet

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _RING_BYTES = const(704)  # a reply to each of 16 nodes, and half as much again
+_CHANNELS = const(11)
 _MAX_FAULTS = const(12)  # about a minute of retries
 _MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames come: the microphone is waiting
 
@@ -26,7 +27,7 @@ class NodeRadio(Radio):
         while self._on and self._take(0):  # replies to other nodes would crowd ours out of the ring
             pass
         self._ready()
-        return time.ticks_ms()
+        return time.ticks_add(now_ms, time.ticks_diff(time.ticks_ms(), self._began_ms))
 
     def receive(self, wait_ms: int) -> "bytes | None":
         if not self._on:
@@ -34,9 +35,8 @@ class NodeRadio(Radio):
         left_ms = _MAX_EXCHANGE_MS - time.ticks_diff(time.ticks_ms(), self._began_ms)
         return self._take(max(0, min(wait_ms, left_ms)))
 
-    def off(self) -> None:
-        if self._on:
-            self._stop(False)
+    def next_channel(self) -> None:
+        self.move_to(self._channel % _CHANNELS + 1)
 
     def pin(self) -> None:
         """The last frame came from the real head: send to that address from now on."""

@@ -5,6 +5,12 @@ import time
 import machine
 from micropython import const
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from motewise_core.radio.sleep_clock import SleepClock
+
+_SLOW_HZ = const(80_000_000)  # the least at which Wi-Fi and I2S work
+_USUAL_HZ = const(160_000_000)
 _WATCHDOG_MS = const(20_000)
 _AWAKE_AFTER_BOOT_MS = const(60_000)  # native USB may not survive light sleep, so leave time to flash
 _MAX_SLEEP_MS = const(4000)
@@ -19,6 +25,8 @@ class Clock:
 
     def __init__(self, may_sleep: bool) -> None:
         self._may_sleep = may_sleep
+        self._sleep_clock: SleepClock | None = None
+        self._is_slow = False
         self._window_ms = _AWAKE_AFTER_BOOT_MS
         self._fed_ms = time.ticks_ms()
         self.set_watchdog(_WATCHDOG_MS)
@@ -26,8 +34,22 @@ class Clock:
     def set_watchdog(self, timeout_ms: int) -> None:
         self._watchdog = machine.WDT(timeout=timeout_ms)
 
+    def follow(self, sleep_clock: "SleepClock") -> None:
+        """From now on the board may light-sleep, and its time has the error of that taken out."""
+        self._sleep_clock, self._may_sleep = sleep_clock, True
+
+    def set_slow(self, is_slow: bool) -> None:
+        """A speed that the user's boot.py has set is left alone."""
+        if is_slow != self._is_slow:
+            self._is_slow = is_slow
+            if machine.freq() == (_USUAL_HZ if is_slow else _SLOW_HZ):
+                machine.freq(_SLOW_HZ if is_slow else _USUAL_HZ)
+
+    def at(self, ticks_ms: int) -> int:
+        return self._sleep_clock.at(ticks_ms) if self._sleep_clock else ticks_ms
+
     def now_ms(self) -> int:
-        return time.ticks_ms()
+        return self.at(time.ticks_ms())
 
     def feed(self) -> None:
         self._watchdog.feed()
@@ -38,17 +60,23 @@ class Clock:
 
     def sleep(self, duration_ms: int) -> None:
         """Stop the microphone and the radio first."""
-        end_ms = time.ticks_add(time.ticks_ms(), duration_ms)
+        end_ms = time.ticks_add(self.now_ms(), duration_ms)
         while duration_ms > 0:  # light sleep can end early, or be refused
             self.feed()
             if self._may_sleep and self._window_ms <= 0:
-                machine.lightsleep(min(duration_ms, _MAX_SLEEP_MS))
+                self._light_sleep(min(duration_ms, _MAX_SLEEP_MS))
                 if duration_ms > _MAX_SLEEP_MS:
                     time.sleep_ms(_CONSOLE_MS)
             else:
                 time.sleep_ms(min(duration_ms, _MAX_SLEEP_MS))
-            duration_ms = time.ticks_diff(end_ms, time.ticks_ms())
+            duration_ms = time.ticks_diff(end_ms, self.now_ms())
         self.feed()
+
+    def _light_sleep(self, duration_ms: int) -> None:
+        sleep_clock, began_ms = self._sleep_clock, time.ticks_ms()
+        machine.lightsleep(sleep_clock.ticks_for(duration_ms) if sleep_clock else duration_ms)
+        if sleep_clock:
+            sleep_clock.slept(time.ticks_diff(time.ticks_ms(), began_ms))
 
 
 class Battery:

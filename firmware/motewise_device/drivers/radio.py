@@ -50,6 +50,18 @@ class Radio:
             if self._peer != BROADCAST:
                 self._espnow.add_peer(self._peer)
 
+    def move_to(self, channel: int) -> None:
+        self._channel = channel
+        try:
+            if self._on and self._wlan.config("channel") != channel:
+                self._wlan.config(channel=channel)
+        except FAULTS:
+            self._fail()
+
+    def off(self) -> None:
+        if self._on:
+            self._stop(False)
+
     def _stop(self, forget: bool) -> None:
         """With `forget`, the next start also rebuilds ESP-NOW, its peers and its ring."""
         self._on = False

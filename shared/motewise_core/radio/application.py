@@ -1,5 +1,7 @@
 """What a head does with its nodes' records."""
 
+from motewise_core.ticks import ticks_diff
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Protocol
@@ -24,6 +26,7 @@ class Application:
 
     state = 0  # st, which goes out in every reply
     idle_means_asleep = True  # a node named in rsv is off the air, and not merely silent
+    window_ms = -1  # on a head with windows, the end of the last: all records until then are in
 
     def __init__(
         self, model: "Model", config: "dict[str, Any]", peers: "list[Peer]", sink: "Sink", now_ms: int
@@ -56,6 +59,12 @@ class Application:
 
     def tick(self, now_ms: int) -> bool:
         return False
+
+    def is_time_to_save(self, saved_ms: int, now_ms: int, every_ms: int) -> bool:
+        """With windows, what they brought is saved as soon as it has been worked through."""
+        if self.window_ms < 0:
+            return ticks_diff(now_ms, saved_ms) >= every_ms
+        return ticks_diff(now_ms, self.window_ms) >= 0 > ticks_diff(saved_ms, self.window_ms)
 
     def flush(self, now_ms: int) -> None:
         """The input is over: decide what is still open."""

@@ -11,10 +11,12 @@ from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, MutableSequence
     from typing import Any
 
     from motewise_core.radio.application import Sink
+    from motewise_core.radio.delay import Delay
+    from motewise_core.radio.windows import Windows
 
 
 _GRACE_MS = 20_000  # for a heartbeat's retries
@@ -41,7 +43,8 @@ def _take_clock(peer: Peer, packet: bytes, at: int, arrived_ms: int) -> bool:
 class Head:
     """Call `receive` with each frame and `tick` within `wait_ms`; after either, broadcast all of `replies`.
 
-    `model` is the head's part. `config` has `key` (hex), `layout`, and whatever the application needs.
+    `model` is the head's part. `config` has `key` (hex), `layout`, `windows` if the head is on a battery, and
+    whatever the application needs.
     `entropy` must be new at every boot.
     """
 
@@ -65,6 +68,13 @@ class Head:
         self._mode_until_ms = 0
         self._sweep_ms = ticks_add(now_ms, _SWEEP_MS)
         self.application = application(model, config, self.peers, sink, now_ms)
+        self._fed: Application | Delay = self.application
+        self.windows: Windows | None = None
+        if config.get("windows"):
+            from motewise_core.radio import windows
+
+            self.windows = windows.Windows(config, self.peers, self.application, now_ms)
+            self._fed = self.windows.delay
 
     def set_mode(self, mode: int, for_ms: int, now_ms: int) -> None:
         """Nodes learn it from their next reply. It lapses, so that a lost host does not drain the batteries."""
@@ -76,7 +86,7 @@ class Head:
         peer = None
         if wire.UP_HEADER_BYTES + wire.TAG_BYTES <= len(packet) <= wire.MAX_PACKET_BYTES:
             kind, node_id, claimed, sequence = struct.unpack_from(wire.UP_HEADER, packet)
-            if kind & ~(wire.WANTS_REPLY | wire.HAS_STATUS | wire.HAS_CLOCK | wire.CONTINUES) == wire.KIND_UP:
+            if kind & ~wire.UP_FLAGS == wire.KIND_UP:
                 peer = self._by_id.get(node_id)
         elif packet and packet[0] == wire.KIND_BEACON:
             return
@@ -84,21 +94,25 @@ class Head:
             self.refused = (self.refused + 1) & 0xFFFFFF
             return
         request_tag = packet[-wire.TAG_BYTES :]
-        verdict = peer.session.admit(claimed, sequence)
+        verdict, windows = peer.session.admit(claimed, sequence), self.windows
         if verdict < session.FRESH:
             self.refused = (self.refused + 1) & 0xFFFFFF
             if verdict == session.STALE:
                 self._answer(wire.KIND_OFFER, peer, peer.session.offer(self._signer, claimed), request_tag)
+                if windows:
+                    windows.linger(now_ms)
             return
         if verdict == session.FIRST:
             if not kind & wire.CONTINUES:
                 peer.serials[TAKEN] = -1
             self._change(peer, DOWN, peer.heard_ms, now_ms)  # it restarted at some time since
+        if windows:
+            windows.heard(peer, packet, verdict == session.FIRST, now_ms)
         self._take(peer, packet, now_ms, queued_ms)
         if kind & wire.WANTS_REPLY:
             peer.request_tag = request_tag
             if not self.application.holds_reply(peer):
-                self._reply(peer, now_ms, queued_ms > _MAX_RSV_DELAY_MS)
+                self._reply(peer, now_ms, queued_ms, kind & wire.HAS_SLEEP > 0)
 
     def _take(self, peer: Peer, packet: bytes, now_ms: int, queued_ms: int) -> None:
         at = wire.UP_HEADER_BYTES
@@ -113,6 +127,10 @@ class Head:
         if packet[0] & wire.HAS_CLOCK and at + wire.CLOCK_BYTES <= end:
             has_gap = _take_clock(peer, packet, at, ticks_add(now_ms, -queued_ms)) or has_gap
             at += wire.CLOCK_BYTES
+        if packet[0] & wire.HAS_SLEEP and at + wire.SLEEP_BYTES <= end:
+            if self.windows:
+                self.windows.take_sleep(peer, packet, at, ticks_add(now_ms, -queued_ms))
+            at += wire.SLEEP_BYTES
         peer.trusted = trusted = fields[status.IDENTITY] == self.identity and not fields[status.FLAGS] & wire.FLAGS_DEAF
         if trusted and peer.condition != LISTENING:
             self._change(peer, LISTENING, now_ms, now_ms)
@@ -130,7 +148,7 @@ class Head:
                     has_gap = True  # the radio acknowledged a frame, and then lost it
             peer.serials[series] = serial
             time_ms = ticks_add(now_ms, -age_ms - queued_ms)
-            if not self.application.take(peer, kind & ~wire.RETAINED, time_ms, packet[at - size : at], now_ms):
+            if not self._fed.take(peer, kind & ~wire.RETAINED, time_ms, packet[at - size : at], now_ms):
                 has_gap = True
         if has_gap:
             self._change(peer, DOWN, peer.heard_ms, now_ms)
@@ -139,18 +157,23 @@ class Head:
         peer.overdue_ms = ticks_add(now_ms, wire.HEARTBEAT_MS + _GRACE_MS)
         if has_status:
             self._sink.status(peer, now_ms)
-            self.application.health_changed(now_ms)
+            self._fed.health_changed(now_ms)
 
-    def _reply(self, peer: Peer, now_ms: int, late: bool = False) -> None:
-        application = self.application
+    def _reply(self, peer: Peer, now_ms: int, queued_ms: int = 0, keeps_windows: bool = False) -> None:
+        application, windows = self.application, self.windows if keeps_windows else None
         idle_ms, state = 0, application.state
-        if not self.mode and peer.condition == LISTENING and not (late and application.idle_means_asleep):
+        is_needed = windows and windows.needs_awake(peer, now_ms) or self.mode
+        is_late = queued_ms > _MAX_RSV_DELAY_MS and application.idle_means_asleep
+        if peer.condition == LISTENING and not (is_needed or is_late):
             idle_ms = application.rsv_ms(peer, now_ms)
         if idle_ms and application.idle_means_asleep:
             peer.idle_total_s += idle_ms // 1000
             peer.overdue_ms = ticks_add(now_ms, idle_ms + idle_ms // 50 + _GRACE_MS)  # a sleep clock may be 2% out
             self._change(peer, IDLE, now_ms, now_ms)
-        self._answer(wire.KIND_REPLY, peer, struct.pack(wire.REPLY, idle_ms, state, self.mode), peer.request_tag)
+        body = struct.pack(wire.REPLY, idle_ms, state, self.mode)
+        if windows:
+            body += windows.pack(peer, ticks_add(now_ms, -queued_ms))
+        self._answer(wire.KIND_REPLY, peer, body, peer.request_tag)
         peer.request_tag = b""
 
     def _answer(self, kind: int, peer: Peer, body: bytes, request_tag: bytes) -> None:
@@ -161,12 +184,21 @@ class Head:
         if condition != peer.condition:
             peer.condition = condition
             self._sink.condition(peer.node_id, since_ms, condition)
-            self.application.changed(peer, now_ms)
+            self._fed.changed(peer, now_ms)
 
     def wait_ms(self, now_ms: int) -> int:
         """How long `tick` can wait."""
-        wait_ms = self.application.wait_ms(now_ms)
+        wait_ms = (self.windows or self.application).wait_ms(now_ms)
         return wait_ms if wait_ms >= 0 else max(0, ticks_diff(self._sweep_ms, now_ms))
+
+    def rest_ms(self, now_ms: int) -> int:
+        """How long the board may light-sleep. Tell `windows.clock` how long it did."""
+        return self.windows.rest_ms(now_ms) if self.windows else 0
+
+    def report_use(self, fields: "MutableSequence[int]") -> None:
+        """Fill in the head's own status, for the time since the last call."""
+        if self.windows:
+            fields[status.FRAMES], fields[status.UNANSWERED], fields[status.ASLEEP_S] = self.windows.take_use()
 
     def tick(self, now_ms: int) -> None:
         if ticks_diff(now_ms, self._sweep_ms) >= 0:
@@ -176,12 +208,14 @@ class Head:
             for peer in self.peers:
                 if peer.condition != DOWN and ticks_diff(now_ms, peer.overdue_ms) > 0:
                     self._change(peer, DOWN, peer.heard_ms, now_ms)
-                    self.application.health_changed(now_ms)
-        if self.application.tick(now_ms):
+                    self._fed.health_changed(now_ms)
+        if self.windows:
+            self.windows.tick(now_ms)
+        if self._fed.tick(now_ms):
             for peer in self.peers:
                 if peer.request_tag:
                     self._reply(peer, now_ms)
 
     def flush(self, now_ms: int) -> None:
         """The recording is over: decide what is still open."""
-        self.application.flush(now_ms)
+        self._fed.flush(now_ms)

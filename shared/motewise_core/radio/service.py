@@ -27,6 +27,9 @@ if TYPE_CHECKING:
         def unpin(self) -> None:
             """Broadcast again."""
 
+        def next_channel(self) -> None:
+            """Only if the node `roams`."""
+
     class HeadRadio(Protocol):
         arrived_ms: int  # of the last frame
 
@@ -47,7 +50,12 @@ def service_radio(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
     if not (replied and uplink.idle_ms) and uplink.due(now_ms):
         if not uplink.linked:
             radio.unpin()
-        uplink.sent(radio.send(uplink.packet(radio.start(now_ms))), now_ms)
+            if uplink.roams and uplink.search_tries:
+                radio.next_channel()
+        started_ms = radio.start(now_ms)
+        if uplink.windows and not uplink.search_tries:
+            uplink.windows.start_ms = ticks_diff(started_ms, now_ms)
+        uplink.sent(radio.send(uplink.packet(started_ms)), now_ms)
         if uplink.phase == AWAITING_REPLY:
             replied = _listen(uplink, radio, uplink.listen_ms, now_ms) or replied
         else:
@@ -70,7 +78,7 @@ def _listen(uplink: Uplink, radio: "NodeRadio", wait_ms: int, now_ms: int) -> bo
         uplink.timed_out(now_ms)
     elif not was_linked:
         radio.pin()
-    if uplink.phase != AWAITING_REPLY:
+    if uplink.phase != AWAITING_REPLY and not uplink.search_tries:
         radio.off()
     return kind == wire.KIND_REPLY
 

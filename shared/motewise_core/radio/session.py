@@ -86,7 +86,7 @@ class NodeSession:
         kind = packet[0]
         if not (
             kind == wire.KIND_REPLY
-            and size == wire.REPLY_BYTES
+            and size >= wire.REPLY_BYTES
             or kind == wire.KIND_OFFER
             and size == wire.SESSION_BYTES
         ):
@@ -113,18 +113,19 @@ class HeadSession:
         self._sequence = 0
         self._claimed = b""
         self._offered = b""
+        self.skipped = False  # the frame before the last one admitted never came
 
     def admit(self, session: bytes, sequence: int) -> int:
         """Classify an authentic uplink: STALE, REPEATED, FRESH, or the FIRST of a new session."""
         if session == self._offered:
-            self._session, self._sequence = session, sequence
+            self._session, self._sequence, self.skipped = session, sequence, False
             self._offered = self._claimed = b""
             return FIRST
         if session != self._session:
             return STALE
         if sequence <= self._sequence:
             return REPEATED
-        self._sequence = sequence
+        self.skipped, self._sequence = sequence > self._sequence + 1, sequence
         return FRESH
 
     def offer(self, signer: Signer, claimed: bytes) -> bytes:

@@ -13,7 +13,9 @@
                      `timed_out` otherwise                        failure
 
 A failure leads to RETRYING, or after _PROMPT_RETRIES in a row to BACKING_OFF. Apart from its phase, the uplink is
-`linked` from any answer of the head until _LOST_AFTER_FAILURES failures in a row.
+`linked` from any answer of the head until _LOST_AFTER_FAILURES failures in a row. While it is, it keeps to the
+head's windows, if there are any. While it is not, it now and then makes a search: a run of tries with no wait between
+them, long enough to meet a window or to go through every channel.
 """
 
 import struct
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+    from motewise_core.radio.node_windows import NodeWindows
+
 READY = 0
 AWAITING_ACK = 1
 AWAITING_REPLY = 2  # the radio stays on
@@ -42,6 +46,10 @@ _PROMPT_RETRIES = 4
 _MAX_RETRY_MS = 15_000
 _LOST_AFTER_FAILURES = 8
 _MAX_FAILURES = 20  # the count stops here, so that the doubled wait stays a small integer
+_CHANNELS = 11
+_WINDOW_TRIES = wire.WINDOW_PERIOD_MS // wire.SLICE_MS + 2
+_FIRST_SEARCH_WAIT_MS = 5000  # it doubles after each
+_MAX_WINDOW_SEARCH_WAIT_MS = 160_000  # a head that has just booted listens, so an ordinary retry finds that
 _MAX_BODY_BYTES = wire.MAX_PACKET_BYTES - wire.UP_HEADER_BYTES - wire.TAG_BYTES
 _ASLEEP_WRAP_MS = 1000 << 16  # status.ASLEEP_S wraps at 16 bits
 
@@ -62,7 +70,10 @@ class Uplink:
         identity: int,
         retained: "Outbox | None" = None,
     ) -> None:
-        """`config` is a board's settings, with `id` and `key` (hex). `entropy` must be new at every boot."""
+        """`config` is a board's settings, with `id` and `key` (hex). `entropy` must be new at every boot.
+
+        With `windows` the head may be on a battery, and with `roams` on any channel.
+        """
         self.status = array("H", bytes(status.BYTES))
         self.status[status.IDENTITY] = identity
         self.kind = wire.KIND_UP
@@ -75,6 +86,14 @@ class Uplink:
         self.phase = READY
         self.listen_ms = 0  # how long to wait for an answer, straight after the last packet
         self.linked = False  # the head's address is known, so acknowledgements mean something
+        self.roams = bool(config.get("roams"))
+        self.search_tries = 0  # left in this search
+        self._searched_ms = self._search_wait_ms = 0
+        self.windows: NodeWindows | None = None
+        if config.get("windows"):
+            from motewise_core.radio import node_windows
+
+            self.windows = node_windows.NodeWindows()
 
         signer = Signer(unhexlify(config["key"]), entropy)
         self._session = NodeSession(signer, config["id"])
@@ -101,6 +120,15 @@ class Uplink:
         """Whether sleeping now would hold up a packet."""
         return self._has_output() if self.phase == READY else self.phase != BACKING_OFF
 
+    def rest_ms(self, deaf_ms: int) -> int:
+        """How much of this the node may spend deaf and silent, just after `due`."""
+        windows = self.windows
+        if not (windows and self.linked) or self.phase == AWAITING_REPLY:
+            return 0 if self.busy() else deaf_ms
+        if windows.stays_awake:
+            return 0
+        return min(deaf_ms, windows.wait_ms - wire.SLICE_MS) if self._has_output() else deaf_ms
+
     def _has_output(self) -> bool:
         if self._retained and self._retained.due():
             return True
@@ -108,11 +136,14 @@ class Uplink:
 
     def due(self, now_ms: int) -> bool:
         """Whether to send a `packet` now."""
-        phase = self.phase
+        phase, windows = self.phase, self.windows
         if phase == AWAITING_REPLY or phase in (RETRYING, BACKING_OFF) and ticks_diff(self._deadline_ms, now_ms) > 0:
             return False
         if ticks_diff(now_ms, self._replied_ms) >= (_RECORD_MODE_HEARTBEAT_MS if self.mode else wire.HEARTBEAT_MS):
             self._needs_reply = True
+        if windows and self.linked:
+            self._needs_reply = self._needs_reply or windows.needs_sync(now_ms)
+            return windows.is_open(now_ms, self._failures > 0) and self._has_output()
         return self._has_output()
 
     def packet(self, now_ms: int) -> bytes:
@@ -135,6 +166,9 @@ class Uplink:
             if retained:
                 kind |= wire.HAS_CLOCK
                 body += self._clock(retained, now_ms)
+        if is_heartbeat and self.windows:
+            kind |= wire.HAS_SLEEP
+            body += self.windows.pack(now_ms)
         self.phase = AWAITING_ACK
         if retained:
             body += retained.pack(_MAX_BODY_BYTES - len(body), now_ms)
@@ -162,23 +196,28 @@ class Uplink:
         elif self.phase == AWAITING_REPLY:
             self._deadline_ms = ticks_add(now_ms, self.every_reply_ms)
         else:
-            self._delivered()
+            self._delivered(now_ms)
 
     def receive(self, packet: bytes, now_ms: int) -> int:
         """Return the frame's kind if it is the answer that is awaited, or else 0."""
         kind = self._session.open(packet) if self.phase == AWAITING_REPLY else 0
         if kind:
             self.linked = True
+            self.search_tries = self._search_wait_ms = 0
             self._needs_reply = kind == wire.KIND_OFFER
         if kind == wire.KIND_OFFER:
             self.phase = READY
             self._failures = 0
             if self._retained:
                 self._retained.rewind()
+            if self.windows:
+                self.windows.carry_on(now_ms)
         elif kind:
             self.idle_ms, self.state, self.mode = struct.unpack_from(wire.REPLY, packet, wire.DOWN_HEADER_BYTES)
             self._replied_ms = now_ms
-            self._delivered()
+            if self.windows:
+                self.windows.take(packet, wire.DOWN_HEADER_BYTES + wire.REPLY_BYTES)
+            self._delivered(now_ms)
         return kind
 
     def timed_out(self, now_ms: int) -> None:
@@ -186,11 +225,11 @@ class Uplink:
         if ticks_diff(self._deadline_ms, now_ms) > 0:
             return
         if self.linked and self._session.granted and not (self.confirm or self._needs_reply):
-            self._delivered()
+            self._delivered(now_ms)
         else:
             self._failed(now_ms)
 
-    def _delivered(self) -> None:
+    def _delivered(self, now_ms: int) -> None:
         self.phase = READY
         self._failures = 0
         for outbox in self.outbox, self._retained:
@@ -198,14 +237,33 @@ class Uplink:
                 outbox.delivered()
                 if self._sent_flags & wire.FLAG_DROPPED:
                     outbox.dropped = False
+                if outbox.count and self.windows:
+                    self.windows.carry_on(now_ms)
         self._delivered_flags = self._sent_flags  # with FLAG_DROPPED they differ, so one more status clears it
         self._session.renew_if_spent(not self.outbox.count)
 
     def _failed(self, now_ms: int) -> None:
-        self._failures = min(self._failures + 1, _MAX_FAILURES)
+        if self.search_tries:
+            self.search_tries -= 1
+        else:
+            self._failures = min(self._failures + 1, _MAX_FAILURES)
+            if self._failures >= _LOST_AFTER_FAILURES:
+                self.linked = False
+                self.mode = wire.MODE_COUNT
+            if not self.linked and (self.windows or self.roams):
+                self._search(now_ms)
+        if self.windows:
+            self._needs_reply = True  # the window may have moved
+        if self.search_tries or self.windows and self.linked:
+            self.phase, self._deadline_ms = RETRYING, now_ms
+            return
         self.phase = RETRYING if self._failures <= _PROMPT_RETRIES else BACKING_OFF
         wait_ms = _FIRST_RETRY_MS << max(0, self._failures - _PROMPT_RETRIES)
         self._deadline_ms = ticks_add(now_ms, min(wait_ms, _MAX_RETRY_MS))
-        if self._failures >= _LOST_AFTER_FAILURES:
-            self.linked = False
-            self.mode = wire.MODE_COUNT
+
+    def _search(self, now_ms: int) -> None:
+        if not 0 <= ticks_diff(now_ms, self._searched_ms) < self._search_wait_ms:
+            self.search_tries = _CHANNELS if self.roams else _WINDOW_TRIES
+            longest_ms = _MAX_RETRY_MS if self.roams else _MAX_WINDOW_SEARCH_WAIT_MS
+            self._search_wait_ms = min(2 * self._search_wait_ms or _FIRST_SEARCH_WAIT_MS, longest_ms)
+            self._searched_ms = now_ms

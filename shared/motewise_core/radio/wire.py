@@ -1,7 +1,7 @@
 """The radio packets' layouts, all little-endian. docs/packets.md describes them.
 
-up:    UP_HEADER | status.LAYOUT if flagged | CLOCK if flagged | (RECORD_HEADER | payload)... | tag
-down:  kind, node id | REPLY or a session | tag
+up:    UP_HEADER | status.LAYOUT, CLOCK and SLEEP, each if flagged | (RECORD_HEADER | payload)... | tag
+down:  kind, node id | REPLY, and WINDOWS from a head on a battery; or a session | tag
 """
 
 MAX_PACKET_BYTES = 250
@@ -18,12 +18,19 @@ HAS_CLOCK = 0x04
 # and the serial and number of those not yet delivered.
 CLOCK = "<HIIHB"
 CLOCK_BYTES = 13
+HAS_SLEEP = 0x40
+SLEEP = "<IIh"  # from a node that keeps to windows: its raw ticks, those spent asleep, and its SleepClock.error_q20
+SLEEP_BYTES = 10
+UP_FLAGS = WANTS_REPLY | HAS_STATUS | HAS_CLOCK | CONTINUES | HAS_SLEEP
 
 DOWN_HEADER_BYTES = 2  # kind, node id
 KIND_REPLY = 0x20
 KIND_OFFER = 0x21
 REPLY = "<IBB"  # rsv as milliseconds to idle, st, mode
 REPLY_BYTES = 6
+# The ms from the frame's arrival to the next window; the seconds for which the head listens anyway; the node's
+# SleepClock.error_q20; and after how many seconds of sleep to ask again, where 0 means staying awake.
+WINDOWS = "<HBhB"
 SESSION_BYTES = 4
 
 KIND_BEACON = 0x30  # kind | tag, broadcast for other nodes to measure
@@ -59,3 +66,10 @@ REPLY_AFTER_MS = 40_000  # this long after its last reply, a node asks for one a
 HEARTBEAT_MS = 60_000  # and this long after, it asks even with no records
 OFFER_WAIT_MS = 20  # how long a node listens after retained records, in case the head has rebooted
 QUICK_REPLY_MS = 80  # how long a node waits for a reply that the head does not hold for the epoch's end
+
+# A head on a battery. With the age of its horizon, the period bounds what a power cut loses.
+WINDOW_PERIOD_MS = 5120
+SLICE_MS = 128  # a node has a chance to send at least this often
+WINDOW_MS = SLICE_MS + 12
+RETRIES_MS = 2 * SLICE_MS  # a node whose frame is lost goes on trying for this long after the window
+LINGER_MS = 2 * SLICE_MS + 80  # the head listens on after an offer or a full packet

@@ -126,8 +126,7 @@ class Node:
             uplink.force_send()  # on waking, so that the head counts on this node again
         else:
             deaf_ms = 0 if self._silent_slices else self.policy.nap_ms()
-            if deaf_ms and uplink.busy():
-                return 0
+            deaf_ms = deaf_ms and uplink.rest_ms(deaf_ms)
         asleep_ms = deaf_ms - self._settle_ms
         if asleep_ms < _MIN_SLEEP_MS:
             return 0

@@ -160,7 +160,7 @@ class ResumingCounter(Counter):
 
     def _advance_and_checkpoint(self, tracker: "Tracker", now_ms: int) -> "Iterator[int]":
         yield from super()._advance(tracker, now_ms)
-        if ticks_diff(now_ms, self.checkpoint_ms) >= _CHECKPOINT_MS:
+        if self.is_time_to_save(self.checkpoint_ms, now_ms, _CHECKPOINT_MS):
             yield from self._checkpoint(tracker, now_ms)
 
     def _checkpoint(self, tracker: "Tracker", now_ms: int) -> "Iterator[int]":
