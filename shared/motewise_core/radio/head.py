@@ -60,7 +60,10 @@ class Head:
         self.peers = [Peer(node[0], index) for index, node in enumerate(config["layout"]["nodes"])]
         self.replies: list[bytes] = []
         self.identity = model.identity()
+        self.version = config.get("cluster_version", 0)
         self.mode = wire.MODE_COUNT
+        self._called = 0  # the node that a host is updating
+        self._relayed = b""  # its last frame
         self.refused = 0  # frames that were foreign, damaged or replayed; wraps
         self._by_id = {peer.node_id: peer for peer in self.peers}
         self._signer = session.Signer(unhexlify(config["key"]), entropy)
@@ -81,9 +84,24 @@ class Head:
         self.mode = mode
         self._mode_until_ms = ticks_add(now_ms, for_ms)
 
+    def matches(self, peer: Peer) -> bool:
+        """Whether a node runs this head's model and version."""
+        return peer.status[status.IDENTITY] == self.identity and peer.status[status.VERSION] == self.version
+
+    def relay(self, called: int, frame: bytes) -> bytes:
+        """Call a node to an update, or none, and broadcast the host's frame, if any. Returns that node's last."""
+        self._called = called
+        if len(frame) > 1 and frame[1] in self._by_id and len(self.replies) < _MAX_REPLIES:
+            self.replies.append(frame)
+        frame, self._relayed = self._relayed, b""
+        return frame
+
     def receive(self, packet: bytes, now_ms: int, queued_ms: int = 0) -> None:
         """The frame arrived `queued_ms` ago. That dates its records; all else happens now, so time never runs back."""
         peer = None
+        if self._called and len(packet) > 1 and packet[0] == wire.KIND_FROM_RECEIVER and packet[1] == self._called:
+            self._relayed = packet
+            return
         if wire.UP_HEADER_BYTES + wire.TAG_BYTES <= len(packet) <= wire.MAX_PACKET_BYTES:
             kind, node_id, claimed, sequence = struct.unpack_from(wire.UP_HEADER, packet)
             if kind & ~wire.UP_FLAGS == wire.KIND_UP:
@@ -131,7 +149,7 @@ class Head:
             if self.windows:
                 self.windows.take_sleep(peer, packet, at, ticks_add(now_ms, -queued_ms))
             at += wire.SLEEP_BYTES
-        peer.trusted = trusted = fields[status.IDENTITY] == self.identity and not fields[status.FLAGS] & wire.FLAGS_DEAF
+        peer.trusted = trusted = self.matches(peer) and not fields[status.FLAGS] & wire.FLAGS_DEAF
         if trusted and peer.condition != LISTENING:
             self._change(peer, LISTENING, now_ms, now_ms)
             peer.heard_ms = now_ms
@@ -162,15 +180,19 @@ class Head:
     def _reply(self, peer: Peer, now_ms: int, queued_ms: int = 0, keeps_windows: bool = False) -> None:
         application, windows = self.application, self.windows if keeps_windows else None
         idle_ms, state = 0, application.state
-        is_needed = windows and windows.needs_awake(peer, now_ms) or self.mode
-        is_late = queued_ms > _MAX_RSV_DELAY_MS and application.idle_means_asleep
-        if peer.condition == LISTENING and not (is_needed or is_late):
+        orders = self.mode if self.matches(peer) else self.mode | wire.DISOWNED
+        if self.mode and peer.node_id == self._called:
+            orders |= wire.CALLED
+            self._change(peer, DOWN, now_ms, now_ms)
+        is_needed = windows and windows.needs_awake(peer, now_ms) or self.mode == wire.MODE_RECORD
+        must_stay_awake = (queued_ms > _MAX_RSV_DELAY_MS or self.mode) and application.idle_means_asleep
+        if peer.condition == LISTENING and not (is_needed or must_stay_awake):
             idle_ms = application.rsv_ms(peer, now_ms)
         if idle_ms and application.idle_means_asleep:
             peer.idle_total_s += idle_ms // 1000
             peer.overdue_ms = ticks_add(now_ms, idle_ms + idle_ms // 50 + _GRACE_MS)  # a sleep clock may be 2% out
             self._change(peer, IDLE, now_ms, now_ms)
-        body = struct.pack(wire.REPLY, idle_ms, state, self.mode)
+        body = struct.pack(wire.REPLY, idle_ms, state, orders)
         if windows:
             body += windows.pack(peer, ticks_add(now_ms, -queued_ms))
         self._answer(wire.KIND_REPLY, peer, body, peer.request_tag)
@@ -204,7 +226,7 @@ class Head:
         if ticks_diff(now_ms, self._sweep_ms) >= 0:
             self._sweep_ms = ticks_add(now_ms, _SWEEP_MS)
             if self.mode and ticks_diff(now_ms, self._mode_until_ms) >= 0:
-                self.mode = wire.MODE_COUNT
+                self.mode, self._called = wire.MODE_COUNT, 0
             for peer in self.peers:
                 if peer.condition != DOWN and ticks_diff(now_ms, peer.overdue_ms) > 0:
                     self._change(peer, DOWN, peer.heard_ms, now_ms)

@@ -17,7 +17,9 @@ LEVEL_Q4: "Field" = 4  # latest sound level
 FRAMES: "Field" = 5  # sent
 UNANSWERED: "Field" = 6  # frames that no radio acknowledged
 ASLEEP_S: "Field" = 7
-COUNT = 8  # at most 30, so that a mask is a small integer on a board
+VERSION: "Field" = 8  # of what all boards must share beside the model: firmware, policy and channel
+BUILD: "Field" = 9  # of all this node's files; odd while it is on trial after an update
+COUNT = 10  # at most 30, so that a mask is a small integer on a board
 
 # A field in none of these masks is only shown live.
 ORED = 1 << FLAGS  # every bit that was set in the period

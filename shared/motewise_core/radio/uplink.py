@@ -76,11 +76,14 @@ class Uplink:
         """
         self.status = array("H", bytes(status.BYTES))
         self.status[status.IDENTITY] = identity
+        self.status[status.VERSION] = config.get("cluster_version", 0)
+        self.status[status.BUILD] = config.get("build", 0)
         self.kind = wire.KIND_UP
         self.confirm = False
         self.every_reply_ms = 0  # if set, each packet asks for a reply, which may take this long
 
         self.mode = wire.MODE_COUNT
+        self.orders = 0  # the last reply's whole mode byte
         self.idle_ms = 0  # rsv and st of the last reply
         self.state = 0
         self.phase = READY
@@ -213,7 +216,8 @@ class Uplink:
             if self.windows:
                 self.windows.carry_on(now_ms)
         elif kind:
-            self.idle_ms, self.state, self.mode = struct.unpack_from(wire.REPLY, packet, wire.DOWN_HEADER_BYTES)
+            self.idle_ms, self.state, self.orders = struct.unpack_from(wire.REPLY, packet, wire.DOWN_HEADER_BYTES)
+            self.mode = self.orders & wire.MODE_MASK
             self._replied_ms = now_ms
             if self.windows:
                 self.windows.take(packet, wire.DOWN_HEADER_BYTES + wire.REPLY_BYTES)

@@ -35,6 +35,9 @@ SESSION_BYTES = 4
 
 KIND_BEACON = 0x30  # kind | tag, broadcast for other nodes to measure
 
+KIND_TO_RECEIVER = 0x40  # from the host to a node that is being updated; the head only relays these two
+KIND_FROM_RECEIVER = 0x41
+
 RECORD_HEADER = "<BBHI"  # kind, payload bytes, serial, age_ms; each application declares its kinds, 1 to 127
 RECORD_HEADER_BYTES = 8
 MAX_AGE_MS = 0x0FFFFFFF  # three days
@@ -42,7 +45,12 @@ RETAINED = 0x80  # added to a kind: the record is sent again in each new session
 RETAIN_MS = 180_000
 
 MODE_COUNT = 0
-MODE_RECORD = 2  # nodes stay awake, report their health often, and send their raw readings
+MODE_UPDATE = 1  # nodes stay awake, and report their health often
+MODE_RECORD = 2  # they also send their raw readings
+MODE_SETTLE = 3  # as MODE_UPDATE, and a node on trial keeps the version that the head accepts
+MODE_MASK = 3  # the rest of a reply's mode byte is for that node alone:
+CALLED = 0x40  # restart as the receiver of an update
+DISOWNED = 0x80  # it has another model or version than the head
 
 FLAG_DEAD_INPUT = 0x01
 FLAG_CLIPPING = 0x02

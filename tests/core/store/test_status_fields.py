@@ -57,7 +57,7 @@ from tests.core.store.rig import SITE, Rig, RigRadio
 rig = Rig(nodes=1)
 rig.connect()
 node = Double(uplink=Uplink({"id": 1, "key": "00" * 16}, b"entropy", Outbox(1, 1), 7), slice_ms=128)
-board = Double(clock=rig.devices, battery=rig.devices, radio=Double(errors=0), reset_cause=0)
+board = Double(clock=rig.devices, battery=rig.devices, radio=Double(errors=0), reset_cause=0, follow=lambda *_: None)
 monitor = health.Health(node, board, 0)
 for board.radio.errors in 2, 2, 9:  # the first packet gets a session
     monitor.update(0, 0, 0, rig.ticks_ms())
@@ -87,7 +87,8 @@ def run(script, folder, *roots):
 def assert_read_alike(answer, files, node, health, folder):
     """As far as this host knows the fields, it reads what the head's own host read."""
     (read,) = read_status(answer).nodes
-    assert read.fields == {name: node.get("fields", node)[name] for name in STATUS_FIELDS.values()}
+    theirs = node.get("fields", node)
+    assert read.fields == {name: theirs[name] for name in STATUS_FIELDS.values() if name in theirs}
     flash = Flash()
     flash.files = files
     rig = Rig(nodes=1, flash=flash)
