@@ -2,7 +2,7 @@
 
 from motewise_core.radio import status
 from motewise_core.radio.outbox import Outbox
-from motewise_core.radio.uplink import Uplink
+from motewise_core.radio.uplink import open_uplink
 from motewise_core.ticks import ticks_diff
 
 TYPE_CHECKING = False
@@ -31,7 +31,7 @@ class SwitchNode:
         self.faults = 0  # the drivers' wire.FLAG_ bits
         self._payloads = [text.encode() for pair in config["payloads"] for text in pair]
         self._outbox = Outbox(_OUTBOX_SLOTS, max(map(len, self._payloads)))
-        self.uplink = Uplink(config, entropy, self._outbox, identity)
+        self.uplink = open_uplink(config, entropy, self._outbox, identity)
         self.uplink.confirm = True
         self._levels = levels
         self._settled = bytearray([level() for level in levels])

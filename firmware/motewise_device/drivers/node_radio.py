@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _RING_BYTES = const(704)  # a reply to each of 16 nodes, and half as much again
-_CHANNELS = const(11)
 _MAX_FAULTS = const(12)  # about a minute of retries
 _MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames come: the microphone is waiting
 
@@ -35,8 +34,8 @@ class NodeRadio(Radio):
         left_ms = _MAX_EXCHANGE_MS - time.ticks_diff(time.ticks_ms(), self._began_ms)
         return self._take(max(0, min(wait_ms, left_ms)))
 
-    def next_channel(self) -> None:
-        self.move_to(self._channel % _CHANNELS + 1)
+    def next_channel(self, channels: int) -> None:
+        self.move_to(self._channel % channels + 1)
 
     def pin(self) -> None:
         """The last frame came from the real head: send to that address from now on."""

@@ -6,7 +6,7 @@ from motewise_core.flow import record
 from motewise_core.flow.recogniser import LEAK_MARGIN, MAX_FLOW, REST_MS, Recogniser
 from motewise_core.radio import status
 from motewise_core.radio.outbox import Outbox
-from motewise_core.radio.uplink import Uplink
+from motewise_core.radio.uplink import open_uplink
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.viper import const
 
@@ -123,7 +123,7 @@ class FlowNode:
         self.slice_ms = self.meter.step_ms
         self.faults = 0  # the drivers' wire.FLAG_ bits
         self._outbox = Outbox(_OUTBOX_SLOTS, _RECORD_BYTES)
-        self.uplink = Uplink(config, entropy, self._outbox, model.identity())
+        self.uplink = open_uplink(config, entropy, self._outbox, model.identity())
         self.uplink.confirm = True
         self._pulse_ul = config["pulse_ul"]
         self._pulse_flow_q8 = config["pulse_flow_q8"]

@@ -3,6 +3,7 @@
 import struct
 from binascii import unhexlify
 
+from motewise_core.components import build
 from motewise_core.model import Model
 from motewise_core.radio import session, status, wire
 from motewise_core.radio.application import Application
@@ -43,7 +44,7 @@ def _take_clock(peer: Peer, packet: bytes, at: int, arrived_ms: int) -> bool:
 class Head:
     """Call `receive` with each frame and `tick` within `wait_ms`; after either, broadcast all of `replies`.
 
-    `model` is the head's part. `config` has `key` (hex), `layout`, `windows` if the head is on a battery, and
+    `model` is the head's part. `config` has `key` (hex), `layout`, `windows_spec` if the head is on a battery, and
     whatever the application needs.
     `entropy` must be new at every boot.
     """
@@ -73,10 +74,9 @@ class Head:
         self.application = application(model, config, self.peers, sink, now_ms)
         self._fed: Application | Delay = self.application
         self.windows: Windows | None = None
-        if config.get("windows"):
-            from motewise_core.radio import windows
-
-            self.windows = windows.Windows(config, self.peers, self.application, now_ms)
+        if spec := config.get("windows_spec"):
+            self.windows = build(spec, config, self.peers, self.application, now_ms)
+        if self.windows:
             self._fed = self.windows.delay
 
     def set_mode(self, mode: int, for_ms: int, now_ms: int) -> None:

@@ -27,8 +27,7 @@ if TYPE_CHECKING:
         def unpin(self) -> None:
             """Broadcast again."""
 
-        def next_channel(self) -> None:
-            """Only if the node `roams`."""
+        def next_channel(self, channels: int) -> None: ...
 
     class HeadRadio(Protocol):
         arrived_ms: int  # of the last frame
@@ -48,14 +47,7 @@ def service_radio(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
     """Send at most one packet, so that the microphone never waits long. True if a reply came."""
     replied = uplink.phase == AWAITING_REPLY and _listen(uplink, radio, 0, now_ms)
     if not (replied and uplink.idle_ms) and uplink.due(now_ms):
-        if not uplink.linked:
-            radio.unpin()
-            if uplink.roams and uplink.search_tries:
-                radio.next_channel()
-        started_ms = radio.start(now_ms)
-        if uplink.windows and not uplink.search_tries:
-            uplink.windows.start_ms = ticks_diff(started_ms, now_ms)
-        uplink.sent(radio.send(uplink.packet(started_ms)), now_ms)
+        uplink.sent(radio.send(uplink.packet(uplink.start_radio(radio, now_ms))), now_ms)
         if uplink.phase == AWAITING_REPLY:
             replied = _listen(uplink, radio, uplink.listen_ms, now_ms) or replied
         else:

@@ -13,15 +13,14 @@
                      `timed_out` otherwise                        failure
 
 A failure leads to RETRYING, or after _PROMPT_RETRIES in a row to BACKING_OFF. Apart from its phase, the uplink is
-`linked` from any answer of the head until _LOST_AFTER_FAILURES failures in a row. While it is, it keeps to the
-head's windows, if there are any. While it is not, it now and then makes a search: a run of tries with no wait between
-them, long enough to meet a window or to go through every channel.
+`linked` from any answer of the head until _LOST_AFTER_FAILURES failures in a row.
 """
 
 import struct
 from array import array
 from binascii import unhexlify
 
+from motewise_core.components import build
 from motewise_core.radio import status, wire
 from motewise_core.radio.outbox import Outbox
 from motewise_core.radio.session import NodeSession, Signer
@@ -32,7 +31,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from motewise_core.radio.node_windows import NodeWindows
+    from motewise_core.radio.service import NodeRadio
+    from motewise_core.radio.sleep_clock import SleepClock
 
 READY = 0
 AWAITING_ACK = 1
@@ -46,10 +46,6 @@ _PROMPT_RETRIES = 4
 _MAX_RETRY_MS = 15_000
 _LOST_AFTER_FAILURES = 8
 _MAX_FAILURES = 20  # the count stops here, so that the doubled wait stays a small integer
-_CHANNELS = 11
-_WINDOW_TRIES = wire.WINDOW_PERIOD_MS // wire.SLICE_MS + 2
-_FIRST_SEARCH_WAIT_MS = 5000  # it doubles after each
-_MAX_WINDOW_SEARCH_WAIT_MS = 160_000  # a head that has just booted listens, so an ordinary retry finds that
 _MAX_BODY_BYTES = wire.MAX_PACKET_BYTES - wire.UP_HEADER_BYTES - wire.TAG_BYTES
 _ASLEEP_WRAP_MS = 1000 << 16  # status.ASLEEP_S wraps at 16 bits
 
@@ -62,6 +58,9 @@ class Uplink:
     in RAM for a while posts them to `retained`, with wire.RETAINED in their kind.
     """
 
+    clock: "SleepClock | None" = None  # if it has one, the board's time must follow it
+    search_tries = 0  # left in a search, for which the radio stays on
+
     def __init__(
         self,
         config: "Mapping[str, Any]",
@@ -70,10 +69,7 @@ class Uplink:
         identity: int,
         retained: "Outbox | None" = None,
     ) -> None:
-        """`config` is a board's settings, with `id` and `key` (hex). `entropy` must be new at every boot.
-
-        With `windows` the head may be on a battery, and with `roams` on any channel.
-        """
+        """`config` is a board's settings, with `id` and `key` (hex). `entropy` must be new at every boot."""
         self.status = array("H", bytes(status.BYTES))
         self.status[status.IDENTITY] = identity
         self.status[status.VERSION] = config.get("cluster_version", 0)
@@ -89,14 +85,6 @@ class Uplink:
         self.phase = READY
         self.listen_ms = 0  # how long to wait for an answer, straight after the last packet
         self.linked = False  # the head's address is known, so acknowledgements mean something
-        self.roams = bool(config.get("roams"))
-        self.search_tries = 0  # left in this search
-        self._searched_ms = self._search_wait_ms = 0
-        self.windows: NodeWindows | None = None
-        if config.get("windows"):
-            from motewise_core.radio import node_windows
-
-            self.windows = node_windows.NodeWindows()
 
         signer = Signer(unhexlify(config["key"]), entropy)
         self._session = NodeSession(signer, config["id"])
@@ -125,12 +113,7 @@ class Uplink:
 
     def rest_ms(self, deaf_ms: int) -> int:
         """How much of this the node may spend deaf and silent, just after `due`."""
-        windows = self.windows
-        if not (windows and self.linked) or self.phase == AWAITING_REPLY:
-            return 0 if self.busy() else deaf_ms
-        if windows.stays_awake:
-            return 0
-        return min(deaf_ms, windows.wait_ms - wire.SLICE_MS) if self._has_output() else deaf_ms
+        return 0 if self.busy() else deaf_ms
 
     def _has_output(self) -> bool:
         if self._retained and self._retained.due():
@@ -139,15 +122,18 @@ class Uplink:
 
     def due(self, now_ms: int) -> bool:
         """Whether to send a `packet` now."""
-        phase, windows = self.phase, self.windows
+        phase = self.phase
         if phase == AWAITING_REPLY or phase in (RETRYING, BACKING_OFF) and ticks_diff(self._deadline_ms, now_ms) > 0:
             return False
         if ticks_diff(now_ms, self._replied_ms) >= (_RECORD_MODE_HEARTBEAT_MS if self.mode else wire.HEARTBEAT_MS):
             self._needs_reply = True
-        if windows and self.linked:
-            self._needs_reply = self._needs_reply or windows.needs_sync(now_ms)
-            return windows.is_open(now_ms, self._failures > 0) and self._has_output()
         return self._has_output()
+
+    def start_radio(self, radio: "NodeRadio", now_ms: int) -> int:
+        """Returns the time afterwards."""
+        if not self.linked:
+            radio.unpin()
+        return radio.start(now_ms)
 
     def packet(self, now_ms: int) -> bytes:
         """Its records' ages count up to `now_ms`, so send it at once. Report the outcome to `sent`."""
@@ -169,17 +155,17 @@ class Uplink:
             if retained:
                 kind |= wire.HAS_CLOCK
                 body += self._clock(retained, now_ms)
-        if is_heartbeat and self.windows:
-            kind |= wire.HAS_SLEEP
-            body += self.windows.pack(now_ms)
         self.phase = AWAITING_ACK
-        if retained:
-            body += retained.pack(_MAX_BODY_BYTES - len(body), now_ms)
-            if retained.count:
-                self.phase, self.listen_ms = AWAITING_REPLY, wire.OFFER_WAIT_MS
+        if retained and retained.count:
+            self.phase, self.listen_ms = AWAITING_REPLY, wire.OFFER_WAIT_MS
         if is_heartbeat or self.confirm or self.every_reply_ms > 0:
             kind |= wire.WANTS_REPLY
             self.phase, self.listen_ms = AWAITING_REPLY, 0 if self.every_reply_ms else wire.QUICK_REPLY_MS
+        return self._seal(kind, body, now_ms)
+
+    def _seal(self, kind: int, body: bytes, now_ms: int) -> bytes:
+        if self._retained:
+            body += self._retained.pack(_MAX_BODY_BYTES - len(body), now_ms)
         return self._session.seal(kind, body + self.outbox.pack(_MAX_BODY_BYTES - len(body), now_ms))
 
     def _clock(self, retained: Outbox, now_ms: int) -> bytes:
@@ -206,21 +192,16 @@ class Uplink:
         kind = self._session.open(packet) if self.phase == AWAITING_REPLY else 0
         if kind:
             self.linked = True
-            self.search_tries = self._search_wait_ms = 0
             self._needs_reply = kind == wire.KIND_OFFER
         if kind == wire.KIND_OFFER:
             self.phase = READY
             self._failures = 0
             if self._retained:
                 self._retained.rewind()
-            if self.windows:
-                self.windows.carry_on(now_ms)
         elif kind:
             self.idle_ms, self.state, self.orders = struct.unpack_from(wire.REPLY, packet, wire.DOWN_HEADER_BYTES)
             self.mode = self.orders & wire.MODE_MASK
             self._replied_ms = now_ms
-            if self.windows:
-                self.windows.take(packet, wire.DOWN_HEADER_BYTES + wire.REPLY_BYTES)
             self._delivered(now_ms)
         return kind
 
@@ -241,33 +222,19 @@ class Uplink:
                 outbox.delivered()
                 if self._sent_flags & wire.FLAG_DROPPED:
                     outbox.dropped = False
-                if outbox.count and self.windows:
-                    self.windows.carry_on(now_ms)
         self._delivered_flags = self._sent_flags  # with FLAG_DROPPED they differ, so one more status clears it
         self._session.renew_if_spent(not self.outbox.count)
 
     def _failed(self, now_ms: int) -> None:
-        if self.search_tries:
-            self.search_tries -= 1
-        else:
-            self._failures = min(self._failures + 1, _MAX_FAILURES)
-            if self._failures >= _LOST_AFTER_FAILURES:
-                self.linked = False
-                self.mode = wire.MODE_COUNT
-            if not self.linked and (self.windows or self.roams):
-                self._search(now_ms)
-        if self.windows:
-            self._needs_reply = True  # the window may have moved
-        if self.search_tries or self.windows and self.linked:
-            self.phase, self._deadline_ms = RETRYING, now_ms
-            return
+        self._failures = min(self._failures + 1, _MAX_FAILURES)
         self.phase = RETRYING if self._failures <= _PROMPT_RETRIES else BACKING_OFF
         wait_ms = _FIRST_RETRY_MS << max(0, self._failures - _PROMPT_RETRIES)
         self._deadline_ms = ticks_add(now_ms, min(wait_ms, _MAX_RETRY_MS))
+        if self._failures >= _LOST_AFTER_FAILURES:
+            self.linked = False
+            self.mode = wire.MODE_COUNT
 
-    def _search(self, now_ms: int) -> None:
-        if not 0 <= ticks_diff(now_ms, self._searched_ms) < self._search_wait_ms:
-            self.search_tries = _CHANNELS if self.roams else _WINDOW_TRIES
-            longest_ms = _MAX_RETRY_MS if self.roams else _MAX_WINDOW_SEARCH_WAIT_MS
-            self._search_wait_ms = min(2 * self._search_wait_ms or _FIRST_SEARCH_WAIT_MS, longest_ms)
-            self._searched_ms = now_ms
+
+def open_uplink(config: "Mapping[str, Any]", *arguments: "Any") -> Uplink:
+    """Of the class that `uplink_spec` names, if the settings have one."""
+    return build(config.get("uplink_spec", Uplink), config, *arguments)

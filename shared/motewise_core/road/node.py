@@ -9,7 +9,7 @@ from motewise_core.model import Model
 from motewise_core.radio import status, wire
 from motewise_core.radio.outbox import Outbox
 from motewise_core.radio.service import service_radio
-from motewise_core.radio.uplink import Uplink
+from motewise_core.radio.uplink import open_uplink
 from motewise_core.road import records
 from motewise_core.ticks import ticks_diff
 
@@ -54,7 +54,7 @@ class Node:
             self.follower = Follower(model)
         self.outbox = Outbox(_OUTBOX_SLOTS, max(2 * self.columns, records.MAX_POLICY_BYTES))
         self.sightings = Outbox(_SIGHTING_SLOTS, records.SIGHTING_BYTES + len(model.meta["classes"]))
-        self.uplink = Uplink(config, entropy, self.outbox, model.identity(), self.sightings)
+        self.uplink = open_uplink(config, entropy, self.outbox, model.identity(), self.sightings)
         self.since_sighting_ms = _LONG_AGO_MS
         self._heard_ms = -1
         self._silent_slices = 0

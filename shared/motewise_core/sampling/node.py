@@ -5,7 +5,7 @@ from binascii import unhexlify
 
 from motewise_core.radio import status, wire
 from motewise_core.radio.outbox import Outbox
-from motewise_core.radio.uplink import Uplink
+from motewise_core.radio.uplink import open_uplink
 from motewise_core.sampling import record
 from motewise_core.ticks import ticks_add, ticks_diff
 
@@ -32,7 +32,7 @@ class Sampler:
         self._channels = bytes(config["channels"])
         self._slot_ms = config["slot_ms"]
         self._outbox = Outbox(1, record.VALUE_BYTES * len(self._channels))  # a later round has no use for a sample
-        self.uplink = Uplink(config, entropy, self._outbox, identity)
+        self.uplink = open_uplink(config, entropy, self._outbox, identity)
         self.uplink.confirm = True  # the clock drifts in light sleep, and a head that reboots has new rounds
         self._sampled_ms = self._due_ms = now_ms
 
