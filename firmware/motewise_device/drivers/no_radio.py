@@ -9,9 +9,13 @@ if TYPE_CHECKING:
 
 class NoRadio:
     deaf = False
+    start_ms = 0
 
     def __init__(self, channel: int, clock: "Clock") -> None:
         self._clock = clock
+
+    def off(self) -> None:
+        pass
 
     def receive(self, wait_ms: int) -> None:
         self._clock.feed()

@@ -5,7 +5,6 @@ The node's loop leads, and the head works in the time that the node would spend 
 
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.viper import const
-from motewise_device.drivers.power import Clock
 from motewise_device.programs import road_node
 from motewise_device.programs.head import Console, HeadLoop, open_gateway
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 
 _MAX_BACKLOG_MS = const(28)  # with any more audio waiting, the node catches up first
 _MAX_SKIPS = const(16)  # a node that never catches up must still be reported
-_MAX_SLEEP_MS = const(4000)  # the head's epochs wait meanwhile
 
 
 class Loopback:
@@ -51,7 +49,6 @@ class SharedLoop(HeadLoop):
 
     node_id = 0  # of the board's own node
     reply: "bytes | None" = None  # for that node
-    may_sleep = False
     _part = _skips = 0
 
     def take(self, packet: bytes) -> None:
@@ -90,11 +87,7 @@ class SharedLoop(HeadLoop):
         """The node's sleep. The board sleeps too, unless the radio or a host needs it."""
         until_ms = ticks_add(self._clock.now_ms(), duration_ms)
         while duration_ms > 0:
-            if self.may_sleep and not self.has_host:
-                self._clock.sleep(min(duration_ms, _MAX_SLEEP_MS))
-                self.step(0)
-            else:
-                self.step(duration_ms)
+            self.step(0 if self.doze(duration_ms) else duration_ms)
             duration_ms = ticks_diff(until_ms, self._clock.now_ms())
 
 
@@ -105,13 +98,16 @@ class NodeSide:
 
     def __init__(self, board: "Board") -> None:
         self._board = board
-        self.config = dict(board.config, id=board.config["head_node"], power="mains")  # its head always hears it
+        self.config = dict(board.config, id=board.config["head_node"])
         self.radio = Loopback()
         self.clock = self
         self.now_ms, self.feed = board.clock.now_ms, board.clock.feed
 
     def __getattr__(self, name: str) -> "Any":
         return getattr(self._board, name)
+
+    def set_slow(self, is_slow: bool) -> None:
+        """The head chooses the speed."""
 
     def read_model(self, scratch: "array") -> "Model":
         self._model = self._board.read_model(scratch)
@@ -123,7 +119,6 @@ class NodeSide:
         gateway = open_gateway(board, self._model)
         loop = SharedLoop(gateway, board.radio, board.clock, Console(), board.battery)
         loop.node_id = config["head_node"]
-        loop.may_sleep = config["power"] == "battery" and len(gateway.head.peers) == 1
         loop.add_publisher(board)
         board.config = self.config
         self.loop = self.radio.loop = loop
@@ -131,7 +126,6 @@ class NodeSide:
 
 
 def run(board: "Board") -> None:
-    board.clock = Clock(True)  # `rest` decides when
     side: Any = NodeSide(board)
     try:
         road_node.run(side, side.add_head)

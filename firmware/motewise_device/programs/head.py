@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 _IDLE_WAIT_MS = const(250)
 _BUSY_WAIT_MS = const(5)  # a host that is emptying the journal asks again at once
 _BUSY_MS = const(100)
-_HOST_MS = const(30_000)  # a host counts as present for this long after its last line
+_WOKEN_MS = const(6000)  # after any byte, a head on a battery waits this long for a whole line
+_MAX_DOZE_MS = const(10_000)
 _STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
 _MAX_LINE_BYTES = const(80)
 _MAX_BYTES_PER_STEP = const(260)
@@ -56,7 +57,10 @@ class HeadLoop:
         self._battery = battery
         self.publisher: Any = None
         self._line = b""
-        self._busy = self.has_host = False
+        self._busy = False
+        self._windows = gateway.head.windows
+        if self._windows:
+            clock.follow(self._windows.clock)
         self.arrived_ms = self._answered_ms = 0
         gateway.battery_mv = battery.millivolts()
 
@@ -79,7 +83,20 @@ class HeadLoop:
 
     def serve_nodes(self, max_wait_ms: int) -> None:
         max_wait_ms = min(max_wait_ms, _BUSY_WAIT_MS if self._busy else _IDLE_WAIT_MS)
+        windows = self._windows
+        if windows:
+            self._radio.listens, windows.start_ms = windows.listens, self._radio.start_ms
+            self._clock.set_slow(not windows.is_attended)
         service_head(self.gateway.head, self, self._clock, max_wait_ms)
+
+    def doze(self, max_ms: int) -> bool:
+        """Light-sleep, if the head is on a battery and has nothing to do."""
+        windows = self._windows
+        if not (windows and windows.rest_ms(self._clock.now_ms())):
+            return False
+        self._radio.off()
+        self._clock.sleep(min(max_ms, windows.rest_ms(self._clock.now_ms())))
+        return True
 
     def keep_journal(self) -> None:
         gateway = self.gateway
@@ -90,9 +107,7 @@ class HeadLoop:
             gateway.flags |= telemetry.FLAG_RADIO_DEAF
 
     def serve_host(self) -> None:
-        silent_ms = ticks_diff(self._clock.now_ms(), self._answered_ms)
-        self._busy = self._busy and silent_ms < _BUSY_MS
-        self.has_host = self.has_host and silent_ms < _HOST_MS
+        self._busy = self._busy and ticks_diff(self._clock.now_ms(), self._answered_ms) < _BUSY_MS
         try:
             self._serve()
         except MemoryError:  # the host will ask again, and counting comes first
@@ -111,14 +126,18 @@ class HeadLoop:
         if line:
             gateway.tick(self._clock.now_ms())  # the host dates the head's clock by the answer
             self._write(gateway.answer(line))
-            self._busy = self.has_host = True
+            self._busy = True
             self._answered_ms = self._clock.now_ms()
+            if self._windows:
+                self._windows.attend(self._answered_ms)
 
     def _read_line(self) -> bytes:
         for _ in range(_MAX_BYTES_PER_STEP):
             byte = self._console.read()
             if not byte:
                 break
+            if self._windows:
+                self._windows.attend(self._clock.now_ms(), _WOKEN_MS)
             if byte == b"#":
                 self._line = byte
             elif self._line and byte in b"\r\n":
@@ -140,7 +159,7 @@ class HeadLoop:
         """Never returns."""
         try:
             while True:
-                self.step()
+                self.step(0 if self.doze(_MAX_DOZE_MS) else _IDLE_WAIT_MS)
         except BaseException as error:
             self.stop(error)
             raise

@@ -23,6 +23,7 @@ _HOLD_MS = const(60_000)
 _CLIPPED_PEAK = const(32_000)
 _CLIPPED_SLICES = const(3)  # more often than not: one click is no fault
 _MAX_LOAD_Q4 = const(14)  # sixteenths of the time; the radio needs the rest
+_MAX_SLOW_LOAD_Q4 = const(8)  # at 80 MHz; beyond it, the board speeds up until its next boot
 _BATTERY_EVERY_MS = const(30_000)
 
 # Indices into _FLAGS.
@@ -40,6 +41,7 @@ class Health:
     def __init__(self, node: "Node", board: "Board", boot_flags: int) -> None:
         now_ms = board.clock.now_ms()
         self._node = node
+        self._clock = board.clock
         self._battery = board.battery
         self._radio = board.radio
         self._boot_flags = boot_flags
@@ -56,6 +58,8 @@ class Health:
         node = self._node
         self._clipped = min(self._clipped + 1, _CLIPPED_SLICES) if peak >= _CLIPPED_PEAK else max(0, self._clipped - 1)
         self._work_ms_q4 += min(work_ms, 2 * node.slice_ms) - (self._work_ms_q4 >> 4)
+        if self._work_ms_q4 > _MAX_SLOW_LOAD_Q4 * node.slice_ms:
+            self._clock.set_slow(False)
         node.faults = (
             self._boot_flags
             | self._hold(_CLIPPING, self._clipped == _CLIPPED_SLICES, now_ms)

@@ -49,6 +49,9 @@ def run(board: Board, before_listening: "Callable[[Microphone], None] | None" = 
     health = Health(node, board, lasting)
     if before_listening:
         before_listening(microphone)
+    if node.uplink.clock:
+        clock.follow(node.uplink.clock)
+    clock.set_slow(not node.policy.sends_reports)
     board.finish_start_up()
     microphone.start()
     while True:

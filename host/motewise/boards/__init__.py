@@ -92,6 +92,7 @@ class Currents:
     listen_ma: float
     radio_start_mc: float  # start, one send, stop
     unanswered_mc: float  # more, when no radio acknowledges
+    slow_saving_ma: float = 0.0  # awake at 80 MHz, against 160
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,8 @@ def load_board(name: str | Path = DEFAULT_BOARD, folder: str | Path = ".") -> Bo
     profile = _read(path, ())
     chip = CHIPS[_choice(path, "chip", profile.get("chip"), tuple(CHIPS))]
     pins = {key: _pin(path, chip, key, value) for key, value in profile["pins"].items() if value is not False}
-    figures = {key: _current(path, key, profile["currents"].get(key)) for key in _CURRENTS}
+    given = {*_CURRENTS} - {"slow_saving_ma"} | {*profile["currents"]}  # the others are required
+    figures = {key: _current(path, key, profile["currents"].get(key)) for key in _CURRENTS if key in given}
     return Board(
         name=path.stem,
         title=str(profile.get("title", path.stem)),

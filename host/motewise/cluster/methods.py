@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from motewise._common.names import quoted, suggestion
 from motewise.cluster.extensions import Extension, is_reference, load_reference
 from motewise.errors import MotewiseError
+from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
 from motewise_core.policies import POLICIES
+from motewise_core.radio import wire
 from motewise_core.road.policy import Policy
 from motewise_core.zone.fusion import FUSERS
 
@@ -28,6 +30,7 @@ class Methods:
     policy_spec: Any
     fuser_spec: Any = None  # None unless the nodes send zone reports
     site_folder: Path | None = None  # where the code that a site file names is, if it may name any
+    windows: bool = False  # the head's radio is off between windows
 
 
 def choose_methods(
@@ -62,7 +65,7 @@ def choose_methods(
             raise MotewiseError(
                 f"policy {_name(chosen)} does not work with fusion {_name(fuser)}; use policy always or paper"
             )
-        return Methods(_name(chosen), TRACKS, policy_spec, None, site_folder)
+        return Methods(_name(chosen), TRACKS, policy_spec, None, site_folder, _has_windows(model, site))
     if "zone" not in model.meta:
         raise MotewiseError(
             f"this model has no zone tables, which policy {_name(chosen)} needs; use thrifty, or train a model"
@@ -72,6 +75,13 @@ def choose_methods(
         return Methods(_name(chosen), _name(fuser), policy_spec, fuser, site_folder)
     built_in = FUSERS["vote" if fuser == TRACKS else fuser]  # beside `tracks`, the vote gives st and rsv
     return Methods(_name(chosen), fuser, policy_spec, (":".join(built_in), None), site_folder)
+
+
+def _has_windows(model: Model, site: "Site") -> bool:
+    """Other sensors, like the zone policies, need a head that answers at any time. So does a model of long slices."""
+    if site.head.power != "battery" or not all(sensor.model_kind == model.kind == "road" for sensor in site.sensors):
+        return False
+    return slice_ms(model.meta["signal"]) <= wire.SLICE_MS
 
 
 def _resolve(what: str, wish: object, folder: Path | None) -> str | Extension:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from motewise.site import Node, Site
 
 _BOARD_KEY_BYTES = 16
+_WINDOWS = "motewise_core.radio.windows:Windows"
+_WINDOWED_UPLINK = "motewise_core.radio.windowed_uplink:WindowedUplink"
 
 
 def board_key(site: "Site") -> bytes:
@@ -26,13 +28,16 @@ def node_config(
     node_id: int, key: bytes, methods: Methods, settle_ms: int, place: "Node | None" = None
 ) -> dict[str, Any]:
     """`place` is the site's node, which matters if it has two microphones."""
-    pair = pair_config(place) if place else {}
-    return {"id": node_id, "key": key.hex(), "policy_spec": methods.policy_spec, "settle_ms": settle_ms, **pair}
+    own = {"id": node_id, "key": key.hex(), "policy_spec": methods.policy_spec, "settle_ms": settle_ms}
+    windows = {"uplink_spec": (_WINDOWED_UPLINK, None)} if methods.windows else {}
+    return own | windows | (pair_config(place) if place else {})
 
 
 def head_config(site: "Site", key: bytes, methods: Methods) -> dict[str, Any]:
-    chosen = {name: value for name, value in vars(methods).items() if name != "site_folder"}
-    head = {"power": site.head.power, "head_node": site.head.node}
+    chosen = {name: value for name, value in vars(methods).items() if name not in ("site_folder", "windows")}
+    head: dict[str, Any] = {"head_node": site.head.node}
+    if methods.windows:
+        head |= {"windows_spec": (_WINDOWS, None), "ds3231": site.head.ds3231}
     return {"key": key.hex(), "layout": site.layout(), **head, **chosen, **pair_head_config(site)}
 
 

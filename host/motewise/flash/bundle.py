@@ -118,7 +118,8 @@ class Bundle:
         shared = {"program": "motewise_device.programs.box:run", "pins": pins}
         if site.is_one_box and not site.wifi:
             shared["radio"] = _NO_RADIO
-        node = {name: value for name, value in self._node_settings.items() if name != "id"}  # which marks a node
+        # An id marks a node. This one's head hears it at any time.
+        node = {name: value for name, value in self._node_settings.items() if name not in ("id", "uplink_spec")}
         return common | node | self._head_settings() | shared
 
     @cached_property

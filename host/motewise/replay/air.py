@@ -3,9 +3,9 @@
 import random
 import struct
 from collections import deque
-from collections.abc import Callable
 
-from motewise.boards.energy import REPLY_MS
+from motewise.boards.energy import reply_ms
+from motewise.replay.head_board import HeadBoard
 from motewise.replay.results import NodeResult, Replay
 from motewise_core.radio import wire
 
@@ -13,10 +13,12 @@ from motewise_core.radio import wire
 class Air:
     """Each frame, and each link-level acknowledgement, is lost with the same chance."""
 
-    def __init__(self, result: Replay, to_head: Callable[[bytes, int], list[bytes]], loss: float, seed: int) -> None:
+    def __init__(self, result: Replay, head: HeadBoard, loss: float, seed: int) -> None:
         self.result = result
-        self.to_head = to_head
-        self.radios = {node.id: Radio(self, node) for node in result.nodes}
+        self.head = head
+        self.radios = {
+            node.id: (Loopback if node.id == result.site.head.node else Radio)(self, node) for node in result.nodes
+        }
         self._loss = loss
         self._random = random.Random(seed).random
 
@@ -25,6 +27,9 @@ class Air:
 
     def from_head(self, replies: list[bytes]) -> None:
         for packet in replies:
+            if packet[1] == self.result.site.head.node:
+                self.radios[packet[1]].hear(packet)
+                continue
             self.result.frames_down += 1
             self.result.bytes_down += len(packet)
             self.radios[packet[1]].node.replies += 1
@@ -40,6 +45,7 @@ class Radio:
         self.node = node
         self._inbox: deque[bytes] = deque()
         self._on_since_ms: int | None = None
+        self._waited_ms = 0  # since the last send; earlier waits are part of the time on
         self._pinned = False
 
     def start(self, now_ms: int) -> int:
@@ -52,10 +58,10 @@ class Radio:
         usage.sends += 1
         if self._on_since_ms is None:
             self._on_since_ms = result.now_ms
-        arrived = air.carries()
-        if arrived:
-            air.from_head(air.to_head(packet, result.now_ms))
-        acknowledged = not self._pinned or (arrived and air.carries())
+        self._waited_ms = 0
+        replies = air.head.take(packet, result.now_ms) if air.carries() else None
+        air.from_head(replies or [])
+        acknowledged = not self._pinned or (replies is not None and air.carries())
         usage.unanswered += not acknowledged
         return acknowledged
 
@@ -64,7 +70,7 @@ class Radio:
             self._inbox.append(packet)
 
     def receive(self, wait_ms: int) -> bytes | None:
-        self.node.usage.listening_ms += min(wait_ms, REPLY_MS) if self._inbox else wait_ms
+        self._waited_ms += min(wait_ms, reply_ms(self._air.result.methods.windows)) if self._inbox else wait_ms
         if not self._inbox:
             return None
         packet = self._inbox.popleft()
@@ -74,8 +80,8 @@ class Radio:
 
     def off(self) -> None:
         if self._on_since_ms is not None:
-            self.node.usage.listening_ms += self._air.result.now_ms - self._on_since_ms
-        self._on_since_ms = None
+            self.node.usage.listening_ms += self._air.result.now_ms - self._on_since_ms + self._waited_ms
+        self._on_since_ms, self._waited_ms = None, 0
         self._inbox.clear()
 
     def pin(self) -> None:
@@ -83,3 +89,14 @@ class Radio:
 
     def unpin(self) -> None:
         self._pinned = False
+
+
+class Loopback(Radio):
+    """For the node on the head's own board. It loses nothing and costs nothing."""
+
+    def send(self, packet: bytes) -> bool:
+        self._air.from_head(self._air.head.take(packet, self._air.result.now_ms, by_radio=False) or [])
+        return True
+
+    def hear(self, packet: bytes) -> None:
+        self._inbox.append(packet)

@@ -1,13 +1,14 @@
 """Runs on the unix port, for `replay --runtime micropython`: the firmware's loops, with the host as their hardware.
 
 The host owns the time. A board sends it a letter and a body, and waits only where the table says so;
-each answer starts with the board's clock.
+each answer starts with a node's ticks or a head's time, and the ticks for which a head has slept since the last.
 
-    M          wants a slice on standard input      waits
+    M          wants a slice on standard input      waits: nothing, or "!" to talk with no slice
     S packet   sends a frame                        a node waits: acknowledged or not
     R wait_ms  listens                              waits: a frame, nothing, or "!" to end the head's run
     O  P  U    radio off, pinned, unpinned
-    Z ms       sleeps
+    Z ticks    sleeps
+    W json     whether a head with windows listens, how long it may sleep, and its SleepClock.error_q20
     E json     a call to the head's sink
 """
 
@@ -32,6 +33,7 @@ class _Host:
 
     def __init__(self, port: int, is_node: bool) -> None:
         self.ended = False
+        self.clock = None
         self._is_node = is_node
         self._now_ms = self.arrived_ms = 0
         self._audio = sys.stdin.buffer
@@ -43,18 +45,26 @@ class _Host:
 
     def _ask(self, request: bytes) -> bytes:
         self.tell(request)
-        answer = self._link.recv(260)
-        self._now_ms = struct.unpack_from("<i", answer)[0]
-        return answer[4:]
+        answer = self._link.recv(264)
+        self._now_ms, asleep_ms = struct.unpack_from("<ii", answer)
+        if self.clock:
+            self.clock.slept(asleep_ms)
+            if self._is_node:
+                self._now_ms = self.clock.at(self._now_ms)
+        return answer[8:]
 
     def now_ms(self) -> int:
         return self._now_ms
 
     def sleep(self, asleep_ms: int) -> None:
+        if self.clock:
+            asleep_ms = self.clock.ticks_for(asleep_ms)
+            self.clock.slept(asleep_ms)
         self.tell(b"Z%d" % asleep_ms)
 
     def read(self, words: "Any") -> int:
-        self._ask(b"M")
+        while self._ask(b"M"):
+            self.node.talk(self, self._now_ms)
         self._audio.readinto(words)
         return 0
 
@@ -128,7 +138,9 @@ def run_node() -> None:
     audio = AudioFrontEnd(model.meta["signal"], None, config)
     from motewise_core.road.node import make_node
 
-    loop = NodeLoop(model, make_node(model, config, unhexlify(config["entropy"])), host, host, host, audio)
+    host.node = make_node(model, config, unhexlify(config["entropy"]))
+    host.clock = host.node.uplink.clock
+    loop = NodeLoop(model, host.node, host, host, host, audio)
     while True:
         loop.step()
 
@@ -140,7 +152,13 @@ def run_head() -> None:
     from motewise_core.road.counter import Counter
 
     head = Head(model, config, unhexlify(config["entropy"]), _Sink(host), 0, Counter)
+    windows = head.windows
+    host.clock = windows and windows.clock
     while True:
+        if windows:
+            host.tell(
+                b"W" + json.dumps((windows.listens, windows.rest_ms(host.now_ms()), host.clock.error_q20)).encode()
+            )
         service_head(head, host, host, 60_000)
         if host.ended:
             head.flush(host.now_ms())

@@ -21,6 +21,7 @@ from motewise.replay.results import Replay
 from motewise.runtimes import micropython_path
 from motewise.runtimes.program import compile_program
 from motewise_core.model import Model
+from motewise_core.radio.sleep_clock import SleepClock
 from motewise_core.ticks import ticks_add, ticks_diff
 
 _HEAP = "1m"  # whether a program fits a chip is for motewise.flash.budget to say
@@ -84,8 +85,8 @@ class _Board:
         message = self._receive()[0]
         return message[:1], message[1:]
 
-    def answer(self, now_ms: int, body: bytes = b"") -> None:
-        self._link.send(struct.pack("<i", now_ms) + body)
+    def answer(self, now_ms: int, body: bytes = b"", asleep_ms: int = 0) -> None:
+        self._link.send(struct.pack("<ii", now_ms, asleep_ms) + body)
 
     def play(self, words: memoryview) -> None:
         assert self._process.stdin
@@ -99,10 +100,10 @@ class ProcessNode:
         board.ask()  # it waits for its first slice
 
     def step(self, heard: memoryview, now_ms: int, radio: Radio) -> int:
-        """Take one slice's I2S words; return how long the node goes to sleep."""
+        """Take one slice's I2S words, or none to let it only talk; return for how many ticks it goes to sleep."""
         board = self._board
         board.play(heard)
-        board.answer(now_ms)
+        board.answer(now_ms, b"" if heard else b"!")
         asleep_ms = 0
         while (request := board.ask())[0] != b"M":
             kind, body = request
@@ -121,8 +122,17 @@ class ProcessHead:
     def __init__(self, board: _Board, result: Replay) -> None:
         self._board = board
         self._result = result
-        self._due_ms = 0
+        self.listens = True
+        self.clock = SleepClock()  # a copy of its own
+        self._due_ms = self._rest_ms = self._asleep_ms = 0
         self._serve(0)
+
+    def rest_ms(self, now_ms: int) -> int:
+        return self._rest_ms
+
+    def slept(self, ticks_ms: int) -> None:
+        self.clock.slept(ticks_ms)
+        self._asleep_ms = ticks_ms
 
     def wait_ms(self, now_ms: int) -> int:
         return max(0, ticks_diff(self._due_ms, now_ms))
@@ -131,7 +141,8 @@ class ProcessHead:
         """Computing takes no time here, so the clock stands still until the head has no work left."""
         replies = []
         while True:
-            self._board.answer(now_ms, packet)
+            self._board.answer(now_ms, packet, self._asleep_ms)
+            self._asleep_ms = 0
             replies += self._serve(now_ms)
             if self.wait_ms(now_ms):
                 return replies
@@ -146,6 +157,8 @@ class ProcessHead:
             kind, body = request
             if kind == b"S":
                 replies.append(body)
+            elif kind == b"W":
+                self.listens, self._rest_ms, self.clock.error_q20 = json.loads(body)
             else:
                 event, *arguments = json.loads(body)
                 if event in ("passed", "status"):

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from motewise._common.output import spreadsheet_text, whole_file
-from motewise.boards import Board
-from motewise.boards.energy import Usage, battery_days
+from motewise.boards import Board, Currents
+from motewise.boards.energy import Usage, as_run, battery_days
 from motewise.cluster import Methods
 from motewise.recording import Recording
 from motewise.replay.scores import score
@@ -19,7 +19,7 @@ from motewise.site import Site
 from motewise_core.radio.peer import IDLE, LISTENING
 from motewise_core.radio.status import FLAGS, FLOOR_Q4, LEVEL_Q4
 from motewise_core.road.records import CAUSES
-from motewise_core.ticks import TICKS_MASK, ticks_diff
+from motewise_core.ticks import ticks_diff
 
 if TYPE_CHECKING:
     from motewise_core import tracker
@@ -52,6 +52,7 @@ class NodeResult:
     id: int
     board: Board
     battery_mah: float
+    currents: Currents  # of its board, as it is run
     usage: Usage = field(default_factory=Usage)
     # start, end, start, end...
     asleep_spans_ms: "array[int]" = field(default_factory=lambda: array("q"))
@@ -66,7 +67,7 @@ class NodeResult:
 
     @property
     def mean_ma(self) -> float:
-        return self.usage.mean_ma(self.board.currents)
+        return self.usage.mean_ma(self.currents)
 
 
 @dataclass
@@ -79,6 +80,8 @@ class Replay:
     nodes: list[NodeResult]
     head_board: Board
     now_ms: int = 0  # afterwards, the length
+    head_usage: Usage = field(default_factory=Usage)  # of its whole board
+    head_time: tuple[int, int] = (0, 0)  # its clock lately, and the time then
     frames_up: int = 0
     frames_down: int = 0
     bytes_up: int = 0
@@ -90,7 +93,7 @@ class Replay:
     _state_rows: "array[int]" = field(default_factory=lambda: array("q"))
 
     def _unwrap_ms(self, ticks_ms: int) -> int:
-        return self.now_ms + ticks_diff(ticks_ms, self.now_ms & TICKS_MASK)
+        return self.head_time[1] + ticks_diff(ticks_ms, self.head_time[0])
 
     def passed(self, vehicle: "tracker.Pass") -> None:
         self.passes.append(
@@ -132,7 +135,22 @@ class Replay:
     def record(self, node_id: int, kind: int, time_ms: int, payload: bytes, trusted: bool) -> None:
         """The counter passes no record on."""
 
+    @property
+    def head_currents(self) -> Currents:
+        shared = self.site.head.node
+        return as_run(self.head_board.currents, self.methods.windows, bool(shared and self.site.node(shared).pair_m))
+
+    @property
+    def head_mean_ma(self) -> float:
+        return self.head_usage.mean_ma(self.head_currents)
+
     def finish(self) -> None:
+        """A head with windows has run on past the end, for the last records."""
+        for node in self.nodes:
+            node.conditions = [(min(since_ms, self.now_ms), condition) for since_ms, condition in node.conditions]
+        if self.methods.windows:
+            self._state_rows = array("q", self.states[self.states[:, 0] < self.now_ms].tobytes())
+            self.unreliable_spans_ms = [[min(at_ms, self.now_ms) for at_ms in at] for at in self.unreliable_spans_ms]
         self.passes.sort(key=lambda vehicle: vehicle.time_s)
         if self.unreliable_spans_ms and len(self.unreliable_spans_ms[-1]) == 1:
             self.unreliable_spans_ms[-1].append(self.now_ms)
@@ -169,7 +187,7 @@ class Replay:
     def summary(self) -> dict[str, Any]:
         """The figures that `replay --json` prints. Currents and days are modelled."""
         running = [node for node in self.nodes if node.usage.total_ms]
-        head_ma = self.head_board.currents.listen_ma
+        head_ma = self.head_mean_ma
         return {
             "policy": self.methods.policy,
             "fusion": self.methods.fusion,
@@ -185,6 +203,8 @@ class Replay:
             "bytes_up": self.bytes_up,
             "bytes_down": self.bytes_down,
             "node_mean_ma": round(sum(node.mean_ma for node in running) / max(1, len(running)), 2),
+            "head_mean_ma": round(head_ma, 2),
+            "cluster_ma": round(head_ma + sum(node.mean_ma for node in running if node.id != self.site.head.node), 2),
             "nodes": [
                 {
                     "id": node.id,
@@ -197,7 +217,10 @@ class Replay:
                 for node in running
             ],
             "head": {
-                "mean_ma": head_ma,
+                "node": self.site.head.node,
+                "windows": self.methods.windows,
+                "asleep_share": round(self.head_usage.asleep_ms / max(self.now_ms, 1), 3),
+                "mean_ma": round(head_ma, 2),
                 "battery_mah": self.site.head.battery_mah,
                 "battery_days": round(battery_days(self.site.head.battery_mah, head_ma), 1),
             },

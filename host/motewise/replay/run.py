@@ -5,25 +5,28 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from motewise._common.output import Advance
 from motewise.boards import load_board
+from motewise.boards.energy import as_run
 from motewise.cluster import Methods, choose_methods, head_config, node_config
 from motewise.cluster.classes import for_classes
 from motewise.errors import MotewiseError
 from motewise.pair import pair_config, pair_head_config
 from motewise.recording import Recording
 from motewise.replay.air import Air, Radio
+from motewise.replay.head_board import HeadBoard
 from motewise.replay.in_process import HostNode, HostRuntime
 from motewise.replay.results import NodeResult, Replay
-from motewise.site import Site
+from motewise.site import Node, Site
 from motewise_core.features.timing import slice_ms, slice_samples
 from motewise_core.model import Model
+from motewise_core.radio import wire
 from motewise_core.ticks import TICKS_MASK
 
 if TYPE_CHECKING:
@@ -139,6 +142,7 @@ class _Station:
     sleep_stretch: float  # true time per unit of its own clock, while asleep
     clock_ahead_ms: float
     is_pair: bool
+    has_head: bool  # on its board
     hears_from_ms: int = 0
     slice_bytes: int = 0
 
@@ -162,22 +166,19 @@ class _Cluster:
             site.node(node_id)
         model = for_classes(model, site.classes)
         self._slice_ms = slice_ms(model.meta["signal"])
-        nodes = [NodeResult(node.id, load_board(node.board, folder), node.battery_mah) for node in site.nodes]
+        nodes = [_node_result(site, node, methods, folder) for node in site.nodes]
         self._result = result = Replay(
             site, list(model.meta["classes"]) or ["unknown"], methods, nodes, load_board(site.head.board, folder)
         )
         rng = random.Random(seed)
-        self._head = head = runtime.head(
+        head = runtime.head(
             model.for_head(), head_config(site, _KEY, methods) | pair_head_config(site), rng.randbytes(16), result
         )
-        self._air = Air(result, lambda packet, now_ms: head.step(packet, now_ms & TICKS_MASK), loss, seed)
+        self._head = HeadBoard(head, result, 1 + (-1) ** seed * SLEEP_CLOCK_ERROR)
+        self._air = Air(result, self._head, loss, seed)
         self._stations = [
             _Station(
-                runtime.node(
-                    model.for_node(node.id),
-                    node_config(node.id, _KEY, methods, node.board.settle_ms) | pair_config(site.node(node.id)),
-                    rng.randbytes(16),
-                ),
+                runtime.node(model.for_node(node.id), _node_config(site, node, methods), rng.randbytes(16)),
                 self._air.radios[node.id],
                 _slices(feeds[node.id]),
                 node,
@@ -185,47 +186,80 @@ class _Cluster:
                 sleep_stretch=1 + rng.choice((-1, 1)) * SLEEP_CLOCK_ERROR,
                 clock_ahead_ms=rng.randrange(TICKS_MASK),
                 is_pair=bool(site.node(node.id).pair_m),
+                has_head=node.id == site.head.node,
             )
             for node in nodes
             if node.id in feeds
         ]
 
     def run(self, slices: int, advance: Advance | None) -> Replay:
-        result, head, step_ms = self._result, self._head, self._slice_ms
-        head_due_ms = 0
+        result, step_ms = self._result, self._slice_ms
+        end_ms = slices * step_ms
         for index in range(1, slices + 1):
-            result.now_ms = now_ms = index * step_ms
+            self._start_slice(now_ms := index * step_ms)
             for station in self._stations:
                 heard = next(station.sound)
                 station.slice_bytes = len(heard)
-                if station.hears_from_ms < now_ms <= station.dies_ms:
-                    asleep_ms = station.node.step(
-                        heard, (now_ms + int(station.clock_ahead_ms)) & TICKS_MASK, station.radio
-                    )
-                    if asleep_ms:
-                        self._sleep(station, asleep_ms, slices * step_ms)
-            if now_ms + 1 >= head_due_ms:  # the head's turn comes just after the nodes'
-                ticks_ms = (now_ms + 1) & TICKS_MASK
-                self._air.from_head(head.step(b"", ticks_ms))
-                head_due_ms = now_ms + 1 + head.wait_ms(ticks_ms)
+                if station.hears_from_ms < now_ms <= station.dies_ms and (asleep_ms := self._step(station, heard)):
+                    self._sleep(station, asleep_ms, end_ms)
+            if now_ms + 1 >= self._head.due_ms:  # the head's turn comes just after the nodes'
+                self._air.from_head(self._head.turn(now_ms + 1))
             if advance and index % _PROGRESS_SLICES == 0:
                 advance(_PROGRESS_SLICES * step_ms / 1000)
+        result.head_usage = self._head.usage(end_ms)
+        self._drain(end_ms)
         for station in self._stations:
-            if station.is_pair and result.now_ms <= station.dies_ms:  # silence makes it finish its search for sweeps
-                ticks_ms = (result.now_ms + int(station.clock_ahead_ms)) & TICKS_MASK
-                station.node.step(memoryview(bytes(station.slice_bytes)), ticks_ms, station.radio)
-        head.flush((result.now_ms + 1) & TICKS_MASK)
-        for station in self._stations:
-            station.result.usage.total_ms = int(min(result.now_ms, max(0, station.dies_ms)))
+            station.result.usage.total_ms = int(min(end_ms, max(0, station.dies_ms)))
+            if station.has_head:
+                station.result.usage = result.head_usage
+        result.now_ms = end_ms
         result.finish()
         return result
+
+    def _start_slice(self, now_ms: int) -> None:
+        """A head with windows keeps its own times."""
+        self._result.now_ms = now_ms
+        while self._result.methods.windows and self._head.due_ms <= now_ms:
+            self._air.from_head(self._head.turn(self._head.due_ms))
+
+    def _step(self, station: _Station, heard: memoryview) -> int:
+        now_ms = self._result.now_ms
+        ticks_ms = self._head.time_ms(now_ms) if station.has_head else now_ms + int(station.clock_ahead_ms)
+        return station.node.step(heard, ticks_ms & TICKS_MASK, station.radio)
+
+    def _drain(self, end_ms: int) -> None:
+        """Bring in what the nodes still hold, which with windows takes one more of them."""
+        living = [station for station in self._stations if end_ms <= station.dies_ms]
+        for station in living:
+            if station.is_pair:  # silence makes it finish its search for sweeps
+                self._step(station, memoryview(bytes(station.slice_bytes)))
+        last_ms = end_ms + self._result.methods.windows * (wire.WINDOW_PERIOD_MS + wire.RETRIES_MS)
+        for now_ms in range(end_ms + self._slice_ms, last_ms + 1, self._slice_ms):
+            self._start_slice(now_ms)
+            for station in living:
+                if station.hears_from_ms < now_ms:
+                    self._step(station, memoryview(b""))
+        self._head.flush(self._result.now_ms + 1)
 
     def _sleep(self, station: _Station, asleep_ms: int, end_ms: int) -> None:
         """The node is deaf while asleep and while its microphone settles, to the nearest slice."""
         now_ms, settle_ms = self._result.now_ms, station.result.board.settle_ms
-        true_ms = asleep_ms * station.sleep_stretch
+        true_ms = asleep_ms * (1 if station.has_head else station.sleep_stretch)
         station.clock_ahead_ms -= true_ms - asleep_ms
         station.hears_from_ms = now_ms + round((true_ms + settle_ms) / self._slice_ms) * self._slice_ms
         wakes_ms = int(min(station.hears_from_ms - settle_ms, end_ms, station.dies_ms))
         station.result.usage.asleep_ms += wakes_ms - now_ms
         station.result.asleep_spans_ms.extend((now_ms, wakes_ms))
+        if station.has_head:
+            self._head.nap(now_ms, wakes_ms)
+
+
+def _node_result(site: Site, node: Node, methods: Methods, folder: Path) -> NodeResult:
+    board = load_board(node.board, folder)
+    is_slow = methods.windows if node.id == site.head.node else methods.fuser_spec is None
+    return NodeResult(node.id, board, node.battery_mah, as_run(board.currents, is_slow, bool(node.pair_m)))
+
+
+def _node_config(site: Site, node: NodeResult, methods: Methods) -> dict[str, Any]:
+    own = replace(methods, windows=False) if node.id == site.head.node else methods  # its head hears it at any time
+    return node_config(node.id, _KEY, own, node.board.settle_ms) | pair_config(site.node(node.id))

@@ -92,11 +92,11 @@ def _records(result: Replay, start_ms: int | None) -> Iterator[Record]:
     else:
         for since_ms, until_ms, nodes_up, unreliable in stretches:
             yield Coverage.of(since_ms, (start_ms + since_ms, start_ms + until_ms, nodes_up, unreliable))
-    head_ma = result.head_board.currents.listen_ma
+    head_ma = round(result.head_mean_ma, 3)
     for since_ms, until_ms in _periods(result.now_ms):
         yield Health(since_ms << 8, origin_ms + since_ms, origin_ms + until_ms, 0, mean_ma=head_ma)
     for node in result.nodes:
-        yield from _health(node, origin_ms)
+        yield from _health(node, origin_ms, node.id == result.site.head.node)
         for minute, status in node.statuses.items():
             since_ms, until_ms = minute * MINUTE_MS, min((minute + 1) * MINUTE_MS, result.now_ms)
             if status.level_q4 > 0:
@@ -119,7 +119,7 @@ def _periods(length_ms: int) -> Iterator[tuple[int, int]]:
     return ((since_ms, min(since_ms + _HEALTH_MS, length_ms)) for since_ms in range(0, length_ms, _HEALTH_MS))
 
 
-def _health(node: NodeResult, origin_ms: int) -> Iterator[Health]:
+def _health(node: NodeResult, origin_ms: int, is_head: bool) -> Iterator[Health]:
     """Radio use is split between hours at the node's last status in each, as a head would split it."""
     asleep_ms = np.array(node.asleep_spans_ms).reshape(-1, 2)
     before = (0, 0, 0, 0)
@@ -142,5 +142,5 @@ def _health(node: NodeResult, origin_ms: int) -> Iterator[Health]:
             asleep_ms=slept_ms,
             floor_dbfs=dbfs(statuses[-1].floor_q4) if statuses and statuses[-1].floor_q4 > 0 else None,
             flags=node_faults(int(np.bitwise_or.reduce([0, *(status.flags for status in statuses)]))),
-            mean_ma=round(usage.mean_ma(node.board.currents), 3),
+            mean_ma=round(node.mean_ma if is_head else usage.mean_ma(node.currents), 3),
         )

@@ -40,7 +40,7 @@ class Bridge:
                 raised, answer = False, b""
                 try:
                     if jumps or kind == _SYNC:
-                        self._hardware.wait(computing_us(jumps))
+                        self._hardware.wait(computing_us(jumps, self._hardware.clock_mhz))
                     if kind != _SYNC:
                         answer = self._read(handle, size_bytes) if kind == _READ else self._call(text)
                 except _FORWARDED_ERRORS as error:

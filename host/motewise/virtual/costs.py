@@ -1,6 +1,5 @@
-"""How long an ESP32 at 160 MHz takes to compute, and to write to its flash. Modelled."""
+"""How long an ESP32 takes to compute, and to write to its flash. Modelled."""
 
-_CLOCK_MHZ = 160
 _CYCLES_PER_INSTRUCTION = 1.5  # assumed: the interpreter branches often, and runs from flash through a cache
 _INSTRUCTIONS_PER_JUMP = 700  # measured on an emulated chip: 440 in a tight loop, and 750 to 1000 in a head
 
@@ -12,9 +11,9 @@ _ERASE_US = 45_000
 _PROGRAM_US = 700
 
 
-def computing_us(jumps: int) -> int:
+def computing_us(jumps: int, clock_mhz: int = 160) -> int:
     """For bytecode that made this many jumps, taken or not."""
-    return round(jumps * _INSTRUCTIONS_PER_JUMP * _CYCLES_PER_INSTRUCTION / _CLOCK_MHZ)
+    return round(jumps * _INSTRUCTIONS_PER_JUMP * _CYCLES_PER_INSTRUCTION / clock_mhz)
 
 
 def commit_us(size_bytes: int, written_bytes: int) -> int:

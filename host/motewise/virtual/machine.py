@@ -137,6 +137,15 @@ def machine_module(
     def soft_reset() -> None:
         raise Reset(SOFT_RESET)
 
+    def freq(hz: int | None = None) -> int | None:
+        if hz is None:
+            return mcu.clock_mhz * 1_000_000
+        fastest_mhz = 240 if mcu.board.chip.has_fpu else 160
+        if hz // 1_000_000 not in (20, 40, 80, 160, fastest_mhz):
+            raise ValueError("frequency must be 20MHz, 40MHz, 80Mhz, 160MHz or 240MHz")
+        mcu.clock_mhz = hz // 1_000_000
+        return None
+
     def lightsleep(duration_ms: int) -> None:
         """Inputs are ignored, and an inaccurate RC oscillator times it. The watchdog is assumed to run on."""
         if radio.on:
@@ -168,7 +177,7 @@ def machine_module(
         SOFT_RESET=SOFT_RESET,
         I2S=i2s_class(mcu, microphone),
         RTC=lambda: rtc,
-        freq=lambda hz=None: None if hz else 160_000_000,
+        freq=freq,
         lightsleep=lightsleep,
         reset=reset,
         reset_cause=lambda: mcu.resets[-1],

@@ -63,6 +63,7 @@ class Mcu:
             self.rtc_memory = b""
             self.rtc_offset_us = -self.timeline.now_us
         self.clock_offset_us = self.first_ticks_ms * 1000 - self.timeline.now_us
+        self.clock_mhz = 160
         self.watchdog_timeout_us = 0
         self.watchdog_due_us = NEVER_US
 

@@ -66,6 +66,8 @@ class Radio:
         self.ignored_channel_sets = 0  # how many of the next have no effect; assumed of a C6
         self.start_us = _START_US
         self.starts = 0
+        self._on_us = self._on_since_us = 0
+        self.interfaces = [False, False]
         air.radios.append(self)
         self._reset(PWRON_RESET)
         mcu.on_reset.append(self._reset)
@@ -73,6 +75,7 @@ class Radio:
     def _reset(self, cause: int) -> None:
         self.espnow = ESPNow(self)
         if cause != SOFT_RESET:
+            self._on_us = self.on_us
             self.interfaces = [False, False]
             self.channel = 1
             self.wedged = False  # neither sends nor receives, with no error, until Wi-Fi restarts
@@ -81,6 +84,15 @@ class Radio:
     @property
     def on(self) -> bool:
         return any(self.interfaces)
+
+    @property
+    def on_us(self) -> int:
+        """In all, leaving out its starts and stops."""
+        return self._on_us + (self.mcu.timeline.now_us - self._on_since_us if self.on else 0)
+
+    def switch(self, interface: int, is_on: bool) -> None:
+        self._on_us, self._on_since_us = self.on_us, self.mcu.timeline.now_us
+        self.interfaces[interface] = is_on
 
     def transmit(self, mac: bytes, payload: bytes) -> bool:
         """Whether the addressee's radio acknowledged, which says nothing of its buffer."""
@@ -113,7 +125,7 @@ class WLAN:
             if wanted and not was_on:
                 radio.starts += 1
                 radio.mcu.spend(radio.start_us)
-            radio.interfaces[self._interface] = bool(wanted)
+            radio.switch(self._interface, bool(wanted))
             if was_on and not radio.on:
                 radio.channel, radio.wedged = 1, False
                 radio.mcu.spend(_STOP_US)

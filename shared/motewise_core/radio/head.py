@@ -12,7 +12,7 @@ from motewise_core.ticks import ticks_add, ticks_diff
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, MutableSequence
+    from collections.abc import Callable
     from typing import Any
 
     from motewise_core.radio.application import Sink
@@ -212,15 +212,6 @@ class Head:
         """How long `tick` can wait."""
         wait_ms = (self.windows or self.application).wait_ms(now_ms)
         return wait_ms if wait_ms >= 0 else max(0, ticks_diff(self._sweep_ms, now_ms))
-
-    def rest_ms(self, now_ms: int) -> int:
-        """How long the board may light-sleep. Tell `windows.clock` how long it did."""
-        return self.windows.rest_ms(now_ms) if self.windows else 0
-
-    def report_use(self, fields: "MutableSequence[int]") -> None:
-        """Fill in the head's own status, for the time since the last call."""
-        if self.windows:
-            fields[status.FRAMES], fields[status.UNANSWERED], fields[status.ASLEEP_S] = self.windows.take_use()
 
     def tick(self, now_ms: int) -> None:
         if ticks_diff(now_ms, self._sweep_ms) >= 0:

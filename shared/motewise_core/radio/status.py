@@ -20,6 +20,7 @@ ASLEEP_S: "Field" = 7
 VERSION: "Field" = 8  # of what all boards must share beside the model: firmware, policy and channel
 BUILD: "Field" = 9  # of all this node's files; odd while it is on trial after an update
 COUNT = 10  # at most 30, so that a mask is a small integer on a board
+HEAD_LISTENING_S = UNANSWERED  # in the journal's row for a head with windows, whose FRAMES are its radio's starts
 
 # A field in none of these masks is only shown live.
 ORED = 1 << FLAGS  # every bit that was set in the period

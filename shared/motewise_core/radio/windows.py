@@ -8,7 +8,7 @@ After a lost frame, and while its clock is unsure, the head widens the guards to
 import struct
 from array import array
 
-from motewise_core.radio import wire
+from motewise_core.radio import status, wire
 from motewise_core.radio.calibration import Calibration
 from motewise_core.radio.delay import Delay
 from motewise_core.radio.peer import LISTENING
@@ -172,13 +172,12 @@ class Windows:
             wait_ms = min(wait_ms, work_ms - ticks_diff(now_ms, self.delay.limit_ms))
         return max(wait_ms, 0) if work_ms else 0
 
-    def take_use(self) -> "tuple[int, int, int]":
-        """Since the last call: the radio's starts, the seconds for which it listened, and the seconds asleep."""
-        asleep_s = ticks_diff(self.clock.asleep_ms, self._reported_asleep_ms) // 1000
-        use = self._starts, min(max(self._listened_ms, 0) // 1000, 0xFFFF), min(asleep_s, 0xFFFF)
+    def report_use(self, fields: "list[int]") -> None:
+        """Fill in the head's own status for the time since the last call, which must be under 18 hours."""
+        fields[status.FRAMES], fields[status.HEAD_LISTENING_S] = self._starts, max(self._listened_ms, 0) // 1000
+        fields[status.ASLEEP_S] = ticks_diff(self.clock.asleep_ms, self._reported_asleep_ms) // 1000
         self._starts = self._listened_ms = 0
         self._reported_asleep_ms = self.clock.asleep_ms
-        return use
 
     def rest_ms(self, now_ms: int) -> int:
         """How long the board may light-sleep. With no other crystal to go by, only a DS3231 can keep its time."""

@@ -188,7 +188,8 @@ class Gateway:
         body = struct.pack(journal.HEALTH_HEADER, min(uptime_s - self._health_s, 0xFFFF), status.JOURNALED)
         own = [0] * status.COUNT
         own[status.FLAGS], own[status.BATTERY_MV] = self.all_flags(), self.battery_mv
-        self.head.report_use(own)
+        if self.head.windows:
+            self.head.windows.report_use(own)
         body += _board_health(0, own, 0, 0)
         for peer in self.head.peers:
             link, at = _LINK_WORDS * peer.index, status.COUNT * peer.index
