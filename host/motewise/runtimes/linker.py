@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from motewise.runtimes.folding import Constants, fold_module, number_parameters
+from motewise.runtimes.private_names import number_attributes
 
 
 @dataclass
@@ -33,6 +34,8 @@ def link(sources: Mapping[str, Path], entry_points: Collection[str]) -> dict[str
     program.mark()
     modules = {name: module for name, module in sorted(program.needed.items()) if module.prune()}
     number_parameters([module.tree for module in modules.values()])
+    if all(name.startswith(("motewise_core", "motewise_device")) for name in modules):  # a user's objects keep theirs
+        number_attributes([module.tree for module in modules.values()])
     return {name: module.linked() for name, module in modules.items()}
 
 

@@ -22,7 +22,7 @@ def test_each_chip_has_a_profile_for_every_job_with_no_pin_used_twice(name):
 
 
 def test_the_default_has_the_energy_models_figures():
-    assert (*vars(load_board().currents).values(), load_board().settle_ms) == (31.2, 2, 100, 4.4, 7.7, 256)
+    assert (*vars(load_board().currents).values(), load_board().settle_ms) == (31.2, 2, 100, 4.4, 7.7, 7, 256)
 
 
 def test_every_profile_can_be_a_head_however_its_name_is_typed():

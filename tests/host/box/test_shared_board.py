@@ -15,8 +15,8 @@ from tests.device.probes import crash_of
 LEAD_S = 65  # a board stays awake for its first minute
 
 
-def shared_site(nodes, power, board):
-    head = {"node": (nodes + 1) // 2, "power": power}
+def shared_site(nodes, power, board, **head):
+    head |= {"node": (nodes + 1) // 2, "power": power}
     return make_site(street(nodes).model_dump(exclude_unset=True) | {"key": KEY, "head": head, "board": board})
 
 
@@ -42,7 +42,7 @@ def count(site, folder, per_hour):
 
 
 def test_one_box_counts_naps_and_answers_a_host_with_no_radio_and_no_lost_audio(tmp_path):
-    board, _, _ = count(shared_site(1, "battery", "esp32s3"), tmp_path, 150)
+    board, _, _ = count(shared_site(1, "battery", "esp32s3", ds3231=True), tmp_path, 150)
     assert board.radio.starts == 0 and board.slept_us > 15e6
 
 
