@@ -17,7 +17,6 @@ from motewise.boards.energy import as_run
 from motewise.cluster import Methods, choose_methods, head_config, node_config
 from motewise.cluster.classes import for_classes
 from motewise.errors import MotewiseError
-from motewise.pair import pair_config, pair_head_config
 from motewise.recording import Recording
 from motewise.replay.air import Air, Radio
 from motewise.replay.head_board import HeadBoard
@@ -171,9 +170,7 @@ class _Cluster:
             site, list(model.meta["classes"]) or ["unknown"], methods, nodes, load_board(site.head.board, folder)
         )
         rng = random.Random(seed)
-        head = runtime.head(
-            model.for_head(), head_config(site, _KEY, methods) | pair_head_config(site), rng.randbytes(16), result
-        )
+        head = runtime.head(model.for_head(), head_config(site, _KEY, methods), rng.randbytes(16), result)
         self._head = HeadBoard(head, result, 1 + (-1) ** seed * SLEEP_CLOCK_ERROR)
         self._air = Air(result, self._head, loss, seed)
         self._stations = [
@@ -262,4 +259,4 @@ def _node_result(site: Site, node: Node, methods: Methods, folder: Path) -> Node
 
 def _node_config(site: Site, node: NodeResult, methods: Methods) -> dict[str, Any]:
     own = replace(methods, windows=False) if node.id == site.head.node else methods  # its head hears it at any time
-    return node_config(node.id, _KEY, own, node.board.settle_ms) | pair_config(site.node(node.id))
+    return node_config(node.id, _KEY, own, node.board.settle_ms, site.node(node.id))

@@ -140,6 +140,7 @@ class Uplink:
         self._session.renew_if_spent(False)
         is_heartbeat = (
             self._needs_reply
+            or self.mode & 1  # an update is on, and its host needs the status
             or ticks_diff(now_ms, self._replied_ms) >= wire.REPLY_AFTER_MS
             or not (self.linked and self._session.granted)
         )
