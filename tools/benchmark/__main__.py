@@ -30,6 +30,7 @@ _DEVELOPER_VARIABLES = ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "OMP_NUM_
 class Runner:
     def __init__(self, inputs: Inputs) -> None:
         self.costs: Costs = {}
+        self.peer_costs: Costs = {}
         self._inputs = inputs
         self._compiled = inputs.folder / "numba"
         environment = {name: value for name, value in os.environ.items() if name not in _DEVELOPER_VARIABLES}
@@ -51,10 +52,11 @@ class Runner:
         cells = [f"`{case.name}`", title, command or "", api or "", "", ""]
         if command and case.peer:
             peer = self._run(case, title, measure_command, *case.peer[1:])
-            cells[-2:] = f"{case.peer[0]}: {peer}", f"{peer.wall_s / command.wall_s:.1f}"
+            self.peer_costs[case.name, title] = peer
+            cells[-2:] = f"{case.peer[0]}: {peer}", f"{peer.cpu_s / command.cpu_s:.1f}"
         elif api and case.api_peer:
             peer = self._run(case, title, measure_code, *case.api_peer[1])
-            cells[-2:] = f"{case.api_peer[0]}: {peer}", f"{peer.wall_s / api.wall_s:.1f}"
+            cells[-2:] = f"{case.api_peer[0]}: {peer}", f"{peer.cpu_s / api.cpu_s:.1f}"
         return f"| {' | '.join(map(str, cells))} |"
 
     def _run(self, case: Case, title: str, measure: Callable[..., Cost], *texts: str) -> Cost:
@@ -87,7 +89,7 @@ def run(inputs: Inputs, only: list[str], small: bool) -> bool:
     runner, failed = Runner(inputs), False
     shown: set[str] = set()
     print("Each cell is wall seconds / CPU seconds / peak MB.\n")
-    print("| Job | Input | Command | API | Peer | Peer's time over ours |\n|---|---|---|---|---|---|")
+    print("| Job | Input | Command | API | Peer | Peer's CPU time over ours |\n|---|---|---|---|---|---|")
     for case in CASES:
         if only and case.command_name not in only:
             continue
@@ -103,7 +105,7 @@ def run(inputs: Inputs, only: list[str], small: bool) -> bool:
                 print(f"| `{case.name}` | {title} | failed | | | |", flush=True)
     if not only or "flash" in only:
         print_serial_bytes(inputs)
-    targets = list(command_targets(runner.costs))
+    targets = list(command_targets(runner.costs, runner.peer_costs))
     if not only or _KERNELS in only:
         runner.command("train", "1 h, FLAC")
         figures = measure_kernels(str(inputs.folder / "flac-60.mote"), inputs.need("wav-4"), "always", 120)

@@ -70,6 +70,11 @@ peer = KNeighborsRegressor(5).fit(known.filter(like='rx'), known[['x', 'y']])
 print(pd.DataFrame(peer.predict(asked.filter(like='rx'))).to_csv())
 """
 
+_DECODING = """
+import glob, soundfile
+for path in glob.glob('{0}/*.flac'):
+    sum(map(len, soundfile.blocks(path, 1 << 16, dtype='int32')))
+"""
 _READ_WHOLE = Code(
     "import soundfile, soxr",
     "sound, hz = soundfile.read('{0}', dtype='float32'); hz == 16000 or soxr.resample(sound.mean(axis=1), hz, 16000)",
@@ -91,6 +96,7 @@ def _table_case(title: str, kind: str, pandas_statement: str) -> Case:
 
 CASES = [
     Case("--help", {"": ""}, "--help"),
+    Case("start-up", {"`replay` of 1 s": "second-1"}, "replay starter {0}/node1.wav"),
     Case("demo", {"first run": ""}, "demo --out out", cold=True),
     Case("demo", {"again": ""}, "demo --out out"),
     Case(
@@ -132,9 +138,17 @@ CASES = [
     Case("train", {"400 min": "wav-400"}, "train {0} -o out/road.mote"),
     Case(
         "replay",
-        {"4 min": "wav-4", "40 min": "wav-40", "40 min, FLAC": "flac-40", "400 min": "wav-400"},
+        {"4 min": "wav-4", "40 min": "wav-40", "400 min": "wav-400"},
         "replay flac-60.mote {0}",
         _REPLAY,
+        model_from=_ROAD_MODEL,
+    ),
+    Case(
+        "replay of FLAC",
+        {"40 min": "flac-40"},
+        "replay flac-60.mote {0}",
+        _REPLAY,
+        ("decoding alone", "-c", _DECODING),
         model_from=_ROAD_MODEL,
     ),
     Case(

@@ -31,10 +31,10 @@ def _flow_table(rows: int) -> pd.DataFrame:
     return pd.DataFrame({"time": _START_S + np.arange(rows), "flow": flows_ml_s})
 
 
-def _write_noise(path: Path, minutes: int, rate_hz: int, channels: int, subtype: str) -> None:
+def _write_noise(path: Path, minutes: float, rate_hz: int, channels: int, subtype: str) -> None:
     second = np.random.default_rng(0).integers(-3000, 3000, (rate_hz, channels), np.int16)
     with soundfile.SoundFile(path, "w", rate_hz, channels, subtype, format="WAV") as sound:
-        for _ in range(60 * minutes):
+        for _ in range(round(60 * minutes)):
             sound.write(second)
 
 
@@ -107,6 +107,10 @@ class Inputs:
 
     def _mono(self, path: Path, minutes: int) -> None:
         _write_noise(path, minutes, 16000, 1, "PCM_16")
+
+    def _second(self, path: Path, seconds: int) -> None:
+        path.mkdir()
+        _write_noise(path / "node1.wav", seconds / 60, 16000, 1, "PCM_16")
 
     def _stereo(self, path: Path, minutes: int) -> None:
         _write_noise(path, minutes, 96000, 2, "PCM_24")
