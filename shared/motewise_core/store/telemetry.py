@@ -51,6 +51,7 @@ FLAG_NO_TIME = 0x400
 FLAG_NO_BROKER = 0x800
 FLAG_BROKER_UNTRUSTED = 0x1000
 FLAG_BROKER_REFUSED = 0x2000
+ON_WIFI = 0x4000  # among the flags: it was flashed with [wifi]
 FLAG_OTHER_MODEL = 0x8000  # added to a node's own flags
 
 LEASE_MS = 120_000
