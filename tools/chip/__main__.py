@@ -17,14 +17,14 @@ from motewise.sensors import SENSORS
 from motewise.site import Site, make_site
 from motewise.synth import Road, street, synthesise
 from motewise.tables import read_table
-from tools.chip import counting, head_ticks, memory
+from tools.chip import counting, head_ticks, memory, one_box
 from tools.chip.emulator import Emulator
 
 Outcome = tuple[bool, str]
 _MAX_TICK_INSTRUCTIONS = 4_000_000
 
 
-def _keyed(site: Site, **settings: str) -> Site:
+def _keyed(site: Site, **settings: object) -> Site:
     return make_site(site.model_dump(exclude_unset=True, by_alias=True) | {"key": "5a" * 16} | settings)
 
 
@@ -77,12 +77,31 @@ def check_ticks(emulator: Emulator, folder: Path, options: argparse.Namespace) -
 def check_count(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
     recording = open_recording(options.recording or _street_sound(folder) / "node1.wav")
     site = _keyed(recording.site)
-    logged, replayed, same = counting.count(emulator, folder, site, load_road_model("starter"), recording)
+    yield _agreement(*counting.count(emulator, folder, site, load_road_model("starter"), recording))
+
+
+def _agreement(logged: int, replayed: int, same: int) -> Outcome:
     passed = replayed > 0 and max(logged, replayed) - same <= counting.MAX_DIFFERENT
-    yield passed, f"{logged} passes logged, {replayed} replayed, {same} of them at the same time"
+    return passed, f"{logged} passes logged, {replayed} replayed, {same} of them at the same time"
 
 
-CHECKS = {"memory": check_memory, "sensors": check_sensors, "ticks": check_ticks, "count": check_count}
+def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    for title, pair_m in ("one microphone", None), ("a pair", 0.3):
+        site, sound = _keyed(street(1, pair_m=pair_m), head={"node": 1, "power": "battery"}), folder / f"{pair_m}"
+        synthesise(sound, site, Road(minutes=1, per_hour=600))
+        used, passes = one_box.run(emulator, folder, site, load_road_model("starter"), open_recording(sound))
+        error = used.python_used - used.budget.demand.python
+        yield abs(error) <= memory.MAX_ERROR_BYTES, f"one box with {title}, {used}"
+        yield _agreement(*passes)
+
+
+CHECKS = {
+    "memory": check_memory,
+    "sensors": check_sensors,
+    "ticks": check_ticks,
+    "count": check_count,
+    "box": check_box,
+}
 
 
 def main() -> int:

@@ -13,11 +13,11 @@ from motewise.replay import replay
 from motewise.site import Site
 from motewise_core.model import Model
 from motewise_core.store.journal import SYNC_MS
-from tools.chip.emulator import Emulator, powered
+from tools.chip.emulator import Board, Emulator, powered
 
 MAX_DIFFERENT = 3
 _LEAD_S = 20  # for the boards to start and find each other
-_TAIL_S = 30 + SYNC_MS // 1000  # for the last pass to be final and in flash
+TAIL_S = 30 + SYNC_MS // 1000  # for the last pass to be final and in flash
 _MATCH_S = 2
 
 
@@ -25,11 +25,11 @@ def write_sound(path: Path, recording: Recording, model: Model, lead_s: int = _L
     """The first node's audio for the emulator, after digital silence, which a node ignores. Returns the seconds."""
     rate_hz = model.meta["signal"]["rate_hz"]
     words = np.concatenate(list(recording.words(recording.node_ids[0], model.meta["signal"])))
+    words = words if words.ndim > 1 else np.column_stack([words, np.zeros_like(words)])
     moment = rate_hz // 8  # the last is drawn out, so that the end is no event
-    lead = np.zeros(lead_s * rate_hz, words.dtype)
-    tail = np.pad(words[-moment:], (0, 2 * _TAIL_S * rate_hz), "reflect")[moment:]
-    left = np.concatenate([lead, words, tail])
-    np.column_stack([left, np.zeros_like(left)]).astype("<i4").tofile(path)
+    lead = np.zeros((lead_s * rate_hz, 2), words.dtype)
+    tail = np.pad(words[-moment:], ((0, 2 * TAIL_S * rate_hz), (0, 0)), "reflect")[moment:]
+    np.concatenate([lead, words, tail]).astype("<i4").tofile(path)
     return lead_s + len(words) / rate_hz
 
 
@@ -43,7 +43,12 @@ def count(emulator: Emulator, folder: Path, site: Site, model: Model, recording:
             board.wait_for(">>> ")
             flash_board(site, model, role, board.port)
     with powered(boards, fast=True, sound=folder / "sound"):
-        node.wait_until(end_s + _TAIL_S)
+        node.wait_until(end_s + TAIL_S)
+    return compare(head, folder, site, model, recording)
+
+
+def compare(head: Board, folder: Path, site: Site, model: Model, recording: Recording) -> tuple[int, int, int]:
+    """Fetch the log from a head that has heard the recording, and count as `count` does."""
     with powered([head]):
         head.wait_until(_LEAD_S / 2)
         monitor(site, folder / "count.db", head.port, seconds=0)

@@ -56,16 +56,21 @@ def measure(
     emulator: Emulator, folder: Path, site: Site, model: Model, sound: Path | None = None, node: int = 1
 ) -> Iterator[Measured]:
     roles: tuple[Role, Role] = node, HEAD
-    boards = [_installed(emulator, folder, site, model, role) for role in roles]
+    boards = [
+        installed(emulator, folder, role, _bundle(folder, site, model, role).files("xtensawin")) for role in roles
+    ]
     with powered(boards, fast=True, sound=sound):
         for board in boards:
             board.wait_for(_PROBE, _SENDS)
     for role, board in zip(roles, boards, strict=True):
-        _, system_free, used, free = zip(*(map(int, row) for row in re.findall(_PROBE, board.console)), strict=True)
-        budget = _bundle(folder, site, model, role).budget()
-        # A small program never takes its second area, which the budget counts as Python's.
-        untaken = sum(budget.areas_bytes) if max(used) + min(free) <= budget.chip.first_area_bytes else 0
-        yield Measured(role, budget, max(used), min(free) + untaken, min(system_free) - untaken)
+        yield probed(board, role, _bundle(folder, site, model, role).budget())
+
+
+def probed(board: Board, role: Role, budget: Budget) -> Measured:
+    _, system_free, used, free = zip(*(map(int, row) for row in re.findall(_PROBE, board.console)), strict=True)
+    # A small program never takes its second area, which the budget counts as Python's.
+    untaken = sum(budget.areas_bytes) if max(used) + min(free) <= budget.chip.first_area_bytes else 0
+    return Measured(role, budget, max(used), min(free) + untaken, min(system_free) - untaken)
 
 
 def largest_model(site: Site, model: Model) -> Model:
@@ -90,9 +95,10 @@ def _bundle(folder: Path, site: Site, model: Model, role: Role) -> Bundle:
     return Bundle(site, model, role, load_board(), choose_methods(model, site, site_folder=folder))
 
 
-def _installed(emulator: Emulator, folder: Path, site: Site, model: Model, role: Role) -> Board:
-    bundle = _bundle(folder, site, model, role)
-    files = {f"{SLOTS[0]}/{path}": content for path, content in bundle.files(bundle.board.arch).items()}
+def installed(
+    emulator: Emulator, folder: Path, role: Role, program: dict[str, bytes], probe: str = "at_sends()"
+) -> Board:
+    files = {f"{SLOTS[0]}/{path}": content for path, content in program.items()}
     files |= {"/main.py": main_script(SLOTS[0]), f"{DATA_FOLDER}/boots": b"0"}
-    files["/boot.py"] = Path(__file__).with_name("probe.py").read_bytes()
+    files["/boot.py"] = Path(__file__).with_name("probe.py").read_bytes() + probe.encode()
     return emulator.new_board(folder / role_name(role).replace(" ", ""), 1 + (role == HEAD), files)

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 DIRECTIONS = ("left to right", "right to left")  # the first channel is the left, and at the smaller x
 DISTANCES_M = (2.5, 30)
 MIN_SECONDS = 10  # the noise floor takes most of this to settle
+_FAULTS = {
+    "dead_channel": "For some of the time one channel was silent or both were the same, which gives no direction.",
+    "wrong_spacing": "The delays between the channels do not fit --pair-m, so vehicles may be missed and speeds wrong.",
+}
 _USUAL_DISTANCE_M = 6
 _MAX_OVERLAP_S = 5  # start times are rounded, and a recorder splits its files with no gap
 
@@ -71,7 +75,9 @@ def count(
         report = build_report(log, options)
     report.inputs = paths
     for survey in report.surveys:
-        survey.boards = []
+        faults = {fault for board in survey.boards for fault in board.faults}
+        survey.notes += [note for fault, note in _FAULTS.items() if fault in faults]
+        survey.boards = []  # there were none
     return report
 
 

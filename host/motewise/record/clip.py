@@ -19,7 +19,7 @@ class Clip(NamedTuple):
 
 
 def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Clip:
-    """Write a new 24-bit WAV file. The node stops counting meanwhile, and restarts afterwards."""
+    """Write a new 24-bit WAV file, in stereo for a pair. The node stops counting meanwhile, and restarts afterwards."""
     import numpy as np
     import soundfile
 
@@ -43,18 +43,18 @@ def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Cl
         printed = board.run(f"capture({folder!r}, {float(seconds)})")
     try:
         first, lag, *lines = filter(bytes.strip, printed.split(b"\n"))
-        rate_hz, lost_ms, blocks = int(first), 0, []
+        (rate_hz, channels), lost_ms, blocks = map(int, first.split()), 0, []
         for lost, checksum, coded in map(bytes.split, lines):
             data = binascii.a2b_base64(coded)
             if binascii.crc32(data) != int(checksum):
                 raise ValueError
             lost_ms += int(lost)
-            blocks += [np.zeros(int(lost) * rate_hz // 1000, np.int32), np.frombuffer(data, "<i4")]
+            blocks += [np.zeros(int(lost) * rate_hz // 1000 * channels, np.int32), np.frombuffer(data, "<i4")]
         whole = not lost_ms and int(lag) * rate_hz < 1000 * _SAFE_LAG_SAMPLES
-        words = np.concatenate(blocks)[: round(seconds * rate_hz)]
+        words = np.concatenate(blocks).reshape(-1, channels)[: round(seconds * rate_hz)]
     except ValueError as error:
         raise MotewiseError(f"{port}: the clip was damaged on its way; check the cable and try again") from error
     with whole_file(path) as draft:
         soundfile.write(draft, words, rate_hz, "PCM_24")
-    peak = np.ptp((words >> 8).astype(float)) / 2**24 if len(words) else 0
+    peak = np.ptp((words >> 8).astype(float), axis=0).max() / 2**24 if len(words) else 0
     return Clip(len(words) / rate_hz, lost_ms, 20 * np.log10(peak) if peak else -np.inf, whole)

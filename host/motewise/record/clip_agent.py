@@ -12,12 +12,14 @@ _SPARE_BYTES = 16_000
 
 
 def capture(folder: str, seconds: float) -> None:
-    """Print the rate, the worst lag, then a line per block: milliseconds lost before it, CRC-32 and words."""
+    """Print the rate and channels, the worst lag, then a line per block: milliseconds lost before it, CRC-32 and words."""
     from motewise_device.boot import read_config
     from motewise_device.programs.road_node import open_microphone
 
-    rate_hz = read_config(folder)["rate_hz"]
-    print(rate_hz)
+    config = read_config(folder)
+    channels = config.get("channels", 1)
+    print(config["rate_hz"], channels)
+    rate_hz = config["rate_hz"] * channels  # of words
     microphone = open_microphone(folder)
     spare = [bytearray(_SPARE_BYTES // 4) for _ in range(4)]
     blocks = []

@@ -18,7 +18,7 @@ from motewise.link import Clock, Link, LinkLost, connect
 from motewise.link.stream import JOIN_S, Stream, streaming
 from motewise.record.keys import END, QUIT, UNDO, Keys, class_keys
 from motewise.recording import LABELS_FILE, Label, LevelsWriter, write_labels
-from motewise.recording.levels import LEVELS_SUFFIX, band_count
+from motewise.recording.levels import LEVELS_SUFFIX, column_count
 from motewise.sensors import SENSORS
 from motewise.sensors.microphone import Levels
 from motewise.site import SITE_FILE, Site, save_site
@@ -104,7 +104,8 @@ class _Recorder:
         signal = link.description.signal
         if not signal or (link.description.site, link.description.layout) != (site.name, site.places()):
             raise MotewiseError(f"{link.port.name}: this head was not flashed for the site file's road; flash it again")
-        self._bands, self._slice_s = band_count(signal), slice_samples(signal) / signal["rate_hz"]
+        self._slice_s = slice_samples(signal) / signal["rate_hz"]
+        self._columns = {node.id: column_count(signal, bool(node.pair_m)) for node in site.nodes}
         wanted = [node.id for node in site.nodes if SENSORS[node.sensor].streams_levels]
         joined = self._await_nodes(stream, wanted)
         if not joined:
@@ -118,7 +119,9 @@ class _Recorder:
         start = datetime.fromtimestamp(round(link.latest_utc_s, 3), ZoneInfo(site.timezone))
         save_site(site, recorded.folder / SITE_FILE, recorded_at=start)
         self._writers = {
-            node_id: files.enter_context(LevelsWriter(recorded.folder / f"node{node_id}{LEVELS_SUFFIX}", signal))
+            node_id: files.enter_context(
+                LevelsWriter(recorded.folder / f"node{node_id}{LEVELS_SUFFIX}", signal, bool(site.node(node_id).pair_m))
+            )
             for node_id in wanted
         }
         recorded.start_utc_s, recorded.heard_s = start.timestamp(), dict.fromkeys(wanted, 0.0)
@@ -132,7 +135,11 @@ class _Recorder:
         while stream.now_ms < 1000 * JOIN_S:
             if self.stop.is_set():
                 raise MotewiseError("stopped before the nodes had joined, so nothing was recorded")
-            joined |= {item.node for _, item in stream.poll() if isinstance(item, Levels)}
+            for _, item in stream.poll():
+                if isinstance(item, Levels):
+                    if len(item.levels_q4) < self._columns[item.node]:
+                        raise MotewiseError(f"node {item.node} was flashed without its pair_m; flash it again")
+                    joined.add(item.node)
             dead = {node.id for node in stream.link.latest.nodes if node.flags & wire.FLAG_DEAD_INPUT}
             if joined | dead >= set(wanted):
                 break
@@ -146,7 +153,7 @@ class _Recorder:
                     and item.node in self._writers
                     and 0 < time_ms <= self._end_ms + self._tail_ms
                 ):
-                    self._writers[item.node].add(time_ms, item.levels_q4[: self._bands])
+                    self._writers[item.node].add(time_ms, item.levels_q4[: self._columns[item.node]])
                     self.recorded.heard_s[item.node] += self._slice_s * (time_ms <= self._end_ms)
             self._advance(stream.now_ms)
         if self.recorded.labels:  # so that the head's own count covers all of the hand count
