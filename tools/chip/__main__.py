@@ -91,7 +91,10 @@ def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> 
         synthesise(sound, site, Road(minutes=1, per_hour=600))
         used, passes = one_box.run(emulator, folder, site, load_road_model("starter"), open_recording(sound))
         error = used.python_used - used.budget.demand.python
-        yield abs(error) <= memory.MAX_ERROR_BYTES, f"one box with {title}, {used}"
+        yield (
+            abs(error) <= memory.MAX_ERROR_BYTES,
+            f"one box with {title}: Python used {used.python_used / 1024:.1f} kB (budget {used.budget.demand.python / 1024:.1f})",
+        )
         yield _agreement(*passes)
 
 

@@ -18,21 +18,19 @@ from motewise_core.model import Model
 from tools.chip import counting, memory
 from tools.chip.emulator import Emulator, powered
 
-_SYSTEM_FREE_BYTES = 8 * KB
+_MAX_AREAS_BYTES = 98 * KB  # they share one block with the machine code
 
 
 def run(
     emulator: Emulator, folder: Path, site: Site, model: Model, recording: Recording
 ) -> tuple[memory.Measured, tuple[int, int, int]]:
     """The memory, and the passes as `counting.count` gives them."""
-    board, blocks = load_board(), 5 if site.nodes[0].pair_m else 8
+    board, blocks = load_board(), 6 if site.nodes[0].pair_m else 9
     files = Bundle(site, model, HEAD, replace(board, psram=True)).files(board.arch)
     budget = Bundle(site, model, HEAD, board).budget()
-    budget = replace(
-        budget, demand=replace(budget.demand, audio=budget.demand.audio * blocks // budget.dma_blocks)
-    )
+    budget = replace(budget, demand=replace(budget.demand, audio=budget.demand.audio * blocks // budget.dma_blocks))
     second, third = budget.areas_bytes
-    third = min(third, third + budget.system_free_bytes - _SYSTEM_FREE_BYTES)
+    third = min(third, _MAX_AREAS_BYTES - second)
     squeezed = {"dma_blocks": blocks, "areas_bytes": [second, third]}
     files["config.json"] = json.dumps(json.loads(files["config.json"]) | squeezed).encode()
     box = memory.installed(emulator, folder, HEAD, files, "every(20_000)")

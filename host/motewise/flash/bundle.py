@@ -169,7 +169,7 @@ class Bundle:
         )
         start_up_only = _START_UP_ONLY if self.role == HEAD else (*_START_UP_ONLY, "motewise_core.model")
         unloaded = [loaded.pop(name) for name in start_up_only if name in loaded]
-        buffer_bytes = _OTHER_HEAD_BYTES * (self.role == HEAD) + _OTHER_NODE_BYTES * (self.node_id is not None)
+        buffer_bytes = _OTHER_HEAD_BYTES if self.role == HEAD else _OTHER_NODE_BYTES
         memory = CHIP_MEMORY[board.chip.name]
         if board.psram:
             memory = memory.with_psram()
