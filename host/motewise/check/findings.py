@@ -55,6 +55,7 @@ class NodeSamples:
     first: NodeStatus | None = None
     slice_ends_ms: list[int] = field(default_factory=list)
     levels_dbfs: list[float] = field(default_factory=list)
+    rows: list[list[int]] = field(default_factory=list)  # of a pair, whole
     sightings_s: list[float] = field(default_factory=list)
 
     @property
@@ -77,7 +78,9 @@ def head_findings(site: Site, link: Link, identity: int | None) -> Iterator[Find
     elif flashed.site != site.name:
         yield Finding("head", "site", FAIL, f"it is for {flashed.site!r}, not {site.name!r}; flash every board again")
     else:
-        yield Finding("head", "site", OK, f"{len(site.nodes)} nodes, policy {flashed.policy}")
+        yield Finding(
+            "head", "site", OK, f"{len(site.nodes)} node{'s' * (len(site.nodes) > 1)}, policy {flashed.policy}"
+        )
     try:
         site.radio_channel()
     except MotewiseError as error:
@@ -115,14 +118,18 @@ def _voltage(battery_mv: int) -> tuple[str, str]:
     return verdict, f"{battery_mv / 1000:.2f} V" + ("" if verdict == OK else "; charge or replace the battery")
 
 
-def node_findings(link: Link, node: NodeStatus, heard: dict[int, NodeSamples], listens: bool) -> Iterator[Finding]:
+def node_findings(
+    link: Link, node: NodeStatus, heard: dict[int, NodeSamples], listens: bool, is_head: bool
+) -> Iterator[Finding]:
     name, own = board_name(node.id), heard[node.id]
     if node.silent_s is None or node.condition == "silent":
         cure = "check its power and distance, and that it was flashed as this node from this site file"
         foreign = " (the head does hear boards with another key or id)" if link.latest.refused > _MANY_REFUSED else ""
         yield Finding(name, "link", FAIL, f"not heard; {cure}{foreign}")
         return
-    topics = {"link": _link(node, own), "voltage": _voltage(node.battery_mv)}
+    topics = {"link": (OK, "on the head's board")}
+    if not is_head:
+        topics = {"link": _link(node, own), "voltage": _voltage(node.battery_mv)}
     if node.identity == link.description.identity:
         topics["model"] = OK, "the head's"
     else:

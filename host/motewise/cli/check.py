@@ -22,7 +22,10 @@ def check(
     days: Annotated[float | None, Option(help="Say what batteries a count of this length needs.")] = None,
     vehicles_per_day: Annotated[int, Option(min=0, max=200_000, help="The traffic to plan for.")] = 15_000,
     offline: Annotated[bool, Option("--offline", help="Only plan the batteries; needs no board.")] = False,
-    wait: Annotated[float, Option(min=0, max=3600, help="Seconds to wait for vehicles that show the order.")] = 120,
+    wait: Annotated[float, Option(min=0, max=3600, help="Seconds to wait for vehicles to test with.")] = 120,
+    hiss: Annotated[
+        int | None, Option(metavar="ID", help="Hiss when asked, to test which way round that node's pair is.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Test the head and every node at the roadside, and set the head's time. Exits 1 if a test fails."""
@@ -42,6 +45,7 @@ def check(
             days=days,
             vehicles_per_day=vehicles_per_day,
             wait_s=wait,
+            hiss=hiss,
             folder=folder,
             stop=stop_on_signals(),
             say=lambda text: print(text, file=sys.stderr),
