@@ -90,11 +90,9 @@ def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> 
         site, sound = _keyed(street(1, pair_m=pair_m), head={"node": 1, "power": "battery"}), folder / f"{pair_m}"
         synthesise(sound, site, Road(minutes=1, per_hour=600))
         used, passes = one_box.run(emulator, folder, site, load_road_model("starter"), open_recording(sound))
-        error = used.python_used - used.budget.demand.python
-        yield (
-            abs(error) <= memory.MAX_ERROR_BYTES,
-            f"one box with {title}: Python used {used.python_used / 1024:.1f} kB (budget {used.budget.demand.python / 1024:.1f})",
-        )
+        found, due = used.python_used, used.budget.demand.python
+        text = f"one box with {title}: Python used {found / 1024:.1f} kB (budget {due / 1024:.1f})"
+        yield abs(found - due) <= memory.MAX_ERROR_BYTES, text
         yield _agreement(*passes)
 
 

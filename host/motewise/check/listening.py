@@ -89,9 +89,10 @@ def check(
     findings = list(head_findings(site, link, for_classes(model, site.classes).identity() if model else None))
     for node in link.latest.nodes:
         findings += node_findings(link, node, heard, listens[node.id], node.id == site.head.node)
+    flags = {node.id: node.flags for node in link.latest.nodes}
     for place in pairs:
         if place.id in examined:
-            findings += pair_findings(site, place, examined[place.id], heard, sides.get(place.id))
+            findings += pair_findings(site, place, flags[place.id], examined[place.id], heard, sides.get(place.id))
         else:
             findings.append(
                 Finding(board_name(place.id), "pair", FAIL, "it was flashed without pair_m; flash it again")

@@ -9,6 +9,7 @@ from motewise.check.findings import FAIL, OK, UNKNOWN, WARN, Finding, NodeSample
 from motewise.recording.levels import NOT_HEARD
 from motewise.site import Node, Site
 from motewise_core.features.timing import slice_ms
+from motewise_core.radio import wire
 
 if TYPE_CHECKING:
     from motewise.pair.findings import PairFindings
@@ -41,9 +42,9 @@ def examine_heard(node: Node, heard: NodeSamples, signal: "Signal", since_ms: in
 
 
 def pair_findings(
-    site: Site, node: Node, found: "PairFindings", heard: Mapping[int, NodeSamples], hiss_side: int | None
+    site: Site, node: Node, flags: int, found: "PairFindings", heard: Mapping[int, NodeSamples], hiss_side: int | None
 ) -> Iterator[Finding]:
-    """`hiss_side` is where the user's hiss seemed to be, if it was asked for."""
+    """`flags` are the node's own. `hiss_side` is where the user's hiss seemed to be, if it was asked for."""
     name = board_name(node.id)
     if found.dead_channel is not None:
         pin = ("GND", "3V3")[found.dead_channel]
@@ -51,6 +52,9 @@ def pair_findings(
         yield Finding(
             name, "pair", FAIL, f"the microphone at the {('smaller', 'larger')[found.dead_channel]} x is dead; {cure}"
         )
+        return
+    if flags & wire.FLAG_DEAD_CHANNEL:
+        yield Finding(name, "pair", FAIL, "it hears one microphone only; see that one L/R pin is on GND and one on 3V3")
         return
     yield Finding(name, "pair", OK, "both microphones hear")
     yield Finding(name, "spacing", *_spacing(node, found))

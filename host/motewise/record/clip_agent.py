@@ -12,7 +12,7 @@ _SPARE_BYTES = 16_000
 
 
 def capture(folder: str, seconds: float) -> None:
-    """Print the rate and channels, the worst lag, then a line per block: milliseconds lost before it, CRC-32 and words."""
+    """Print the rate and channels, the worst lag, then a line per block: ms lost before it, CRC-32 and words."""
     from motewise_device.boot import read_config
     from motewise_device.programs.road_node import open_microphone
 
