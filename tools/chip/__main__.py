@@ -87,7 +87,7 @@ def _agreement(logged: int, replayed: int, same: int) -> Outcome:
 
 def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
     for title, pair_m in ("one microphone", None), ("a pair", 0.3):
-        site, sound = _keyed(street(1, pair_m=pair_m), head={"node": 1, "power": "battery"}), folder / f"{pair_m}"
+        site, sound = _keyed(street(1, pair_m=pair_m), head={"node": 1}), folder / f"{pair_m}"
         synthesise(sound, site, Road(minutes=1, per_hour=600))
         used, passes = one_box.run(emulator, folder, site, load_road_model("starter"), open_recording(sound))
         found, due = used.python_used, used.budget.demand.python

@@ -59,7 +59,7 @@ def init(
     tables = load_model(model, description.model_kind) if model else None
     settings = description.initial_settings(layout, load_board(board, path.parent), tables)
     settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
-    settings["head"] = {"node": head_node, "power": "battery" if one_box else "mains"}
+    settings["head"] = {"node": head_node, "power": "battery" if one_box else "mains", "ds3231": one_box}
     for node in settings["nodes"] if pair_m else ():
         node["pair_m"] = pair_m
     site = make_site(settings, "init")

@@ -56,7 +56,7 @@ class AudioFile:
                     rates = f"{RATES_HZ[0]} to {RATES_HZ[1]} Hz"
                     raise MotewiseError(f"{path} is sampled at {self.rate_hz} Hz; use {rates}")
                 self._is_integer = codec.format.name[0] in "su"
-                if held_bytes and self.subtype.startswith("PCM"):
+                if held_bytes and self.subtype.startswith("PCM") and codec.bit_rate:
                     self.frames, is_cut = held_bytes * 8 * self.rate_hz // codec.bit_rate, held_bytes < claimed_bytes
                 else:
                     self.frames, is_cut = self._scan(container, stream)
@@ -111,7 +111,7 @@ class AudioFile:
         try:
             with self._open() as (container, stream):
                 for frame in container.decode(stream):
-                    time_s = due_s if frame.pts is None else frame.time
+                    time_s = due_s if frame.time is None else frame.time
                     is_lost = done and time_s - due_s > _PADDING_S
                     if is_lost or (frame.sample_rate, frame.layout.nb_channels) != (self.rate_hz, self.channels):
                         break

@@ -11,6 +11,7 @@ Sound = Callable[[int, int, int], np.ndarray]  # (first sample since time 0, sam
 
 _BLOCK_SAMPLES = 256
 _BLOCK_BYTES = 2048
+_BLOCK_US = 16_000  # at the usual rate
 _CHUNK_SAMPLES = 30  # MicroPython asks ESP-IDF for this many at a time
 _COPY_US_PER_SAMPLE = 1  # assumed: the driver picks the bytes out one at a time
 _SELF_NOISE = 2**31 * 10 ** (-87 / 20) / 2**0.5
@@ -30,6 +31,7 @@ class Microphone:
         self.junk_bits = 8
         self.clock_error = 0.0
         self.lost_samples = 0  # to overruns, of which firmware is told nothing
+        self.skipped_us = 0  # of sound, during writes to flash
         self.restarts = 0
         self.held_levels: dict[int, int] = {}  # by GPIO: pad holds, which no peripheral can override
         self.floating_us = 0  # of light sleep with a clock line undriven, when it may not enter standby
@@ -38,6 +40,10 @@ class Microphone:
 
     def restart_clock(self) -> None:
         self.restarts += 1
+
+    def hold_interrupt(self, duration_us: int) -> None:
+        """A write to flash masks the driver's interrupt, which then queues only the last of the blocks that filled."""
+        self.skipped_us += max(0, duration_us - _BLOCK_US)
 
     def _noise(self, samples: int) -> np.ndarray:
         return self._random.normal(0, _SELF_NOISE, (samples, 1 + self.is_pair)).astype(np.int32)
@@ -96,7 +102,7 @@ def i2s_class(mcu: Mcu, microphone: Microphone) -> type:
 
         def _start_clock(self) -> None:
             self._restarts = microphone.restarts
-            self._start_us = mcu.timeline.now_us
+            self._start_us, self._skipped_us = mcu.timeline.now_us, microphone.skipped_us
             self._taken = 0
 
         def deinit(self) -> None:
@@ -128,6 +134,8 @@ def i2s_class(mcu: Mcu, microphone: Microphone) -> type:
                 raise OSError(-258, "ESP_ERR_INVALID_ARG")
             if self._restarts != microphone.restarts:
                 self._start_clock()
+            self._start_us += microphone.skipped_us - self._skipped_us
+            self._skipped_us = microphone.skipped_us
             mcu.spend(0)  # charges pending console output
             per_us = self._rate_hz * (1 + microphone.clock_error) / 1e6
             runs = self._take(samples, int((mcu.timeline.now_us - self._start_us) * per_us) // _BLOCK_SAMPLES)
