@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.jit import compiled
+from motewise.jit import compiled, vectorised
 
 _STATES = 96
 _MAX_PHASES = 12
@@ -35,26 +35,52 @@ def fit_phase_hmm(streams: Sequence[tuple[np.ndarray, np.ndarray]], symbol_count
     for _ in range(_EM_ITERATIONS):
         hmm = _smoothed(transitions, emitted, owner)
         transitions[:], emitted[:] = 0, 0
-        backwards = np.ascontiguousarray(hmm.transitions.T)
         for symbols, labels in streams:
-            likelihoods = hmm.emissions[symbols] * (owner == labels[:, None])
-            restart = np.arange(len(symbols)) == 0
-            alpha = _forward(hmm.transitions, likelihoods, restart, np.zeros(len(owner)))
-            beta = _forward(backwards, likelihoods[::-1].copy(), restart, np.zeros(len(owner)))[::-1]
-            onwards = beta[1:] @ backwards
-            totals = (alpha[:-1] * onwards).sum(axis=1, keepdims=True)
-            transitions += hmm.transitions * (alpha[:-1].T @ (beta[1:] / totals))
-            _add_rows(emitted, symbols, np.vstack([alpha[:-1] * onwards / totals, alpha[-1:]]))
+            _add_expected(hmm.transitions, hmm.emissions, symbols, labels * phases, phases, transitions, emitted)
     hmm = _smoothed(transitions, emitted, owner)
     return PhaseHmm(hmm.transitions, hmm.emissions**_EMISSION_EXPONENT)
 
 
-@compiled
-def _add_rows(totals: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
-    """`np.add.at`, which is slow for rows."""
-    for at in range(len(rows)):
-        for column in range(rows.shape[1]):
-            totals[places[at], column] += rows[at, column]
+@vectorised
+def _add_expected(
+    transitions: np.ndarray,
+    emissions: np.ndarray,
+    symbols: np.ndarray,
+    firsts: np.ndarray,
+    phases: int,
+    moved: np.ndarray,
+    emitted: np.ndarray,
+) -> None:
+    """Forward-backward counts of one stream. An event can only be in the `phases` states from its `firsts` on."""
+    alpha = np.zeros((len(symbols), phases))
+    for event in range(len(symbols)):
+        total = 0.0
+        for phase in range(phases):
+            state, reached = firsts[event] + phase, 0.0 if event else 1.0
+            for earlier in range(phases if event else 0):
+                reached += alpha[event - 1, earlier] * transitions[firsts[event - 1] + earlier, state]
+            alpha[event, phase] = reached * emissions[symbols[event], state]
+            total += alpha[event, phase]
+        for phase in range(phases):
+            alpha[event, phase] /= total
+    # Backwards, each row becomes the posterior: the next one's, shared among the phases that it may have come from.
+    posterior = np.empty(phases)
+    for event in range(len(symbols) - 2, -1, -1):
+        posterior[:] = 0
+        for later in range(phases):
+            state, reached = firsts[event + 1] + later, 0.0
+            for phase in range(phases):
+                reached += alpha[event, phase] * transitions[firsts[event] + phase, state]
+            for phase in range(phases):
+                joint = alpha[event, phase] * transitions[firsts[event] + phase, state]
+                joint *= alpha[event + 1, later] / reached
+                moved[firsts[event] + phase, state] += joint
+                posterior[phase] += joint
+        for phase in range(phases):
+            alpha[event, phase] = posterior[phase]
+    for event in range(len(symbols)):
+        for phase in range(phases):
+            emitted[symbols[event], firsts[event] + phase] += alpha[event, phase]
 
 
 def _smoothed(transitions: np.ndarray, emitted: np.ndarray, owner: np.ndarray) -> PhaseHmm:

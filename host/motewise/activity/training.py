@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from motewise._common.names import fold
+from motewise._common.parallel import one_blas_thread
 from motewise.activity.features import PAUSE_S, TRACES, Traces, Vocabulary, indices_in, summarise
 from motewise.activity.lasting import learn_lasting
 from motewise.activity.logs import UNKNOWN, UNLABELLED, Log, Names
@@ -25,6 +26,7 @@ from motewise_core.model import Model
 MAX_ACTIVITIES = 50
 _COPIES = 8
 _MIN_ROWS, _ENOUGH_ROWS = 30_000, 64_000
+_LONG_EVENTS = 16_000  # with more, half as many steps of twice the size lose about 0.001 of accuracy
 _MAX_CELLS = 60_000_000  # of the stream network's inputs, at 4 bytes each
 _MAX_SAMPLE_EVENTS = 100_000
 _EPISODES = 4000
@@ -48,6 +50,7 @@ def train_activities(logs: Sequence[Log], *, ontology: Ontology | None = None, s
     return _train(logs, ontology, seed, False)
 
 
+@one_blas_thread
 def _train(logs: Sequence[Log], ontology: Ontology | None, seed: int, to_score: bool) -> Model:
     """A model that is only `to_score` gives no second activity, and takes fewer steps over a long history."""
     logs, notes = _usable(logs)
@@ -86,6 +89,7 @@ def _train(logs: Sequence[Log], ontology: Ontology | None, seed: int, to_score: 
     return model
 
 
+@one_blas_thread
 def held_out_scores(logs: Sequence[Log], *, ontology: Ontology | None = None, seed: int = 0) -> dict[str, Scores]:
     """Train without every fourth session and score those, by "event", "episode" and "minute"; empty if too few."""
     groups = split_sessions(_usable(logs)[0])
@@ -179,10 +183,12 @@ def _learn_streams(
         kept = (rng.random((len(batch), 1, symbol_count), np.float32) >= _SYMBOL_DROPOUT) / np.float32(
             1 - _SYMBOL_DROPOUT
         )
-        return (batch.reshape(len(batch), TRACES, symbol_count) * kept).reshape(batch.shape)
+        batch.reshape(len(batch), TRACES, symbol_count)[:] *= kept
+        return batch
 
     fill(0)
-    fit_weights(model, "stream", rows, one_hot[labels[:, 0]], (64,), 4, rng, drop_symbols)
+    epochs, rate = (2, 0.02) if events > _LONG_EVENTS else (4, 0.01)
+    fit_weights(model, "stream", rows, one_hot[labels[:, 0]], (64,), epochs, rng, drop_symbols, rate=rate)
     if to_score:
         return
     inputs, rows, labels = inputs[:_ENOUGH_ROWS], rows[:_ENOUGH_ROWS], labels[:_ENOUGH_ROWS]

@@ -8,6 +8,7 @@ import numpy as np
 
 from motewise.activity.features import PAUSE_S, Vocabulary, indices_in, intervals
 from motewise.activity.logs import UNLABELLED, Log, Names
+from motewise.jit import compiled
 
 _SESSION_EVENTS = 1000
 _TASKS_APART_S = 600.0
@@ -67,6 +68,22 @@ def _overlapped(one: Segment, other: Segment) -> Segment:
     both = both.take(np.argsort(progress, kind="stable"))
     both.intervals_s = both.intervals_s / 2
     return both
+
+
+@compiled
+def _inserted(symbols: np.ndarray, places: np.ndarray, strays: np.ndarray) -> np.ndarray:
+    """`np.insert` at the sorted places, which takes longer than all the rest of making an episode."""
+    waiting = np.zeros(len(symbols) + 1, np.int32)
+    for place in places:
+        waiting[place] += 1
+    joined, taken = np.empty(len(symbols) + len(strays), symbols.dtype), 0
+    for at in range(len(waiting)):
+        for _ in range(waiting[at]):
+            joined[at + taken] = strays[taken]
+            taken += 1
+        if at < len(symbols):
+            joined[at + taken] = symbols[at]
+    return joined
 
 
 def split_sessions(logs: Sequence[Log]) -> list[list[Log]]:
@@ -146,13 +163,13 @@ class Augmenter:
         rng = self._rng
         symbols, sensors, _, duration_s = self._whole_or_part(activity)
         length = len(symbols)
-        skipped = rng.random(self._sensor_count) < rng.uniform(0, _EPISODE_MAX_LOSS)
-        kept = symbols[~skipped[sensors] & (rng.random(length) >= rng.uniform(0, _EPISODE_MAX_LOSS))]
+        skipped = rng.random(self._sensor_count) < _EPISODE_MAX_LOSS * rng.random()
+        kept = symbols[~skipped[sensors] & (rng.random(length) >= _EPISODE_MAX_LOSS * rng.random())]
         symbols = kept if len(kept) else symbols
         for _ in range(rng.poisson(_STRAY_SENSORS)):
             other = self._whole_or_part(self._choose(list(self._episodes_of)))
             stray = other.symbols[other.sensors == self._choose(other.distinct_sensors)][:length]
-            symbols = np.insert(symbols, np.sort(rng.integers(len(symbols) + 1, size=len(stray))), stray)
+            symbols = _inserted(symbols, rng.integers(len(symbols) + 1, size=len(stray)), stray)
         return symbols, duration_s * rng.lognormal(0, _EPISODE_PACE_SIGMA)
 
     def _whole_or_part(self, activity: int) -> _Episode:

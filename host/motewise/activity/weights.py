@@ -26,6 +26,7 @@ def fit_weights(
     rng: np.random.Generator,
     augment: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None,
     loss: Loss = "softmax",
+    rate: float = 0.01,
 ) -> None:
     """Train a network and store it under `name`."""
     start = FloatNetwork.untrained(inputs[:1], hidden, targets.shape[1], "relu", rng)
@@ -35,7 +36,7 @@ def fit_weights(
         start.parameters[:] = 0
     seed = int(rng.integers(1 << 30))
     network = train_network(
-        inputs, targets, start=start, loss=loss, epochs=epochs, decay=1e-3, seed=seed, augment=augment
+        inputs, targets, start=start, loss=loss, epochs=epochs, rate=rate, decay=1e-3, seed=seed, augment=augment
     )
     put_table(model, f"host.{name}.sizes", np.array(network.sizes, np.int32))
     put_table(model, f"host.{name}.parameters", network.parameters)

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "?"])
 NO_NUMBER = MISSING | {"unavailable", "unknown"}  # as Home Assistant writes it; among names, these are names
@@ -27,6 +28,7 @@ def _normalise(cell: str) -> str:
     return cell.removeprefix("'")  # how a spreadsheet marks text
 
 
+@lru_cache(2048)  # finding a table's layout asks of each cell many times
 def is_number(cell: str) -> bool:
     cell = _normalise(cell)
     return len(cell) < 100 and bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 
 import numpy as np
 
@@ -48,6 +49,7 @@ _UNREADABLE = "is not a date or time; write it like 2024-03-31 14:05:00"
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 
+@lru_cache(2048)
 def time_parts(cell: str) -> tuple[bool, bool]:
     """Whether the cell holds a date, and whether it holds a time of day."""
     match = _TIMESTAMP.fullmatch(cell) if len(cell) < 100 else None
