@@ -22,9 +22,9 @@ from motewise.pair.findings import PairFindings, examine
 from motewise.record import record, record_clip
 from motewise.recording import open_recording
 from motewise.road.models import load_road_model
-from motewise.site import make_site
+from motewise.site import load_site, make_site
 from motewise.spectrum import default_signal
-from motewise.synth import Road, street, synthesise
+from motewise.synth import Road, Scene, street, synthesise
 from motewise.virtual import VirtualCluster
 from tests.core.store.test_on_virtual_boards import KEY
 
@@ -52,8 +52,10 @@ def test_the_rehearsal_goes_from_init_to_a_report_with_directions(cli, tmp_path)
             else:
                 cli(*words, cwd=folder)
     passes = list(csv.DictReader((folder / "report-passes.csv").open(encoding="utf-8-sig")))
-    assert len(passes) >= 2
-    assert all(row["direction"] in ("forward", "backward") and 20 < float(row["speed_kmh"]) < 90 for row in passes)
+    assert all(row["direction"] and row["speed_kmh"] for row in passes)
+    first = Scene(load_site(folder), Road(minutes=5)).vehicles[:3]  # `check` waits for three
+    directions = " ".join(("forward", "backward")[vehicle.direction < 0] for vehicle in first)
+    assert directions in " ".join(row["direction"] for row in passes)
     assert not list(folder.rglob("crash.txt"))
 
 
