@@ -80,6 +80,7 @@ class Board:
     emulator: Emulator
     folder: Path
     port: str = ""
+    nic: str = ""  # QEMU's network, in place of the other board's radio
     _clocks: Path = Path()
     _index: int = 0
 
@@ -117,7 +118,7 @@ class Board:
             "-chardev": "pty,id=console,logfile=console",
             "-serial": "chardev:console",
             "-global": "driver=nvram.esp32.efuse,property=drive,value=efuse",
-            "-nic": "socket,model=esp32_wifi,localaddr=127.0.0.1:{},udp=127.0.0.1:{}".format(*radio),
+            "-nic": self.nic or "socket,model=esp32_wifi,localaddr=127.0.0.1:{},udp=127.0.0.1:{}".format(*radio),
         }
         drives = ["-drive", "file=flash,if=mtd,format=raw", "-drive", "file=efuse,id=efuse,if=none,format=raw"]
         command = [

@@ -9,6 +9,7 @@ import numpy as np
 from motewise._common.decibels import dbfs
 from motewise.boards.faults import FLAT_MV, LOW_MV, describe
 from motewise.check.order import MIN_PASSES, OrderEvidence
+from motewise.check.wifi import wifi_problem
 from motewise.errors import MotewiseError
 from motewise.link import Link, NodeStatus
 from motewise.site import Site
@@ -93,9 +94,12 @@ def head_findings(site: Site, link: Link, identity: int | None) -> Iterator[Find
         yield Finding("head", "classes", WARN, f"{difference}; the log will have the model's")
     yield Finding("head", "clock", *_head_clock(site, link))
     yield Finding("head", "voltage", *_voltage(status.battery_mv))
+    if site.wifi:
+        problem = wifi_problem(status.flags)
+        yield Finding("head", "wifi", FAIL if problem else OK, problem or "publishing")
     if status.flags & telemetry.FLAG_FLASH_FAILED:
         yield Finding("head", "journal", FAIL, "writing to flash failed; delete other files on it, or replace it")
-    elif status.last_segment - status.first_segment > 1:
+    elif status.last_segment - status.first_segment > 1 and not site.wifi:
         yield Finding("head", "journal", WARN, "it holds an earlier count; fetch that with `motewise monitor --once`")
     else:
         yield Finding("head", "journal", OK, "has room")

@@ -22,6 +22,7 @@ from motewise.check.findings import (
 )
 from motewise.check.order import OrderEvidence, can_judge, judge_order
 from motewise.check.pairs import HISS_S, examine_heard, pair_findings
+from motewise.check.wifi import is_starting
 from motewise.cluster.classes import for_classes
 from motewise.errors import MotewiseError
 from motewise.link import Clock, NodeStatus, connect
@@ -73,6 +74,8 @@ def check(
         say("Waiting for the nodes, which can take two minutes. Ctrl-C judges what is known by then.")
         while not stop.is_set() and stream.now_ms < 1000 * JOIN_S:
             _listen(stream, heard)
+            if is_starting(link.latest.flags, link.latest.uptime_s):
+                continue
             if all(_has_enough(node, heard[node.id], listens[node.id]) for node in link.latest.nodes):
                 break
         x_m = {node: x_cm / 100 for node, x_cm, _ in link.description.layout["nodes"] if heard[node].levels_dbfs}

@@ -15,7 +15,7 @@ from motewise.cluster.settings import board_key, references, user_sources
 from motewise.errors import MotewiseError
 from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
 from motewise.flash.heap_sizes import reachable
-from motewise.flash.wifi import WifiPart, wifi_part
+from motewise.flash.wifi import WifiPart, wifi_node_settings, wifi_part
 from motewise.modelfile import load_model
 from motewise.road.models import load_road_model
 from motewise.runtimes.program import Program, compile_program
@@ -128,7 +128,7 @@ class Bundle:
         assert self.node_id is not None
         own = {"program": self._sensor.program, "radio": "motewise_device.drivers.node_radio:NodeRadio"}
         own |= self._sensor.settings(site, site.node(self.node_id), self.board, self.model, self._methods)
-        return own | {"key": board_key(site).hex()}
+        return own | wifi_node_settings(site) | {"key": board_key(site).hex()}
 
     def _head_settings(self) -> dict[str, Any]:
         site, board = self.site, self.board

@@ -83,7 +83,8 @@ class JournalImport:
         return date_runs(times)
 
     def _local(self, time_ms: float) -> str:
-        return f"{datetime.fromtimestamp(time_ms / 1000, ZoneInfo(self._site.timezone)):%Y-%m-%d %H:%M}"
+        zone = self._site.timezone if self._site.name else self._runs[-1].about.get("timezone", "UTC")
+        return f"{datetime.fromtimestamp(time_ms / 1000, ZoneInfo(zone)):%Y-%m-%d %H:%M}"
 
     def _note_losses(self, clocks: dict[Run, Dated | Window]) -> None:
         def when(run: Run, uptime_ms: int) -> str:

@@ -10,6 +10,7 @@ from motewise.log import Entry, Health, Log, SiteInfo
 from motewise.mqtt.today import Today, iso_time
 from motewise.report.clock import DAY_MS, Clock
 from motewise.sensors import SENSORS
+from motewise_core.publishing.boards import board_health
 
 _MAX_UNDATED_MS = 365 * DAY_MS  # an undated run's periods count from its start, so they seem to be in 1970
 
@@ -38,31 +39,19 @@ def node_ids(site: SiteInfo) -> list[int]:
 def board_state(site: SiteInfo, status: HeadStatus | None) -> dict[str, Any]:
     """`nodes` follows the site file's order."""
 
-    def battery(battery_mv: int) -> dict[str, Any]:
-        return {
-            "battery_v": round(battery_mv / 1000, 2) or None,
-            "battery_low": battery_mv < LOW_MV if battery_mv else None,
-        }
-
     heard = {node.id: node for node in status.nodes} if status else {}
     nodes = []
     for node_id in node_ids(site):
         node = heard.get(node_id)
-        values = {
-            "id": node_id,
-            "up": bool(node and node.up),
-            **battery(0),
-            "rssi_dbm": None,
-            "floor_dbfs": None,
-            "faults": [],
-        }
+        values = {"id": node_id, **board_health(bool(node and node.up), 0, LOW_MV, ())}
+        values |= {"rssi_dbm": None, "floor_dbfs": None}
         if node and node.silent_s is not None:
             floor = round(dbfs(node.floor_q4)) if node.floor_q4 else None
-            values |= battery(node.battery_mv)
-            values |= {"rssi_dbm": node.rssi_dbm or None, "floor_dbfs": floor, "faults": list(node_faults(node.flags))}
+            values |= board_health(node.up, node.battery_mv, LOW_MV, node_faults(node.flags))
+            values |= {"rssi_dbm": node.rssi_dbm or None, "floor_dbfs": floor}
         nodes.append(values)
-    head = {"up": status is not None, **battery(status.battery_mv if status else 0)}
-    head["faults"] = list(head_faults(status.flags)) if status else []
+    battery_mv, flags = (status.battery_mv, status.flags) if status else (0, 0)
+    head = board_health(status is not None, battery_mv, LOW_MV, head_faults(flags))
     nodes_up = sum(node.up for node in heard.values())
     lacking = not_measured(nodes_up, len(nodes), site.sensor_description.model_kind == "road")
     return {"counting": nodes_up > 0, "not_measured": lacking or None, "head": head, "nodes": nodes}

@@ -9,8 +9,8 @@ from motewise.log import Log, SiteInfo
 from motewise.log.timeline import Stretch
 from motewise.report.bins import Spans
 from motewise.report.clock import DAY_MS, HOUR_MS, Clock
+from motewise_core.publishing.tally import MAX_COVERAGE_DELAY_MS
 
-_MAX_COVERAGE_DELAY_MS = 5 * 60_000  # coverage reaches the log up to this late
 _SITE = "site = (SELECT id FROM site_names WHERE name = ?)"
 
 
@@ -39,7 +39,7 @@ class Today:
         ]
         logged_ms = max((stretch[1] for stretch in self.stretches), default=0)
         # Coverage is complete up to here.
-        self.settled_ms = min(logged_ms, now_ms) if now_ms - logged_ms < _MAX_COVERAGE_DELAY_MS else now_ms
+        self.settled_ms = min(logged_ms, now_ms) if now_ms - logged_ms < MAX_COVERAGE_DELAY_MS else now_ms
         edges_ms = np.array([self.start_ms, max(self.settled_ms, self.start_ms + 1)])
         observed = Spans(stretch[:2] for stretch in self.stretches if stretch[2])
         self.coverage = int(1000 * (np.diff(observed.before_ms(edges_ms)) / np.diff(edges_ms))[0]) / 1000

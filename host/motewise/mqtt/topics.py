@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from motewise.log import Entry, entry_to_json
 
 ENTRIES, CURSOR, RESEND = "entries", "cursor", "resend"
+JOURNAL, SITE = "journal", "site"  # from a head on Wi-Fi, in place of the first two
 MAX_BATCH_BYTES = 16 << 20
 MAX_HEADER_BYTES = 4000
 _BATCH_HEADER_BYTES = 80

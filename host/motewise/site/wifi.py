@@ -25,7 +25,7 @@ class Wifi(BaseModel):
 
     network: str
     password: SecretStr = SecretStr("")  # empty for an open network
-    broker: str = Field(repr=False)  # it may hold a password by mistake
+    broker: str
     broker_username: _Text = ""
     broker_password: Annotated[SecretStr, Field(max_length=200)] = SecretStr("")
     broker_ca: str = ""
@@ -33,6 +33,21 @@ class Wifi(BaseModel):
     broker_key: str = ""
     discovery: _Text = "homeassistant"  # Home Assistant's prefix; empty for no discovery
     ntp: _Text = "pool.ntp.org"
+
+    @property
+    def broker_url(self) -> str:
+        return self.broker.strip() if "://" in self.broker else f"mqtt://{self.broker.strip()}"
+
+    @property
+    def has_tls(self) -> bool:
+        return self.broker_url.lower().startswith("mqtts:")
+
+    @field_validator("broker")
+    @classmethod
+    def _no_credentials(cls, url: str) -> str:
+        if "@" in url:
+            raise ValueError("holds credentials; put them in broker_username and broker_password")
+        return url
 
     @field_validator("network")
     @classmethod
@@ -61,4 +76,8 @@ class Wifi(BaseModel):
         for name, needed in ("password", "username"), ("key", "cert"), ("cert", "key"):
             if getattr(self, f"broker_{name}") and not getattr(self, f"broker_{needed}"):
                 raise ValueError(f"broker_{name} is given without broker_{needed}; give both")
+        if self.has_tls and not self.broker_ca:
+            raise ValueError("a head has no authorities of its own; name the broker's PEM file in broker_ca")
+        if not self.has_tls and (self.broker_ca or self.broker_cert):
+            raise ValueError("broker_ca or broker_cert is given, but broker has no TLS; start it with mqtts://")
         return self

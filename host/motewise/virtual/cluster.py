@@ -20,6 +20,7 @@ from motewise.virtual.board import VirtualBoard
 from motewise.virtual.hardware import Hardware
 from motewise.virtual.mcu import NEVER_US
 from motewise.virtual.radio import Air
+from motewise.virtual.station import AccessPoint
 from motewise.virtual.timeline import Actor
 from motewise_core.components import find
 from motewise_core.model import Model
@@ -73,6 +74,8 @@ class VirtualCluster:
         }
         for node in site.nodes:
             self._hardware[board_role(site, node.id)].microphone.is_pair = bool(node.pair_m)
+        if site.wifi:
+            self._hardware[HEAD].station.access_point = AccessPoint.for_site(site, self.air.timeline)
         self._players = [] if recording is None else self._play(recording)
         self._pacer = Actor(self.air.timeline)
         self._goal_us = NEVER_US
@@ -96,7 +99,7 @@ class VirtualCluster:
             self._pacer.hold()
             for role, hardware in self._hardware.items():
                 name = HEAD if role == HEAD else f"node{role}"
-                heap_kb = self._heap_kb * (2 if role == HEAD and self.site.head.node else 1)  # for two programs
+                heap_kb = self._heap_kb * (2 if role == HEAD and (self.site.head.node or self.site.wifi) else 1)
                 self.boards[role] = board = VirtualBoard(name, self.folder, hardware, heap_kb, self._reboot_on_open)
                 cleanup.callback(board.close)
                 board.power_on()

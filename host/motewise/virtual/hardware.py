@@ -10,6 +10,8 @@ from motewise.virtual.machine import machine_module
 from motewise.virtual.mcu import Mcu
 from motewise.virtual.pulses import Meter
 from motewise.virtual.radio import Air, Radio, espnow_module, network_module
+from motewise.virtual.sockets import socket_module
+from motewise.virtual.station import Station, StationWLAN
 
 
 class Hardware(Mcu):
@@ -21,13 +23,17 @@ class Hardware(Mcu):
         self.microphone = Microphone(self.number)
         self.meter = Meter()
         self.radio = Radio(self, self.air)
+        self.station = Station(self.radio)
         self.i2c_devices = {0x68: DS3231(self.timeline, time.time())} if ds3231 else {}
 
     def modules(self) -> dict[str, SimpleNamespace]:
-        """Doubles for `machine`, `network`, `espnow` and `time`, by name."""
+        """Doubles for `machine`, `network`, `espnow`, `socket` and `time`, by name."""
+        network = network_module(self.radio)
+        network.WLAN = type("WLAN", (StationWLAN, network.WLAN), {"station": self.station})
         return {
             "machine": machine_module(self, self.microphone, self.meter, self.radio, self.i2c_devices),
-            "network": network_module(self.radio),
+            "network": network,
             "espnow": espnow_module(self.radio),
+            "socket": socket_module(self.station),
             "time": time_module(self),
         }
