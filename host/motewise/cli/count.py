@@ -26,7 +26,7 @@ def count(
     ] = None,
     timezone: Annotated[str | None, Option(help="Such as Europe/Helsinki.  [default: this computer's]")] = None,
     name: Annotated[str | None, Option(help="The place.  [default: the first file's name]")] = None,
-    speed_limit: Annotated[float | None, Option(help="In km/h, without --mph.")] = None,
+    speed_limit: Annotated[float | None, Option(min=1, max=400, help="In km/h, without --mph.")] = None,
     mph: Annotated[bool, Option("--mph", help="Give speeds in miles per hour.")] = False,
     model: Annotated[str, Option("--model", "-m", help="A model file, or the word starter.")] = "starter",
 ) -> None:

@@ -27,7 +27,7 @@ def init(
     one_side: Annotated[bool, Option("--one-side", help="Put every node on the same side.")] = False,
     classes: Annotated[str, Option(help="Names, with commas between them.")] = "light,heavy",
     board: Annotated[
-        str | None, Option(help="A board profile's name or file.  [default: esp32, or esp32s3 for one box]")
+        str | None, Option(help="A board profile's name or file.  [default: esp32, or an S3 where it must be]")
     ] = None,
     timezone: Annotated[str | None, Option(help="Such as Europe/Helsinki.  [default: this computer's]")] = None,
     sensor: Annotated[str, Option(help="microphone, flow, readings, switch or signal.")] = "microphone",
@@ -53,15 +53,17 @@ def init(
         if nodes not in (None, 1) or not description.streams_levels:
             raise MotewiseError("--one-box is a single microphone node; leave out --nodes and --sensor")
         nodes, head_node, pair_m = 1, head_node or 1, _PAIR_M if pair_m is None else pair_m
-    board = board or ("esp32s3" if one_box else "esp32")
+    roomy_node = None if board or one_box else head_node  # its board needs the memory for two programs and a radio
+    board = board or ("esp32s3" if one_box or pair_m else "esp32")
     count = description.default_node_count if nodes is None else nodes
     layout = street(count, spacing_m, setback_m, listed(classes), one_side)
     tables = load_model(model, description.model_kind) if model else None
     settings = description.initial_settings(layout, load_board(board, path.parent), tables)
     settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
     settings["head"] = {"node": head_node, "power": "battery" if one_box else "mains", "ds3231": one_box}
-    for node in settings["nodes"] if pair_m else ():
-        node["pair_m"] = pair_m
+    for node in settings["nodes"]:
+        node |= {"pair_m": pair_m} if pair_m else {}
+        node |= {"board": "esp32s3-psram"} if node["id"] == roomy_node else {}
     site = make_site(settings, "init")
     create_site_file(site, path)
     to_enter = "the measured y_m" + " and pair_m" * bool(pair_m) if one_box else description.to_enter

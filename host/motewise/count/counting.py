@@ -71,6 +71,8 @@ def count(
         log = Path(scratch) / "count.db"
         with progress("Counting", sum(sound.duration_s for sound in sounds)) as advance:
             for (source, recording), start_s in zip(recordings.items(), starts_s, strict=True):
+                if start_s is None and len(sounds) > 1:  # it gets a part of the report to itself
+                    recording.site = site.model_copy(update={"name": f"{name}: " * bool(name) + recording.path.name})
                 write_log(log, replay(model, recording, policy=Policy, advance=advance), source, start_s)
         report = build_report(log, options)
     report.inputs = paths

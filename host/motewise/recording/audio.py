@@ -61,7 +61,9 @@ class AudioFile:
                 else:
                     self.frames, is_cut = self._scan(container, stream)
         except av.FFmpegError:
-            raise MotewiseError(f"{path} is not audio that can be read; export it as WAV or FLAC") from None
+            raise MotewiseError(
+                f"{path} is not audio that can be read, or is unfinished; export it as WAV or FLAC"
+            ) from None
         self.duration_s = self.frames / self.rate_hz
         if self.duration_s > MAX_DAYS * 86400:
             raise MotewiseError(f"{path} lasts more than {MAX_DAYS} days; split it")

@@ -53,7 +53,8 @@ def create_site_file(site: Site, path: str | Path) -> None:
     boards = ", ".join(board_names())
     text = _SITE.format(**values, sensors=sensors, key=secrets.token_hex(16), boards=boards, node=shared)
     for node in site.nodes:
-        text += "\n".join(["", "[[node]]", f"id = {node.id}", *SENSORS[node.sensor].node_lines(node), ""])
+        own = [f'board = "{node.board}"'] if node.board != site.board else []
+        text += "\n".join(["", "[[node]]", f"id = {node.id}", *SENSORS[node.sensor].node_lines(node), *own, ""])
     text += wifi.TEMPLATE
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

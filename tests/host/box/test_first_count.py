@@ -17,7 +17,7 @@ from motewise.check.findings import NodeSamples
 from motewise.check.pairs import pair_findings
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, build_bundle
-from motewise.flash.bundle import board_for
+from motewise.flash.bundle import board_for, roles
 from motewise.pair.findings import PairFindings, examine
 from motewise.record import record, record_clip
 from motewise.recording import open_recording
@@ -73,6 +73,15 @@ def test_flash_names_the_board_that_a_shared_head_needs(site, needed):
         build_bundle(site, starter, HEAD, board_for(site, HEAD))
     roomy = box_site(site.nodes[0].pair_m, len(site.nodes), needed)
     assert build_bundle(roomy, starter, 1, board_for(roomy, 1))
+
+
+@pytest.mark.parametrize("options", [["--one-box", "--pair-m", 0], ["--nodes", 2, "--head-node", 2, "--pair-m", 0.3]])
+def test_init_chooses_boards_that_fit(cli, tmp_path, options):
+    cli("init", *options, cwd=tmp_path)
+    site = load_site(tmp_path)
+    assert len(roles(site)) == len(site.nodes)
+    for role in roles(site):
+        assert build_bundle(site, load_road_model("starter"), role, board_for(site, role))
 
 
 @pytest.fixture(scope="module")
