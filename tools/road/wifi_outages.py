@@ -1,6 +1,6 @@
 """A head on Wi-Fi and its nodes, as virtual boards, through an outage of the broker and one of the network.
 
-    python -m tools.road.wifi_outages [--nodes 4] [--outage-minutes 60]
+    python -m tools.road.wifi_outages [--nodes 4] [--outage-minutes 60] [--own-board]
 
 The broker is a real Mosquitto on loopback. The access point, DNS and NTP are doubles. It exits 1 if the collected log
 differs from the journal as `monitor` fetches it.
@@ -31,6 +31,8 @@ from motewise.virtual.mcu import WDT_RESET, Mcu
 from tools.mosquitto import Mosquitto
 
 _LOOP_MINUTES = 5
+_MAX_APART_MS = 1000
+_UNSETTLED_MS = 180_000  # the collector may lack this much of the end
 _TIMES = ("time_ms", "start_ms", "end_ms", "clock_error_ms")
 
 
@@ -77,12 +79,16 @@ def _seconds_until(cluster: VirtualCluster, server: Mosquitto, shows: Callable[[
     return cluster.now_s - began_s
 
 
-def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int) -> bool:
+def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int, own_board: bool) -> bool:
     wifi = {"network": "test", "broker": f"mqtt://localhost:{server.port}", "ntp": "time.test"}
-    own = {"name": "street", "key": "5e" * 16, "head": {"board": "esp32s3"}, "wifi": wifi}
-    site, model = make_site(street(nodes=nodes).model_dump(exclude_unset=True) | own), load_road_model("starter")
-    budget = Bundle(site, model, HEAD, board_for(site, HEAD)).budget()
-    print(f"Budget on an S3: {budget.demand.python / 1024:.0f} kB of Python's heap in use,", end=" ")
+    settings = street(nodes=nodes).model_dump(exclude_unset=True) | {"name": "street", "key": "5e" * 16, "wifi": wifi}
+    settings["head"] = {"board": "esp32s3"} if own_board else {"node": 2}
+    if not own_board:
+        settings["nodes"][1]["board"] = "esp32s3-psram"
+    site, model = make_site(settings), load_road_model("starter")
+    board = board_for(site, HEAD)
+    budget = Bundle(site, model, HEAD, board).budget()
+    print(f"Budget on an {board.name}: {budget.demand.python / 1024:.0f} kB of Python's heap in use,", end=" ")
     print(f"{budget.system_free_bytes / 1024:.0f} kB of the system heap free")
     vehicles = len(synthesise(folder / "road", site, Road(minutes=_LOOP_MINUTES, per_hour=400, seed=4)).vehicles)
     stop, phases = threading.Event(), []
@@ -115,9 +121,7 @@ def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int) -> boo
             phase("Network back, on another channel", _LOOP_MINUTES)
             cluster.nodes[1].power_off()
             dead_s = _seconds_until(cluster, server, lambda state: b"nodes up, so" in state or b"no node up" in state)
-            for node in cluster.nodes.values():
-                node.power_off()
-            for _ in range(30):  # the collector's retries take real time
+            for _ in range(40):  # the collector's retries take real time
                 cluster.run_for(6)
                 time.sleep(0.5)
         finally:
@@ -141,24 +145,36 @@ def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int) -> boo
         )
         print(f"{name}, {minutes} min: {counted} passes of {vehicles * minutes // _LOOP_MINUTES} vehicles,", end=" ")
         print(f"{up_ms / 60_000 / minutes:.2f} nodes up")
-    # The cable's own visit adds health and coverage after the collector has stopped.
-    due = {key: each for key, each in fetched.items() if getattr(each, "end_ms", 0) < end_ms - 120_000}
+    due = {
+        key: each
+        for key, each in fetched.items()
+        if (each.time_ms if isinstance(each, Pass) else each.end_ms) < end_ms - _UNSETTLED_MS
+    }
     worst_ms = max(apart_ms(each, collected.get(key)) for key, each in due.items())
     extra = len(collected.keys() - fetched.keys())
-    print(f"Journal: {len(due)} records, {len(passes)} of them passes. Missing from the collected log:", end=" ")
+    print(
+        f"Journal: {len(due)} records, {sum(key[1] is Pass for key in due)} of them passes. Missing from the collected log:",
+        end=" ",
+    )
     print(f"{len(due.keys() - collected.keys())}; extra: {extra}; times differ by up to {worst_ms:.0f} ms")
+    for key, each in due.items():
+        if apart_ms(each, collected.get(key)) > _MAX_APART_MS:
+            print(f"  {each} was collected as {collected.get(key)}")
     print(f"Longest turn of the head: {longest_us[0] / 1000:.0f} ms; watchdog resets: {resets}")
+    faults = {flag for each in fetched.values() if isinstance(each, Health) and each.node for flag in each.flags}
+    print(f"Faults that nodes reported: {', '.join(sorted(faults)) or 'none'}")
     print(f"A dead node showed after {dead_s:.0f} s")
-    return worst_ms < 1000 and not (extra or resets or behind)
+    return worst_ms <= _MAX_APART_MS and not (extra or resets or behind)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=4)
     parser.add_argument("--outage-minutes", type=int, default=60, help=f"a multiple of {_LOOP_MINUTES}")
+    parser.add_argument("--own-board", action="store_true", help="for the head, which is otherwise on node 2")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Mosquitto.installed(Path(scratch)) as server:
-        sys.exit(not run(Path(scratch), server, arguments.nodes, arguments.outage_minutes))
+        sys.exit(not run(Path(scratch), server, arguments.nodes, arguments.outage_minutes, arguments.own_board))
 
 
 if __name__ == "__main__":

@@ -19,9 +19,14 @@ from motewise.sensors.microphone import Pass
 
 _BATCH = 20_000
 _LOCK_WAIT_S = 60
-# The one way in which a record that comes again changes a log. It never goes back, so the order does not matter.
-_MARK_UNRELIABLE = """(source, serial) DO UPDATE SET seq = excluded.seq, unreliable = 1, cause = excluded.cause
-    WHERE excluded.unreliable AND NOT unreliable"""
+_SAME_MS = 200  # two readings of a stretch may differ this much in length, by their dating
+# Coverage that comes again may have been marked unreliable, or cut short where that began. It then arrives anew,
+# so that other logs follow. Neither is ever undone, so the order does not matter.
+_IS_SHORTER = f"excluded.end_ms - excluded.start_ms < end_ms - start_ms - {_SAME_MS}"
+_AMEND_COVERAGE = f"""(source, serial) DO UPDATE SET seq = excluded.seq,
+    cause = CASE WHEN unreliable THEN cause ELSE excluded.cause END, unreliable = unreliable OR excluded.unreliable,
+    end_ms = CASE WHEN {_IS_SHORTER} THEN start_ms + excluded.end_ms - excluded.start_ms ELSE end_ms END
+    WHERE excluded.unreliable AND NOT unreliable OR {_IS_SHORTER}"""
 
 
 class Log(Reader):
@@ -79,16 +84,19 @@ class Log(Reader):
         return added
 
     def mark_unreliable(self, source: str, since_ms: int, until_ms: int, cause: str) -> None:
-        """Amend a head's coverage that lies mostly between those uptimes. It arrives anew, so other logs follow."""
+        """Amend a head's coverage between those uptimes, which are also its serials, as if it had been known in time."""
         with self.transaction("IMMEDIATE"):
             rows = self.db.execute(
-                """SELECT seq FROM coverage WHERE source = (SELECT id FROM sources WHERE name = ?)
-                AND serial + (end_ms - start_ms) / 2 BETWEEN ? AND ? AND NOT unreliable""",
-                (source, since_ms, until_ms),
+                """SELECT n.name, serial, start_ms, end_ms, nodes_up, clock_error_ms
+                FROM coverage c JOIN sources s ON s.id = c.source JOIN site_names n ON n.id = s.site
+                WHERE s.name = ? AND serial + end_ms - start_ms > ? AND serial < ? AND NOT unreliable""",
+                (source, since_ms + _SAME_MS, until_ms),
             ).fetchall()
-            changes = [(new, cause, old) for new, (old,) in enumerate(rows, self.cursor + 1)]
-            self.db.executemany("UPDATE coverage SET seq = ?, unreliable = 1, cause = ? WHERE seq = ?", changes)
-            self.remember("seq", self.cursor + len(changes))
+            for site, serial, start_ms, end_ms, nodes_up, error_ms in rows:
+                sound_ms = max(0, since_ms - serial)
+                sound = Coverage(serial, start_ms, start_ms + sound_ms, tuple(json.loads(nodes_up)), False, error_ms)
+                marked = Coverage.of(serial + sound_ms, (sound.end_ms, end_ms, sound.nodes_up, cause), error_ms)
+                self.add(self.source(source, site), [sound, marked] if sound_ms else [marked])
 
     def remember(self, name: str, value: int | str) -> None:
         """Keep a value for `setting`, such as how far a publisher has got."""
@@ -140,7 +148,7 @@ class Log(Reader):
 @functools.cache
 def _insertion(kind: Any) -> str:
     slots = ", ".join("?" * (3 + len(kind._fields)))
-    repeated = _MARK_UNRELIABLE if kind is Coverage else "DO NOTHING"
+    repeated = _AMEND_COVERAGE if kind is Coverage else "DO NOTHING"
     columns = f"seq, source, site, {column_list(kind)}"
     return f"INSERT INTO {tables()[kind]} ({columns}) VALUES ({slots}) ON CONFLICT {repeated}"
 

@@ -46,6 +46,7 @@ def test_the_collected_log_equals_the_journal_after_the_broker_and_the_network_g
     collect(mosquitto.start().broker, both, seconds=0)
     rig.live(300, 20)
     catch_up(rig, mosquitto, both)
+    rig.gateway.unreliable(rig.ticks_ms(200), 2)  # back-dated, into coverage that has been collected
     rig.live(120, 20)  # the broker confirms these, and dies with them
     mosquitto.kill()
     rig.live(HOUR_S, 20)

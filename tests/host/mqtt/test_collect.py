@@ -118,9 +118,10 @@ def test_a_back_dated_cause_reaches_the_collector(mosquitto, tmp_path):
     with Publisher(one, SITE, mosquitto.start().broker), collecting(mosquitto.broker, both):
         await_(lambda: contents(both) == contents(one))
         with open_log(one, write=True) as log:
-            log.mark_unreliable("run", 120_000, 300_000, "queue")
+            log.mark_unreliable("run", 140_000, 300_000, "queue")
             log.add(Source("run", SITE.name), minutes)  # as when the journal is read again
-            assert [each.cause for each in log.coverage(SITE.name)] == [None, "queue"]
+            ends = [(each.end_ms - START, each.cause) for each in log.coverage(SITE.name)]
+            assert ends == [(140_000, None), (300_000, "queue")]
         await_(lambda: contents(both) == contents(one))
 
 
