@@ -10,6 +10,8 @@ import machine
 from micropython import const
 
 from motewise_core.components import find
+from motewise_core.radio.wire import CALLED
+from motewise_core.update import paths
 from motewise_device.drivers.power import Battery, Clock
 
 TYPE_CHECKING = False
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from motewise_core.model import Model
+    from motewise_core.radio.uplink import Uplink
 
 DATA_FOLDER = "/motewise/data"
 _AT_REPL_MS = const(600_000)  # then counting resumes, since a stray byte can be a Ctrl-C
@@ -41,6 +44,7 @@ class Board:
         self.battery = Battery(config["pins"].get("battery"), config["battery_divider_q8"])
         self.entropy = os.urandom(16)
         self.folder = folder
+        self.trial: Any = None  # after an update, until the head has accepted this version or the other
         if "areas_bytes" in config:
             from motewise_device.drivers.heap import grow
 
@@ -64,6 +68,16 @@ class Board:
         gc.threshold(-1)  # or large call frames would set off collections for nothing
         gc.collect()
 
+    def heed_updates(self, uplink: "Uplink", now_ms: int) -> None:
+        """A node calls this at each step, to do what the head says about updates."""
+        is_called = uplink.orders > 0 and uplink.orders & CALLED
+        if self.trial:
+            self.trial.heed(uplink, now_ms)
+        if is_called:
+            with open(paths.CALLED, "w") as stream:
+                stream.write(str(self.radio._channel))
+            machine.reset()
+
     def i2c(self) -> "machine.SoftI2C | None":
         pins = self.config["pins"]
         if "scl" not in pins or "sda" not in pins:
@@ -83,14 +97,21 @@ def read_config(folder: str) -> "dict[str, Any]":
         return json.load(stream)
 
 
-def start(folder: str) -> None:
-    """Only Ctrl-C returns. A crash is saved for the user, and the watchdog then restarts the board."""
+def start(folder: str, is_new: "bool | None" = None) -> None:
+    """Only Ctrl-C returns. A crash is saved for the user, and the watchdog then restarts the board.
+
+    A node on trial is told whether `folder` holds its new version.
+    """
     gc.threshold(_GARBAGE_BYTES)
     config = read_config(folder)
     clock = Clock("id" in config)
     try:
         try:
+            if paths.CALLED_NAME in os.listdir(paths.ROOT):
+                find(config["receiver_spec"][0])(config, clock)
             board = Board(folder, config, clock)
+            if is_new is not None:
+                board.trial = find(config["trial_spec"][0])(board, is_new)
             find(config["program"])(board)
         except Exception as error:
             clock.set_watchdog(_AFTER_CRASH_MS)

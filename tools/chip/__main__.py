@@ -19,6 +19,7 @@ from motewise.synth import Road, street, synthesise
 from motewise.tables import read_table
 from tools.chip import counting, head_ticks, memory, one_box
 from tools.chip.emulator import Emulator
+from tools.updates.on_chip import check_update
 
 Outcome = tuple[bool, str]
 _MAX_TICK_INSTRUCTIONS = 4_000_000
@@ -102,6 +103,7 @@ CHECKS = {
     "ticks": check_ticks,
     "count": check_count,
     "box": check_box,
+    "update": check_update,
 }
 
 

@@ -29,7 +29,7 @@ _BUSY_MS = const(100)
 _WOKEN_MS = const(6000)  # after any byte, a head on a battery waits this long for a whole line
 _MAX_DOZE_MS = const(10_000)
 _STALLED_MS = const(190)  # a UART takes 25 ms over a piece; a USB port that nobody reads takes 200 or 500
-_MAX_LINE_BYTES = const(80)
+_MAX_LINE_BYTES = const(256)
 _MAX_BYTES_PER_STEP = const(260)
 
 

@@ -44,6 +44,7 @@ class Health:
         self._clock = board.clock
         self._battery = board.battery
         self._radio = board.radio
+        self._heed_updates = board.heed_updates
         self._boot_flags = boot_flags
         self._until_ms = [-1] * len(_FLAGS)
         self._radio_errors = 0
@@ -56,6 +57,7 @@ class Health:
     def update(self, peak: int, lost_ms: int, work_ms: int, now_ms: int) -> None:
         """Allocates nothing."""
         node = self._node
+        self._heed_updates(node.uplink, now_ms)
         self._clipped = min(self._clipped + 1, _CLIPPED_SLICES) if peak >= _CLIPPED_PEAK else max(0, self._clipped - 1)
         self._work_ms_q4 += min(work_ms, 2 * node.slice_ms) - (self._work_ms_q4 >> 4)
         if self._work_ms_q4 > _MAX_SLOW_LOAD_Q4 * node.slice_ms:

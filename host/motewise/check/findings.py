@@ -30,6 +30,7 @@ _CLOCK_ERROR = 0.015
 _RUN_SLICES = 24
 _MAX_STEP_SLICES = 1.7  # a longer step between two slices means that one was lost
 _MIN_FRAMES = 10  # for a loss rate
+_UPDATE = "run `motewise update`, or flash both again"
 _MANY_REFUSED = 20  # more than the nodes' own session set-up causes
 _Q4_PER_BEL = 160
 _FAILING_FLAGS = wire.FLAGS_DEAF | wire.FLAG_CLIPPING | wire.FLAG_MISSING_READING
@@ -134,10 +135,12 @@ def node_findings(
     topics = {"link": (OK, "on the head's board")}
     if not is_head:
         topics = {"link": _link(node, own), "voltage": _voltage(node.battery_mv)}
-    if node.identity == link.description.identity:
-        topics["model"] = OK, "the head's"
+    if node.identity != link.description.identity:
+        topics["model"] = FAIL, f"has {node.identity:04x}, the head {link.description.identity:04x}; {_UPDATE}"
+    elif node.condition == "faulty" and not node.flags & wire.FLAGS_DEAF:
+        topics["model"] = FAIL, f"the head's, but with another firmware, policy or power setting; {_UPDATE}"
     else:
-        topics["model"] = FAIL, f"has {node.identity:04x}, the head {link.description.identity:04x}; flash both again"
+        topics["model"] = OK, "the head's"
     if listens and (signal := link.description.signal):
         topics["microphone"] = _microphone(own, heard, bool(node.flags & wire.FLAG_CLIPPING))
         topics["clipping"] = (OK, "none") if own.levels_dbfs else (UNKNOWN, "no sound arrived")

@@ -21,6 +21,7 @@ COMMANDS = {
     "train": ("road", "Train a road model from labelled recordings."),
     "replay": ("road", "Count a recording's traffic, and model battery life."),
     "flash": ("flash", "Put Motewise and a model on a board."),
+    "update": ("update", "Update every board of a cluster, with the cable on the head alone."),
     "virtual": ("flash", "Run a site's boards on this computer, with no hardware."),
     "check": ("check", "Test the head and every node at the roadside."),
     "record": ("record", "Record at the roadside, with a key press for each vehicle."),

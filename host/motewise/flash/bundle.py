@@ -15,6 +15,7 @@ from motewise.cluster.settings import board_key, references, user_sources
 from motewise.errors import MotewiseError
 from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
 from motewise.flash.heap_sizes import reachable
+from motewise.flash.versions import RECEIVER_MODULE, TRIAL_MODULES, cluster_version, with_updates
 from motewise.flash.wifi import WifiPart, wifi_node_settings, wifi_part
 from motewise.modelfile import load_model
 from motewise.road.models import load_road_model
@@ -28,7 +29,8 @@ HEAD: Literal["head"] = "head"
 Role = Literal["head"] | int  # or a node's id
 _Asked = TypeVar("_Asked", bound=Role | None)
 _NO_RADIO = "motewise_device.drivers.no_radio:NoRadio"
-_START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap")  # the firmware unloads these
+# The firmware unloads these.
+_START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap", *TRIAL_MODULES)
 _ROOMY_BOARDS = ("esp32", "esp32s3", "esp32s3-psram")  # from the least memory to the most
 _ROAD_CURE = "train with fewer classes or a lower most_at_once, or use policy thrifty"
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29
@@ -106,10 +108,11 @@ class Bundle:
             "site": site.name,
             "board": board.name,
             "channel": site.radio_channel(),
+            "cluster_version": cluster_version(site, self._methods),
             "battery_divider_q8": round(256 * board.battery_divider),
         }
         if self.role != HEAD:
-            return common | self._node_settings
+            return with_updates(site, common | self._node_settings, self._model_bytes)
         if self.node_id is None:
             return common | self._head_settings()
         pins = self._node_settings["pins"] | board.pins_for("head")
@@ -163,7 +166,7 @@ class Bundle:
         board = board or self.board
         program, objects = self._program(board.arch), self._objects()
         # A core module that is imported only when needed counts if some object is of one of its classes.
-        roots = [name for name in program.modules if not name.startswith("motewise_core.")]
+        roots = [name for name in program.modules if not name.startswith(("motewise_core.", RECEIVER_MODULE))]
         loaded = program.loaded_by(
             [*roots, *_START_UP_ONLY, "motewise_core.model", *(type(item).__module__ for item in reachable(objects))]
         )

@@ -17,7 +17,7 @@ _CLASS_BYTES = 128
 _BUILT_IN_NAMES = 100  # of a program's names, about this many are in the firmware already
 _BUILT_IN_NAME_BYTES = 7
 _OTHER_NAMES = 10  # of main.py and boot.py; one name too many takes a whole further pool
-_SLOT_PATH_BYTES = 14  # each module's path in its slot is a name too, this much longer than its source's
+_SLOT_PATH_BYTES = 17  # each module's path in its slot is a name too, this much longer than the module's
 _NAME_SLOT_BYTES = 7  # a pointer, a hash and a length
 _FIRST_NAME_POOL = 20  # each further pool of names is twice the last
 

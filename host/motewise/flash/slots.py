@@ -4,7 +4,7 @@ import re
 
 from motewise_core.update import paths
 
-ROOT = "/motewise"
+ROOT = paths.ROOT
 SLOTS = (f"{ROOT}/a", f"{ROOT}/b")
 DATA_FOLDER = f"{ROOT}/data"
 _ON_TRIAL = "# Written by `motewise update`.\n"

@@ -110,6 +110,10 @@ class Link:
         """Lasts two minutes, unless it is set again."""
         self._request(telemetry.SET_MODE, bytes([mode]))
 
+    def relay(self, mode: int, called: int = 0, frame: bytes = b"") -> bytes:
+        """Set the mode, call a node to an update, and have `frame` broadcast. Returns that node's last frame, once."""
+        return self._request(telemetry.RELAY, bytes([mode, called]) + frame)
+
     def read(self, segment: int, offset: int) -> tuple[int, bytes]:
         """Some of the journal, after telemetry.MORE, CAUGHT_UP or FINISHED."""
         answer = self._request(telemetry.READ, struct.pack(telemetry.PLACE, segment, offset))
@@ -183,6 +187,8 @@ class Link:
 
     def _fill(self) -> None:
         try:
+            if not self._boot:  # a sleeping head reads its port for a moment now and then, and any byte wakes it
+                self.port.write(b"\n")
             *lines, partial = (self._partial + self.port.read()).split(b"\n")
         except OSError as error:
             raise LinkLost(f"{self.port.name}: the port has gone; check the cable") from error

@@ -45,7 +45,7 @@ def cross_compile(arch: str | None = None, sources: Mapping[str, Path | bytes] |
     arch = arch or host_arch()
     files = device_sources() if sources is None else sources
     texts = {name: file if isinstance(file, bytes) else file.read_bytes() for name, file in files.items()}
-    keys = {name: _digest(_compiler_version(), arch, name, text) for name, text in texts.items()}
+    keys = {name: _digest(_compiler_version(), arch, name, _source_name(name), text) for name, text in texts.items()}
 
     def gather(folder: Path) -> None:
         for name, text in texts.items():
@@ -68,12 +68,22 @@ def _compiler_version() -> str:
     return version("mpy-cross")
 
 
+def _source_name(path: str) -> str:
+    """For tracebacks. A board keeps each module's name anyway, and the path would be one more string on its heap."""
+    is_ours = path.partition("/")[0] in _PACKAGES
+    return module_name(path) if is_ours else path
+
+
+def module_name(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
 def _compile(arch: str, name: str, text: bytes, folder: Path) -> None:
     import mpy_cross
 
     source = folder / "module.py"
     source.write_bytes(text)
-    command = [mpy_cross.mpy_cross, f"-march={arch}", "-s", name, "-o", "module.mpy", source.name]
+    command = [mpy_cross.mpy_cross, f"-march={arch}", "-s", _source_name(name), "-o", "module.mpy", source.name]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         raise MotewiseError(f"{name} does not compile for {arch}: {' '.join((done.stderr or done.stdout).split())}")

@@ -1,7 +1,7 @@
 """Reduces the core and the firmware to what one program uses.
 
 MicroPython keeps every function, global and distinct name that it loads on the heap. So constants are folded, and
-definitions and imports that nothing reaches are dropped. Tracebacks keep their true files, lines and functions.
+definitions and imports that nothing reaches are dropped. Tracebacks keep their true modules, lines and functions.
 """
 
 import ast
@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from motewise.runtimes.compiler import module_name
 from motewise.runtimes.folding import Constants, fold_module, number_parameters
 from motewise.runtimes.private_names import number_attributes
 
@@ -78,7 +79,7 @@ class _Program:
         self._omitted = omitted
         self.needed: dict[str, _Module] = {}
         self._sources = sources
-        self._paths = {path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): path for path in sources}
+        self._paths = {module_name(path): path for path in sources}
         self._parsed: dict[str, _Module] = {}
         self._attributes: set[str] = set()
 

@@ -194,7 +194,7 @@ class Gateway:
         for peer in self.head.peers:
             link, at = _LINK_WORDS * peer.index, status.COUNT * peer.index
             if links[link + _HEARD_S] > self._health_s:
-                if peer.status[status.IDENTITY] != self.head.identity:
+                if not self.head.matches(peer):
                     summary[at + status.FLAGS] |= telemetry.FLAG_OTHER_MODEL
                 body += _board_health(peer.node_id, summary, at, links[link + _REPLIES])
                 links[link + _REPLIES] = 0
@@ -268,6 +268,9 @@ class Gateway:
             self.head.set_mode(payload[0], telemetry.LEASE_MS, self._now_ms)
             self.streaming = payload[0] != wire.MODE_COUNT
             return ()
+        if kind == telemetry.RELAY and size >= 2:
+            self.head.set_mode(payload[0] & wire.MODE_MASK, telemetry.LEASE_MS, self._now_ms)
+            return (self.head.relay(payload[1], payload[2:]),)
         return self._description() if kind == telemetry.DESCRIBE else None
 
     def set_time(self, time_ms: int, anchor: bytes, registers: bytes) -> "Iterable[bytes] | None":

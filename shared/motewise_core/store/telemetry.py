@@ -21,6 +21,7 @@ DROP = 4  # PLACE: delete the oldest segment, if it is before this one -> the ol
 SEAL = 5  # bring the journal up to date in flash, and start a new segment
 SET_TIME = 6  # TIME -> what the DS3231 read before, if it was running
 SET_MODE = 7  # a wire.MODE_ byte; lasts LEASE_MS
+RELAY = 16  # a wire.MODE_ byte as above, the id of the node to update or 0, a frame or none -> that node's last frame
 ANSWER = 0x40
 LIVE = 0x80  # unsolicited, in record mode; the counter rises: (ITEM | payload)...
 

@@ -57,7 +57,8 @@ from tests.core.store.rig import SITE, Rig, RigRadio
 rig = Rig(nodes=1)
 rig.connect()
 node = Double(uplink=Uplink({"id": 1, "key": "00" * 16}, b"entropy", Outbox(1, 1), 7), slice_ms=128)
-board = Double(clock=rig.devices, battery=rig.devices, radio=Double(errors=0), reset_cause=0, follow=lambda *_: None)
+board = Double(clock=rig.devices, battery=rig.devices, radio=Double(errors=0), reset_cause=0)
+board.heed_updates = lambda uplink, now_ms: None
 monitor = health.Health(node, board, 0)
 for board.radio.errors in 2, 2, 9:  # the first packet gets a session
     monitor.update(0, 0, 0, rig.ticks_ms())

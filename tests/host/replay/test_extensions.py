@@ -72,7 +72,7 @@ def test_an_objects_options_reach_flashed_boards_and_a_crash_names_the_users_own
         assert not crash_of(cluster.head)
         crash = crash_of(cluster.nodes[1])
     assert f'turns.py", line {len(POLICY.splitlines()) + 3}, in obey' in crash and "KeyError: 7" in crash
-    assert re.search(r'motewise_core/road/node.py", line \d+, in talk', crash)
+    assert re.search(r'motewise_core.road.node", line \d+, in talk', crash)
 
 
 def test_a_recordings_site_file_runs_no_code(folder, scene):

@@ -1,0 +1,320 @@
+"""The order of an update. The head's switch decides it: until then every board counts with its old version."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from motewise import link
+from motewise.cluster import choose_methods
+from motewise.errors import MotewiseError
+from motewise.flash.board import check_board
+from motewise.flash.bundle import HEAD, Bundle, Role, board_for, class_warning, role_name, roles
+from motewise.flash.link import connect
+from motewise.flash.slots import main_script
+from motewise.flash.transfer import Transfer, load_agent, put_on_trial, stage, switch
+from motewise.link import LinkLost, NodeStatus
+from motewise.link.messages import node_faults
+from motewise.link.ports import find_port
+from motewise.site import Site
+from motewise.update.radio_link import NodeLost, RadioLink
+from motewise_core.model import Model
+from motewise_core.radio import wire
+from motewise_core.update.trial import PATIENCE_MS
+
+Report = Callable[[Role, str, float], None]  # a board, what it is doing, and the share of its files that has arrived
+
+INTERRUPTED = "The nodes take the head's version by themselves; run the update again to finish"
+_JOIN_S = PATIENCE_MS // 1000 + 60  # for a sleeper, or for a node on trial to try its other version
+_CALL_S = 30
+_FRESH_S = 10  # in an update, a node is heard every 2 s
+_STEADY_S = 4  # by then a node has found out whether its microphone works
+_SETTLE_S = 30
+_VISITS = 3
+_POLL_S = 0.1
+_NODE_SECRETS = ("key", "update_key")
+_VERSION = "cluster_version"
+_OLDER = "was flashed by an older Motewise"
+
+
+@dataclass
+class Updated:
+    """A board that already had these files has no transfer."""
+
+    transfers: dict[Role, Transfer | None] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [f"{role_name(role)}: {done or 'up to date'}" for role, done in self.transfers.items()]
+        return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def update_cluster(
+    site: Site,
+    model: Model,
+    port: str | None = None,
+    *,
+    folder: str | Path = ".",
+    without: Collection[int] = (),
+    report: Report = lambda role, state, share: None,
+    clock: link.Clock = time,
+) -> Updated:
+    """Bring the head at `port`, and every node but those `without`, to this site file, model and firmware."""
+    for node_id in without:
+        if site.node(node_id).id == site.head.node:
+            raise MotewiseError(f"node {node_id} is on the head's board, so it cannot be left out")
+    methods = choose_methods(model, site, site_folder=Path(folder))
+    bundles = {
+        role: Bundle(site, model, role, board_for(site, role, folder), methods)
+        for role in roles(site)
+        if role not in without
+    }
+    for bundle in bundles.values():  # refuse before any board is disturbed
+        bundle.files(bundle.board.arch)
+    rollout = _Rollout(find_port(port), bundles, report, clock)
+    rollout.updated.warnings += filter(None, [class_warning(site, model)])
+    try:
+        return rollout.run(without)
+    except LinkLost as error:
+        raise LinkLost(f"{error}. {INTERRUPTED}") from error
+
+
+class _Rollout:
+    def __init__(self, port: str, bundles: dict[Role, Bundle], report: Report, clock: link.Clock) -> None:
+        self.updated = Updated(dict.fromkeys(bundles))
+        self._port = port
+        self._head_bundle = bundles[HEAD]
+        self._bundles = {role: bundle for role, bundle in bundles.items() if role != HEAD}
+        self._report = report
+        self._clock = clock
+        self._before: dict[int, NodeStatus] = {}
+        self._old_slots: dict[Role, str] = {}
+        self._new_head_slot = ""
+
+    def run(self, without: Collection[int]) -> Updated:
+        channel, version = self._stage_head()
+        wanted = self._head_bundle
+        with self._attach() as head:
+            # Nodes that the old head would not accept must wait for the new one.
+            together = (head.description.identity, version) != (wanted.model.identity(), wanted.settings[_VERSION])
+            self._call_the_roll(head)
+            for node_id, node in self._before.items():
+                if node.build == self._build(node_id):
+                    self._report(node_id, "up to date", 1)
+                else:
+                    self._stage_node(head, node_id, together)
+            if together:  # steadily, since a node follows at once only if it has heard this head accept it
+                self._expect(head, self._before, "no longer heard, so nothing has changed", _STEADY_S)
+            else:
+                self._settle(head)
+        if transfer := self.updated.transfers[HEAD]:
+            self._report(HEAD, "restarting", 1)
+            self.updated.transfers[HEAD] = replace(transfer, backup=self._start_head_from(self._new_head_slot))
+            self._confirm(together)
+        cure = "flash it by cable" if channel != wanted.settings["channel"] else "run the update again when it is back"
+        self.updated.warnings += [f"node {node_id} was left out; {cure}" for node_id in without]
+        return self.updated
+
+    def _build(self, node_id: int) -> int:
+        return self._bundles[node_id].settings["build"]
+
+    def _stage_head(self) -> tuple[int, int]:
+        """Returns the channel and the cluster's version so far. The nodes keep what they hear meanwhile."""
+        bundle, port = self._head_bundle, self._port
+        self._report(HEAD, "receiving", 0)
+        with connect(port) as board:
+            load_agent(board)
+            slot = board.installed_folder()
+            name, node_id, key, channel, version = board.value(
+                f"settings({slot or ''!r},'site','id','key','channel',{_VERSION!r})"
+            )
+            if not slot or name is None:
+                raise MotewiseError(f"{port}: this board has no Motewise; plug in the head, or flash this one")
+            if node_id is not None:
+                raise MotewiseError(f"{port}: this board is node {node_id}; plug in the head")
+            if version is None:
+                raise MotewiseError(f"{port}: this head {_OLDER}, which has no updates; flash every board once more")
+            if key != bundle.settings["key"]:
+                whose = f"is for the site {name!r}" if name != bundle.site.name else "has another key"
+                raise MotewiseError(
+                    f"{port}: this head {whose}; use its site file, or flash every board: no key goes over the air"
+                )
+            files = bundle.files(check_board(board, bundle.board, f"{port}, the head")[0])
+            _, self._new_head_slot, transfer = stage(board, files, self._advance(HEAD))
+        self._old_slots[HEAD] = slot
+        self.updated.transfers[HEAD] = None if self._new_head_slot == slot else transfer
+        self._report(HEAD, "up to date" if self._new_head_slot == slot else "ready", 1)
+        return channel, version
+
+    def _advance(self, role: Role) -> Callable[[float], None]:
+        share = 0.0
+
+        def advance(more: float) -> None:
+            nonlocal share
+            share += more
+            self._report(role, "receiving", share)
+
+        return advance
+
+    @contextmanager
+    def _attach(self) -> Iterator[link.Link]:
+        """If the block fails, nodes on trial are told to keep the version that this head accepts."""
+        with link.connect(self._port, self._clock) as head:
+            try:
+                yield head
+            except BaseException:
+                with suppress(LinkLost):  # then they do so after a minute
+                    head.relay(wire.MODE_SETTLE)
+                raise
+
+    def _call_the_roll(self, head: link.Link) -> None:
+        """Wakes the sleepers, and ends the trials of an update that was cut off."""
+        known = [node.id for node in head.latest.nodes if node.id in self._bundles]
+        for node_id in self._bundles:
+            self._report(node_id, "waiting for it to wake" if node_id in known else "new to the head", 0)
+            if node_id not in known:
+                del self.updated.transfers[node_id]
+                self.updated.warnings.append(f"node {node_id} is new to the head; flash it, or run the update again")
+        missing = _wait(head, known, lambda node: not (node.up and node.build & 1), wire.MODE_SETTLE, _JOIN_S)
+        if missing:
+            raise _out_of_reach(missing, f"not heard for {_JOIN_S} s, so nothing has changed")
+        self._before = {node.id: node for node in head.latest.nodes if node.id in known}
+
+    def _stage_node(self, head: link.Link, node_id: int, together: bool) -> None:
+        """One at a time, and back at work before the next, so that the others go on counting."""
+        bundle = self._bundles[node_id]
+
+        def fill(node: RadioLink) -> None:
+            files = bundle.files(check_board(node, bundle.board, node.port)[0])
+            secrets = {name: bundle.settings[name] for name in _NODE_SECRETS}
+            old, new, transfer = stage(node, files, self._advance(node_id), secrets)
+            if old and old != new:
+                self._old_slots[node_id] = old
+                backup = put_on_trial(node, old, new, not together)
+                self.updated.transfers[node_id] = replace(transfer, backup=backup)
+
+        self._visit(head, node_id, fill)
+        self._report(node_id, "restarting", 1)
+        self._expect(head, [node_id], "has not come back, so the update has stopped there")
+        if together:
+            self._report(node_id, "ready", 1)
+        elif failed := _wait(head, [node_id], self._runs_new, wire.MODE_UPDATE, _CALL_S, _STEADY_S):
+            why = self._failures(head, failed)
+            if _status(head, node_id).build & ~1 == self._build(node_id):
+                self._visit(head, node_id, lambda node: switch(node, main_script(self._old_slots[node_id])))
+            raise MotewiseError(f"{why}; it has its old version again, and the update stopped there")
+        else:
+            self._report(node_id, "updated", 1)
+
+    def _visit(self, head: link.Link, node_id: int, work: Callable[[RadioLink], object]) -> None:
+        """A visit that is cut short, as by a power cut, is made again, and finds the files that had arrived."""
+        key = bytes.fromhex(self._bundles[node_id].settings["update_key"])
+        for _ in range(_VISITS):
+            node = RadioLink(head, node_id, key)
+            self._report(node_id, "calling", 0)
+            with suppress(NodeLost):
+                node.open(_CALL_S)
+                try:
+                    load_agent(node)
+                    work(node)
+                finally:
+                    with suppress(LinkLost):
+                        node.close()
+                return
+        raise _out_of_reach([node_id], "does not take the update, which has stopped there")
+
+    def _confirm(self, together: bool) -> None:
+        """After the head's switch. It goes back only while every node still can."""
+        followers = [node_id for node_id in self._before if together and self.updated.transfers[node_id]]
+        for node_id in followers:
+            self._report(node_id, "switching", 1)
+        with ExitStack() as stack:
+            try:
+                head = stack.enter_context(self._attach())
+            except LinkLost:
+                why = "the head does not start with the new version"
+            else:
+                failed = _wait(head, self._before, self._runs_new, wire.MODE_UPDATE, _JOIN_S, _STEADY_S)
+                if not failed:
+                    self._settle(head)
+                    for role in [HEAD, *followers]:
+                        self._report(role, "updated", 1)
+                    return
+                why = self._failures(head, failed)
+                if any(_status(head, node_id).build == self._build(node_id) for node_id in followers):
+                    raise MotewiseError(f"{why}; the others have kept it, so check that board and run the update again")
+        self._report(HEAD, "going back", 1)
+        self._start_head_from(self._old_slots[HEAD])
+        with self._attach() as head:
+            self._settle(head)
+        raise MotewiseError(f"{why}; so the {'cluster' if together else 'head'} has gone back to its old version")
+
+    def _start_head_from(self, slot: str) -> str | None:
+        with connect(self._port) as board:
+            load_agent(board)
+            return switch(board, main_script(slot))
+
+    def _runs_new(self, node: NodeStatus) -> bool:
+        """With the new files, and with no fault that it did not have before."""
+        faults = node.flags & ~self._before[node.id].flags & wire.FLAGS_DEAF
+        return node.build & ~1 == self._build(node.id) and not faults
+
+    def _failures(self, head: link.Link, node_ids: Collection[int]) -> str:
+        def failure(node: NodeStatus) -> str:
+            if _is_heard(node) and node.build & ~1 == self._build(node.id):
+                return f"reports {', '.join(node_faults(node.flags)) or 'faults'} with the new version"
+            return "did not rejoin with the new version"
+
+        return "; ".join(f"node {node_id} {failure(_status(head, node_id))}" for node_id in node_ids)
+
+    def _expect(self, head: link.Link, ids: Collection[int], or_else: str, steady_s: int = 0) -> None:
+        if missing := _wait(head, ids, lambda node: True, wire.MODE_UPDATE, _JOIN_S, steady_s):
+            raise MotewiseError(f"{_names(missing)}: {or_else}; check its power, and run the update again")
+
+    def _settle(self, head: link.Link) -> None:
+        if late := _wait(head, self._before, lambda node: not node.build & 1, wire.MODE_SETTLE, _SETTLE_S):
+            self.updated.warnings.append(f"{_names(late)}: still on trial, which ends by itself when the head is heard")
+        else:
+            head.relay(wire.MODE_COUNT)
+
+
+def _wait(
+    head: link.Link,
+    ids: Collection[int],
+    test: Callable[[NodeStatus], bool],
+    mode: int,
+    wait_s: int,
+    steady_s: int = 0,
+) -> list[int]:
+    """Hold the mode until these nodes are heard and pass the test, for `steady_s`. Returns those that do not."""
+    failed_s = start_s = head.status().uptime_s
+    while True:
+        head.relay(mode)
+        status = head.status()
+        failed = [node.id for node in status.nodes if node.id in ids and not (_is_heard(node) and test(node))]
+        if failed:
+            failed_s = status.uptime_s
+        if status.uptime_s > start_s + wait_s if failed else status.uptime_s >= failed_s + steady_s:
+            return failed
+        head.clock.sleep(_POLL_S)
+
+
+def _is_heard(node: NodeStatus) -> bool:
+    return node.condition not in ("silent", "idle") and node.silent_s is not None and node.silent_s <= _FRESH_S
+
+
+def _status(head: link.Link, node_id: int) -> NodeStatus:
+    return next(node for node in head.latest.nodes if node.id == node_id)
+
+
+def _names(node_ids: Collection[int]) -> str:
+    return ", ".join(map(role_name, node_ids))
+
+
+def _out_of_reach(node_ids: Collection[int], what: str) -> MotewiseError:
+    options = " ".join(f"--without {node_id}" for node_id in node_ids)
+    return MotewiseError(
+        f"{_names(node_ids)}: {what}. Check its power and range; if it {_OLDER}, flash it by cable; "
+        f"or go on with {options}"
+    )

@@ -1,0 +1,1 @@
+"""`motewise update` on virtual boards: `python -m tools.updates`."""
