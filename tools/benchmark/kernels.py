@@ -1,10 +1,11 @@
-"""Measures what listening costs a node: `python -m tools.benchmark.kernels [--model M] [--recording R] [--json]`.
+"""Measures what listening costs a node: `python -m tools.benchmark.kernels [--model M] [--recording R] [--pair-m 0.3]`.
 
 Every kernel that a real node calls is counted, with no slice slept through. The default is the starter model on a
 synthetic street; a trained model also runs its class network and, with `--policy always`, the zone HMM.
 """
 
 import argparse
+import itertools
 import json
 import random
 import statistics
@@ -21,7 +22,7 @@ from motewise import hmm
 from motewise.cluster import choose_methods, node_config
 from motewise.recording import open_recording
 from motewise.road.models import STARTER, load_road_model
-from motewise.spectrum import band_levels
+from motewise.spectrum import band_levels, pair_rows
 from motewise.synth import Road, street, synthesise
 from motewise.zone.training import count_transitions, zone_states
 from motewise_core.model import Model
@@ -33,16 +34,17 @@ _SAMPLED_CALLS = 18
 # The same source runs on the host, to record its calls, and on MicroPython, to be timed.
 _LISTENER = """
 from array import array
+from motewise_core.components import build
 from motewise_core.features import front_end
-from motewise_core.road.node import Node
+from motewise_core.road.node import make_node
 
 class Listener:
     def __init__(self, model, config):
         signal = model.meta["signal"]
-        self.engine = front_end(signal)
-        self.node = Node(model, config, bytes(16))
+        self.engine = build(config.get("front_end_spec", front_end), signal)
+        self.node = make_node(model, config, bytes(16))
         self.words = array("i", range(self.engine.samples))
-        self.levels_q4 = array("h", bytes(2 * self.engine.bands))
+        self.levels_q4 = array("h", bytes(2 * self.engine.columns))
         self.now_ms = 0
 
     def step(self):
@@ -85,7 +87,7 @@ measure(UlabEngine(4, [2, 3]))
 
 
 def instructions(model: Model, config: dict[str, Any], slices: np.ndarray) -> dict[str, Any]:
-    """Mean instructions per 512 samples on each chip, by kernel. A kernel's cost is from a sample of its calls."""
+    """Mean instructions per frame on each chip, by kernel. A kernel's cost is from a sample of its calls."""
     names: dict[str, Any] = {}
     exec(_LISTENER, names)
     listener = names["Listener"](model, config)
@@ -99,10 +101,10 @@ def instructions(model: Model, config: dict[str, Any], slices: np.ndarray) -> di
             for call in calls:
                 by_kernel[str(call.kernel)].append(call)
             calls.clear()
-    figures = {}
+    figures, frames = {}, len(slices) * model.meta["signal"]["slice_frames"]
     for chip, run in (("rv32imc", run_riscv), ("xtensawin", run_xtensa)):
         means = {kernel: _mean_instructions(run, made) for kernel, made in by_kernel.items()}
-        per_frame = {kernel: round(means[kernel] * len(by_kernel[kernel]) * 512 / slices.size) for kernel in means}
+        per_frame = {kernel: round(means[kernel] * len(by_kernel[kernel]) / frames) for kernel in means}
         busiest = max(sum(means[kernel] * count for kernel, count in tally.items()) for tally in tallies)
         figures[chip] = {"total": sum(per_frame.values()), "busiest_slice": round(busiest), "kernels": per_frame}
     return figures
@@ -130,7 +132,7 @@ def unix_epoch(model: Model, config: dict[str, Any], slices: np.ndarray) -> dict
         slice_us = np.min([times_us for times_us, _ in runs], axis=0).mean()
         figures[f"{name}_us"] = round(slice_us * model.meta["signal"]["epoch_slices"], 1)
         if name == "viper":
-            figures["allocated_bytes_per_frame"] = runs[0][1] * 512 / slices.size
+            figures["allocated_bytes_per_frame"] = runs[0][1] / len(slices) / model.meta["signal"]["slice_frames"]
     return figures | {"ratio": round(figures["bytecode_us"] / figures["viper_us"], 1)}
 
 
@@ -180,18 +182,17 @@ def measure(model_name: str, recording_path: Path, policy: str, seconds: float) 
     recording = open_recording(recording_path)
     node_id = recording.node_ids[0]
     samples = signal["frame"] * signal["slice_frames"]
-    words = np.empty(0, np.int32)
-    for block in recording.words(node_id, signal):
-        words = np.concatenate([words, block])
-        if len(words) >= seconds * signal["rate_hz"]:
-            break
-    slices = words.reshape(-1, samples)[: int(seconds * signal["rate_hz"]) // samples]
-    model, config = whole.for_node(node_id), node_config(node_id, bytes(16), choose_methods(whole, street(), policy), 0)
+    blocks = itertools.islice(recording.words(node_id, signal), int(seconds * signal["rate_hz"]) // samples)
+    words = np.concatenate(list(blocks))[: int(seconds * signal["rate_hz"]) // samples * samples]
+    slices, place = words.reshape(len(words) // samples, -1), recording.site.node(node_id)
+    model = whole.for_node(node_id)
+    config = node_config(node_id, bytes(16), choose_methods(whole, street(), policy), 0, place)
+    analyse = pair_rows if place.pair_m else band_levels
     return {
         "instructions_per_frame": instructions(model, config, slices),
         "unix_epoch": unix_epoch(model, config, slices[:160]),
         "ulab_allocated_bytes_per_frame": float(run_wasm(ULAB_ALLOCATION)),
-        "host_front_end_us_per_frame": round(_best_s(lambda: band_levels(words, signal)) / len(words) * 512e6, 2),
+        "host_front_end_us_per_frame": round(_best_s(lambda: analyse(words, signal)) / len(words) * 512e6, 2),
         "host_decoding": {
             "the paper's 6 states": host_decoding(2, 2),
             "35 zone states": host_decoding(3, 4),
@@ -212,12 +213,13 @@ def main() -> None:
     parser.add_argument("--model", default=STARTER)
     parser.add_argument("--recording", type=Path)
     parser.add_argument("--policy", default="thrifty", choices=["thrifty", "always", "paper"])
+    parser.add_argument("--pair-m", type=float, help="with no recording: two microphones this far apart")
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.recording is None:
-            synthesise(scratch, road=Road(minutes=options.seconds / 60))
+            synthesise(scratch, street(pair_m=options.pair_m), Road(minutes=options.seconds / 60))
         figures = measure(options.model, options.recording or Path(scratch), options.policy, options.seconds)
     if options.json:
         print(json.dumps(figures))

@@ -81,7 +81,8 @@ class Microphone:
         self._read_ms = time.ticks_ms()
         took_ms = time.ticks_diff(self._read_ms, began_ms)
         # A read that had to wait emptied the buffer, which cancels any drift between the two clocks.
-        self._waiting = 0 if took_ms >= _BLOCKED_MS else max(0, waiting - lost + self._samples_in(took_ms) - samples)
+        self.waited = took_ms >= _BLOCKED_MS
+        self._waiting = 0 if self.waited else max(0, waiting - lost + self._samples_in(took_ms) - samples)
         return lost * 20 // (self._rate_hz // 50)
 
     def _samples_in(self, duration_ms: int) -> int:

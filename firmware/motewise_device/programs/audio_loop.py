@@ -79,7 +79,7 @@ class NodeLoop:
 
     def _slice_end_ms(self, now_ms: int, lost_ms: int) -> int:
         """After a radio stall the slice has lain in a buffer, so count samples; 1 ms allows for drift."""
-        if self._end_ms < 0:
+        if self._end_ms < 0 or getattr(self._microphone, "waited", False):  # a write to flash drops blocks unseen
             return now_ms
         counted_ms = ticks_add(self._end_ms, lost_ms + self._node.slice_ms + 1)
         return counted_ms if ticks_diff(now_ms, counted_ms) > 0 else now_ms

@@ -60,6 +60,7 @@ def correlate(row: ptr16, phase: int, at: int, delays: ptr8, slot: int, cosines:
         groups = _GROUPS
     first = uint(row) + (at << 1)
     last = first + (groups << 2)
+    table = int(uint(cosines))
     middle = slot * LAGS + LAGS // 2
     lag = 0
     while lag < LAGS // 2:
@@ -70,9 +71,9 @@ def correlate(row: ptr16, phase: int, at: int, delays: ptr8, slot: int, cosines:
         odd = 0
         row = ptr16(first)
         while uint(row) < last:
-            at = (phase >> 10) & 255
-            even = (cosines[at] - COSINE_BIAS) * (row[0] - _UNIT) + even
-            odd = (cosines[at + 64] - COSINE_BIAS) * (row[1] - _UNIT) + odd
+            cosine = ptr8(((phase >> 10) & 255) + table)
+            even = (cosine[0] - COSINE_BIAS) * (row[0] - _UNIT) + even
+            odd = (cosine[64] - COSINE_BIAS) * (row[1] - _UNIT) + odd
             phase += turn
             row = ptr16(uint(row) + 4)
         # The first channel lags for a sound from larger x. Compression keeps one loud source from drowning the rest.

@@ -25,6 +25,8 @@ from motewise_core.viper import const
 NOMINAL_Q8 = (LAGS - 1) * 256 * 2 // 5  # `along` for a bar that is straight and as long as the site says
 _SOUND_MM_S = const(343_000)
 _TAP_STEP = const(6)  # in 512ths of a turn, so the taps reach 78 degrees, and those of a scan 57
+_NARROW_STEP = const(4)  # a scan's reach 38 degrees, until the bar is measured
+_KNOWN_SWEEPS = const(4)
 _FIT_TAPS = const(32)
 _PARTNER_TAPS = const(20)
 _QUARTER_TAPS = SCAN_TAPS // QUARTERS
@@ -32,6 +34,7 @@ _MAX_MOVES = const(4)  # for each size of step
 _AGE_Q8 = const(0)
 
 SCAN_AGE = const(20)  # slices of a sweep's second half that are waited for
+DRAIN_SLICES = const(40)  # after its last sound, every sweep is found within this
 _MIN_WAIT_Q8 = const(7 << 8)  # then for a better score, and at least this part of a width
 _WAIT_Q4 = const(11)
 _MIN_SCORE = const(260)
@@ -40,9 +43,9 @@ _MIN_NULL_STEP_Q8 = const(900)
 _MIN_WIDTH_Q8 = const(200)
 _MAX_WIDTH_Q8 = const(32 << 8)
 
-CAR_BASE_CM = const(275)
+_CAR_BASE_CM = const(275)
 _LONG_BASE_CM = const(420)  # a second axle is looked for from here
-_MAX_BASE_CM = const(1350)
+MAX_BASE_CM = const(1350)
 _MAX_BASE_Q8 = const(10 << 8)  # slices; drivers follow no closer than this
 _PARTNER_Q4 = const(8)  # of the first axle's score
 _MIN_PARTNER = const(150)  # a mean of the map, in Q4
@@ -52,13 +55,15 @@ _MAX_GEOMETRY_SWEEPS = const(24)  # in the running means
 _MAX_GEOMETRY_WIDTH_Q8 = const(8 << 8)  # the ends of a wider sweep are not in the map
 _MIN_ALONG_Q8 = NOMINAL_Q8 // 2
 _MAX_ALONG_Q8 = NOMINAL_Q8 * 5 // 4
-_MAX_ACROSS_Q8 = NOMINAL_Q8 // 2
+_MAX_ACROSS_Q8 = NOMINAL_Q8 * 3 // 4
+_MIN_LENGTH_Q16 = (NOMINAL_Q8 * 5 // 6) ** 2
+_MAX_LENGTH_Q16 = (NOMINAL_Q8 * 7 // 6) ** 2
 
 
-def _taps(cos_q12: array) -> array:
+def _taps(cos_q12: array, step: int) -> array:
     taps = array("h")
     for tap in range(TAPS):
-        angle = (2 * tap + 1 - TAPS) * (_TAP_STEP // 2)
+        angle = (2 * tap + 1 - TAPS) * step // 2
         sine, cosine = cos_q12[(angle - 128) % 512], cos_q12[angle % 512]
         taps.extend(array("h", ((512 * sine + cosine) // (2 * cosine) + TAP_BIAS, sine + TAP_BIAS, cosine, 0)))
     return taps
@@ -71,7 +76,8 @@ class SweepFinder:
 
     def __init__(self, pair_mm: int, rate_hz: int) -> None:
         cos_q12 = cosines(1 << 12)
-        self._taps = _taps(cos_q12)
+        self._wide = _taps(cos_q12, _TAP_STEP)
+        self._taps = self._narrow = _taps(cos_q12, _NARROW_STEP)
         self._cosines = bytes(COSINE_BIAS + ((127 * cos_q12[2 * at % 512] + 2048) >> 12) for at in range(256 + 64))
         self._step_q8 = (pair_mm * rate_hz * 65536 // NOMINAL_Q8 + _SOUND_MM_S // 2) // _SOUND_MM_S
         self._delays = bytearray(ROWS * LAGS)
@@ -80,11 +86,14 @@ class SweepFinder:
         self._peaks = (array("i", (0, 0, 0)), array("i", (0, 0, 0)))  # by direction: the best age, width and score
         self._found = array("i", (0, 0))
         self._nulls = array("i", bytes(4 * _NULLS))
+        self.ends = self._middles = 0  # running means of the map along those parts of clear sweeps
         self._point = 0  # the score as one source
         self._half_base_q12 = 0  # in widths, if the wheelbase is taken as known
         self.sweep = array("i", bytes(4 * SWEEP_WORDS))
         self.direction = 0
-        self.base_cm = 0
+        self.trough = 0  # how far the map around a sweep is below neutral, as it is beside a louder source
+        self.base_cm = 0  # the wheelbase
+        self.axles_q4 = 0  # how well a car's two axles fit, against one source; 0 for a long vehicle
         self.along_q8 = NOMINAL_Q8
         self.across_q8 = 0
         self.measured = 0  # sweeps in those two running means
@@ -124,14 +133,15 @@ class SweepFinder:
     def fit_point(self) -> int:
         """Fit `sweep` as one source, and return how well it stands out: a mean of the map, in Q4.
 
-        That is its own score and its weakest quarter's, less twice the score of the same template at other times.
+        That is its own score and its weakest quarter's, less the score of the same template at other times.
         """
         sweep = self.sweep
         self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
         self._climb(SCAN_TAPS, 3, 4)
         self._point = self._match(SCAN_TAPS)
         weakest = 1 << 20
-        for first in range((TAPS - SCAN_TAPS) // 2, (TAPS + SCAN_TAPS) // 2, SCAN_TAPS // QUARTERS):
+        for quarter in range(QUARTERS):
+            first = (TAPS - SCAN_TAPS) // 2 + quarter * _QUARTER_TAPS
             weakest = min(weakest, kernels.match(self._taps, 0, self._delays, self._slot, sweep, first, _QUARTER_TAPS))
         age_q8, nulls = sweep[_AGE_Q8], self._nulls
         unit_q8 = min(max(sweep[WIDTH_Q8], _MIN_NULL_STEP_Q8), 2 * _MIN_NULL_STEP_Q8) * 13 >> 4
@@ -145,12 +155,16 @@ class SweepFinder:
             nulls[at] = score
         sweep[_AGE_Q8] = age_q8
         null = (nulls[_NULLS // 2 - 1] + nulls[_NULLS // 2]) >> 1
-        return (5 * self._point + 3 * QUARTERS * weakest - 8 * null) // (8 * SCAN_TAPS)
+        self.trough = max(-null, 0) // SCAN_TAPS
+        return (5 * self._point + 3 * QUARTERS * weakest - 8 * max(null, 0)) // (8 * SCAN_TAPS)
 
     def fit_axles(self, range_cm: int) -> None:
         """Go on to fit two axles in a lane at this distance. `base_cm` is 0 if one source fits far better."""
         sweep = self.sweep
         age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
+        self._taps = self._wide
+        self._point = self._match(SCAN_TAPS)
+        self.axles_q4 = 0
         partner_q8 = self._find_partner(range_cm)
         if partner_q8:
             sweep[_AGE_Q8], sweep[HALF_BASE_Q8] = age_q8 + (partner_q8 >> 1), abs(partner_q8) >> 1
@@ -158,7 +172,7 @@ class SweepFinder:
             self.base_cm = 2 * sweep[HALF_BASE_Q8] * range_cm // sweep[WIDTH_Q8]
             return
         # The one source may be either axle of a car, or have crossed from one to the other.
-        self._half_base_q12 = (CAR_BASE_CM << 11) // range_cm
+        self._half_base_q12 = (_CAR_BASE_CM << 11) // range_cm
         best, best_age_q8, best_width_q8 = -1 << 20, 0, 0
         for start in range(15):
             sweep[WIDTH_Q8] = (width_q8 * (12 + 2 * (start // 3))) >> 4
@@ -168,8 +182,9 @@ class SweepFinder:
                 best, best_age_q8, best_width_q8 = score, sweep[_AGE_Q8], sweep[WIDTH_Q8]
         sweep[_AGE_Q8], sweep[WIDTH_Q8] = best_age_q8, best_width_q8
         self._climb(_FIT_TAPS, 4, 6)
-        self.base_cm = CAR_BASE_CM
-        if 16 * self._match(SCAN_TAPS) < _MIN_AXLES_Q4 * self._point:
+        self.base_cm = _CAR_BASE_CM
+        self.axles_q4 = 16 * self._match(SCAN_TAPS) // max(self._point, 1)
+        if self.axles_q4 < _MIN_AXLES_Q4:
             sweep[_AGE_Q8], sweep[WIDTH_Q8] = age_q8, width_q8
             self.base_cm = self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
             self._climb(_FIT_TAPS, 4, 6)
@@ -179,8 +194,11 @@ class SweepFinder:
         sweep = self.sweep
         if sweep[WIDTH_Q8] > _MAX_GEOMETRY_WIDTH_Q8:
             return
-        self._climb(TAPS, 4, 6, True)
         self.measured = count = min(self.measured + 1, _MAX_GEOMETRY_SWEEPS)
+        self._climb(TAPS, 4, 6, True)
+        middle = self._match(SCAN_TAPS)
+        self.ends += ((self._match(TAPS) - middle) // (TAPS - SCAN_TAPS) - self.ends) // count
+        self._middles += (middle // SCAN_TAPS - self._middles) // count
         along_q8 = min(max(sweep[ALONG_Q8], _MIN_ALONG_Q8), _MAX_ALONG_Q8)
         across_q8 = min(max(sweep[ACROSS_Q8] - ACROSS_BIAS, -_MAX_ACROSS_Q8), _MAX_ACROSS_Q8)
         self.along_q8 += (along_q8 - self.along_q8 + (count >> 1)) // (count + 1)
@@ -190,8 +208,18 @@ class SweepFinder:
         self._place()
         self._climb(_FIT_TAPS, 4, 6)
 
+    def is_misfit(self) -> bool:
+        """Whether the bar measures over a sixth longer or shorter than the site says.
+
+        If it is too long to be measured, the ends of its sweeps are missing.
+        """
+        length_q16 = self.along_q8 * self.along_q8 + self.across_q8 * self.across_q8
+        fits = _MIN_LENGTH_Q16 <= length_q16 <= _MAX_LENGTH_Q16 and 5 * self.ends > 4 * self._middles
+        return self.measured > _KNOWN_SWEEPS and not fits
+
     def erase(self) -> None:
-        kernels.erase(self._taps, self._delays, self._slot, self.sweep)
+        kernels.erase(self._wide, self._delays, self._slot, self.sweep)
+        self._taps = self._wide if self.measured >= _KNOWN_SWEEPS else self._narrow
 
     def _find_partner(self, range_cm: int) -> int:
         """A long vehicle's other axle draws a sweep of its own. Returns how much older that is, or 0."""
@@ -199,7 +227,7 @@ class SweepFinder:
         age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
         best, best_q8 = max(self._point * _PARTNER_Q4 >> 4, _MIN_PARTNER * SCAN_TAPS) * _PARTNER_TAPS // SCAN_TAPS, 0
         base_q8 = width_q8 * _LONG_BASE_CM // range_cm
-        while base_q8 <= min(width_q8 * _MAX_BASE_CM // range_cm, _MAX_BASE_Q8):
+        while base_q8 <= min(width_q8 * MAX_BASE_CM // range_cm, _MAX_BASE_Q8):
             for side in range(-1, 2, 2):
                 sweep[_AGE_Q8] = max(age_q8 + side * base_q8, 0)
                 score = self._match(_PARTNER_TAPS)
@@ -210,7 +238,8 @@ class SweepFinder:
 
     def _place(self) -> None:
         self.sweep[ALONG_Q8], self.sweep[ACROSS_Q8] = self.along_q8, self.across_q8 + ACROSS_BIAS
-        kernels.place_taps(self._taps, self.sweep)
+        kernels.place_taps(self._wide, self.sweep)
+        kernels.place_taps(self._narrow, self.sweep)
 
     def _match(self, taps: int) -> int:
         """Over this many of the middle taps."""

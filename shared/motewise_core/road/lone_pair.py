@@ -7,6 +7,7 @@ strays, unless one microphone is dead: they are then the passes, with no directi
 from array import array
 
 from motewise_core.pair.lanes import MIDDLE, range_cm
+from motewise_core.radio.wire import FLAG_WRONG_SPACING
 from motewise_core.road import marking, records
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.tracker import DECAY_MS, DOUBTS, OTHERS, PASSES, PERIODS, STRAYS, WIDTHS, Pass
@@ -28,6 +29,7 @@ _MAX_HELD = const(64)
 _REFERENCE_CM = const(600)  # the distance of a pass's level
 _MEAN_PASSES = const(16)
 _USUAL_DKMH = const(450)
+_CRAWL_DKMH = const(200)
 _SURE_Q4 = const(2 << 4)
 _SPARE_Q8 = const(2 << 8)  # a few vehicles, or seconds of them, prove nothing
 _MAX_LOST = const(14)  # one vehicle in this many
@@ -59,10 +61,12 @@ class LonePair:
         self._held: list[_Held] = []
         self._usual_dkmh = _USUAL_DKMH
         self._decay_ms = -1
+        self._is_misfit = False
         self._is_single = False  # a microphone is dead
         self.recent_q8 = array("i", bytes(4 * (STRAYS + 1)))
 
     def sight(self, index: int, sighting: "Sighting", now_ms: int, flags: int = 0) -> None:
+        self._is_misfit = flags & FLAG_WRONG_SPACING != 0
         self._is_single = not sighting.direction and sighting.lane == records.NO_SWEEP
         new = _Held(sighting, sighting.odds_q4 >= 0 and (self._is_single or sighting.direction != 0))
         for old in self._held[:]:
@@ -120,6 +124,8 @@ class LonePair:
         """As `marking.find_cause`. The share of vehicles that others hide is about the occupancy."""
         if self._is_single:
             return marking.find_cause(recent_q8, nodes, flags, cause)
+        if self._is_misfit:
+            return records.WRONG_SPACING
         limit_q2 = 3 if cause else 4  # a mark ends at 3/4 of the limit that started it
         passes_q8, widths_q8 = recent_q8[PASSES], recent_q8[WIDTHS]
         if 4 * recent_q8[OTHERS] > limit_q2 * (passes_q8 // 4 + _SPARE_Q8):
@@ -146,6 +152,8 @@ class LonePair:
                 recent_q8[PASSES] += 256
                 recent_q8[WIDTHS] += (held.width_ms << 8) // 1000
                 recent_q8[DOUBTS] += (100 - vehicle.confidence) * 256 // 100
+                if 0 < vehicle.speed_dkmh < _CRAWL_DKMH:  # others may have stopped, and those draw no sweep
+                    recent_q8[DOUBTS] += 256
                 yield _PASS_WORK
             elif held.direction:
                 recent_q8[OTHERS] += 256

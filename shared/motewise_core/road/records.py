@@ -22,7 +22,8 @@ QUEUE = 2
 WEATHER = 3
 OTHER_TRAFFIC = 4
 TOO_FEW_NODES = 5
-CAUSES = ("", "dense", "queue", "wind or rain", "other traffic", "too few nodes")  # by code
+WRONG_SPACING = 6
+CAUSES = ("", "dense", "queue", "wind or rain", "other traffic", "too few nodes", "wrong pair_m")  # by code
 
 # In the journal. A pass is a short entry whose tag is its confidence.
 PASS = "<HB"  # (speed_dkmh * PASS_CLASSES + class + 1) * 3 + direction + 1, nodes that heard it
