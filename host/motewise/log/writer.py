@@ -84,7 +84,7 @@ class Log(Reader):
         return added
 
     def mark_unreliable(self, source: str, since_ms: int, until_ms: int, cause: str) -> None:
-        """Amend a head's coverage between those uptimes, which are also its serials, as if it had been known in time."""
+        """Amend a head's coverage between those uptimes, which are also its serials, as if known in time."""
         with self.transaction("IMMEDIATE"):
             rows = self.db.execute(
                 """SELECT n.name, serial, start_ms, end_ms, nodes_up, clock_error_ms
