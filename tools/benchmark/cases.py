@@ -38,6 +38,8 @@ _ROAD_MODEL = ("train", "1 h, FLAC")
 _REPLAY = Code(
     _ROAD + "from motewise.replay import replay", "replay(load_road_model('flac-60.mote'), open_recording('{0}'))"
 )
+_COUNT = "import datetime; from motewise.count import count; start = datetime.datetime(2027, 3, 1, 7, 30)"
+_PAIRS = {"4 min": "pair-4", "40 min": "pair-40"}
 _FLOWS = {"30,000 readings": "flows-30000", "1 million": "flows-1000000"}
 _TABLES = {"1,000 rows": "table-1000", "100,000": "table-100000"}
 _HOMES = {"2,400 events": "home-8", "30,000": "home-100"}
@@ -150,6 +152,24 @@ CASES = [
         _REPLAY,
         ("decoding alone", "-c", _DECODING),
         model_from=_ROAD_MODEL,
+    ),
+    Case(
+        "replay of a pair",
+        _PAIRS,
+        "replay starter {0}",
+        Code(_REPLAY.setup, "replay(load_road_model('starter'), open_recording('{0}'))"),
+    ),
+    Case(
+        "count",
+        {"4 min, m4a": "phone-4", "40 min": "phone-40"},
+        "count {0}/kerb.m4a --start 2027-03-01T07:30 -o out/report.html",
+        Code(_COUNT, "count(['{0}/kerb.m4a'], start=start)"),
+    ),
+    Case(
+        "count of a pair",
+        _PAIRS,
+        "count {0}/node1.wav --pair-m 0.2 --distance-m 6 --start 2027-03-01T07:30 -o out/report.html",
+        Code(_COUNT, "count(['{0}/node1.wav'], pair_m=0.2, distance_m=6, start=start)"),
     ),
     Case(
         "replay --runtime micropython",

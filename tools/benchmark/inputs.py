@@ -3,8 +3,10 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
+import av
 import numpy as np
 import pandas as pd
 import soundfile
@@ -55,11 +57,12 @@ class Inputs:
         path = self.folder / name
         if not path.exists():
             kind, size = name.split("-")
-            draft = self.folder / "draft"
+            draft = self.folder / f"draft of {name}"  # making one input may need another
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             getattr(self, "_" + kind)(draft / name, int(size))
             (draft / name).rename(path)
+            draft.rmdir()
         return path
 
     def _flac(self, path: Path, minutes: int) -> None:
@@ -84,6 +87,17 @@ class Inputs:
             for label in source.require_labels()
         ]
         write_labels([label for label in labels if label.end_s < 60 * minutes], path / "labels.txt")
+
+    def _pair(self, path: Path, minutes: int) -> None:
+        synthesise(path, street(1, pair_m=0.2), Road(minutes=minutes, seed=minutes))
+
+    def _phone(self, path: Path, minutes: int) -> None:
+        """One node's sound as a phone would store it: AAC at 48 kHz."""
+        path.mkdir()
+        with av.open(self.need(f"wav-{minutes}") / "node1.wav") as source, av.open(path / "kerb.m4a", "w") as target:
+            stream = target.add_stream("aac", 48_000, layout="mono")
+            for frame in chain(source.decode(audio=0), [None]):
+                target.mux(stream.encode(frame))
 
     def _street(self, path: Path, nodes: int) -> None:
         """A minute of traffic, and a site file with a key."""
