@@ -176,7 +176,8 @@ def _learn_streams(
             stream.intervals_s[:1] = np.inf
             chosen = np.flatnonzero(rng.random(len(stream)) < share)[: len(inputs) - filled]
             part = slice(filled, filled + len(chosen))
-            inputs[part], labels[part] = traces.run(stream.symbols, stream.intervals_s)[chosen], stream.labels[chosen]
+            traces.run(stream.symbols, stream.intervals_s).take(chosen, axis=0, out=inputs[part], mode="clip")
+            labels[part] = stream.labels[chosen]
             filled = part.stop
 
     def drop_symbols(batch: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -29,6 +29,7 @@ from motewise.tables.workbook import SUFFIXES, read_sheet
 MAX_MB = 256
 MAX_LINES = 20_000_000
 Column = int | str  # a place counted from 0, or a name
+Kind = Literal["number", "time", "text", "empty"]
 
 _BRACKETS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
 _TIME_NAMES = ("datetime", "timestamp", "time", "date", "epoch", "unix time", "time_s", "t_s", "t", "ts")
@@ -106,6 +107,7 @@ class Table:
         self._is_mark_sure = bool(decimal) or self._decimal in (None, self._default_decimal)
         self._blocks = read_blocks(text, layout, self._decimal or self._default_decimal)
         self._starts = np.cumsum([0] + [len(block.lines) for block in self._blocks])
+        self._kinds: dict[int, Kind] = {}
         self._as_text: tuple[Block, Block] | None = None
         self.lines = np.concatenate([np.empty(0, np.int32)] + [block.lines for block in self._blocks])
         self.has_header = layout.header is not None
@@ -153,9 +155,15 @@ class Table:
         index = self._index(column)
         return " ".join([*self.names[index : index + 1], *self._layout.units[index : index + 1]]).strip()
 
-    def kind(self, column: Column) -> Literal["number", "time", "text", "empty"]:
+    def kind(self, column: Column) -> Kind:
         """What most of the column's cells are, so that one faulty cell does not turn numbers into text."""
-        cells = self._sample_cells(self._index(column))
+        index = self._index(column)
+        if index not in self._kinds:
+            self._kinds[index] = self._find_kind(index)
+        return self._kinds[index]
+
+    def _find_kind(self, index: int) -> Kind:
+        cells = self._sample_cells(index)
         if not cells:
             return "empty"
         if 2 * sum(map(is_number, cells)) >= len(cells):
