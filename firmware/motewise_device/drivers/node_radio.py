@@ -18,11 +18,12 @@ _MAX_EXCHANGE_MS = const(130)  # a start and a wait, however many stray frames c
 class NodeRadio(Radio):
     def __init__(self, channel: int) -> None:
         super().__init__(channel, _RING_BYTES, _MAX_FAULTS)
-        self._began_ms = 0
+        self._began_ms = self._exchange_ms = -1  # in ticks, and on the caller's clock
         self.off()
 
     def start(self, now_ms: int) -> int:
-        self._began_ms = time.ticks_ms()
+        if now_ms != self._exchange_ms:
+            self._exchange_ms, self._began_ms = now_ms, time.ticks_ms()
         while self._on and self._take(0):  # replies to other nodes would crowd ours out of the ring
             pass
         self._ready()

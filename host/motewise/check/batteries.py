@@ -1,18 +1,22 @@
-"""What batteries a count needs. Modelled, and on the safe side: no road node is assumed to sleep."""
+"""What batteries a count needs. Modelled, as in `replay` and the report, with naps that follow from the traffic."""
 
 import math
+from functools import partial
 from pathlib import Path
 
-from motewise.boards.energy import REPLY_MS, Usage, battery_days
+from motewise.boards.energy import Usage, as_run, battery_days, head_work_ms, reply_ms
 from motewise.check.findings import OK, WARN, Finding, board_name
+from motewise.cluster.methods import only_sights
 from motewise.errors import MotewiseError
-from motewise.sensors import RadioLoad
-from motewise.site import Site
+from motewise.sensors import SENSORS
+from motewise.site import Node, Site
 from motewise_core.radio import wire
+from motewise_core.radio.windows import GUARD_MS
 
 VEHICLES_PER_DAY = 15_000
 JOURNAL_DAYS = 14  # at that traffic
-_MARGIN = 1.25  # for cold, age, and the charge left when the voltage gets too low
+_EMPTY_NAP_SHARE = 0.66
+_WAKEFUL_VEHICLES = 12_500  # a day; each such number divides that by e
 _DAY_MS = 86_400_000
 _OVERHEAD_VEHICLES = 3000  # coverage and health take as much of the journal as this many vehicles a day
 _PASS_BYTES = 6
@@ -29,13 +33,21 @@ def battery_findings(
 
     if not 0 < days <= _MAX_DAYS:
         raise MotewiseError(f"--days is {days:g}; give more than 0 and at most {_MAX_DAYS}")
-    head_ma = load_board(site.head.board, folder).currents.listen_ma
-    findings = [_finding(0, site.head.battery_mah, head_ma, days)]
-    for node in site.nodes:
-        usage = _day(site.sensor.radio_load(site, node, vehicles_per_day))
-        findings.append(
-            _finding(node.id, node.battery_mah, usage.mean_ma(load_board(node.board, folder).currents), days)
+    has_windows = site.head.power == "battery" and only_sights(site)
+    findings = []
+    for node in [None, *(node for node in site.nodes if node.id != site.head.node)]:
+        part, day = node or site.head, partial(_node_day, site, node) if node else partial(_head_day, site)
+        sensing = node or (site.head.node and site.node(site.head.node))
+        is_slow = only_sights(site) if node else has_windows
+        currents = as_run(load_board(part.board, folder).currents, is_slow, bool(sensing and sensing.pair_m))
+        mean_ma, most_ma = (
+            day(vehicles_per_day, has_windows, nap_share).mean_ma(currents)
+            for nap_share in (_nap_share(vehicles_per_day), 0)
         )
+        findings.append(_finding(node.id if node else 0, part.battery_mah, mean_ma, most_ma, days))
+    if site.head.power == "battery" and not has_windows:
+        text = "the head listens all the time, since only microphones under policy thrifty can wait for its windows"
+        findings.append(Finding("head", "power", WARN, text))
     journal_days = JOURNAL_DAYS * (VEHICLES_PER_DAY + _OVERHEAD_VEHICLES) / (vehicles_per_day + _OVERHEAD_VEHICLES)
     if journal_bytes := site.sensor.radio_load(site, site.nodes[0], vehicles_per_day).journal_bytes:
         journal_days = _JOURNAL_BYTES / (journal_bytes + _PASS_BYTES * _OVERHEAD_VEHICLES)
@@ -46,19 +58,39 @@ def battery_findings(
     return findings
 
 
-def _day(load: RadioLoad) -> Usage:
+def _nap_share(vehicles_per_day: int) -> float:
+    """Of a node's time, on a street with no other noise. Fitted to replays of validation scenes."""
+    return _EMPTY_NAP_SHARE * math.exp(-vehicles_per_day / _WAKEFUL_VEHICLES)
+
+
+def _node_day(site: Site, node: Node, vehicles_per_day: int, has_windows: bool, nap_share: float) -> Usage:
+    load = SENSORS[node.sensor].radio_load(site, node, vehicles_per_day)
     replies = _DAY_MS // wire.REPLY_AFTER_MS
     if load.always_listens:
         return Usage(_DAY_MS, listening_ms=_DAY_MS)
     sends = _DAY_MS // load.period_ms if load.period_ms else load.event_sends + _DAY_MS // wire.HEARTBEAT_MS
-    asleep_ms = round(_DAY_MS * (1 - load.awake_share))
-    return Usage(_DAY_MS, asleep_ms, replies * REPLY_MS, sends, sends // _SENDS_PER_UNANSWERED)
+    listening_ms = replies * reply_ms(has_windows)
+    asleep_share = 1 - load.awake_share
+    if only_sights(site):
+        asleep_share, listening_ms = nap_share, listening_ms + load.event_sends * wire.OFFER_WAIT_MS
+    return Usage(_DAY_MS, round(_DAY_MS * asleep_share), listening_ms, sends, sends // _SENDS_PER_UNANSWERED)
 
 
-def _finding(node_id: int, battery_mah: float, mean_ma: float, days: float) -> Finding:
-    needed_mah = 100 * math.ceil(mean_ma * 24 * days * _MARGIN / 100)
-    lasts = battery_days(battery_mah / _MARGIN, mean_ma)
-    text = (
-        f"{days:g} days at up to {mean_ma:.0f} mA need {needed_mah} mAh; its {battery_mah:g} mAh give {lasts:.1f} days"
-    )
-    return Finding(board_name(node_id), "battery", OK if lasts >= days else WARN, text + " (modelled)")
+def _head_day(site: Site, vehicles_per_day: int, has_windows: bool, nap_share: float) -> Usage:
+    if site.is_one_box and not site.wifi:
+        return Usage(_DAY_MS, round(_DAY_MS * nap_share) * (has_windows and site.head.ds3231))
+    if not has_windows:
+        return Usage(_DAY_MS, listening_ms=_DAY_MS)
+    windows = _DAY_MS // wire.WINDOW_PERIOD_MS
+    replies = len(site.nodes) * _DAY_MS // wire.HEARTBEAT_MS
+    listening_ms = windows * (wire.WINDOW_MS + 2 * GUARD_MS) + replies * reply_ms(True)
+    free_ms = max(0, _DAY_MS - listening_ms - head_work_ms(windows, len(site.nodes) * vehicles_per_day))
+    return Usage(_DAY_MS, round(free_ms * (1 if site.head.node is None else nap_share)), listening_ms, windows)
+
+
+def _finding(node_id: int, battery_mah: float, mean_ma: float, most_ma: float, days: float) -> Finding:
+    needed_mah = 100 * math.ceil(days / battery_days(100, mean_ma))
+    lasts = battery_days(battery_mah, mean_ma)
+    text = f"{days:g} days at {mean_ma:.0f} mA need {needed_mah} mAh; its {battery_mah:g} mAh give {lasts:.1f} days"
+    noise = f"; noise that stops every nap makes it {most_ma:.0f} mA" if most_ma > mean_ma else ""
+    return Finding(board_name(node_id), "battery", OK if lasts >= days else WARN, f"{text} (modelled{noise})")

@@ -1,12 +1,12 @@
 """demo, train and replay."""
 
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from motewise.cli._start import parse_start
 from motewise.errors import MotewiseError
 
 
@@ -74,13 +74,8 @@ def _failures(texts: list[str]) -> dict[int, float]:
 def _start_utc_s(text: str, timezone: str) -> float:
     from zoneinfo import ZoneInfo
 
-    try:
-        if len(text) > len("2027-03-01"):  # a date alone would pass for midnight
-            when = datetime.fromisoformat(text)
-            return when.replace(tzinfo=when.tzinfo or ZoneInfo(timezone)).timestamp()
-    except (ValueError, OverflowError):
-        pass
-    raise MotewiseError(f"--start is {text!r}; write it like '2027-03-01 07:30', in the site's time zone")
+    when = parse_start(text)
+    return when.replace(tzinfo=when.tzinfo or ZoneInfo(timezone)).timestamp()
 
 
 def replay(

@@ -77,11 +77,23 @@ def choose_methods(
     return Methods(_name(chosen), fuser, policy_spec, (":".join(built_in), None), site_folder)
 
 
+def only_sights(site: "Site") -> bool:
+    """Whether, by the site file alone, its nodes send nothing but sightings. They then run at 80 MHz.
+
+    Zone reports and other sensors need a head that answers at any time.
+    """
+    is_zoned = site.policy in POLICIES and POLICIES[site.policy].sends_reports or site.fusion not in (None, TRACKS)
+    return not is_zoned and _has_only_microphones(site)
+
+
+def _has_only_microphones(site: "Site") -> bool:
+    return all(sensor.model_kind == "road" for sensor in site.sensors)
+
+
 def _has_windows(model: Model, site: "Site") -> bool:
-    """Other sensors, like the zone policies, need a head that answers at any time. So does a model of long slices."""
-    if site.head.power != "battery" or not all(sensor.model_kind == model.kind == "road" for sensor in site.sensors):
-        return False
-    return slice_ms(model.meta["signal"]) <= wire.SLICE_MS
+    """A node can send only between slices, so a window must outlast one."""
+    is_wanted = site.head.power == "battery" and _has_only_microphones(site)
+    return is_wanted and slice_ms(model.meta["signal"]) <= wire.SLICE_MS
 
 
 def _resolve(what: str, wish: object, folder: Path | None) -> str | Extension:

@@ -41,6 +41,11 @@ def head_config(site: "Site", key: bytes, methods: Methods) -> dict[str, Any]:
     return {"key": key.hex(), "layout": site.layout(), **head, **chosen, **pair_head_config(site)}
 
 
+def sleep_clock(site: "Site") -> str:
+    """What keeps a head with windows on time as it sleeps. With neither other nodes nor a DS3231, it stays awake."""
+    return "calibrated" if not site.is_one_box else "free" if site.head.ds3231 else "unused"
+
+
 def settings_json(settings: dict[str, Any]) -> str:
     return json.dumps(settings, ensure_ascii=False, default=lambda extension: extension.spec())
 

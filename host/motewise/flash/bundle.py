@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 from motewise.boards import Board, load_board
 from motewise.cluster import Methods, choose_methods, head_config, settings_json
 from motewise.cluster.classes import for_classes, is_starter
-from motewise.cluster.settings import board_key, references, user_sources
+from motewise.cluster.settings import board_key, references, sleep_clock, user_sources
 from motewise.errors import MotewiseError
 from motewise.flash.budget import CHIP_MEMORY, KB, Budget, demand_of
 from motewise.flash.heap_sizes import reachable
@@ -142,7 +142,9 @@ class Bundle:
         own = {"program": "motewise_device.programs.head:run", "radio": "motewise_device.drivers.head_radio:HeadRadio"}
         wiring = {"gateway": self._sensor.gateway, "pins": pins, "ds3231": site.head.ds3231}
         # For the journal, which may be fetched with another street's site file.
-        own |= {"about": {"timezone": site.timezone, "directions": site.directions}}
+        own["about"] = {"timezone": site.timezone, "directions": site.directions}
+        if self._methods.windows:
+            own["about"]["sleep_clock"] = sleep_clock(site)
         wiring |= self._sensor.head_settings(site, self.model)
         return own | wiring | head_config(site, board_key(site), self._methods) | self._wifi.settings
 

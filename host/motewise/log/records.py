@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from motewise.cluster.methods import only_sights
 from motewise.errors import MotewiseError
 from motewise.sensors import SENSORS, Record, Sensor
 
@@ -39,6 +40,9 @@ class NodeInfo(NamedTuple):
     y_m: float | None = None
     battery_mah: float | None = None
     board: str | None = None
+    is_slow: bool = False  # it runs at 80 MHz
+    is_pair: bool = False
+    has_head: bool = False  # a node on the head's board
 
 
 class SiteInfo(NamedTuple):
@@ -63,8 +67,13 @@ class SiteInfo(NamedTuple):
     @classmethod
     def of(cls, site: "Site", model_classes: Sequence[str] | None = None) -> "SiteInfo":
         """The classes are those of the model that counts, if it has any: another would read as zero traffic."""
-        head = NodeInfo(0, None, None, site.head.battery_mah, site.head.board)
-        nodes = [NodeInfo(node.id, node.x_m, node.y_m, node.battery_mah, node.board) for node in site.nodes]
+        is_slow, shared = only_sights(site), site.head.node
+        is_pair = bool(shared and site.node(shared).pair_m)
+        head = NodeInfo(0, None, None, site.head.battery_mah, site.head.board, is_pair=is_pair)
+        nodes = [
+            NodeInfo(at.id, at.x_m, at.y_m, at.battery_mah, at.board, is_slow, bool(at.pair_m), at.id == shared)
+            for at in site.nodes
+        ]
         classes = tuple(site.classes and (model_classes or site.classes))
         info = cls(site.name, site.timezone, classes, site.directions, (head, *nodes), site.zone_m, site.sensor.name)
         info = info._replace(inputs=tuple(site.sensor.input_names(site)) or None)
@@ -149,6 +158,7 @@ class Health(NamedTuple):
     floor_dbfs: float | None = None
     flags: tuple[str, ...] = ()  # faults, by name
     mean_ma: float | None = None  # modelled
+    listening_ms: int | None = None  # of a head with windows, whose `frames_up` are its radio's starts
 
 
 def tables() -> dict[Any, str]:

@@ -14,17 +14,33 @@ from typing import NamedTuple
 from motewise_core.store.journal import SYNC_MS
 
 MAX_ERROR_MS = 15 * 60_000  # one bin of a report
-_DRIFT = 50e-6  # a crystal's, assumed
-MAX_PLAUSIBLE_DRIFT = 1e-3  # times that need more than this contradict each other
+_MAX_PLAUSIBLE_DRIFT = 1e-3  # times that need more than this contradict each other
 _HOST_ERROR_MS = 200
 _CHIP_ERROR_MS = 2000
 _BOOT_MS = 30_000  # the watchdog's timeout, and booting
 _PORT_BOOT_MS = 9000  # the same when a host saw the opening of the port do it
 _REBOOT_MS = SYNC_MS + _BOOT_MS  # with the most that RAM can have held
 _BRIDGE_ERROR_MS = 1000
-_BRIDGE_DRIFT = 0.02  # of a sleeping node's clock
+_SLEEP_DRIFT = 0.02  # of a sleeping board's clock
 _NEAR_MS = 600_000
 _NEVER_MS = 1 << 62
+
+
+class Drift(NamedTuple):
+    """The most by which a head's clock goes wrong. Assumed."""
+
+    rate: float = 50e-6  # a crystal's
+    wander_ms: float = 0  # more, at up to _SLEEP_DRIFT, as its sleep timer changes between calibrations
+
+    def over(self, span_ms: float) -> float:
+        return self.rate * abs(span_ms) + min(_SLEEP_DRIFT * abs(span_ms), self.wander_ms)
+
+    def plausible_ms(self, span_ms: float) -> float:
+        return max(_MAX_PLAUSIBLE_DRIFT * abs(span_ms), self.over(span_ms))
+
+
+# By the `sleep_clock` that a head with windows names in its journal.
+SLEEP_DRIFTS = {"calibrated": Drift(200e-6, 30_000), "free": Drift(_SLEEP_DRIFT)}
 
 
 class Fix(NamedTuple):
@@ -41,6 +57,7 @@ class RunTimes:
     follows: bool  # it began as the boot before it ended
     stopped: bool = False  # by Ctrl-C
     by_port: bool = False  # the opening of the port began it
+    drift: Drift = Drift()
     length_ms: int = 0
     unsaved_ms: int = SYNC_MS  # it may have run for this much longer
     host: dict[int, int] = field(default_factory=dict)  # UTC by uptime
@@ -53,8 +70,9 @@ class RunTimes:
 class Dated:
     """A run's clock. `fixes` are in order."""
 
-    def __init__(self, fixes: list[Fix]) -> None:
+    def __init__(self, fixes: list[Fix], drift: Drift) -> None:
         self.fixes = fixes
+        self.drift = drift
         self._uptimes_ms = [fix.uptime_ms for fix in fixes]
 
     def _around(self, uptime_ms: int) -> list[Fix]:
@@ -68,9 +86,10 @@ class Dated:
 
     def error_ms(self, uptime_ms: int) -> int:
         around = self._around(uptime_ms)
-        drift_ms = _DRIFT * min(abs(uptime_ms - fix.uptime_ms) for fix in around)
+        drift_ms = self.drift.over(min(abs(uptime_ms - fix.uptime_ms) for fix in around))
         span_ms = around[-1].uptime_ms - around[0].uptime_ms
-        unexplained_ms = abs(around[-1].utc_ms - around[0].utc_ms - span_ms) - _DRIFT * span_ms  # one may be wrong
+        surplus_ms = abs(around[-1].utc_ms - around[0].utc_ms - span_ms)
+        unexplained_ms = surplus_ms - self.drift.over(span_ms)  # one may be wrong
         return math.ceil(max(unexplained_ms, *(fix.error_ms for fix in around)) + drift_ms)
 
 
@@ -90,17 +109,19 @@ class Window(NamedTuple):
 
 def date_runs(runs: Sequence[RunTimes]) -> list[Dated | Window]:
     """For each of consecutive runs its clock, or else the window from its earliest start to its latest end."""
-    clocks = [Dated(fixes) if fixes else None for fixes in _bridged(runs, _fixes(runs))]
+    clocks = [
+        Dated(own, run.drift) if own else None for run, own in zip(runs, _bridged(runs, _fixes(runs)), strict=True)
+    ]
     gaps_ms = [reboot_gap_ms(run, later) for run, later in zip(runs, runs[1:], strict=False)]
     starts, ends = [Window()], [Window()]  # as the runs before, and the runs after, have them
     for run, clock, gap_ms in zip(runs, clocks, gaps_ms, strict=False):
-        end = _at(clock, run.length_ms) if clock else _across(starts[-1], run.length_ms)
+        end = _at(clock, run.length_ms) if clock else _across(starts[-1], run.length_ms, run.drift)
         starts.append(end.moved(0, gap_ms))
     for run, clock, gap_ms in zip(runs[::-1], clocks[::-1], gaps_ms[::-1], strict=False):
-        start = _at(clock, 0) if clock else _across(ends[-1], -run.length_ms)
+        start = _at(clock, 0) if clock else _across(ends[-1], -run.length_ms, run.drift)
         ends.append(start.moved(-gap_ms, 0))
     return [
-        _tighten(clock, run.length_ms, start, end) if clock else _place(run.length_ms, start, end)
+        _tighten(clock, run.length_ms, start, end) if clock else _place(run, start, end)
         for run, clock, start, end in zip(runs, clocks, starts, ends[::-1], strict=False)
     ]
 
@@ -108,7 +129,7 @@ def date_runs(runs: Sequence[RunTimes]) -> list[Dated | Window]:
 def reboot_gap_ms(run: RunTimes, later: RunTimes) -> float:
     """The longest time from the last entry of a run to the boot of the next."""
     if later.bridge and later.bridge[0] is run:
-        return max(0, run.length_ms - later.bridge[1] - later.bridge[2] * (1 + _BRIDGE_DRIFT)) + _BOOT_MS
+        return max(0, run.length_ms - later.bridge[1] - later.bridge[2] * (1 + _SLEEP_DRIFT)) + _BOOT_MS
     is_next = later.follows and later.boots == run.boots + 1 and not run.stopped
     return run.unsaved_ms + (_PORT_BOOT_MS if later.by_port else _BOOT_MS) if is_next else math.inf
 
@@ -124,13 +145,14 @@ def _bridged(runs: Sequence[RunTimes], fixes: list[list[Fix]]) -> list[list[Fix]
     for (giver, given_ms), (taker, taken_ms) in [bridge[::-1] for bridge in bridges[::-1]] + bridges:
         if not fixes[giver]:
             continue
-        clock, outage_ms = Dated(fixes[giver]), abs(min(given_ms, taken_ms, 0))
-        error_ms = clock.error_ms(given_ms) + _BRIDGE_ERROR_MS + _BRIDGE_DRIFT * outage_ms
+        clock, outage_ms = Dated(fixes[giver], runs[giver].drift), abs(min(given_ms, taken_ms, 0))
+        error_ms = clock.error_ms(given_ms) + _BRIDGE_ERROR_MS + _SLEEP_DRIFT * outage_ms
         fix = Fix(taken_ms, clock.utc_ms(given_ms), error_ms)
         if fixes[taker]:
-            own = Dated(fixes[taker])
+            own = Dated(fixes[taker], runs[taker].drift)
             span_ms = min(abs(taken_ms - other.uptime_ms) for other in own.fixes)
-            if own.error_ms(taken_ms) <= error_ms or not _plausible(own.utc_ms(taken_ms) - fix.utc_ms, span_ms):
+            surplus_ms = own.utc_ms(taken_ms) - fix.utc_ms
+            if own.error_ms(taken_ms) <= error_ms or not _plausible(surplus_ms, span_ms, own.drift):
                 continue
         fixes[taker] = sorted([fix, *(other for other in fixes[taker] if other.uptime_ms != taken_ms)])
     return fixes
@@ -140,12 +162,12 @@ def _at(clock: Dated, uptime_ms: int) -> Window:
     return Window(clock.utc_ms(uptime_ms), clock.utc_ms(uptime_ms), clock.error_ms(uptime_ms))
 
 
-def _across(window: Window, length_ms: int) -> Window:
-    return window.moved(length_ms, length_ms, _DRIFT * abs(length_ms))
+def _across(window: Window, length_ms: int, drift: Drift) -> Window:
+    return window.moved(length_ms, length_ms, drift.over(length_ms))
 
 
-def _plausible(surplus_ms: float, over_ms: float) -> bool:
-    return abs(surplus_ms) <= 2 * _CHIP_ERROR_MS + MAX_PLAUSIBLE_DRIFT * abs(over_ms)
+def _plausible(surplus_ms: float, over_ms: float, drift: Drift) -> bool:
+    return abs(surplus_ms) <= 2 * _CHIP_ERROR_MS + drift.plausible_ms(over_ms)
 
 
 def _tighten(clock: Dated, length_ms: int, start: Window, end: Window) -> Dated:
@@ -154,16 +176,21 @@ def _tighten(clock: Dated, length_ms: int, start: Window, end: Window) -> Dated:
     for uptime_ms, window, nearest in (0, start, clock.fixes[0]), (length_ms, end, clock.fixes[-1]):
         own_ms, span_ms = clock.utc_ms(uptime_ms), uptime_ms - nearest.uptime_ms
         surplus_ms = window.nearest(own_ms) - own_ms
-        if abs(surplus_ms) > window.error_ms and abs(span_ms) > _NEAR_MS and _plausible(surplus_ms, span_ms):
+        if (
+            abs(surplus_ms) > window.error_ms
+            and abs(span_ms) > _NEAR_MS
+            and _plausible(surplus_ms, span_ms, clock.drift)
+        ):
             fixes.append(Fix(uptime_ms, own_ms + surplus_ms, _REBOOT_MS + window.error_ms))
-    return Dated(sorted(fixes))
+    return Dated(sorted(fixes), clock.drift)
 
 
-def _place(length_ms: int, start: Window, end: Window) -> Dated | Window:
+def _place(run: RunTimes, start: Window, end: Window) -> Dated | Window:
+    length_ms = run.length_ms
     earliest_ms = max(start.earliest_ms, end.earliest_ms - length_ms)
     latest_ms = min(start.latest_ms, end.latest_ms - length_ms)
-    if earliest_ms > latest_ms and not _plausible(earliest_ms - latest_ms, length_ms):
-        return _place(length_ms, Window(), end)  # the earlier time was wrong
+    if earliest_ms > latest_ms and not _plausible(earliest_ms - latest_ms, length_ms, run.drift):
+        return _place(run, Window(), end)  # the earlier time was wrong
     error_ms = abs(latest_ms - earliest_ms) / 2 + max(start.error_ms, end.error_ms)
     if not error_ms <= MAX_ERROR_MS:
         return Window(start.earliest_ms - start.error_ms, end.latest_ms + end.error_ms)
@@ -172,7 +199,7 @@ def _place(length_ms: int, start: Window, end: Window) -> Dated | Window:
     middle_ms = (earliest_ms + latest_ms) / 2
     first = Fix(0, start.nearest(middle_ms), error_ms)
     last = Fix(length_ms, end.nearest(middle_ms + length_ms), error_ms)
-    return Dated([first, last] if length_ms > _NEAR_MS else [first])
+    return Dated([first, last] if length_ms > _NEAR_MS else [first], run.drift)
 
 
 def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
@@ -204,16 +231,16 @@ def _fixes(runs: Sequence[RunTimes]) -> list[list[Fix]]:
             if uptime_ms in run.chip:
                 readings.append((index, uptime_ms, run.chip[uptime_ms]))
     use_readings(0, 0)
-    return [_consistent(own) for own in fixes]
+    return [_consistent(own, run.drift) for own, run in zip(fixes, runs, strict=True)]
 
 
-def _consistent(fixes: list[Fix]) -> list[Fix]:
+def _consistent(fixes: list[Fix], drift: Drift) -> list[Fix]:
     """Without those that a later one contradicts, whose error then covers the difference."""
     kept: list[Fix] = []
     for fix in sorted(fixes, reverse=True):
         span_ms = kept[-1].uptime_ms - fix.uptime_ms if kept else 0
         surplus_ms = kept[-1].utc_ms - fix.utc_ms - span_ms if kept else 0
-        if _plausible(surplus_ms, span_ms):
+        if _plausible(surplus_ms, span_ms, drift):
             kept.append(fix)
         else:
             kept[-1] = kept[-1]._replace(error_ms=max(kept[-1].error_ms, abs(surplus_ms)))

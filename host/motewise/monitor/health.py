@@ -17,7 +17,7 @@ def with_mask(body: bytes) -> bytes:
     return struct.pack(journal.HEALTH_HEADER, int.from_bytes(body[:2], "little"), _FIXED_MASK) + body[2:]
 
 
-def read_health(serial: int, end_ms: int, body: bytes) -> Iterator[Health]:
+def read_health(serial: int, end_ms: int, body: bytes, has_windows: bool = False) -> Iterator[Health]:
     """A record for each board. A field that the head lacks is None, and one that this host lacks is skipped."""
     seconds, mask = struct.unpack_from(journal.HEALTH_HEADER, body)
     indices = [index for index in range(mask.bit_length()) if mask >> index & 1]
@@ -25,6 +25,9 @@ def read_health(serial: int, end_ms: int, body: bytes) -> Iterator[Health]:
     for node, *values, replies in boards:
         fields = {STATUS_FIELDS[at]: value for at, value in zip(indices, values, strict=True) if at in STATUS_FIELDS}
         columns: dict[str, Any] = _node_columns(fields, replies) if node else {"flags": head_faults(fields["flags"])}
+        if has_windows and not node:  # see status.HEAD_LISTENING_S
+            columns |= {"frames_up": fields["frames"], "listening_ms": 1000 * fields["unanswered"]}
+            columns["asleep_ms"] = 1000 * fields["asleep_s"]
         columns["battery_mv"] = fields["battery_mv"] or None
         yield Health(serial << 8 | node, end_ms - 1000 * seconds, end_ms, node, **columns)
 

@@ -10,7 +10,7 @@ from motewise.link.messages import chip_utc_ms
 from motewise.log import Coverage, Layout, Pass, Record, Source, Undated
 from motewise.log.records import Stretch
 from motewise.log.timeline import UNRELIABLE, journaled_cause
-from motewise.monitor.dating import Dated, RunTimes, Window
+from motewise.monitor.dating import SLEEP_DRIFTS, Dated, Drift, RunTimes, Window
 from motewise.monitor.health import read_health, with_mask
 from motewise.sensors import SENSORS, Stamp
 from motewise_core.radio import wire
@@ -48,7 +48,9 @@ class Run:
         site, self.classes, *rest = json.loads(begin[RUN_AT + struct.calcsize(journal.RUN) :])
         self.about: dict[str, Any] = rest[0] if rest else {}  # the site's time zone and directions
         self.source = Source(f"head:{self.id.hex()}", site)
-        self.times = RunTimes(boots, bool(power_kept))
+        self.times = RunTimes(
+            boots, bool(power_kept), drift=SLEEP_DRIFTS.get(self.about.get("sleep_clock", ""), Drift())
+        )
         self.layout: Layout | None = None  # until it has been given out
         self.is_first_release = True
         self.coverage = RunCoverage(begin_ms)
@@ -139,7 +141,7 @@ class Run:
         stamp = Stamp(place, clock.utc_ms(uptime_ms) if clock else None, None if clock else uptime_ms, self.classes)
         if tag in (journal.HEALTH, journal.FIXED_HEALTH):
             body = body if tag == journal.HEALTH else with_mask(body)
-            return read_health(place, stamp.time_ms, body) if stamp.time_ms else ()
+            return read_health(place, stamp.time_ms, body, "sleep_clock" in self.about) if stamp.time_ms else ()
         if tag == journal.RECORD:
             node, kind = struct.unpack_from("BB", body)
             sensor = self._by_kind.get(kind & ~journal.UNTRUSTED)

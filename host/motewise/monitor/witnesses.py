@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from motewise.monitor.dating import MAX_PLAUSIBLE_DRIFT, RunTimes, reboot_gap_ms
+from motewise.monitor.dating import RunTimes, reboot_gap_ms
 from motewise_core.store.journal import SYNC_MS
 
 _TOLERANCE_MS = 60_000  # a smaller disagreement only widens the stated error
@@ -109,7 +109,7 @@ def _compared(runs: Sequence[RunTimes], last: _Setting, new: _Setting, least_ms:
         slack_ms = _TOLERANCE_MS + _CHIP_DRIFT * abs(passed_ms - step_ms)
     elif None not in witnesses:
         step_ms = passed_ms - min(max(passed_ms, least_ms), most_ms)
-        slack_ms = _TOLERANCE_MS + MAX_PLAUSIBLE_DRIFT * least_ms
+        slack_ms = _TOLERANCE_MS + run.drift.plausible_ms(least_ms)
     if abs(step_ms) <= slack_ms:
         step_ms = slack_ms = 0
     return new._replace(

@@ -218,6 +218,7 @@ class Replay:
             ],
             "head": {
                 "node": self.site.head.node,
+                "power": self.site.head.power,
                 "windows": self.methods.windows,
                 "asleep_share": round(self.head_usage.asleep_ms / max(self.now_ms, 1), 3),
                 "mean_ma": round(head_ma, 2),

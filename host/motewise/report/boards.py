@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from motewise.boards import load_board
-from motewise.boards.energy import REPLY_MS, Usage, battery_days
+from motewise.boards.energy import Usage, as_run, battery_days, reply_ms
 from motewise.boards.faults import FLAT_MV
 from motewise.errors import MotewiseError
 from motewise.log import Health, NodeInfo
@@ -58,13 +58,18 @@ def board_health(
     for record in map(Health._make, rows):
         by_node.setdefault(record.node, []).append(record)
     known = {node.id: node for node in nodes}
-    return [
-        _board(known.get(node, NodeInfo(node)), by_node.get(node, []), up_ms[node] / length_ms)
+    has_windows = any(record.listening_ms is not None for record in by_node.get(0, []))
+    boards = [
+        _board(known.get(node, NodeInfo(node)), by_node.get(node, []), up_ms[node] / length_ms, has_windows)
         for node in sorted({*known, *by_node, *up_ms})
     ]
+    for board in boards:
+        if board.node in known and known[board.node].has_head:
+            board.mean_ma = boards[0].mean_ma
+    return boards
 
 
-def _board(info: NodeInfo, records: list[Health], up_share: float) -> BoardHealth:
+def _board(info: NodeInfo, records: list[Health], up_share: float, has_windows: bool) -> BoardHealth:
     board = BoardHealth(info.id, info.battery_mah, up_share)
     for flags, reports in Counter(str(record.flags) for record in records).items():
         board.faults.update(dict.fromkeys(json.loads(flags), reports))
@@ -75,19 +80,36 @@ def _board(info: NodeInfo, records: list[Health], up_share: float) -> BoardHealt
         board.battery_mv, board.days_left = readings[-1][1], _days_left(board.volts)
     counted = [record for record in records if record.frames_up is not None]
     usage = Usage(sum(record.end_ms - record.start_ms for record in counted))
-    if usage.total_ms:
+    if not info.id:
+        usage = _head_usage(records)
+        board.asleep_share = usage.asleep_ms / usage.total_ms if has_windows and usage.total_ms else None
+        info = info._replace(is_slow=has_windows)
+    elif usage.total_ms:
         usage.sends = sum(record.frames_up or 0 for record in counted)
         usage.unanswered = sum(record.frames_unanswered or 0 for record in counted)
         usage.asleep_ms = min(usage.total_ms, sum(record.asleep_ms or 0 for record in counted))
         replies = sum(record.frames_down or 0 for record in counted)
         awake_ms = usage.total_ms - usage.asleep_ms
-        usage.listening_ms = awake_ms if replies * _ALWAYS_LISTENING_MS > awake_ms else replies * REPLY_MS
+        usage.listening_ms = awake_ms if replies * _ALWAYS_LISTENING_MS > awake_ms else replies * reply_ms(has_windows)
         board.frames_up_per_hour = usage.sends * HOUR_MS / usage.total_ms
         board.frames_down_per_hour = replies * HOUR_MS / usage.total_ms
         board.unanswered_share = usage.unanswered / usage.sends if usage.sends else None
         board.asleep_share = usage.asleep_ms / usage.total_ms
     board.mean_ma = _mean_ma(info, records, usage)
     return board
+
+
+def _head_usage(records: list[Health]) -> Usage:
+    """A head that does not say for how long it listened did so all the time."""
+    usage = Usage()
+    for record in records:
+        length_ms = record.end_ms - record.start_ms
+        listening_ms = length_ms if record.listening_ms is None else min(record.listening_ms, length_ms)
+        usage.total_ms += length_ms
+        usage.listening_ms += listening_ms
+        usage.asleep_ms += min(record.asleep_ms or 0, length_ms - listening_ms)
+        usage.sends += record.frames_up or 0
+    return usage
 
 
 def _mean_ma(info: NodeInfo, records: list[Health], usage: Usage) -> float | None:
@@ -98,10 +120,10 @@ def _mean_ma(info: NodeInfo, records: list[Health], usage: Usage) -> float | Non
     if not info.board or info.board.lower().endswith(".toml"):
         return None
     try:
-        currents = load_board(info.board).currents
+        currents = as_run(load_board(info.board).currents, info.is_slow, info.is_pair)
     except MotewiseError:
         return None
-    return currents.listen_ma if info.id == 0 else usage.mean_ma(currents) or None
+    return usage.mean_ma(currents) or (None if info.id else currents.listen_ma)
 
 
 def _days_left(volts: np.ndarray) -> float | None:

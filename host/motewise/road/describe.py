@@ -62,12 +62,16 @@ def describe_replay(summary: dict[str, Any]) -> str:
         "",
         f"{'Modelled':<10}{'mean mA':>8}{'asleep':>8}{'mAh':>8}{'days':>7}",
     ]
-    for board in [*summary["nodes"], summary["head"]]:
-        name = f"node {board['id']}" if "id" in board else "head"
+    head = summary["head"]
+    for board in [*(node for node in summary["nodes"] if node["id"] != head["node"]), head]:
+        name = f"node {board['id']}" if "id" in board else f"head + {head['node']}" if head["node"] else "head"
         lines.append(
             f"{name:<10}{board['mean_ma']:>8.1f}{board.get('asleep_share', 0):>8.0%}"
             f"{board['battery_mah']:>8.0f}{board['battery_days']:>7.1f}"
         )
+    lines.append(f"{'all':<10}{summary['cluster_ma']:>8.1f}")
+    if head["power"] == "battery" and not head["windows"]:
+        lines.append(f"The head listens all the time, since nodes under policy {summary['policy']} cannot wait for it.")
     return "\n".join(lines)
 
 

@@ -40,7 +40,7 @@ class RoamingUplink(SearchingUplink):
     tries_per_search = 11
     max_search_wait_ms = 15_000
 
-    def start_radio(self, radio: "NodeRadio", now_ms: int) -> int:
+    def transmit(self, radio: "NodeRadio", now_ms: int) -> bool:
         if self.search_tries:
             radio.next_channel(self.tries_per_search)
-        return super().start_radio(radio, now_ms)
+        return super().transmit(radio, now_ms)

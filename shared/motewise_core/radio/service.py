@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
     class NodeRadio(Protocol):
         def start(self, now_ms: int) -> int:
-            """Switch on if off, which takes a real radio tens of milliseconds. Returns the time afterwards."""
+            """Switch on if off, which takes a real radio tens of milliseconds. Returns the time afterwards.
+
+            A second call with the same `now_ms` carries the exchange on.
+            """
 
         def send(self, packet: bytes) -> bool:
             """True if the peer's radio acknowledged, and for any broadcast."""
@@ -44,10 +47,10 @@ _MAX_STRAY_FRAMES = 32
 
 
 def service_radio(uplink: Uplink, radio: "NodeRadio", now_ms: int) -> bool:
-    """Send at most one packet, so that the microphone never waits long. True if a reply came."""
+    """Make at most one exchange, so that the microphone never waits long. True if a reply came."""
     replied = uplink.phase == AWAITING_REPLY and _listen(uplink, radio, 0, now_ms)
     if not (replied and uplink.idle_ms) and uplink.due(now_ms):
-        uplink.sent(radio.send(uplink.packet(uplink.start_radio(radio, now_ms))), now_ms)
+        uplink.sent(uplink.transmit(radio, now_ms), now_ms)
         if uplink.phase == AWAITING_REPLY:
             replied = _listen(uplink, radio, uplink.listen_ms, now_ms) or replied
         else:

@@ -113,19 +113,19 @@ class HeadSession:
         self._sequence = 0
         self._claimed = b""
         self._offered = b""
-        self.skipped = False  # the frame before the last one admitted never came
+        self.skipped = 0  # frames that never came, just before the last one admitted
 
     def admit(self, session: bytes, sequence: int) -> int:
         """Classify an authentic uplink: STALE, REPEATED, FRESH, or the FIRST of a new session."""
         if session == self._offered:
-            self._session, self._sequence, self.skipped = session, sequence, False
+            self._session, self._sequence, self.skipped = session, sequence, 0
             self._offered = self._claimed = b""
             return FIRST
         if session != self._session:
             return STALE
         if sequence <= self._sequence:
             return REPEATED
-        self.skipped, self._sequence = sequence > self._sequence + 1, sequence
+        self.skipped, self._sequence = sequence - self._sequence - 1, sequence
         return FRESH
 
     def offer(self, signer: Signer, claimed: bytes) -> bytes:

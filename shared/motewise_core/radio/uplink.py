@@ -129,14 +129,18 @@ class Uplink:
             self._needs_reply = True
         return self._has_output()
 
-    def start_radio(self, radio: "NodeRadio", now_ms: int) -> int:
-        """Returns the time afterwards."""
+    def transmit(self, radio: "NodeRadio", now_ms: int) -> bool:
+        """Send a `packet`. Report the outcome to `sent`."""
         if not self.linked:
             radio.unpin()
-        return radio.start(now_ms)
+        acknowledged = radio.send(self.packet(radio.start(now_ms)))
+        fields = self.status
+        fields[status.FRAMES] = (fields[status.FRAMES] + 1) & 0xFFFF
+        fields[status.UNANSWERED] = (fields[status.UNANSWERED] + (not acknowledged)) & 0xFFFF
+        return acknowledged
 
     def packet(self, now_ms: int) -> bytes:
-        """Its records' ages count up to `now_ms`, so send it at once. Report the outcome to `sent`."""
+        """Its records' ages count up to `now_ms`, so send it at once."""
         self._session.renew_if_spent(False)
         is_heartbeat = (
             self._needs_reply
@@ -178,10 +182,7 @@ class Uplink:
         return struct.pack(wire.CLOCK, self._boot_id, now_ms, whole_ms, retained.serial, retained.count)
 
     def sent(self, acknowledged: bool, now_ms: int) -> None:
-        fields = self.status
-        fields[status.FRAMES] = (fields[status.FRAMES] + 1) & 0xFFFF
         if not acknowledged:
-            fields[status.UNANSWERED] = (fields[status.UNANSWERED] + 1) & 0xFFFF
             self._failed(now_ms)
         elif self.phase == AWAITING_REPLY:
             self._deadline_ms = ticks_add(now_ms, self.every_reply_ms)

@@ -30,18 +30,20 @@ class WindowedUplink(SearchingUplink):
         self.clock = SleepClock()
         self._start_ms = 0  # how long the radio takes to start
         self._wait_ms = 0  # until the next chance to send, as of the last `due`
+        self._is_in_window = False
         self._stays_awake = False  # so that the head can time its own sleep by this board's crystal
         self._window_ms = -1  # a frame packed then arrives as a window starts
         self._open_until_ms = self._packed_ms = self._sync_at_ms = 0
 
     def due(self, now_ms: int) -> bool:
-        self._wait_ms = 0
+        self._wait_ms, self._is_in_window = 0, False
         if self.linked and self._window_ms >= 0:
             has_slept = ticks_diff(self.clock.asleep_ms, self._sync_at_ms) >= 0
             if has_slept and ticks_diff(now_ms, self._replied_ms) > wire.WINDOW_PERIOD_MS >> 1:
                 self._needs_reply = True
             early_ms, late_ms = (_EARLY_MS, wire.RETRIES_MS) if self._failures else (0, 0)
             into_ms = (ticks_diff(now_ms, self._window_ms) + self._start_ms + early_ms) % wire.WINDOW_PERIOD_MS
+            self._is_in_window = 0 <= into_ms - early_ms < wire.WINDOW_MS
             if into_ms >= early_ms + wire.WINDOW_MS + late_ms and ticks_diff(self._open_until_ms, now_ms) <= 0:
                 self._wait_ms = wire.WINDOW_PERIOD_MS - into_ms
         return super().due(now_ms) and not self._wait_ms
@@ -53,15 +55,16 @@ class WindowedUplink(SearchingUplink):
             return min(deaf_ms, self._wait_ms - wire.SLICE_MS)
         return super().rest_ms(deaf_ms)
 
-    def start_radio(self, radio: "NodeRadio", now_ms: int) -> int:
-        started_ms = super().start_radio(radio, now_ms)
+    def transmit(self, radio: "NodeRadio", now_ms: int) -> bool:
+        """A window may be over by the next slice, so a frame that is lost in one is sent again at once."""
+        acknowledged = super().transmit(radio, now_ms)
         if not self.search_tries:
-            self._start_ms = ticks_diff(started_ms, now_ms)
-        return started_ms
+            self._start_ms = ticks_diff(self._packed_ms, now_ms)
+        return acknowledged or self._is_in_window and super().transmit(radio, now_ms)
 
     def _seal(self, kind: int, body: bytes, now_ms: int) -> bytes:
+        clock, self._packed_ms = self.clock, now_ms
         if kind & wire.WANTS_REPLY:
-            clock, self._packed_ms = self.clock, now_ms
             kind |= wire.HAS_SLEEP
             body += struct.pack(wire.SLEEP, ticks_add(now_ms, -clock.lag_ms), clock.asleep_ms, clock.error_q20)
         return super()._seal(kind, body, now_ms)

@@ -2,7 +2,7 @@
 
     | start | guard | WINDOW_MS, in which nodes send | guard | linger, if more is coming | work | sleep |
 
-After a lost frame, and while its clock is unsure, the head widens the guards to take in the nodes' retries.
+After lost frames, and while its clock is unsure, the head widens the guards to take in the nodes' retries.
 """
 
 import struct
@@ -67,7 +67,7 @@ class Windows:
             return
         if is_first:
             self._calibration.nodes[peer.index].last = ()
-        if peer.session.skipped:
+        if peer.session.skipped > 1:  # one is made up for at once
             self._wide = _WIDE_WINDOWS
         if len(packet) > _FULL_BYTES:
             self.linger(now_ms)

@@ -5,11 +5,14 @@ Each input line is `<ms> <verb> <argument>`: run until then, and do that. Each r
 
 import gc
 import json
+import math
 import os
 import random
 import sys
 
 from motewise_core.model import read_model
+from motewise_core.radio import delay
+from motewise_core.radio.wire import HEARTBEAT_MS, WINDOW_PERIOD_MS
 from motewise_core.road.gateway import RoadGateway
 from motewise_core.road.node import Node
 from motewise_core.sighting import Sighting
@@ -21,11 +24,43 @@ from tests.core.store.mutations import noise
 
 IDLE_STEP_MS = 15_000
 SLICE_MS = 128
+DAY_MS = 86_400_000
 
 
 def load(name):
     with open(name, "rb") as stream:
         return read_model(stream, os.stat(name)[6])
+
+
+class Ticks:
+    """A board's. In sleep they are 1% out, and half as much more or less with the time of day."""
+
+    def __init__(self, crystal_ppm, sign):
+        self._rate, self._sign = 1 + crystal_ppm / 1e6, sign
+        self._true_ms, self._ticks_ms = road.now_ms, 0.0
+
+    def read(self, clock=None, asleep_share=0):
+        """`clock` is told of the sleep since the last reading."""
+        passed_ms, self._true_ms = road.now_ms - self._true_ms, road.now_ms
+        asleep_ms = int(passed_ms * asleep_share) if passed_ms > 2 * SLICE_MS else 0
+        if asleep_ms:
+            stretch = 1 + self._sign * (0.01 + 0.005 * math.sin(2 * math.pi * road.now_ms / DAY_MS))
+            clock.slept(asleep_ms)
+            passed_ms -= asleep_ms * stretch
+        self._ticks_ms += asleep_ms + passed_ms * self._rate
+        ticks_ms = int(self._ticks_ms) & TICKS_MASK
+        return clock.at(ticks_ms) if clock else ticks_ms
+
+
+class HeadDevices(Devices):
+    clock = None
+    start_ms = 0
+
+    def follow(self, clock):
+        self.clock = clock
+
+    def set_slow(self, is_slow):
+        pass
 
 
 class Witness(RoadGateway):
@@ -64,22 +99,36 @@ class Mote:
         self.model = load("node.bin")
         self.due = []  # sightings to come
         self.late = None
+        self.next_ms = 0
         self.boot()
 
     def boot(self):
         self.node = Node(self.model, self.config, noise(16))
         self.node.sightings.serial = 0xFFFF - 50  # so that it wraps
-        self.booted_ms = road.now_ms
+        self.ticks = Ticks(20 * (-1) ** self.config["id"], (-1) ** self.config["id"])
+        self.asleep_share = 0
         self.inbox = []
 
     def step(self):
-        now_ms = (road.now_ms - self.booted_ms) & TICKS_MASK
+        uplink = self.node.uplink
+        now_ms = self.ticks.read(uplink.clock, self.asleep_share)
         while self.due and self.due[0][0] + 1500 <= road.now_ms:
             time_ms, sighting.width_ms = self.due.pop(0)
-            sighting.time_ms = (time_ms - self.booted_ms) & TICKS_MASK
+            sighting.time_ms = (now_ms + time_ms - road.now_ms) & TICKS_MASK
             self.node._post_sighting(sighting)
         self.node.talk(self, now_ms)
-        if self.node.uplink.busy():
+        if uplink.clock:  # from window to window
+            self.asleep_share = random.uniform(0.2, 0.8) if uplink.rest_ms(1) > 0 else 0
+            wait_ms = uplink._wait_ms + random.randrange(10, 100) if uplink._wait_ms else SLICE_MS
+            if not (uplink.busy() or uplink._stays_awake and uplink.linked):
+                idle_ms = min(
+                    HEARTBEAT_MS - ticks_diff(now_ms, uplink._replied_ms),
+                    ticks_diff(uplink._sync_at_ms, uplink.clock.asleep_ms),
+                    self.due[0][0] - road.now_ms if self.due else DAY_MS,
+                )
+                wait_ms += max(0, idle_ms - wait_ms + WINDOW_PERIOD_MS) // WINDOW_PERIOD_MS * WINDOW_PERIOD_MS
+            return road.now_ms + wait_ms
+        if uplink.busy():
             return road.now_ms + SLICE_MS
         return self.due[0][0] + 1500 if self.due else road.now_ms + IDLE_STEP_MS
 
@@ -88,7 +137,7 @@ class Mote:
 
     def send(self, packet):
         luck = random.randrange(100)
-        if luck < 15 or not road.loop:
+        if luck < 15 or not road.listens():
             if luck < 3:  # held up, so it will arrive after a later one
                 self.late = packet
             return False
@@ -110,15 +159,16 @@ class Mote:
 class Road:
     def __init__(self, settings):
         self.settings = settings
-        self.now_ms = self.boots = self.vehicles = 0
+        self.now_ms = self.turned_ms = self.boots = self.vehicles = 0
         self.vehicle_ms = 100_000
         self.loop = None
         self.motes = []
 
     def boot(self, power_kept):
         self.boots += 1
-        self.booted_ms = self.now_ms
-        self.devices = devices = Devices()
+        self.ticks = Ticks(self.settings["drift_ppm"], 1)
+        self.asleep_share = 0
+        self.devices = devices = HeadDevices()
         self.loop = None
         entropy, config = noise(24), self.settings["head"]
         gateway = Witness(load("head.bin"), config, Store("journal"), None, entropy, self.boots, power_kept, 0)
@@ -126,9 +176,21 @@ class Road:
         print("boot", "head:" + entropy[:8].hex())
 
     def turn(self):
-        up_ms = self.now_ms - self.booted_ms
-        self.devices.ticks_ms = (up_ms + up_ms * self.settings["drift_ppm"] // 1_000_000) & TICKS_MASK
+        """A head with windows misses those in which nothing comes, and sleeps through nine tenths of the jump."""
+        head = self.loop.gateway.head
+        self.devices.ticks_ms = now_ms = self.ticks.read(self.devices.clock, self.asleep_share)
+        self.turned_ms = self.now_ms
         self.loop.step()
+        if head.windows:
+            while not head.wait_ms(now_ms):
+                self.loop.step()
+            self.asleep_share = 0.9 * (head.windows._calibration.may_sleep() and not head.windows.is_attended)
+
+    def listens(self):
+        if self.loop and self.loop.gateway.head.windows:
+            self.turn()
+            return self.loop.gateway.head.windows.listens
+        return self.loop
 
     def deliver(self, packet):
         self.devices.packet, self.devices.sent = packet, []
@@ -141,12 +203,16 @@ class Road:
                 m_s = random.choice([-1, 1]) * random.uniform(9, 17)
                 for mote in self.motes:
                     mote.due.append((self.vehicle_ms + 5000 + int(1000 * mote.x_m / m_s), int(6000 / abs(m_s))))
+                    mote.next_ms = self.now_ms
                 self.vehicles += 1
                 self.vehicle_ms += random.randrange(30_000, self.settings["longest_gap_ms"])
             next_ms = min(until_ms, self.now_ms + IDLE_STEP_MS)
+            has_windows = "windows_spec" in self.settings["head"]
             for mote in self.motes:
-                next_ms = min(next_ms, mote.step())
-            if self.loop:
+                if not has_windows or self.now_ms >= mote.next_ms:
+                    mote.next_ms = mote.step()
+                next_ms = min(next_ms, mote.next_ms)
+            if self.loop and not (has_windows and self.now_ms < self.turned_ms + HEARTBEAT_MS):
                 self.turn()
             self.now_ms = max(next_ms, self.now_ms + 1)
 
@@ -170,6 +236,7 @@ class Road:
 
 
 random.seed(1)
+delay._MAX_STEPPED_MS = 0  # or it would step through five million epochs
 with open("settings.json") as stream:
     road = Road(json.load(stream))
 road.motes = [Mote(config, x_m) for config, x_m in road.settings["nodes"]]

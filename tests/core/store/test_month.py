@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from motewise.cluster import choose_methods, head_config, node_config
+from motewise.cluster.settings import sleep_clock
 from motewise.link import Link, LinkLost
 from motewise.log import Pass, SiteInfo, open_log
 from motewise.monitor import JournalDownload
@@ -89,20 +90,24 @@ class Cluster:
                 assert commands < float("inf")
 
 
-def prepare(folder):
+def prepare(folder, power):
     model, key = load_road_model("starter"), bytes(range(16))
-    methods = choose_methods(model, SITE)
+    site = make_site(SITE.model_dump(exclude_unset=True) | {"head": {"power": power}})
+    methods = choose_methods(model, site)
     (folder / "head.bin").write_bytes(model.for_head().to_bytes())
     (folder / "node.bin").write_bytes(model.for_node(1).to_bytes())
     nodes = [(node_config(node.id, key, methods, 256), node.x_m) for node in SITE.nodes]
-    head = head_config(SITE, key, methods) | {"site": SITE.name}
+    head = head_config(site, key, methods) | {"site": SITE.name}
+    if methods.windows:
+        head["about"] = {"sleep_clock": sleep_clock(site)}
     settings = {"head": head, "nodes": nodes, "drift_ppm": 45, "longest_gap_ms": 550_000}
     (folder / "settings.json").write_text(json.dumps(settings))
 
 
-def test_a_month_of_wraps_reboots_and_bad_links_loses_and_doubles_nothing(tmp_path):
+@pytest.mark.parametrize("power", ["mains", "battery"])
+def test_a_month_of_wraps_reboots_and_bad_links_loses_and_doubles_nothing(tmp_path, power):
     random.seed(3)
-    prepare(tmp_path)
+    prepare(tmp_path, power)
     path, heaps_bytes, sequences = tmp_path / "count.db", [], []
     with unix.start("on_unix_month.py", tmp_path) as process:
         cluster = Cluster(process)

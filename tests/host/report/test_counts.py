@@ -127,7 +127,7 @@ def test_boards(folder):
     assert (node.frames_up_per_hour, node.unanswered_share, node.asleep_share) == (100, 0.05, 0.25)
     assert node.faults == {"clipping": 1} and node.battery_mv == 3500
     assert node.days_left == pytest.approx(300 / 240)
-    assert 0 < node.mean_ma < head.mean_ma and node.battery_days == pytest.approx(3000 / node.mean_ma / 24)
+    assert 0 < node.mean_ma < head.mean_ma and node.battery_days == pytest.approx(0.8 * 3000 / node.mean_ma / 24)
     assert silent.mean_ma is None and silent.up_share < node.up_share < head.up_share < 1
 
 
