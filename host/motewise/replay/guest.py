@@ -117,10 +117,11 @@ class _Sink:
     def status(self, peer: "Any", now_ms: int) -> None:
         self._call("status", {"index": peer.index, "status": list(peer.status)}, now_ms)
 
-    def _ignore(self, *_: "Any") -> None:
-        """A replay has no use for these."""
+    def sighted(self, node_id: int, sighting: "Any") -> None:
+        self._call("sighted", node_id, {"time_ms": sighting.time_ms})
 
-    sighted = levels = _ignore
+    def levels(self, *_: "Any") -> None:
+        """A replay is never in record mode."""
 
 
 def _load(is_node: bool) -> "tuple[Model, dict[str, Any], _Host]":

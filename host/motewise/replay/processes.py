@@ -161,8 +161,7 @@ class ProcessHead:
                 self.listens, self._rest_ms, self.clock.error_q20 = json.loads(body)
             else:
                 event, *arguments = json.loads(body)
-                if event in ("passed", "status"):
-                    arguments[0] = SimpleNamespace(**arguments[0])
+                arguments = [SimpleNamespace(**each) if isinstance(each, dict) else each for each in arguments]
                 getattr(self._result, event)(*arguments)
         self._due_ms = ticks_add(now_ms, int(request[1]))
         return replies

@@ -67,8 +67,8 @@ class Calibration:
             self.reference = -1
 
     def is_unsure(self) -> bool:
-        """Whether the head is about to sleep on a timer that it has not measured."""
-        return self.reference >= 0 and self._calibrated_ms < 0 and self._asleep_ms < _ROUGH_MS
+        """Whether the head's sleep timer is yet to be measured."""
+        return self._calibrated_ms < 0 and self._asleep_ms < _ROUGH_MS
 
     def consider(self, index: int, now_ms: int) -> None:
         """Make this node the reference, if one is needed. They take turns, unless that would take too long."""

@@ -100,7 +100,7 @@ class Windows:
         return struct.pack(wire.WINDOWS, until_ms, live_s, node.error_q20, sync_after_s)
 
     def _is_wide(self) -> bool:
-        return self._wide > 0 or self._calibration.is_unsure()
+        return self._wide > 0 or self._calibration.is_unsure() and self.clock.asleep_ms > 0
 
     def _until_open_ms(self, now_ms: int) -> int:
         guard_ms = _WIDE_GUARD_MS if self._is_wide() else GUARD_MS
@@ -184,5 +184,7 @@ class Windows:
         may_sleep = self._calibration.may_sleep() if self._peers else self._has_chip
         if self.listens or self.is_attended or not (may_sleep and self.delay.wait_ms(now_ms)):
             return 0
-        rest_ms = self._until_open_ms(now_ms) if self._peers else wire.WINDOW_PERIOD_MS
+        if not self._peers:
+            return wire.WINDOW_PERIOD_MS
+        rest_ms = self._until_open_ms(now_ms) - (0 if self.clock.asleep_ms else _WIDE_GUARD_MS)
         return rest_ms if rest_ms >= _MIN_REST_MS else 0

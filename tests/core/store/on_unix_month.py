@@ -159,7 +159,7 @@ class Mote:
 class Road:
     def __init__(self, settings):
         self.settings = settings
-        self.now_ms = self.turned_ms = self.boots = self.vehicles = 0
+        self.now_ms = self.turned_ms = self.passed_ms = self.boots = self.vehicles = 0
         self.vehicle_ms = 100_000
         self.loop = None
         self.motes = []
@@ -205,6 +205,7 @@ class Road:
                     mote.due.append((self.vehicle_ms + 5000 + int(1000 * mote.x_m / m_s), int(6000 / abs(m_s))))
                     mote.next_ms = self.now_ms
                 self.vehicles += 1
+                self.passed_ms = self.vehicle_ms
                 self.vehicle_ms += random.randrange(30_000, self.settings["longest_gap_ms"])
             next_ms = min(until_ms, self.now_ms + IDLE_STEP_MS)
             has_windows = "windows_spec" in self.settings["head"]
@@ -212,7 +213,8 @@ class Road:
                 if not has_windows or self.now_ms >= mote.next_ms:
                     mote.next_ms = mote.step()
                 next_ms = min(next_ms, mote.next_ms)
-            if self.loop and not (has_windows and self.now_ms < self.turned_ms + HEARTBEAT_MS):
+            step_ms = IDLE_STEP_MS // 2 if self.now_ms < self.passed_ms + 30_000 else HEARTBEAT_MS
+            if self.loop and not (has_windows and self.now_ms < self.turned_ms + step_ms):
                 self.turn()
             self.now_ms = max(next_ms, self.now_ms + 1)
 

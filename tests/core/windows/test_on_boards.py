@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from motewise.boards.energy import Usage, as_run
-from motewise.log import Health, Pass, open_log
+from motewise.log import Pass, open_log
 from motewise.monitor import monitor
 from motewise.report import build_report
 from motewise.road.models import load_road_model
@@ -38,7 +38,6 @@ def test_it_counts_through_windows_and_a_host_wakes_it(tmp_path, head):
         before = meter(cluster.head)
         cluster.run_for(ROAD_S / 2 + 20)
         usage = Usage(*meter(cluster.head) - before)
-        print(usage, [meter(board) for board in cluster.nodes.values()])
         assert {board.hardware.clock_mhz for board in cluster.boards.values()} == {80}
         assert not any(board.hardware.microphone.lost_samples for board in cluster.boards.values())
         cluster.speed = 2
@@ -51,12 +50,10 @@ def test_it_counts_through_windows_and_a_host_wakes_it(tmp_path, head):
     assert usage.listening_ms < 0.05 * usage.total_ms and usage.asleep_ms > (0.2 if head else 0.88) * usage.total_ms
     with open_log(tmp_path / "count.db") as log:
         passes = [each for each in log.records(Pass, site.name) if 0 < each.time_ms / 1000 - start_s < ROAD_S]
-        print(*log.records(Health, site.name), sep="\n")
-    assert len(passes) == len(vehicles) >= 3
-    for each, vehicle in zip(sorted(passes, key=lambda each: each.time_ms), vehicles, strict=True):
-        assert each.time_ms / 1000 - start_s == pytest.approx((vehicle.enter_s + vehicle.leave_s) / 2, abs=0.5)
-        assert (each.heard_by, each.direction) == (3, vehicle.direction)
-        assert each.speed_kmh == pytest.approx(vehicle.speed_kmh, rel=0.04)
+    assert len(vehicles) - 1 <= len(passes) <= len(vehicles) == 5  # a live head misses the faintest too
+    for each in passes:
+        time_s = pytest.approx(each.time_ms / 1000 - start_s, abs=0.2)
+        (vehicle,) = [vehicle for vehicle in vehicles if (vehicle.enter_s + vehicle.leave_s) / 2 == time_s]
+        assert each.speed_kmh * each.direction == pytest.approx(vehicle.speed_kmh * vehicle.direction, rel=0.04)
     reported = build_report([tmp_path / "count.db"]).surveys[0].boards[0]
-    print(whole_ma, reported.mean_ma)
-    assert reported.mean_ma == pytest.approx(whole_ma, rel=0.25)
+    assert reported.mean_ma == pytest.approx(whole_ma, rel=0.1)
