@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 _REPORT_MS = 1500  # from an event to a live node's record of it
 _MAX_HELD = 64  # further records go straight on, a little early
-_MAX_STEPPED_MS = 12_000  # further behind than this, the clock jumps from one record to the next
+_MAX_STEPPED_MS = 12_000  # a clock that is further behind, and this long past any record, jumps to the next
 _CHANGE = -1  # in place of a record's kind
 
 
@@ -17,7 +17,7 @@ class Delay:
     """Stands in for the application. Its clock runs up to `limit_ms`, whatever `now_ms` the head gives."""
 
     def __init__(self, application: "Application", now_ms: int) -> None:
-        self.limit_ms = self._now_ms = now_ms
+        self.limit_ms = self._now_ms = self._taken_ms = now_ms
         self._application = application
         self._held: list[tuple[int, Peer, int, int, bytes]] = []  # when due, and the record; in order
 
@@ -25,6 +25,7 @@ class Delay:
         due_ms = ticks_add(now_ms, min(0, ticks_diff(time_ms, now_ms) + _REPORT_MS))
         if self._hold((due_ms, peer, kind, time_ms, payload)):
             return True
+        self._taken_ms = self._now_ms
         return self._application.take(peer, kind, time_ms, payload, self._now_ms)
 
     def changed(self, peer: "Peer", now_ms: int) -> None:
@@ -56,11 +57,13 @@ class Delay:
         """One tick of the application, at the next time at which it has work."""
         application, held = self._application, self._held
         behind_ms, step_ms = ticks_diff(self.limit_ms, self._now_ms), application.wait_ms(self._now_ms)
-        if step_ms < 0 or step_ms and behind_ms > _MAX_STEPPED_MS:
+        is_idle = not 0 <= ticks_diff(self._now_ms, self._taken_ms) < _MAX_STEPPED_MS
+        if step_ms < 0 or step_ms and is_idle and behind_ms > _MAX_STEPPED_MS:
             step_ms = ticks_diff(held[0][0], self._now_ms) if held else behind_ms
         self._now_ms = ticks_add(self._now_ms, max(0, min(step_ms, behind_ms)))
         while held and ticks_diff(held[0][0], self._now_ms) <= 0:
             due_ms, peer, kind, time_ms, payload = held.pop(0)
+            self._taken_ms = due_ms
             if kind == _CHANGE:
                 application.changed(peer, due_ms)
             else:

@@ -11,7 +11,6 @@ import random
 import sys
 
 from motewise_core.model import read_model
-from motewise_core.radio import delay
 from motewise_core.radio.wire import HEARTBEAT_MS, WINDOW_PERIOD_MS
 from motewise_core.road.gateway import RoadGateway
 from motewise_core.road.node import Node
@@ -159,7 +158,7 @@ class Mote:
 class Road:
     def __init__(self, settings):
         self.settings = settings
-        self.now_ms = self.turned_ms = self.passed_ms = self.boots = self.vehicles = 0
+        self.now_ms = self.turned_ms = self.boots = self.vehicles = 0
         self.vehicle_ms = 100_000
         self.loop = None
         self.motes = []
@@ -205,7 +204,6 @@ class Road:
                     mote.due.append((self.vehicle_ms + 5000 + int(1000 * mote.x_m / m_s), int(6000 / abs(m_s))))
                     mote.next_ms = self.now_ms
                 self.vehicles += 1
-                self.passed_ms = self.vehicle_ms
                 self.vehicle_ms += random.randrange(30_000, self.settings["longest_gap_ms"])
             next_ms = min(until_ms, self.now_ms + IDLE_STEP_MS)
             has_windows = "windows_spec" in self.settings["head"]
@@ -213,8 +211,7 @@ class Road:
                 if not has_windows or self.now_ms >= mote.next_ms:
                     mote.next_ms = mote.step()
                 next_ms = min(next_ms, mote.next_ms)
-            step_ms = IDLE_STEP_MS // 2 if self.now_ms < self.passed_ms + 30_000 else HEARTBEAT_MS
-            if self.loop and not (has_windows and self.now_ms < self.turned_ms + step_ms):
+            if self.loop and not (has_windows and self.now_ms < self.turned_ms + HEARTBEAT_MS):
                 self.turn()
             self.now_ms = max(next_ms, self.now_ms + 1)
 
@@ -238,7 +235,6 @@ class Road:
 
 
 random.seed(1)
-delay._MAX_STEPPED_MS = 0  # or it would step through five million epochs
 with open("settings.json") as stream:
     road = Road(json.load(stream))
 road.motes = [Mote(config, x_m) for config, x_m in road.settings["nodes"]]
