@@ -98,7 +98,7 @@ def assert_read_alike(answer, files, node, health, folder):
     with open_log(folder / "count.db", write=True) as log:
         rig.fetch(log)
         for record, expected in zip(log.records(Health, SITE.name), health, strict=False):
-            assert record[3:] == tuple(expected[name] for name in Health._fields[3:])
+            assert record[3:] == tuple(expected.get(name) for name in Health._fields[3:])
             assert (record.start_ms, record.end_ms) == pytest.approx(
                 (expected["start_ms"], expected["end_ms"]), abs=500
             )
