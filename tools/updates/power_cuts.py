@@ -10,13 +10,14 @@ from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Link, Role, build_bundle
 from motewise.runtimes import host_arch
 from motewise.site import Site
-from motewise.update import rollout, update_cluster
+from motewise.update import update_cluster
 from motewise.update.radio_link import RadioLink
+from motewise.update.watch import Watch
 from motewise.virtual import VirtualCluster
 from motewise_core.model import Model
 from tools.updates.boards import BoardClock, await_rest, booted_files
 
-_STEPS = ((Link, "run"), (RadioLink, "run"), (RadioLink, "close"), (rollout, "_wait"))
+_STEPS = ((Link, "run"), (RadioLink, "run"), (RadioLink, "close"), (Watch, "wait"))
 
 
 def cut_update(
@@ -71,4 +72,4 @@ def sweep(cluster: VirtualCluster, sites: list[Site], model: Model, roles: list[
             return
         waited_s = await_rest(cluster)
         version = ("old", "new")[version_of(cluster, sites, model)]
-        yield f"{number:3}  {cut[:50]!r:56} all {version}, and reachable after {waited_s:.0f} s"
+        yield f"{number:3}  {' '.join(cut.split())[:50]:50} all {version}, and reachable after {waited_s:.0f} s"

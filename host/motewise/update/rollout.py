@@ -19,6 +19,7 @@ from motewise.link.messages import node_faults
 from motewise.link.ports import find_port
 from motewise.site import Site
 from motewise.update.radio_link import NodeLost, RadioLink
+from motewise.update.watch import Watch
 from motewise_core.model import Model
 from motewise_core.radio import wire
 from motewise_core.update.trial import PATIENCE_MS
@@ -28,11 +29,9 @@ Report = Callable[[Role, str, float], None]  # a board, what it is doing, and th
 INTERRUPTED = "The nodes take the head's version by themselves; run the update again to finish"
 _JOIN_S = PATIENCE_MS // 1000 + 60  # for a sleeper, or for a node on trial to try its other version
 _CALL_S = 30
-_FRESH_S = 10  # in an update, a node is heard every 2 s
 _STEADY_S = 4  # by then a node has found out whether its microphone works
 _SETTLE_S = 30
 _VISITS = 3
-_POLL_S = 0.1
 _NODE_SECRETS = ("key", "update_key")
 _VERSION = "cluster_version"
 _OLDER = "was flashed by an older Motewise"
@@ -95,19 +94,20 @@ class _Rollout:
     def run(self, without: Collection[int]) -> Updated:
         channel, version = self._stage_head()
         wanted = self._head_bundle
-        with self._attach() as head:
+        with self._attach() as watch:
             # Nodes that the old head would not accept must wait for the new one.
-            together = (head.description.identity, version) != (wanted.model.identity(), wanted.settings[_VERSION])
-            self._call_the_roll(head)
+            has_model = watch.head.description.identity == wanted.model.identity()
+            together = not has_model or version != wanted.settings[_VERSION]
+            self._call_the_roll(watch)
             for node_id, node in self._before.items():
                 if node.build == self._build(node_id):
                     self._report(node_id, "up to date", 1)
                 else:
-                    self._stage_node(head, node_id, together)
+                    self._stage_node(watch, node_id, together)
             if together:  # steadily, since a node follows at once only if it has heard this head accept it
-                self._expect(head, self._before, "no longer heard, so nothing has changed", _STEADY_S)
+                self._expect(watch, self._before, "no longer heard, so nothing has changed", _STEADY_S)
             else:
-                self._settle(head)
+                self._settle(watch)
         if transfer := self.updated.transfers[HEAD]:
             self._report(HEAD, "restarting", 1)
             self.updated.transfers[HEAD] = replace(transfer, backup=self._start_head_from(self._new_head_slot))
@@ -158,30 +158,30 @@ class _Rollout:
         return advance
 
     @contextmanager
-    def _attach(self) -> Iterator[link.Link]:
+    def _attach(self) -> Iterator[Watch]:
         """If the block fails, nodes on trial are told to keep the version that this head accepts."""
         with link.connect(self._port, self._clock) as head:
             try:
-                yield head
+                yield Watch(head)
             except BaseException:
                 with suppress(LinkLost):  # then they do so after a minute
                     head.relay(wire.MODE_SETTLE)
                 raise
 
-    def _call_the_roll(self, head: link.Link) -> None:
+    def _call_the_roll(self, watch: Watch) -> None:
         """Wakes the sleepers, and ends the trials of an update that was cut off."""
-        known = [node.id for node in head.latest.nodes if node.id in self._bundles]
+        known = [node.id for node in watch.head.latest.nodes if node.id in self._bundles]
         for node_id in self._bundles:
             self._report(node_id, "waiting for it to wake" if node_id in known else "new to the head", 0)
             if node_id not in known:
                 del self.updated.transfers[node_id]
                 self.updated.warnings.append(f"node {node_id} is new to the head; flash it, or run the update again")
-        missing = _wait(head, known, lambda node: not (node.up and node.build & 1), wire.MODE_SETTLE, _JOIN_S)
+        missing = watch.wait(known, _JOIN_S, lambda node: not (node.up and node.build & 1), mode=wire.MODE_SETTLE)
         if missing:
             raise _out_of_reach(missing, f"not heard for {_JOIN_S} s, so nothing has changed")
-        self._before = {node.id: node for node in head.latest.nodes if node.id in known}
+        self._before = {node.id: node for node in watch.head.latest.nodes if node.id in known}
 
-    def _stage_node(self, head: link.Link, node_id: int, together: bool) -> None:
+    def _stage_node(self, watch: Watch, node_id: int, together: bool) -> None:
         """One at a time, and back at work before the next, so that the others go on counting."""
         bundle = self._bundles[node_id]
 
@@ -194,24 +194,24 @@ class _Rollout:
                 backup = put_on_trial(node, old, new, not together)
                 self.updated.transfers[node_id] = replace(transfer, backup=backup)
 
-        self._visit(head, node_id, fill)
+        self._visit(watch, node_id, fill)
         self._report(node_id, "restarting", 1)
-        self._expect(head, [node_id], "has not come back, so the update has stopped there")
+        self._expect(watch, [node_id], "has not come back, so the update has stopped there")
         if together:
             self._report(node_id, "ready", 1)
-        elif failed := _wait(head, [node_id], self._runs_new, wire.MODE_UPDATE, _CALL_S, _STEADY_S):
-            why = self._failures(head, failed)
-            if _status(head, node_id).build & ~1 == self._build(node_id):
-                self._visit(head, node_id, lambda node: switch(node, main_script(self._old_slots[node_id])))
+        elif failed := watch.wait([node_id], _CALL_S, self._runs_new, steady_s=_STEADY_S):
+            why = self._failures(watch, failed)
+            if watch.node(node_id).build & ~1 == self._build(node_id):
+                self._visit(watch, node_id, lambda node: switch(node, main_script(self._old_slots[node_id])))
             raise MotewiseError(f"{why}; it has its old version again, and the update stopped there")
         else:
             self._report(node_id, "updated", 1)
 
-    def _visit(self, head: link.Link, node_id: int, work: Callable[[RadioLink], object]) -> None:
+    def _visit(self, watch: Watch, node_id: int, work: Callable[[RadioLink], object]) -> None:
         """A visit that is cut short, as by a power cut, is made again, and finds the files that had arrived."""
         key = bytes.fromhex(self._bundles[node_id].settings["update_key"])
         for _ in range(_VISITS):
-            node = RadioLink(head, node_id, key)
+            node = RadioLink(watch.head, node_id, key)
             self._report(node_id, "calling", 0)
             with suppress(NodeLost):
                 node.open(_CALL_S)
@@ -231,23 +231,23 @@ class _Rollout:
             self._report(node_id, "switching", 1)
         with ExitStack() as stack:
             try:
-                head = stack.enter_context(self._attach())
+                watch = stack.enter_context(self._attach())
             except LinkLost:
                 why = "the head does not start with the new version"
             else:
-                failed = _wait(head, self._before, self._runs_new, wire.MODE_UPDATE, _JOIN_S, _STEADY_S)
+                failed = watch.wait(self._before, _JOIN_S, self._runs_new, steady_s=_STEADY_S)
                 if not failed:
-                    self._settle(head)
+                    self._settle(watch)
                     for role in [HEAD, *followers]:
                         self._report(role, "updated", 1)
                     return
-                why = self._failures(head, failed)
-                if any(_status(head, node_id).build == self._build(node_id) for node_id in followers):
+                why = self._failures(watch, failed)
+                if any(watch.node(node_id).build == self._build(node_id) for node_id in followers):
                     raise MotewiseError(f"{why}; the others have kept it, so check that board and run the update again")
         self._report(HEAD, "going back", 1)
         self._start_head_from(self._old_slots[HEAD])
-        with self._attach() as head:
-            self._settle(head)
+        with self._attach() as watch:
+            self._settle(watch)
         raise MotewiseError(f"{why}; so the {'cluster' if together else 'head'} has gone back to its old version")
 
     def _start_head_from(self, slot: str) -> str | None:
@@ -260,52 +260,23 @@ class _Rollout:
         faults = node.flags & ~self._before[node.id].flags & wire.FLAGS_DEAF
         return node.build & ~1 == self._build(node.id) and not faults
 
-    def _failures(self, head: link.Link, node_ids: Collection[int]) -> str:
+    def _failures(self, watch: Watch, node_ids: Collection[int]) -> str:
         def failure(node: NodeStatus) -> str:
-            if _is_heard(node) and node.build & ~1 == self._build(node.id):
+            if watch.is_heard(node) and node.build & ~1 == self._build(node.id):
                 return f"reports {', '.join(node_faults(node.flags)) or 'faults'} with the new version"
             return "did not rejoin with the new version"
 
-        return "; ".join(f"node {node_id} {failure(_status(head, node_id))}" for node_id in node_ids)
+        return "; ".join(f"node {node_id} {failure(watch.node(node_id))}" for node_id in node_ids)
 
-    def _expect(self, head: link.Link, ids: Collection[int], or_else: str, steady_s: int = 0) -> None:
-        if missing := _wait(head, ids, lambda node: True, wire.MODE_UPDATE, _JOIN_S, steady_s):
+    def _expect(self, watch: Watch, ids: Collection[int], or_else: str, steady_s: int = 0) -> None:
+        if missing := watch.wait(ids, _JOIN_S, steady_s=steady_s):
             raise MotewiseError(f"{_names(missing)}: {or_else}; check its power, and run the update again")
 
-    def _settle(self, head: link.Link) -> None:
-        if late := _wait(head, self._before, lambda node: not node.build & 1, wire.MODE_SETTLE, _SETTLE_S):
+    def _settle(self, watch: Watch) -> None:
+        if late := watch.wait(self._before, _SETTLE_S, lambda node: not node.build & 1, mode=wire.MODE_SETTLE):
             self.updated.warnings.append(f"{_names(late)}: still on trial, which ends by itself when the head is heard")
         else:
-            head.relay(wire.MODE_COUNT)
-
-
-def _wait(
-    head: link.Link,
-    ids: Collection[int],
-    test: Callable[[NodeStatus], bool],
-    mode: int,
-    wait_s: int,
-    steady_s: int = 0,
-) -> list[int]:
-    """Hold the mode until these nodes are heard and pass the test, for `steady_s`. Returns those that do not."""
-    failed_s = start_s = head.status().uptime_s
-    while True:
-        head.relay(mode)
-        status = head.status()
-        failed = [node.id for node in status.nodes if node.id in ids and not (_is_heard(node) and test(node))]
-        if failed:
-            failed_s = status.uptime_s
-        if status.uptime_s > start_s + wait_s if failed else status.uptime_s >= failed_s + steady_s:
-            return failed
-        head.clock.sleep(_POLL_S)
-
-
-def _is_heard(node: NodeStatus) -> bool:
-    return node.condition not in ("silent", "idle") and node.silent_s is not None and node.silent_s <= _FRESH_S
-
-
-def _status(head: link.Link, node_id: int) -> NodeStatus:
-    return next(node for node in head.latest.nodes if node.id == node_id)
+            watch.head.relay(wire.MODE_COUNT)
 
 
 def _names(node_ids: Collection[int]) -> str:

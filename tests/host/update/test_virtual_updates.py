@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zlib
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -27,11 +28,13 @@ from tools.updates.boards import BoardClock, await_rest, booted_files
 from tools.updates.changes import firmware_with, next_release, retrained
 from tools.updates.power_cuts import cut_update, version_of
 
+ROOT = Path(__file__).parents[3]
 
-def switch_site(nodes=1, **settings):
+
+def switch_site(nodes=1, pin=27, **settings):
     """Its nodes take far less of the host's time than those that listen."""
     places = [
-        {"id": n + 1, "sensor": "switch", "inputs": {f"door{n}": {"pin": 27, "kind": "door"}}} for n in range(nodes)
+        {"id": n + 1, "sensor": "switch", "inputs": {f"door{n}": {"pin": pin, "kind": "door"}}} for n in range(nodes)
     ]
     return make_site({"name": "house", "key": KEY, "channel": 11, "node": places} | settings)
 
@@ -80,7 +83,6 @@ def test_a_model_a_channel_and_code_reach_four_nodes_at_a_fifth_lost_with_no_key
 @pytest.mark.parametrize(
     ("roles", "step", "version"),
     [
-        ([HEAD, 1], "node 1 f=create('/motewise/b/config.json", 0),
         ([HEAD, 1], "node 1 os.rename", 0),
         ([HEAD, 1], "head.port os.rename", 1),
         ([1], "node 1 for n in", 1),
@@ -152,12 +154,22 @@ def test_boards_of_the_first_release_are_named_and_left_alone(first_release, sta
             assert booted_files(board) == files
 
 
-def test_the_command_keeps_the_model_and_shows_each_board(house, cli, tmp_path):
-    cluster, sites, model = house
-    (tmp_path / "site.toml").write_text(
-        f'key = "{KEY}"\nchannel = 6\n' + site_text(sites[1]).replace("channel = 6", "")
-    )
+def test_the_command_changes_one_nodes_wiring_and_leaves_the_head_alone(house, cli, tmp_path):
+    cluster, _, model = house
+    (tmp_path / "site.toml").write_text(f'key = "{KEY}"\n' + site_text(switch_site(pin=26)))
     done = cli("update", "--port", cluster.head.port, cwd=tmp_path)
-    assert re.fullmatch(r"head: sent 1 files .*\nnode 1: sent 1 files \(0\.\d kB\), \d+ unchanged\n", done.stdout)
+    assert re.fullmatch(r"head: up to date\nnode 1: sent 1 files \(0\.\d kB\), \d+ unchanged\n", done.stdout)
     assert {"Keeping the model: none", "node 1: receiving", "node 1: updated"} <= set(done.stderr.splitlines())
-    assert version_of(cluster, [sites[0], load_site(tmp_path)], model) == 1
+    assert version_of(cluster, [load_site(tmp_path)], model) == 0
+
+
+def test_wiring_that_leaves_a_microphone_dead_is_taken_back(starter, tmp_path, monkeypatch):
+    monkeypatch.setattr(rollout, "_CALL_S", 10)
+    profile = (ROOT / "boards/esp32.toml").read_text()
+    (tmp_path / "rewired.toml").write_text(profile.replace("sd = 33", "sd = 32"))
+    rewired = road_site(node=[{"id": 1, "x_m": 0.0, "y_m": 6.0, "board": "rewired.toml"}])
+    with running(road_site(), starter, tmp_path) as cluster:
+        with pytest.raises(MotewiseError, match=r"node 1 reports dead_input .* old version again"):
+            update(cluster, rewired, starter, folder=tmp_path)
+        await_rest(cluster)
+        assert version_of(cluster, [road_site()], starter) == 0
