@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
@@ -34,9 +35,9 @@ def firmware_with(path: str, old: str, new: str) -> Iterator[None]:
         sources[path].write_text(text.replace(old, new), encoding="utf-8")
         with (
             mock.patch.object(program, "device_sources", lambda: sources),
-            mock.patch.object(program, "_link_firmware", lambda entry_points: program.link(sources, entry_points)),
+            mock.patch.object(program, "_link_firmware", cache(partial(program.link, sources))),
             mock.patch.object(versions, "device_sources", lambda: sources),
-            mock.patch.object(versions, "_firmware_digest", versions._firmware_digest.__wrapped__),
+            mock.patch.object(versions, "_firmware_digest", cache(versions._firmware_digest.__wrapped__)),
         ):
             yield
 

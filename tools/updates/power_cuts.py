@@ -27,8 +27,8 @@ def cut_update(
     cuts: list[str] = []
 
     def watched(step: Callable[..., Any], name: str) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            result = step(*arguments)
+        def call(*arguments: Any, **options: Any) -> Any:
+            result = step(*arguments, **options)
             text = f"{arguments[0].port.rpartition('/')[2]} {arguments[1]}" if name == "run" else name
             if not cuts and is_due(text):
                 cuts.append(text)

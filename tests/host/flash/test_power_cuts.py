@@ -13,8 +13,8 @@ import pytest
 from motewise.boards import load_board
 from motewise.errors import MotewiseError
 from motewise.flash import Link, build_bundle, flash_board
-from motewise.flash.slots import SLOTS, main_script
-from motewise.flash.transfer import install, load_agent
+from motewise.flash.slots import SLOTS, main_script, trial_script
+from motewise.flash.transfer import install, load_agent, put_on_trial, stage
 from motewise.runtimes import micropython_path
 from tests.device.bench import road_site
 from tests.device.probes import channel_of, is_counting
@@ -63,6 +63,18 @@ def test_a_cut_during_or_after_any_write_to_littlefs(littlefs, starter):
         assert set(outcomes) == set(versions[-2:])
         assert sum(outcomes.values()) > 300
     assert littlefs.value("open('/main.py.bak').read()") == "# mine"
+
+
+def test_a_cut_during_any_write_of_an_update_leaves_the_old_version_or_both_on_trial(littlefs):
+    old = {"model.bin": random.Random(0).randbytes(5000), "config.json": b'{"key": "5a5a", "channel": 1}'}
+    new = {"model.bin": old["model.bin"][:3000] + b"new", "config.json": b'{"channel": 6, "key": "5a5a"}'}
+    install(littlefs, old)
+    littlefs.run("outcomes.clear()")
+    put_on_trial(littlefs, *stage(littlefs, new, lambda share: None, {"key": "5a5a"})[:2], True)
+    littlefs.run(f"os.rename('{SLOTS[1]}.py','/main.py')")  # as the node does when it keeps the new one
+    both = dict(bootable(SLOTS[0], old) + bootable(SLOTS[1], new)) | {"/main.py": zlib.crc32(trial_script(*SLOTS))}
+    versions = {bootable(SLOTS[0], old), tuple(sorted(both.items())), bootable(SLOTS[1], new)}
+    assert set(littlefs.value("outcomes")) == versions
 
 
 def test_a_full_board_is_refused_with_its_old_version_whole(littlefs):
