@@ -3,7 +3,7 @@
 from array import array
 
 from motewise_core.pair.kernels import FORWARD, HALF_BASE_Q8, ROWS, WIDTH_Q8
-from motewise_core.pair.lanes import FAR, Lanes, range_cm
+from motewise_core.pair.lanes import FAR, MIDDLE, NEAR, Lanes, range_cm
 from motewise_core.pair.sweeps import MAX_BASE_CM, SweepFinder
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import ticks_add, ticks_diff
@@ -18,10 +18,10 @@ _OVER_TYRES_Q4 = const(14 << 4)  # a sighting's level over the mean of those ban
 # A sweep's log-odds, in 1/16 nat.
 CLEAR_Q4 = const(3 << 4)  # only such sweeps are learned from
 _ODDS_PER_SCORE_Q8 = const(82)
-_NARROW_Q4 = const(48)  # over the width in slices: a narrow sweep's score is of few cells, and noisy
+_NARROW_Q4 = const(80)  # over the width in slices: a narrow sweep's score is of few cells, and noisy
 _PEAK_Q4 = const(6)  # for or against, by whether the follower took the sound for a vehicle's
 _GUSTY_Q4 = const(12)  # wind makes the map noisy
-_BUSY_PRIOR_Q4 = const(26)
+_BUSY_PRIOR_Q4 = const(19)
 _QUIET_PRIOR_Q4 = const(60)  # more on an empty road, of which half is left at the next rate
 _QUIET_RATE_Q16 = const(1 << 8)  # vehicles in a slice: 110 an hour
 _CRAWL_Q8 = const(18 << 8)  # on an empty road, a wider sweep is more likely an aircraft's
@@ -100,6 +100,9 @@ class SweepJudge:
         odds_q4 = self._odds_q4(score, peak, level_q4) - (_TAILING_Q4 if abs(behind_ms) < _MIN_HEADWAY_MS else 0)
         if odds_q4 < 0 or not level_q4:
             return False
+        if odds_q4 >= 2 * CLEAR_Q4 and lanes.wants_cars() and not self._distant:
+            near, far = finder.try_car(range_cm(lanes.y_cm, NEAR)), finder.try_car(range_cm(lanes.y_cm, FAR))
+            lanes.weigh_car(finder.direction, near, finder.try_car(range_cm(lanes.y_cm, MIDDLE)), far)
         lane_cm = range_cm(lanes.y_cm, lanes.lane(finder.direction))
         finder.fit_axles(lane_cm)
         if self._is_rear(behind_ms, lane_cm):

@@ -13,6 +13,7 @@ _HEIGHT_CM = const(110)  # of the microphones over the tyres
 _MAX_VEHICLES = const(32)  # in the running means
 _DOUBLING_Q4 = const(6 << 4)
 _MIN_VEHICLES = const(2)  # before any is usual
+_MAX_CARS = const(16)
 _WIDER_Q8 = const(77)  # 35% over the usual width costs nothing, and each further 28% costs 1 nat
 _QUIETER_Q4 = const(4 << 4)  # the same for 4 dB and 5 dB
 _MAX_ODDNESS_Q4 = const(3 << 4)
@@ -36,6 +37,7 @@ class Lanes:
     """The nearer lane's sweeps are narrower and louder. Both tell of the ratio of the two distances.
 
     If the two directions' speeds differ, the faster is also narrower and louder, so this gives only the sign.
+    Until both directions have been seen, the lane is the one in which a car's wheelbase fits the sweeps.
     """
 
     def __init__(self, y_cm: int) -> None:
@@ -44,10 +46,28 @@ class Lanes:
         self._counts = array("i", (0, 0))  # by direction: towards smaller x, and larger
         self._widths_q8 = array("i", (0, 0))
         self._levels_q8 = array("i", (0, 0))
+        self._fits = array("i", (0, 0, 0))  # the sum of cars' scores, if the forward lane is near, middle or far
+        self._cars = 0
         self._forward = MIDDLE
 
     def lane(self, direction: int) -> int:
         return direction * self._forward
+
+    def wants_cars(self) -> bool:
+        return self._cars < _MAX_CARS and min(self._counts[0], self._counts[1]) < _MIN_VEHICLES
+
+    def weigh_car(self, direction: int, near: int, middle: int, far: int) -> None:
+        """Take one sweep's score as a car in each lane. Where the axles are blurred, all fit and none is chosen."""
+        fits = self._fits
+        self._cars += max(near, middle, far) > 0
+        fits[1 - direction] += near
+        fits[1] += middle
+        fits[1 + direction] += far
+        near, middle, far = fits[1 - direction], fits[1], fits[1 + direction]
+        # A car's template can settle on one axle of a nearer car, but not of a further one.
+        is_near = 8 * near > 7 * middle and near > far
+        is_far = 24 * far > 25 * middle and 3 * far > 4 * near
+        self._forward = direction * (NEAR if is_near else FAR if is_far else MIDDLE)
 
     def oddness_q4(self, direction: int, width_q8: int, level_q4: int) -> int:
         """The log-odds, in 1/16 nat, that a sweep loses for being far wider or quieter than is usual in its lane."""
@@ -66,7 +86,7 @@ class Lanes:
             width_q8 = min(width_q8, widths_q8[at] * 3 >> 1)
         widths_q8[at] += (width_q8 - widths_q8[at]) // count
         levels_q8[at] += ((level_q4 << 4) - levels_q8[at]) // count
-        if counts[0] and counts[1]:
+        if min(counts[0], counts[1]) >= (_MIN_VEHICLES if self._forward else 1):
             quieter_q8 = (levels_q8[0] - levels_q8[1]) * 177 // (_DOUBLING_Q4 << 4)  # 256 ln 2 for each 6 dB
             further_q8 = (3 * _ratio_q8(widths_q8[1], widths_q8[0]) + quieter_q8) >> 2
             is_split = 3 * abs(further_q8) > self._expected_q8

@@ -36,7 +36,7 @@ _AGE_Q8 = const(0)
 SCAN_AGE = const(20)  # slices of a sweep's second half that are waited for
 DRAIN_SLICES = const(40)  # after its last sound, every sweep is found within this
 _MIN_WAIT_Q8 = const(7 << 8)  # then for a better score, and at least this part of a width
-_WAIT_Q4 = const(11)
+_WAIT_Q4 = const(7)
 _MIN_SCORE = const(260)
 _NULLS = const(12)
 _MIN_NULL_STEP_Q8 = const(900)
@@ -158,36 +158,54 @@ class SweepFinder:
         self.trough = max(-null, 0) // SCAN_TAPS
         return (5 * self._point + 3 * QUARTERS * weakest - 8 * max(null, 0)) // (8 * SCAN_TAPS)
 
+    def try_car(self, range_cm: int) -> int:
+        """How well a car in a lane at this distance would fit, or 0 if one source fits far better. Changes nothing."""
+        sweep, taps = self.sweep, self._taps
+        age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
+        self._widen()
+        score = self._match(_FIT_TAPS) if self._fit_car(range_cm) else 0
+        sweep[_AGE_Q8], sweep[WIDTH_Q8], self._taps = age_q8, width_q8, taps
+        self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
+        return score
+
     def fit_axles(self, range_cm: int) -> None:
         """Go on to fit two axles in a lane at this distance. `base_cm` is 0 if one source fits far better."""
         sweep = self.sweep
         age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
-        self._taps = self._wide
-        self._point = self._match(SCAN_TAPS)
-        self.axles_q4 = 0
+        self._widen()
         partner_q8 = self._find_partner(range_cm)
+        sweep[_AGE_Q8] = age_q8 + (partner_q8 >> 1)
         if partner_q8:
-            sweep[_AGE_Q8], sweep[HALF_BASE_Q8] = age_q8 + (partner_q8 >> 1), abs(partner_q8) >> 1
+            sweep[HALF_BASE_Q8], self.axles_q4 = abs(partner_q8) >> 1, 0
             self._climb(_FIT_TAPS, 4, 5)
             self.base_cm = 2 * sweep[HALF_BASE_Q8] * range_cm // sweep[WIDTH_Q8]
-            return
-        # The one source may be either axle of a car, or have crossed from one to the other.
+        elif self._fit_car(range_cm):
+            self.base_cm = _CAR_BASE_CM
+        else:
+            sweep[_AGE_Q8], sweep[WIDTH_Q8] = age_q8, width_q8
+            self.base_cm = self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
+            self._climb(_FIT_TAPS, 4, 6)
+
+    def _widen(self) -> None:
+        self._taps = self._wide
+        self._point = self._match(SCAN_TAPS)
+
+    def _fit_car(self, range_cm: int) -> bool:
+        """The one source may be either axle of a car, or have crossed from one to the other."""
+        sweep = self.sweep
+        age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
         self._half_base_q12 = (_CAR_BASE_CM << 11) // range_cm
         best, best_age_q8, best_width_q8 = -1 << 20, 0, 0
         for start in range(15):
             sweep[WIDTH_Q8] = (width_q8 * (12 + 2 * (start // 3))) >> 4
-            sweep[_AGE_Q8] = age_q8 + (start % 3 - 1) * ((width_q8 * self._half_base_q12) >> 12)
+            sweep[_AGE_Q8] = max(age_q8 + (start % 3 - 1) * ((width_q8 * self._half_base_q12) >> 12), 0)
             score = self._match(_FIT_TAPS)
             if score > best:
                 best, best_age_q8, best_width_q8 = score, sweep[_AGE_Q8], sweep[WIDTH_Q8]
         sweep[_AGE_Q8], sweep[WIDTH_Q8] = best_age_q8, best_width_q8
         self._climb(_FIT_TAPS, 4, 6)
-        self.base_cm = _CAR_BASE_CM
         self.axles_q4 = 16 * self._match(SCAN_TAPS) // max(self._point, 1)
-        if self.axles_q4 < _MIN_AXLES_Q4:
-            sweep[_AGE_Q8], sweep[WIDTH_Q8] = age_q8, width_q8
-            self.base_cm = self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
-            self._climb(_FIT_TAPS, 4, 6)
+        return self.axles_q4 >= _MIN_AXLES_Q4
 
     def measure_bar(self) -> None:
         """Correct the bar's geometry by a clear sweep, and fit the sweep again with that."""

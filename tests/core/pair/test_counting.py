@@ -189,3 +189,8 @@ def test_listening_allocates_nothing(road, run):
     files = {"model": model.for_node(1).to_bytes(), "config": settings_json(config).encode(), "input": source.tobytes()}
     allocated, measured = map(json.loads, run(LISTEN.format(engine=engine), files).split())
     assert allocated == 0 and measured > 0
+
+
+def test_a_one_way_street_finds_its_lane_by_the_cars_wheelbase():
+    vehicles, words = render(SITE, forward_share=0, minutes=2)
+    assert np.median(np.abs(speed_errors(vehicles, count(words).passes))) < 0.1  # from the centre line it would be 0.37
