@@ -53,12 +53,12 @@ class SweepJudge:
     A sweep on another road is given negative odds. Only the constructor allocates.
     """
 
-    def __init__(self, finder: SweepFinder, y_cm: int, classes: "list[str]", slice_ms: int) -> None:
+    def __init__(self, finder: SweepFinder, lanes: Lanes, classes: "list[str]", slice_ms: int) -> None:
         self.sighting = Sighting(len(classes))
         self.sighting.direction = self.sighting.lane = 0
         self.is_gusty = False
         self._finder = finder
-        self._lanes = Lanes(y_cm)
+        self._lanes = lanes
         self._slice_ms = slice_ms
         self._heavy = classes.index("heavy") if "heavy" in classes else -1
         self._peaks = [Sighting(len(classes)) for _ in range(_PEAKS)]

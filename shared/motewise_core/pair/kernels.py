@@ -43,7 +43,8 @@ FORWARD = const(5)  # 1 towards larger x, or else 0
 SWEEP_WORDS = const(6)
 ACROSS_BIAS = const(1 << 14)
 
-_MIN_QUARTER = const(-30)
+_MIN_QUARTER = const(-20)  # a try ends at such a sum over a quarter, or under the next over the middle two
+_MIN_MIDDLE = const(70)
 _MIN_WIDTH_Q8 = const(300)
 _MAX_WIDTH_Q8 = const(24 << 8)
 _FINE_WIDTH_Q8 = const(6 << 8)  # a narrower sweep is also tried half a slice earlier
@@ -138,6 +139,8 @@ def scan(taps: ptr16, age: int, delays: ptr8, newest: int, centre: int, directio
             total += part
             if part < weakest:
                 weakest = part
+            if quarter == 2 and total < _MIN_MIDDLE:
+                weakest = _MIN_QUARTER
             quarter += 1
         total += weakest << 2
         if weakest > _MIN_QUARTER and total > best:

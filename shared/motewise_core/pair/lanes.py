@@ -16,6 +16,7 @@ _MIN_VEHICLES = const(2)  # before any is usual
 _MAX_CARS = const(16)
 _WIDER_Q8 = const(77)  # 35% over the usual width costs nothing, and each further 28% costs 1 nat
 _QUIETER_Q4 = const(4 << 4)  # the same for 4 dB and 5 dB
+_ANY_STREET_Q4 = const(6 << 4)  # in its place, under the model's usual vehicle, before a lane has its own
 _MAX_ODDNESS_Q4 = const(3 << 4)
 
 
@@ -40,7 +41,8 @@ class Lanes:
     Until both directions have been seen, the lane is the one in which a car's wheelbase fits the sweeps.
     """
 
-    def __init__(self, y_cm: int) -> None:
+    def __init__(self, y_cm: int, usual_q4: int = 0) -> None:
+        self._quiet_q4 = usual_q4 - _ANY_STREET_Q4
         self.y_cm = y_cm
         self._expected_q8 = _ratio_q8(range_cm(y_cm, FAR), range_cm(y_cm, NEAR))
         self._counts = array("i", (0, 0))  # by direction: towards smaller x, and larger
@@ -57,7 +59,7 @@ class Lanes:
         return self._cars < _MAX_CARS and min(self._counts[0], self._counts[1]) < _MIN_VEHICLES
 
     def weigh_car(self, direction: int, near: int, middle: int, far: int) -> None:
-        """Take one sweep's score as a car in each lane. Where the axles are blurred, all fit and none is chosen."""
+        """Take one sweep's score as a car in each lane."""
         fits = self._fits
         self._cars += max(near, middle, far) > 0
         fits[1 - direction] += near
@@ -65,17 +67,17 @@ class Lanes:
         fits[1 + direction] += far
         near, middle, far = fits[1 - direction], fits[1], fits[1 + direction]
         # A car's template can settle on one axle of a nearer car, but not of a further one.
-        is_near = 8 * near > 7 * middle and near > far
+        is_near = 10 * near > 9 * middle
         is_far = 24 * far > 25 * middle and 3 * far > 4 * near
         self._forward = direction * (NEAR if is_near else FAR if is_far else MIDDLE)
 
     def oddness_q4(self, direction: int, width_q8: int, level_q4: int) -> int:
         """The log-odds, in 1/16 nat, that a sweep loses for being far wider or quieter than is usual in its lane."""
         at = 1 if direction > 0 else 0
-        if self._counts[at] < _MIN_VEHICLES:
-            return 0
-        wider_q4 = (_ratio_q8(width_q8, self._widths_q8[at]) - _WIDER_Q8) >> 2
-        quieter_q4 = ((self._levels_q8[at] >> 4) - level_q4 - _QUIETER_Q4) // 5
+        wider_q4, quieter_q4 = 0, (self._quiet_q4 - level_q4) // 5
+        if self._counts[at] >= _MIN_VEHICLES:
+            wider_q4 = (_ratio_q8(width_q8, self._widths_q8[at]) - _WIDER_Q8) >> 2
+            quieter_q4 = ((self._levels_q8[at] >> 4) - level_q4 - _QUIETER_Q4) // 5
         return min(max(wider_q4, 0), _MAX_ODDNESS_Q4) + min(max(quieter_q4, 0), _MAX_ODDNESS_Q4)
 
     def learn(self, direction: int, width_q8: int, level_q4: int) -> None:

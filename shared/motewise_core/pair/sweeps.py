@@ -37,7 +37,7 @@ SCAN_AGE = const(20)  # slices of a sweep's second half that are waited for
 DRAIN_SLICES = const(40)  # after its last sound, every sweep is found within this
 _MIN_WAIT_Q8 = const(7 << 8)  # then for a better score, and at least this part of a width
 _WAIT_Q4 = const(7)
-_MIN_SCORE = const(260)
+_MIN_SCORE = const(340)
 _NULLS = const(12)
 _MIN_NULL_STEP_Q8 = const(900)
 _MIN_WIDTH_Q8 = const(200)
@@ -229,10 +229,10 @@ class SweepFinder:
     def is_misfit(self) -> bool:
         """Whether the bar measures over a sixth longer or shorter than the site says.
 
-        If it is too long to be measured, the ends of its sweeps are missing.
+        If it is too long to be measured, the ends of its sweeps are weak, where else they are the strongest part.
         """
         length_q16 = self.along_q8 * self.along_q8 + self.across_q8 * self.across_q8
-        fits = _MIN_LENGTH_Q16 <= length_q16 <= _MAX_LENGTH_Q16 and 5 * self.ends > 4 * self._middles
+        fits = _MIN_LENGTH_Q16 <= length_q16 <= _MAX_LENGTH_Q16 and 16 * self.ends > 15 * self._middles
         return self.measured > _KNOWN_SWEEPS and not fits
 
     def erase(self) -> None:

@@ -2,6 +2,7 @@
 
 from motewise_core.pair.judge import CLEAR_Q4, SweepJudge, copy_sighting
 from motewise_core.pair.kernels import ROWS
+from motewise_core.pair.lanes import Lanes
 from motewise_core.pair.spectra import GROUPS, MAX_IMBALANCE, PAIR_COLUMNS, UNIT
 from motewise_core.pair.sweeps import DRAIN_SLICES, SweepFinder
 from motewise_core.radio import status, wire
@@ -29,7 +30,8 @@ class PairNode(Node):
     def __init__(self, model: "Model", config: "dict[str, Any]", entropy: bytes) -> None:
         super().__init__(model, config, entropy, PAIR_COLUMNS)
         self.finder = SweepFinder(config["pair_mm"], model.meta["signal"]["rate_hz"])
-        self._judge = SweepJudge(self.finder, config["y_cm"], model.meta["classes"], self.slice_ms)
+        lanes = Lanes(config["y_cm"], model.meta["follower"]["usual_q4"])
+        self._judge = SweepJudge(self.finder, lanes, model.meta["classes"], self.slice_ms)
         self._posted = Sighting(len(model.meta["classes"]))
         self._newest_ms = -1  # when the judge's newest slice ended
         self._odd_slices = self._unswept = 0
