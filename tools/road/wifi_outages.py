@@ -152,11 +152,8 @@ def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int, own_bo
     }
     worst_ms = max(apart_ms(each, collected.get(key)) for key, each in due.items())
     extra = len(collected.keys() - fetched.keys())
-    print(
-        f"Journal: {len(due)} records, {sum(key[1] is Pass for key in due)} of them passes. Missing from the collected log:",
-        end=" ",
-    )
-    print(f"{len(due.keys() - collected.keys())}; extra: {extra}; times differ by up to {worst_ms:.0f} ms")
+    print(f"Journal: {len(due)} records, {sum(key[1] is Pass for key in due)} of them passes")
+    print(f"Collected: {len(due.keys() - collected.keys())} missing, {extra} extra, times within {worst_ms:.0f} ms")
     for key, each in due.items():
         if apart_ms(each, collected.get(key)) > _MAX_APART_MS:
             print(f"  {each} was collected as {collected.get(key)}")
