@@ -41,13 +41,15 @@ def count(site, folder, per_hour):
     return cluster.head.hardware, passes, [vehicles[at] for at in errors_s.argmin(axis=1)]
 
 
-def test_one_box_counts_naps_and_answers_a_host_with_no_radio_and_no_lost_audio(tmp_path):
+def test_one_box_counts_naps_and_answers_a_host_with_no_radio_and_no_overrun(tmp_path):
     board, _, _ = count(shared_site(1, "battery", "esp32s3", ds3231=True), tmp_path, 150)
     assert board.radio.starts == 0 and board.slept_us > 15e6
 
 
-def test_a_head_on_a_node_serves_the_others_with_no_lost_audio(tmp_path):
-    _, passes, vehicles = count(shared_site(3, "mains", "esp32s3-psram"), tmp_path, 300)
+@pytest.mark.parametrize("power", ["mains", "battery"])
+def test_a_head_on_a_node_serves_the_others_with_no_overrun(tmp_path, power):
+    board, passes, vehicles = count(shared_site(3, power, "esp32s3-psram", ds3231=True), tmp_path, 300)
+    assert (board.slept_us > 15e6) == (power == "battery")
     assert sum(each.heard_by == 3 for each in passes) >= 4  # a fifth vehicle is weak, and is missed or heard by two
     for each, vehicle in zip(passes, vehicles, strict=True):
         assert each.direction == vehicle.direction
