@@ -176,6 +176,7 @@ class VirtualBoard:
             self.hardware.actor.hold(False)
 
         def commit(size_bytes: int, written_bytes: int) -> None:
+            self.hardware.microphone.hold_interrupt(commit_us(size_bytes, written_bytes))
             self.hardware.spend(commit_us(size_bytes, written_bytes))
 
         def statvfs(path: str) -> tuple[int, ...]:
