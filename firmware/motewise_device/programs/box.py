@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _MAX_BACKLOG_MS = const(28)  # with any more audio waiting, the node catches up first
 _MAX_SKIPS = const(16)  # a node that never catches up must still be reported
+_AMPLE_BLOCKS = const(18)  # of DMA: these hold a slice, and 128 ms more for a part that starts at the last moment
+_BLOCK_MS = const(16)
 
 
 class Loopback:
@@ -49,6 +51,7 @@ class SharedLoop(HeadLoop):
 
     node_id = 0  # of the board's own node
     reply: "bytes | None" = None  # for that node
+    early_ms = 0  # with fewer blocks, work stops this much sooner, and the read keeps them empty
     _part = _skips = 0
 
     def take(self, packet: bytes) -> None:
@@ -70,6 +73,7 @@ class SharedLoop(HeadLoop):
             self._skips += 1
             return
         self._skips = 0
+        for_ms -= self.early_ms
         until_ms = ticks_add(self._clock.now_ms(), for_ms)
         while True:
             self._part = (self._part + 1) % 3
@@ -119,6 +123,7 @@ class NodeSide:
         gateway = open_gateway(board, self._model)
         loop = SharedLoop(gateway, board.radio, board.clock, Console(), board.battery)
         loop.node_id = config["head_node"]
+        loop.early_ms = max(0, _AMPLE_BLOCKS - config["dma_blocks"]) * _BLOCK_MS
         loop.add_publisher(board)
         board.config = self.config
         self.loop = self.radio.loop = loop

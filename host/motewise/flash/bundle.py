@@ -154,7 +154,7 @@ class Bundle:
             raise MotewiseError(self._refusal(budget))
         files = self._program(arch).files
         settings = self.settings | {"version": hashlib.sha256(b"".join(files.values())).hexdigest()[:8]}
-        if self.role == HEAD and self.node_id is not None:  # several writes to flash in a row hold up its listening
+        if self.role == HEAD and self.node_id is not None:  # the head's work holds up its listening
             budget = budget.with_more_audio()
             settings["dma_blocks"] = budget.dma_blocks
         is_chip = arch == self.board.arch  # the heap of a virtual board does not grow
