@@ -70,7 +70,7 @@ def _update_in_traffic(folder: Path, sites: list[Site], options: argparse.Namesp
 
 def _update(boards: VirtualCluster, site: Site, model: Model) -> tuple[float, float]:
     start_s = boards.now_s
-    last = {}
+    last: dict[object, str] = {}
 
     def report(role: object, state: str, share: float) -> None:
         if last.get(role) != state:
@@ -83,7 +83,7 @@ def _update(boards: VirtualCluster, site: Site, model: Model) -> tuple[float, fl
 
 def _score(path: Path, site: Site, spans_s: dict[str, tuple[float, float]], vehicles_s: list[float]) -> None:
     with open_log(path) as log:
-        passes_s = [each.time_ms / 1000 - START_S for each in log.records(Pass, site.name)]
+        passes_s = [each.time_ms / 1000 - START_S for each in log.records(Pass, site.name) if each.time_ms]
         stretches = [each for each in log.coverage(site.name) if each.nodes_up and not each.unreliable]
     covered = [(each.start_ms / 1000 - START_S, each.end_ms / 1000 - START_S) for each in stretches]
 

@@ -24,7 +24,7 @@ class OnTrial(Trial):
     def heed(self, uplink: "Uplink", now_ms: int) -> None:
         verdict = self.step(uplink, now_ms)
         if verdict == KEEP:
-            os.rename(self._board.folder + paths.MAIN_DRAFT, "/main.py")
+            os.rename(paths.MAIN_DRAFT + self._board.folder[-1], "/main.py")
             uplink.status[status.BUILD] &= ~1
             self._board.trial = None
             unload("motewise_core.update.trial")

@@ -17,7 +17,7 @@ _CHUNK_BYTES = 4096
 _BLOCK_BYTES, _BLOCK_DIGITS = 1024, 10  # of the agent's `block_digests`
 _SPARE_BLOCKS = 12  # two for each folder, the drafts, and littlefs's own copying
 _DRAFT = f"{ROOT}/main.new"
-_OF_UPDATES = (paths.CALLED, paths.TRY_NEW, *(slot + paths.MAIN_DRAFT for slot in SLOTS))
+_OF_UPDATES = (paths.CALLED, paths.TRY_NEW, *(paths.MAIN_DRAFT + slot[-1] for slot in SLOTS))
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def stage(
     names = list(files)
     link.run(f"wanted={[(name, _digest(files[name])) for name in names]!r}")
     whole = list(range(len(names))), len(names)
-    running = link.value(f"matching({old!r},wanted)") if old else ([], 0)
+    running: tuple[list[int], int] = link.value(f"matching({old!r},wanted)") if old else ([], 0)
     if old and running == whole and script == main_script(old):
         return old, old, Transfer([], 0, len(files))
 
@@ -103,7 +103,7 @@ def switch(link: Link, script: bytes) -> str | None:
 def put_on_trial(link: Link, old: str, new: str, new_first: bool) -> str | None:
     """After `stage`: from its next restart, the node runs whichever slot its head accepts. Returns as `switch`."""
     for slot in old, new:
-        _write(link, slot + paths.MAIN_DRAFT, main_script(slot))
+        _write(link, paths.MAIN_DRAFT + slot[-1], main_script(slot))
     if new_first:
         _write(link, paths.TRY_NEW, b"")
     return switch(link, trial_script(old, new))

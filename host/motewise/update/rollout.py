@@ -238,8 +238,9 @@ class _Rollout:
                 failed = watch.wait(self._before, _JOIN_S, self._runs_new, steady_s=_STEADY_S)
                 if not failed:
                     self._settle(watch)
-                    for role in [HEAD, *followers]:
-                        self._report(role, "updated", 1)
+                    self._report(HEAD, "updated", 1)
+                    for node_id in followers:
+                        self._report(node_id, "updated", 1)
                     return
                 why = self._failures(watch, failed)
                 if any(watch.node(node_id).build == self._build(node_id) for node_id in followers):

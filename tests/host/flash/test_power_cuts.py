@@ -16,6 +16,7 @@ from motewise.flash import Link, build_bundle, flash_board
 from motewise.flash.slots import SLOTS, main_script, trial_script
 from motewise.flash.transfer import install, load_agent, put_on_trial, stage
 from motewise.runtimes import micropython_path
+from motewise_core.update.paths import MAIN_DRAFT
 from tests.device.bench import road_site
 from tests.device.probes import channel_of, is_counting
 
@@ -71,7 +72,7 @@ def test_a_cut_during_any_write_of_an_update_leaves_the_old_version_or_both_on_t
     install(littlefs, old)
     littlefs.run("outcomes.clear()")
     put_on_trial(littlefs, *stage(littlefs, new, lambda share: None, {"key": "5a5a"})[:2], True)
-    littlefs.run(f"os.rename('{SLOTS[1]}.py','/main.py')")  # as the node does when it keeps the new one
+    littlefs.run(f"os.rename('{MAIN_DRAFT}b','/main.py')")  # as the node does when it keeps the new one
     both = dict(bootable(SLOTS[0], old) + bootable(SLOTS[1], new)) | {"/main.py": zlib.crc32(trial_script(*SLOTS))}
     versions = {bootable(SLOTS[0], old), tuple(sorted(both.items())), bootable(SLOTS[1], new)}
     assert set(littlefs.value("outcomes")) == versions
