@@ -59,6 +59,8 @@ class Devices:
 
     rssi_dbm = -60
     deaf = False
+    start_ms = 0
+    clock = None  # a SleepClock, if the head has windows
 
     def __init__(self):
         self.ticks_ms = 0
@@ -94,6 +96,12 @@ class Devices:
 
     def now_ms(self):
         return self.ticks_ms
+
+    def follow(self, clock):
+        self.clock = clock
+
+    def set_slow(self, is_slow):
+        pass
 
     def millivolts(self):
         return 3900

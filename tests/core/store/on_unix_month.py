@@ -51,17 +51,6 @@ class Ticks:
         return clock.at(ticks_ms) if clock else ticks_ms
 
 
-class HeadDevices(Devices):
-    clock = None
-    start_ms = 0
-
-    def follow(self, clock):
-        self.clock = clock
-
-    def set_slow(self, is_slow):
-        pass
-
-
 class Witness(RoadGateway):
     """Tells the test what the head was given."""
 
@@ -167,7 +156,7 @@ class Road:
         self.boots += 1
         self.ticks = Ticks(self.settings["drift_ppm"], 1)
         self.asleep_share = 0
-        self.devices = devices = HeadDevices()
+        self.devices = devices = Devices()
         self.loop = None
         entropy, config = noise(24), self.settings["head"]
         gateway = Witness(load("head.bin"), config, Store("journal"), None, entropy, self.boots, power_kept, 0)
