@@ -81,6 +81,14 @@ def check_count(emulator: Emulator, folder: Path, options: argparse.Namespace) -
     yield _agreement(*counting.count(emulator, folder, site, load_road_model("starter"), recording))
 
 
+def check_battery(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    recording = open_recording(options.recording or _street_sound(folder) / "node1.wav")
+    site, starter = _keyed(recording.site, head={"power": "battery"}), load_road_model("starter")
+    yield _agreement(*counting.count(emulator, folder, site, starter, recording))
+    for measured in memory.measure(emulator, folder, _keyed(street(), head=site.head), starter, folder / "sound"):
+        yield measured.passed, f"on a battery, {measured}"
+
+
 def _agreement(logged: int, replayed: int, same: int) -> Outcome:
     passed = replayed > 0 and max(logged, replayed) - same <= counting.MAX_DIFFERENT
     return passed, f"{logged} passes logged, {replayed} replayed, {same} of them at the same time"
@@ -102,6 +110,7 @@ CHECKS = {
     "sensors": check_sensors,
     "ticks": check_ticks,
     "count": check_count,
+    "battery": check_battery,
     "box": check_box,
     "update": check_update,
 }
