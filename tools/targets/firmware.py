@@ -14,7 +14,7 @@ class Firmware:
     def __init__(self, hardware: Hardware | None = None) -> None:
         self.hardware = hardware or Hardware()
         self.doubles = self.hardware.modules() | {
-            "micropython": SimpleNamespace(const=int),
+            "micropython": SimpleNamespace(const=int, kbd_intr=lambda byte: None),
             "gc": SimpleNamespace(collect=int, threshold=int),
         }
 

@@ -45,6 +45,11 @@ class Console:
     def write(self, data: bytes) -> None:
         sys.stdout.buffer.write(data)
 
+    def set_ctrl_c(self, interrupts: bool) -> None:
+        import micropython
+
+        micropython.kbd_intr(3 if interrupts else -1)
+
 
 class HeadLoop:
     def __init__(
@@ -166,7 +171,11 @@ class HeadLoop:
 
     def stop(self, error: BaseException) -> None:
         """What is in RAM goes to flash before a crash or Ctrl-C ends the program."""
-        self.gateway.stop(isinstance(error, KeyboardInterrupt))
+        self._console.set_ctrl_c(False)  # a host repeats it, to catch a board between sleeps
+        try:
+            self.gateway.stop(isinstance(error, KeyboardInterrupt))
+        finally:
+            self._console.set_ctrl_c(True)
 
 
 def _count_boot(path: str) -> int:

@@ -103,6 +103,8 @@ class Devices:
     def set_slow(self, is_slow):
         pass
 
+    set_ctrl_c = set_slow
+
     def millivolts(self):
         return 3900
 

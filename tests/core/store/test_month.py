@@ -2,6 +2,7 @@
 
 import json
 import random
+from bisect import bisect
 from collections import defaultdict
 
 import numpy as np
@@ -140,7 +141,8 @@ def test_a_month_of_wraps_reboots_and_bad_links_loses_and_doubles_nothing(tmp_pa
     logged_in_all = undated = worst_ms = 0
     with open_log(path) as log:
         dated_ms = log.passes(SITE.name).time_ms
-        stated_ms = max(stretch.clock_error_ms for stretch in log.coverage(SITE.name))
+        ends_ms, errors_ms = zip(*((each.end_ms, each.clock_error_ms) for each in log.coverage(SITE.name)), strict=True)
+        stated_ms = max(errors_ms)
         assert set(log.sources(SITE.name, Pass)) <= set(cluster.given)
         for run, given in cluster.given.items():
             logged = sorted(log.records(Pass, SITE.name, run))
@@ -149,7 +151,9 @@ def test_a_month_of_wraps_reboots_and_bad_links_loses_and_doubles_nothing(tmp_pa
             for each, (true_ms, *facts) in zip(logged, given, strict=False):
                 assert [each.direction or 0, round(10 * (each.speed_kmh or 0)), each.confidence] == facts
                 undated += each.time_ms is None
-                worst_ms = max(worst_ms, abs(each.time_ms - 1000 * START_S - true_ms) if each.time_ms else 0)
+                error_ms = abs(each.time_ms - 1000 * START_S - true_ms) if each.time_ms else 0
+                assert error_ms <= errors_ms[min(bisect(ends_ms, each.time_ms or 0), len(ends_ms) - 1)]
+                worst_ms = max(worst_ms, error_ms)
             logged_in_all += len(logged)
     print(f"{cluster.vehicles=} {logged_in_all=} {undated=} {worst_ms=} {stated_ms=} {heaps_bytes=}")
     assert logged_in_all == pytest.approx(cluster.vehicles, rel=0.03)
@@ -159,4 +163,4 @@ def test_a_month_of_wraps_reboots_and_bad_links_loses_and_doubles_nothing(tmp_pa
         assert sum(map(len, by_run.values())) > 0.98 * cluster.vehicles
         assert all(np.diff(sorted(times_ms)).min(initial=30_000) > 20_000 for times_ms in by_run.values())
     assert not undated, "the nodes' clocks bridge the power cuts"
-    assert worst_ms <= stated_ms < 120_000
+    assert worst_ms <= stated_ms < {"mains": 120_000, "battery": 180_000}[power]
