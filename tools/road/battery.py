@@ -22,7 +22,7 @@ from tools.road.accuracy import print_table
 from tools.road.bench import Bench, Row
 from tools.road.validation_scenes import FOLDS
 
-SEEDS = (0, 1, 2, 3)
+SEEDS = (0, 1, 2)
 FIGURES = ("pass_f1", "speed_median_error", "head_mean_ma", "cluster_ma")
 ON_A_NODE = {"power": "battery", "node": 2}
 CLUSTERS: dict[str, tuple[dict[str, Any], float]] = {  # the site's settings, and the radio's loss

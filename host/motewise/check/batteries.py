@@ -6,7 +6,7 @@ from pathlib import Path
 
 from motewise.boards.energy import Usage, as_run, battery_days, head_work_ms, reply_ms
 from motewise.check.findings import OK, WARN, Finding, board_name
-from motewise.cluster.methods import only_sights
+from motewise.cluster.methods import has_long_naps, only_sights
 from motewise.errors import MotewiseError
 from motewise.sensors import SENSORS
 from motewise.site import Node, Site
@@ -15,7 +15,7 @@ from motewise_core.radio.windows import GUARD_MS
 
 VEHICLES_PER_DAY = 15_000
 JOURNAL_DAYS = 14  # at that traffic
-_EMPTY_NAP_SHARE = 0.66
+_EMPTY_NAP_SHARE, _EMPTY_LONG_NAP_SHARE = 0.66, 0.73
 _WAKEFUL_VEHICLES = 12_500  # a day; each such number divides that by e
 _DAY_MS = 86_400_000
 _OVERHEAD_VEHICLES = 3000  # coverage and health take as much of the journal as this many vehicles a day
@@ -42,7 +42,7 @@ def battery_findings(
         currents = as_run(load_board(part.board, folder).currents, is_slow, bool(sensing and sensing.pair_m))
         mean_ma, most_ma = (
             day(vehicles_per_day, has_windows, nap_share).mean_ma(currents)
-            for nap_share in (_nap_share(vehicles_per_day), 0)
+            for nap_share in (_nap_share(site, vehicles_per_day), 0)
         )
         findings.append(_finding(node.id if node else 0, part.battery_mah, mean_ma, most_ma, days))
     if site.head.power == "battery" and not has_windows:
@@ -58,9 +58,10 @@ def battery_findings(
     return findings
 
 
-def _nap_share(vehicles_per_day: int) -> float:
+def _nap_share(site: Site, vehicles_per_day: int) -> float:
     """Of a node's time, on a street with no other noise. Fitted to replays of validation scenes."""
-    return _EMPTY_NAP_SHARE * math.exp(-vehicles_per_day / _WAKEFUL_VEHICLES)
+    empty_share = _EMPTY_LONG_NAP_SHARE if has_long_naps(site) else _EMPTY_NAP_SHARE
+    return empty_share * math.exp(-vehicles_per_day / _WAKEFUL_VEHICLES)
 
 
 def _node_day(site: Site, node: Node, vehicles_per_day: int, has_windows: bool, nap_share: float) -> Usage:

@@ -59,7 +59,10 @@ def choose_methods(
         chosen = (
             "always" if wants_reports and site.policy == "thrifty" else _resolve("policy", site.policy, site_folder)
         )
-    policy_spec = _policy_spec(chosen, _idle_options(chosen, site, idle_nodes, idle_epochs))
+    options = _idle_options(chosen, site, idle_nodes, idle_epochs)
+    if chosen == "thrifty" and has_long_naps(site):
+        options["long_naps"] = True
+    policy_spec = _policy_spec(chosen, options)
     if not _sends_reports(chosen):
         if wants_reports:
             raise MotewiseError(
@@ -84,6 +87,11 @@ def only_sights(site: "Site") -> bool:
     """
     is_zoned = site.policy in POLICIES and POLICIES[site.policy].sends_reports or site.fusion not in (None, TRACKS)
     return not is_zoned and _has_only_microphones(site)
+
+
+def has_long_naps(site: "Site") -> bool:
+    """Under policy thrifty. With fewer nodes, no other makes up for one that wakes late."""
+    return site.head.power == "battery" and len(site.nodes) >= 3
 
 
 def _has_only_microphones(site: "Site") -> bool:
