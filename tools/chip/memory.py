@@ -67,10 +67,14 @@ def measure(
 
 
 def probed(board: Board, role: Role, budget: Budget) -> Measured:
-    _, system_free, used, free = zip(*(map(int, row) for row in re.findall(_PROBE, board.console)), strict=True)
-    # A small program never takes its second area, which the budget counts as Python's.
-    untaken = sum(budget.areas_bytes) if max(used) + min(free) <= budget.chip.first_area_bytes else 0
-    return Measured(role, budget, max(used), min(free) + untaken, min(system_free) - untaken)
+    probes = []
+    for row in re.findall(_PROBE, board.console):
+        _, system_free, used, free = map(int, row)
+        # A small program takes its second area late or never, and the budget counts that as Python's.
+        untaken = sum(budget.areas_bytes) if used + free <= budget.chip.first_area_bytes else 0
+        probes.append((used, free + untaken, system_free - untaken))
+    used_bytes, free_bytes, system_bytes = zip(*probes, strict=True)
+    return Measured(role, budget, max(used_bytes), min(free_bytes), min(system_bytes))
 
 
 def largest_model(site: Site, model: Model) -> Model:
