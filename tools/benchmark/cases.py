@@ -189,6 +189,17 @@ CASES = [
         boards=lambda inputs, nodes: inputs.boards(nodes, flashed=False),
     ),
     Case(
+        "update",
+        {"a new model, 2 nodes": "street-2", "8 nodes": "street-8"},
+        "update retrained-1 --site {0}/keyed.toml --port {port}",
+        Code(
+            "from motewise import flash, site, update; street = site.load_site('{0}/keyed.toml')",
+            "update.update_cluster(street, flash.load_site_model(street, 'retrained-1'), '{port}')",
+        ),
+        boards=lambda inputs, nodes: inputs.boards(nodes),
+        needs="retrained-1",
+    ),
+    Case(
         "virtual",
         {"2 nodes, 1 min": "1", "10 min": "10"},
         "virtual street-2 --site street-2/keyed.toml --folder out --flash starter --speed 1000 --minutes {n}",

@@ -12,6 +12,7 @@ import pandas as pd
 import soundfile
 
 from motewise.flash import build_bundle
+from motewise.modelfile import save_model
 from motewise.recording import Label, open_recording, write_labels
 from motewise.road import load_road_model
 from motewise.runtimes import cache_folder, host_arch
@@ -21,6 +22,7 @@ from motewise.synth import Road, street, synthesise
 from motewise.virtual import VirtualCluster
 from tools.benchmark.generated_log import make_log
 from tools.road.bench import Bench
+from tools.updates.changes import retrained
 
 BOARD_SPEED = 50
 _START_S = 1_700_000_000
@@ -103,6 +105,9 @@ class Inputs:
         """A minute of traffic, and a site file with a key."""
         synthesise(path, street(nodes), Road(minutes=1, per_hour=360))
         create_site_file(load_site(path), path / "keyed.toml")
+
+    def _retrained(self, path: Path, _: int) -> None:
+        save_model(retrained(load_road_model("starter")), path)
 
     def _log(self, path: Path, days: int) -> None:
         make_log(path, days)
