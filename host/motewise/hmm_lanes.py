@@ -78,4 +78,4 @@ def step_in_lanes(costs_q8: np.ndarray, arcs: np.ndarray, back: np.ndarray, live
             for state in range(states):
                 padded_q8[state] = row_q8[state]
             row_q8 = ptr32(padded_q8)
-        live[step] = _step(ptr32(scores), ptr32(table), row_q8, ptr16(uint(back) + 2 * LANES * step))
+        live[step] = _step(ptr32(scores), ptr32(table), row_q8, ptr16(uint(back) + 2 * LANES * step))  # type: ignore[call-arg]
