@@ -140,7 +140,7 @@ def _measure_levels(recording: Recording) -> dict[int, Facts]:
 
 def _sound_facts(source: AudioFile | LevelsFile, duration_s: float, advance: Advance) -> Facts:
     """From a histogram of each slice's level, so that memory does not grow with the file."""
-    from motewise.spectrum import band_levels, default_signal
+    from motewise.spectrum import band_levels, default_signal, pair_rows
 
     signal = source.signal if isinstance(source, LevelsFile) else default_signal()
     slice_s = signal["frame"] * signal["slice_frames"] / signal["rate_hz"]
@@ -149,9 +149,9 @@ def _sound_facts(source: AudioFile | LevelsFile, duration_s: float, advance: Adv
     for block in source.levels(signal) if isinstance(source, LevelsFile) else source.words(signal):
         if isinstance(source, AudioFile):
             clipped += int(np.count_nonzero((block > _CLIPPED) | (block < -_CLIPPED)))
-            block = band_levels(block, signal)
+            block = (pair_rows if source.pair else band_levels)(block, signal)
         advance(len(block) * slice_s)
-        heard_q4 = block[block[:, 0] >= 0]
+        heard_q4 = block[block[:, 0] >= 0, : len(signal["band_edges"]) - 1]
         silent += int(np.count_nonzero(~heard_q4.any(axis=1)))
         total_db = 10 * np.log10((10 ** (heard_q4 / 160)).sum(axis=1))
         histogram += np.bincount(np.rint(total_db).astype(int), minlength=len(histogram))
@@ -161,7 +161,7 @@ def _sound_facts(source: AudioFile | LevelsFile, duration_s: float, advance: Adv
         floor_db, loud_db = np.searchsorted(histogram.cumsum(), [0.1 * slices, 0.99 * slices]) + _FLOOR_DBFS
         facts |= {"floor_dbfs": int(floor_db), "loud_dbfs": int(loud_db), "silent_share": round(silent / slices, 3)}
         if isinstance(source, AudioFile):
-            facts["clipped_share"] = round(clipped / (slices * slice_s * signal["rate_hz"]), 6)
+            facts["clipped_share"] = round(clipped / (slices * slice_s * signal["rate_hz"] * (1 + source.pair)), 6)
     return facts
 
 

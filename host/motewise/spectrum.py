@@ -10,7 +10,8 @@ from motewise.errors import MotewiseError
 from motewise.jit import compiled
 from motewise_core.features import check_signal
 from motewise_core.features.fft import IntegerEngine, analyse_slice
-from motewise_core.pair.spectra import PairEngine, analyse_pair, check_pair_signal
+from motewise_core.pair.front_end import check_pair_signal
+from motewise_core.pair.spectra import PairEngine, analyse_pair
 
 if TYPE_CHECKING:
     from motewise_core.features.timing import Signal

@@ -46,8 +46,8 @@ class PairBench(Bench):
             *options, seed = _STREETS[name].split()
             options += [str(int(seed) + 100 * (self._fold is not None)), "--nodes", "1", "--pair-m", str(_PAIR_M)]
             clips, draft = "test" if self._fold is None else "train", path.with_name("." + name)
-            command = [self.shared / "tools/make_street.py", self.shared / "data/road" / clips, draft, *options]
-            subprocess.run([sys.executable, *command], check=True, stdout=sys.stderr)
+            script, source = self.shared / "tools/make_street.py", self.shared / "data/road" / clips
+            subprocess.run([sys.executable, script, source, draft, *options], check=True, stdout=sys.stderr)
             draft.rename(path)
         return path
 
@@ -78,21 +78,21 @@ def measure_streets(bench: PairBench, model: Model) -> list[Row]:
         run = runs[name]
         is_wrong = abs(run["passes"] - run["vehicles"]) > max(run["vehicles"] / 10, 4)
         title = f"Time marked, {name} ({run['passes']} for {run['vehicles']})"
-        rows.append(Row(title, run["marked"], *((0.5, 1) if is_wrong else (np.inf, 0.02)), ".0%"))
+        rows.append(Row(title, run["marked"], 0.5 if is_wrong else np.inf, 1 if is_wrong else 0.02, ".0%"))
     return rows
 
 
 def measure_current(bench: PairBench, model: Model) -> list[Row]:
     rows = []
     for bench.board in ("esp32s3", "esp32"):
-        for name, (per_hour, *targets) in _MA_TARGETS.items():
+        for name, (per_hour, must, goal) in _MA_TARGETS.items():
             mean_ma = replay_levels(model, bench.site(name), bench.levels(name)).summary()["cluster_ma"]
-            rows.append(Row(f"Modelled mA, {bench.board}, {per_hour} an hour", mean_ma, *targets, ".1f"))
+            rows.append(Row(f"Modelled mA, {bench.board}, {per_hour} an hour", mean_ma, must, goal, ".1f"))
     return rows
 
 
 def measure_real(shared: Path, model_name: str, command: str) -> list[Row]:
-    scorer = [shared / "tools/score_real.py", shared / "data/roadside", "--pair", "--model", model_name]
+    scorer: list[Any] = [shared / "tools/score_real.py", shared / "data/roadside", "--pair", "--model", model_name]
     groups = json.loads(subprocess.check_output([sys.executable, *scorer, "--motewise", command]))
     title = "Real clips, F1, {name} ({found} of {vehicles} found, {false} false)"
     return [Row(title.format(name=name, **groups[name]), groups[name]["f1"], *t) for name, t in _REAL_TARGETS.items()]

@@ -15,7 +15,7 @@ def pair_config(node: "Node") -> dict[str, Any]:
         "pair_mm": node.pair_mm,
         "y_cm": round(100 * node.y_m),
         "node_spec": ("motewise_core.road.pair_node:PairNode", None),
-        "front_end_spec": ("motewise_core.pair.spectra:pair_front_end", None),
+        "front_end_spec": ("motewise_core.pair.front_end:pair_front_end", None),
     }
 
 

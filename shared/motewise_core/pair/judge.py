@@ -33,6 +33,7 @@ _RATE_SHIFT = const(9)
 _START_VEHICLES_Q16 = const(5 << 16)
 _START_SLICES_Q8 = const(160 << 8)
 
+_WIDENED_Q8 = const(262)  # echoes, and other traffic at a sweep's ends, widen it by about 2%
 _SLOW_KMH = const(32)
 _DISTANT_RUN = const(5)
 _CLEAR_AXLES_Q4 = const(12)
@@ -173,7 +174,7 @@ class SweepJudge:
         return ticks_add(self._newest_ms, -(((self._finder.sweep[0] + 128) * self._slice_ms) >> 8))
 
     def _width_ms(self) -> int:
-        return (self._finder.sweep[WIDTH_Q8] * self._slice_ms + 128) >> 8
+        return self._finder.sweep[WIDTH_Q8] * self._slice_ms // _WIDENED_Q8
 
     def _nearest_peak(self) -> Sighting:
         """The follower's sighting of the same sound, or one with no width."""

@@ -11,11 +11,9 @@ The channels are the real and the imaginary part of one FFT. With Z[k] = a + jb 
 a^2 + b^2 + c^2 + d^2 and the cross-spectrum is 2 (ad + bc) + j (a^2 + b^2 - c^2 - d^2), on one scale.
 """
 
-import sys
 from array import array
 from math import log
 
-from motewise_core.features import check_signal, has_fpu
 from motewise_core.features.bands import Engine, take_levels
 from motewise_core.features.fft import add_power, radix8_pass, twiddles
 from motewise_core.viper import const, micropython, ptr16, ptr32, uint
@@ -23,7 +21,6 @@ from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from motewise_core.features import FrontEnd
-    from motewise_core.features.timing import Signal
 
 FIRST_BIN = const(10)  # 310 Hz to 5.3 kHz: above most wind, and within what tyres give
 GROUP_BINS = const(5)
@@ -255,23 +252,3 @@ class PairEngine(Engine):
     def analyse(self, words: array, levels_q4: array) -> None:
         self.check_sizes(words, levels_q4)
         self.peak = analyse_pair(words, levels_q4, self.samples >> 1, self.offset_q8, self.tables)
-
-
-def check_pair_signal(signal: "Signal") -> None:
-    check_signal(signal)
-    if signal["slice_frames"] > MAX_FRAMES:
-        raise ValueError("a pair's slice must be 2 or 4 frames")
-
-
-def pair_front_end(signal: "Signal", allow_ulab: bool = True, scratch: "array | None" = None) -> "FrontEnd":
-    """As `front_end`."""
-    check_pair_signal(signal)
-    if allow_ulab and has_fpu(getattr(sys.implementation, "_machine", "")):
-        try:
-            __import__("ulab")
-            from motewise_core.pair.ulab_spectra import UlabPairEngine
-
-            return UlabPairEngine(signal["slice_frames"], signal["band_edges"])
-        except (ImportError, AttributeError, TypeError, ValueError, NotImplementedError):
-            pass
-    return PairEngine(signal["slice_frames"], signal["band_edges"], scratch)

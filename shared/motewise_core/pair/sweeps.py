@@ -17,6 +17,7 @@ from motewise_core.pair.kernels import (
     SCAN_TAPS,
     SWEEP_WORDS,
     TAP_BIAS,
+    TAP_WORDS,
     TAPS,
     WIDTH_Q8,
 )
@@ -52,7 +53,10 @@ _MIN_PARTNER = const(150)  # a mean of the map, in Q4
 _MIN_AXLES_Q4 = const(10)  # of one source's score; a car's two axles get about 13
 
 _MAX_GEOMETRY_SWEEPS = const(24)  # in the running means
-_MAX_GEOMETRY_WIDTH_Q8 = const(8 << 8)  # the ends of a wider sweep are not in the map
+_MIN_GEOMETRY_TAPS = const(32)
+_ROUGH_WIDTH_Q8 = const(9 << 8)  # at first a narrower sweep is measured even if a nap cut it short
+_REACH_Q8 = const(220)  # of what was heard
+_NARROW_WIDTH_Q8 = const(2 << 8)  # 85 km/h at 6 m
 _MIN_ALONG_Q8 = NOMINAL_Q8 // 2
 _MAX_ALONG_Q8 = NOMINAL_Q8 * 5 // 4
 _MAX_ACROSS_Q8 = NOMINAL_Q8 * 3 // 4
@@ -87,6 +91,7 @@ class SweepFinder:
         self._found = array("i", (0, 0))
         self._nulls = array("i", bytes(4 * _NULLS))
         self.ends = self._middles = 0  # running means of the map along those parts of clear sweeps
+        self._width_q8 = 0  # and of their width
         self._point = 0  # the score as one source
         self._half_base_q12 = 0  # in widths, if the wheelbase is taken as known
         self.sweep = array("i", bytes(4 * SWEEP_WORDS))
@@ -210,13 +215,17 @@ class SweepFinder:
     def measure_bar(self) -> None:
         """Correct the bar's geometry by a clear sweep, and fit the sweep again with that."""
         sweep = self.sweep
-        if sweep[WIDTH_Q8] > _MAX_GEOMETRY_WIDTH_Q8:
+        taps = self._heard_taps()
+        if self.measured < 2 * _KNOWN_SWEEPS and sweep[WIDTH_Q8] < _ROUGH_WIDTH_Q8:
+            taps = max(taps, _MIN_GEOMETRY_TAPS + 2)
+        if taps < _MIN_GEOMETRY_TAPS:
             return
         self.measured = count = min(self.measured + 1, _MAX_GEOMETRY_SWEEPS)
-        self._climb(TAPS, 4, 6, True)
+        self._climb(taps, 4, 6, True)
         middle = self._match(SCAN_TAPS)
-        self.ends += ((self._match(TAPS) - middle) // (TAPS - SCAN_TAPS) - self.ends) // count
+        self.ends += ((self._match(taps) - middle) // (taps - SCAN_TAPS) - self.ends) // count
         self._middles += (middle // SCAN_TAPS - self._middles) // count
+        self._width_q8 += (sweep[WIDTH_Q8] - self._width_q8) // count
         along_q8 = min(max(sweep[ALONG_Q8], _MIN_ALONG_Q8), _MAX_ALONG_Q8)
         across_q8 = min(max(sweep[ACROSS_Q8] - ACROSS_BIAS, -_MAX_ACROSS_Q8), _MAX_ACROSS_Q8)
         self.along_q8 += (along_q8 - self.along_q8 + (count >> 1)) // (count + 1)
@@ -226,13 +235,27 @@ class SweepFinder:
         self._place()
         self._climb(_FIT_TAPS, 4, 6)
 
+    def _heard_taps(self) -> int:
+        """How many of the middle taps lie well within what was heard. A fit would shrink to keep others in it."""
+        sweep, heard = self.sweep, self._heard
+        age, reach = (sweep[_AGE_Q8] + 128) >> 8, 0
+        while reach < min(age, ROWS - 1 - age) and (
+            heard[(self._slot - age - reach) & (ROWS - 1)] and heard[(self._slot - age + reach) & (ROWS - 1)]
+        ):
+            reach += 1
+        taps, widths_q8 = TAPS, (reach * _REACH_Q8 << 8) // sweep[WIDTH_Q8]
+        while taps and self._wide[((TAPS + taps) // 2 - 1) * TAP_WORDS] - TAP_BIAS > widths_q8:
+            taps -= 2
+        return taps
+
     def is_misfit(self) -> bool:
         """Whether the bar measures over a sixth longer or shorter than the site says.
 
-        If it is too long to be measured, the ends of its sweeps are weak, where else they are the strongest part.
+        If it is too long to be measured, its sweeps are narrow, and their ends are not their strongest part.
         """
         length_q16 = self.along_q8 * self.along_q8 + self.across_q8 * self.across_q8
-        fits = _MIN_LENGTH_Q16 <= length_q16 <= _MAX_LENGTH_Q16 and 16 * self.ends > 15 * self._middles
+        has_ends = 16 * self.ends > (16 if self._width_q8 < _NARROW_WIDTH_Q8 else 11) * self._middles
+        fits = has_ends and _MIN_LENGTH_Q16 <= length_q16 <= _MAX_LENGTH_Q16
         return self.measured > _KNOWN_SWEEPS and not fits
 
     def erase(self) -> None:

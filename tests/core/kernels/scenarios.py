@@ -20,7 +20,7 @@ from motewise_core.follower import Follower
 from motewise_core.model import Model
 from motewise_core.network import Network
 from motewise_core.pair import ulab_spectra
-from motewise_core.pair.spectra import pair_front_end
+from motewise_core.pair.front_end import pair_front_end
 from motewise_core.pair.sweeps import SweepFinder
 from motewise_core.tracker import selection
 from motewise_core.zone import neural

@@ -26,7 +26,7 @@ LISTEN = """
 import gc, json, os
 from array import array
 from motewise_core.model import read_model
-from motewise_core.pair.spectra import pair_front_end
+from motewise_core.pair.front_end import pair_front_end
 from motewise_core.road.node import make_node
 from motewise_core.ticks import ticks_add
 
@@ -194,3 +194,9 @@ def test_listening_allocates_nothing(road, run):
 def test_a_one_way_street_finds_its_lane_by_the_cars_wheelbase():
     vehicles, words = render(SITE, forward_share=0, minutes=2)
     assert np.median(np.abs(speed_errors(vehicles, count(words).passes))) < 0.1  # from the centre line it would be 0.37
+
+
+def test_inspect_reads_a_pair_s_recording(road, tmp_path, cli):
+    save(tmp_path, road[1][: 20 * 16000])
+    [node] = json.loads(cli("inspect", tmp_path, "--json").stdout)["nodes"]
+    assert (node["channels"], node["heard_share"]) == (2, 1) and -90 < node["floor_dbfs"] < node["loud_dbfs"] < 0

@@ -14,7 +14,7 @@ from tools.targets.ports import run_wasm
 SIGNAL = default_signal()
 ON_ULAB = """
 from array import array
-from motewise_core.pair.spectra import pair_front_end
+from motewise_core.pair.front_end import pair_front_end
 from motewise_core.selftest import self_test
 import json
 engine, words, row = pair_front_end(json.load(open("signal"))), array("i", range(4096)), array("h", range(89))
