@@ -24,6 +24,8 @@ class HeadRadio(Radio):
     Silence alone never ends in a reset, since the nodes may just be away.
     """
 
+    expects_frames = True  # a head on Wi-Fi may have no node but its own
+
     def __init__(self, channel: int, clock: "Clock") -> None:
         self._unread: list[tuple[bytes, int, int]] = []  # packet, RSSI and arrival ticks
         super().__init__(channel, _RING_BYTES, 0)
@@ -58,7 +60,7 @@ class HeadRadio(Radio):
         began_ms, wait_ms = time.ticks_ms(), max(0, min(wait_ms, _MAX_WAIT_MS))
         if time.ticks_diff(time.ticks_ms(), self._booted_ms) > _MIN_UPTIME_MS:
             self._max_faults = _MAX_FAULTS
-        if time.ticks_diff(time.ticks_ms(), self._trusted_ms) > _DEAF_AFTER_MS:
+        if self.expects_frames and time.ticks_diff(time.ticks_ms(), self._trusted_ms) > _DEAF_AFTER_MS:
             self.deaf = True
             self._trusted_ms = time.ticks_ms()
             self._stop(True)

@@ -76,6 +76,7 @@ class WifiHead:
         self._files = files = Files(board)
         self._stepped_ms = now_ms = board.clock.now_ms()
         self._is_busy = False
+        board.radio.expects_frames = settings["nodes"] != [board.config.get("head_node")]
         # The nodes are still on the last channel, unless they have been given another since.
         saved, flashed = files.read_channel(), board.config["channel"]
         self._channels = saved if saved[:1] == bytes((flashed,)) else bytes((flashed, flashed))

@@ -20,14 +20,6 @@ if TYPE_CHECKING:
     from motewise.site.wifi import Wifi
 
 _PROGRAM = "motewise_device.programs.wifi:WifiHead"
-TALLIES = {
-    "microphone": "motewise_core.road.tally:RoadTally",
-    "flow": "motewise_core.flow.tally:FlowTally",
-    "readings": "motewise_core.sampling.tally:ReadingsTally",
-    "signal": "motewise_core.sampling.tally:SignalTally",
-    "switch": "motewise_core.publishing.switches:SwitchTally",
-}
-_DEFAULT_TALLY = "motewise_core.publishing.tally:Tally"
 _ZONE_YEARS = 10
 _MAX_AUTHORITIES = 3
 # Of the system heap: what `python -m tools.chip.wifi` measures, and more for segments in flight and for a handshake.
@@ -57,7 +49,7 @@ def wifi_part(site: Site, model: Model, site_folder: Path | None) -> WifiPart:
     settings = _topics(broker, info) | _names(site, info)
     settings |= {"network": wifi.network, "passphrase": wifi.password.get_secret_value(), "ntp": wifi.ntp, "tls": tls}
     settings |= {"username": wifi.broker_username, "password": wifi.broker_password.get_secret_value()}
-    tally = TALLIES.get(site.sensor.name, _DEFAULT_TALLY)
+    tally = site.sensor.tally
     return WifiPart(
         {"wifi": settings, "publisher_spec": [_PROGRAM, None], "tally_spec": [tally, None]},
         files | {"announcements.txt": _announcements(broker, info)},

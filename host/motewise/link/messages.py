@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from motewise.sensors import SENSORS
+from motewise_core.publishing import dates
 from motewise_core.radio import peer, status, wire
 from motewise_core.store import telemetry
 
@@ -117,9 +118,7 @@ def read_live(payload: bytes) -> list[LiveRecord]:
 
 
 def chip_registers(utc_s: int) -> bytes:
-    """A DS3231's time registers: binary-coded decimal, 24 hours."""
-    when = datetime.fromtimestamp(utc_s, UTC)
-    return bytes.fromhex(when.strftime(f"%S%M%H0{when.isoweekday()}%d%m%y"))
+    return dates.chip_registers(1000 * utc_s)
 
 
 def chip_utc_ms(registers: bytes) -> int | None:

@@ -111,6 +111,7 @@ class Sensor(ABC, Generic[E]):
     program: str  # "module:function" in the firmware
     repl_functions: tuple[str, ...] = ()  # that the host calls at a node's REPL, so that they must be flashed too
     gateway = "motewise_core.store.gateway:Gateway"  # the head's class
+    tally = "motewise_core.publishing.tally:Tally"  # keeps what `state` gives, on a head that publishes by itself
     pins: tuple[Pin, ...] = ()
     user_modules: tuple[str, ...] = ()  # of the hardware's, those that a user's own file on its nodes may import
     streams_levels = False  # in record mode, so that `check` and `record` can use its sound

@@ -68,6 +68,7 @@ class FlowMeter(Sensor[FlowEvent]):
 
     program = "motewise_device.programs.flow_node:run"
     pins = (Pin("pulse"),)  # a meter stops at either level
+    tally = "motewise_core.flow.tally:FlowTally"
     simulator = "motewise.virtual.inputs:play_trace"
 
     node_settings = {"pulses_per_litre": Setting(450.0, "from the data sheet", {"gt": 0})}

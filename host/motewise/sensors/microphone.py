@@ -13,6 +13,7 @@ from motewise_core.components import build, find
 from motewise_core.features.timing import slice_samples
 from motewise_core.model import Model
 from motewise_core.road import records
+from motewise_core.road.tally import pass_message
 from motewise_core.store import journal
 from motewise_core.zone.fusion import FUSERS
 
@@ -108,6 +109,7 @@ class Microphone(Sensor[Pass]):
     gateway = "motewise_core.road.gateway:RoadGateway"
     pins = tuple(Pin(name, may_idle_high=False, is_input=name == "sd") for name in ("sck", "ws", "sd"))
     streams_levels = True
+    tally = "motewise_core.road.tally:RoadTally"
     simulator = "motewise.virtual.inputs:play_recording"
 
     default_node_count = 4
@@ -209,12 +211,7 @@ class Microphone(Sensor[Pass]):
         return [event.class_name or "unknown", direction, str(event.speed_kmh or "")]
 
     def message(self, event: Pass, site: "SiteInfo") -> dict[str, object]:
-        return {
-            "class": event.class_name,
-            "direction": site.directions[event.direction < 0] if event.direction else None,
-            "speed_kmh": event.speed_kmh,
-            "confidence": event.confidence,
-        }
+        return pass_message(event.class_name, event.direction or 0, event.speed_kmh, event.confidence, site.directions)
 
     def state(self, today: "Today") -> dict[str, Any]:
         return find(_TRAFFIC_STATE)(today)

@@ -69,6 +69,7 @@ class Readings(InputsSensor[Reading]):
     program = "motewise_device.programs.readings_node:run"
     gateway = "motewise_core.sampling.head:FusingGateway"
     user_modules = ("dht", "ds18x20", "esp32", "machine", "onewire", "time")
+    tally = "motewise_core.sampling.tally:ReadingsTally"
     simulator = "motewise.virtual.wires:play_readings"
 
     input_keys = {"pin": int, "scale": float, "offset": float, "function": str}

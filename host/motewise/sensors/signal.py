@@ -51,6 +51,7 @@ class SignalStrength(Sensor[SignalRow]):
 
     program = "motewise_device.programs.signal_node:run"
     gateway = ROW_GATEWAY
+    tally = "motewise_core.sampling.tally:SignalTally"
     simulator = "motewise.virtual.wires:play_levels"
 
     node_settings = {"beacon": Setting(False, "it sends, and the others measure")}

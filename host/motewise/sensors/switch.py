@@ -71,6 +71,7 @@ class Switches(InputsSensor[SwitchEvent]):
     model_kind = "activity"
 
     program = "motewise_device.programs.switch_node:run"
+    tally = "motewise_core.publishing.switches:SwitchTally"
     simulator = "motewise.virtual.wires:play_events"
 
     input_keys = {"pin": int, "kind": str, "low": str, "high": str, "pull": str}

@@ -21,7 +21,7 @@ def _name_answer(question: bytes, point: AccessPoint, is_multicast: bool) -> byt
     while question[at]:
         labels.append(question[at + 1 : at + 1 + question[at]].decode())
         at += 1 + question[at]
-    point.questions.append(name := ".".join(labels))
+    name = ".".join(labels)
     if name not in point.hosts or is_multicast != (labels[-1] == "local"):
         return None if is_multicast else question[:2] + b"\x81\x83" + question[4:]
     alias = b"\xc0\x0c" + struct.pack(">HHIH", 5, 1, 60, 4) + b"\1a\xc0\x0c"

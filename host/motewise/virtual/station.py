@@ -2,7 +2,7 @@
 
 import socket
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -34,7 +34,6 @@ class AccessPoint:
     has_time: bool = True  # if not, NTP's answers say so
     round_trip_ms: int = 20
     window_bytes: int = 5760  # that TCP takes in each round trip
-    questions: list[str] = field(default_factory=list)  # the names that DNS was asked for
 
     @classmethod
     def for_site(cls, site: "Site", timeline: "Timeline") -> "AccessPoint":
@@ -53,7 +52,6 @@ class Station:
     def __init__(self, radio: Radio) -> None:
         self.access_point: AccessPoint | None = None
         self.radio = radio
-        self.scans = 0
         self.saves_power = False
         self.reconnects = True
         self.sockets: list[socket.socket] = []  # the real ones
@@ -76,7 +74,6 @@ class Station:
         self._wanted = name, password
         self._scanned_us = self.radio.mcu.timeline.now_us + _SCAN_US
         self.radio.channel = _SCANNING
-        self.scans += 1
 
     def _update(self) -> None:
         point, now_us = self.access_point, self.radio.mcu.timeline.now_us

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from motewise.check.wifi import wifi_problem
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, build_bundle
 from motewise.flash.bundle import board_for
@@ -61,6 +62,7 @@ def test_tls_is_verified_and_the_node_follows_the_access_point(certify, mosquitt
             cluster.speed = 1
             with connect(cluster.head.port) as link:
                 assert head_faults(link.latest.flags) == ("no_broker", "broker_untrusted")
+                assert "broker_ca" in wifi_problem(link.latest.flags)
             cluster.speed = 0
         serve(*right)
         cluster.head.reset()
@@ -88,6 +90,19 @@ def test_tls_is_verified_and_the_node_follows_the_access_point(certify, mosquitt
     public = b"".join(bytes(message.payload) for message in listener.messages) + (site_text(site) + repr(site)).encode()
     public += b"".join(path.read_bytes() for path in (tmp_path / "boards/node1").rglob("*") if path.is_file())
     assert not [secret for secret in (*SECRETS.values(), "Depot") if secret.encode() in public]
+
+
+def test_one_box_stays_on_the_network_though_it_hears_no_node(mosquitto, tmp_path):
+    wifi = WIFI | {"broker": f"localhost:{mosquitto.port}"}
+    box = {"classes": ["light", "heavy"], "zone_m": [-10, 10], "node": [{"id": 1, "board": "esp32s3-psram"}]}
+    site = make_site(box | {"name": "box", "key": "5a" * 16, "head": {"node": 1}, "wifi": wifi})
+    listener = mosquitto.start().listen("motewise/box/+")
+    with VirtualCluster(site, tmp_path / "boards", speed=0) as cluster:
+        cluster.install(load_road_model("starter"))
+        cluster.run_for(220)
+    state = json.loads(listener.until(lambda got: got.get("motewise/box/status") == "offline")["motewise/box/state"])
+    assert state["counting"] and state["today"]["count"] == 0 and not state["head"]["faults"]
+    assert [message.payload for message in listener.messages].count(b"online") == 1
 
 
 def test_flash_names_the_board_that_a_combination_needs(certify):

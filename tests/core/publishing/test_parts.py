@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motewise.flash.wifi import TALLIES, zone_changes
+from motewise.flash.wifi import zone_changes
 from motewise.link import messages
 from motewise.log import Coverage, NodeInfo, SiteInfo, open_log
 from motewise.mqtt.messages import count_state
@@ -94,14 +94,14 @@ def values(*pairs):
         ("readings", [(sampling.FUSED_NUMBER_TAG, struct.pack(sampling.FUSED_NUMBER, 0, 21.5))]),
         ("readings", [(sampling.FUSED_CLASS_TAG, bytes((2, 1)))]),
         ("signal", [(sampling.SIGNAL_TAG, values((1, -71.25), (2, math.nan)))]),
-        *((name, []) for name in TALLIES),
+        *((name, []) for name in SENSORS),
     ],
 )
 def test_each_sensors_state_is_the_hosts(name, entries, tmp_path):
     sensor, names = SENSORS[name], ["target", "dry", "wet"]
     site = SiteInfo("s", "Europe/London", nodes=(NodeInfo(1), NodeInfo(2)), sensor=name, inputs=("node1", "node2"))
     settings = site._asdict() | {"zone": zone_changes(site.timezone, NOW // 1000)}
-    tally = find(TALLIES[name])(settings | {"record_kind": sensor.record.kind if sensor.record else 0})
+    tally = find(sensor.tally)(settings | {"record_kind": sensor.record.kind if sensor.record else 0})
     tally.advance(NOW, 0)
     tally.names, records = names, []
     for serial, (tag, body) in enumerate(entries):
