@@ -27,7 +27,6 @@ _FIRST_RETRY_S, _MAX_RETRY_S = 3.0, 60.0
 _QUIET_S = 1.5  # with nothing lacking, `once` ends after this much waiting
 _GIVE_UP_S = 10
 _MAX_SKIP_NOTES = 5
-_LEAVES = (topics.CURSOR, topics.ENTRIES, topics.SITE, topics.JOURNAL)
 _BAD_RECORD = (MotewiseError, sqlite3.IntegrityError, OverflowError, UnicodeEncodeError)
 _BAD_JOURNAL = (*_BAD_RECORD, ValueError, LookupError, TypeError, AttributeError, struct.error)
 
@@ -90,7 +89,7 @@ def collect(
             began_s = time.monotonic()
             try:
                 with Session(broker, f"motewisec{log.id[:14]}", persistent=True) as session:
-                    session.subscribe(*(topics.log_topic(broker.prefix, "+", leaf) for leaf in _LEAVES))
+                    _subscribe(session, say)
                     reached = True
                     say(last_note := f"collecting from {broker} under {broker.prefix}/")
                     while not (stop.is_set() or time.monotonic() >= deadline_s or once and collector.is_quiet()):
@@ -106,6 +105,16 @@ def collect(
             if stop.wait(max(0, min(next(backoff), deadline_s - time.monotonic()))) or time.monotonic() >= deadline_s:
                 break
         return collector.result()
+
+
+def _subscribe(session: Session, say: Say) -> None:
+    """A user who may read only gateways' topics still gets those."""
+    prefix = session.broker.prefix
+    session.subscribe(*(topics.log_topic(prefix, "+", leaf) for leaf in (topics.CURSOR, topics.ENTRIES)))
+    try:
+        session.subscribe(*(topics.log_topic(prefix, "+", leaf) for leaf in (topics.SITE, topics.JOURNAL)))
+    except BrokerRefused as error:
+        say(f"{error}, to collect from heads on Wi-Fi")
 
 
 class _Collector:
@@ -131,9 +140,8 @@ class _Collector:
         return self._collected
 
     def is_quiet(self) -> bool:
-        return self._waited_s > (
-            _GIVE_UP_S if any(each.is_incomplete for each in self._gateways.values()) else _QUIET_S
-        )
+        lacks_some = any(gateway.is_incomplete for gateway in self._gateways.values())
+        return self._waited_s > (_GIVE_UP_S if lacks_some else _QUIET_S)
 
     def poll(self, session: Session) -> None:
         began_s = time.monotonic()

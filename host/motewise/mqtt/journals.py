@@ -9,6 +9,7 @@ from motewise.monitor.importing import JournalImport
 from motewise.monitor.witnesses import find_dispute
 from motewise_core.store.telemetry import MAX_OFFSET, OFFSET_BITS
 
+_REJOIN_MS = 100_000
 _TABLE = """CREATE TABLE IF NOT EXISTS journal_pieces (
     head TEXT, after INTEGER, upto INTEGER, settled_ms INTEGER, data BLOB, PRIMARY KEY (head, after, upto))"""
 
@@ -49,7 +50,7 @@ class JournalCopy(JournalImport):
         if self.received == before or not self._runs:
             return 0
         self.awaits_time = not self._has_time()
-        if self.awaits_time:
+        if self.awaits_time or self._awaits_bridge():
             return 0
         added = len(self._commit(self._settled_ms))
         self._log.remember(self._setting, self._needed_segment)
@@ -64,6 +65,11 @@ class JournalCopy(JournalImport):
         query = "SELECT min(after) FROM journal_pieces WHERE head = ? AND after > ? AND after & ? = 0"
         (start,) = self._log.db.execute(query, (self._head_id, self.received, MAX_OFFSET)).fetchone()
         return min(upto, start or upto) >> OFFSET_BITS
+
+    def _awaits_bridge(self) -> bool:
+        """NTP answers sooner than the nodes rejoin, and their clocks may date a run before that had no time."""
+        *earlier, last = (run.times for run in self._runs)
+        return last.length_ms < _REJOIN_MS and not last.bridge and not all(run.host or run.chip for run in earlier)
 
     def _has_time(self) -> bool:
         """Nobody is there to settle a dispute, so NTP is believed before any computer that came with a cable."""

@@ -156,6 +156,24 @@ def test_without_ntp_nothing_is_dated_until_it_answers(head, mosquitto, tmp_path
     assert state(mosquitto)["today"]["count"] == len(rig.truth)
 
 
+def test_a_run_that_never_had_a_time_is_dated_through_the_nodes_clocks(head, mosquitto, tmp_path):
+    rig, path = head(), tmp_path / "all.db"
+    rig.point.is_on = False
+    collect(mosquitto.start().broker, path, seconds=0)
+    rig.live(200, 10)
+    moment = rig.gateway.journal.moment(rig.ticks_ms())
+    rig.gateway.stop(True)  # to flash it with the right password, say
+    rig.point.is_on = True
+    rig.boot(30)
+    rig.live(20)
+    assert rig.faults == () and not collect(mosquitto.broker, path, seconds=0.5).records
+    rig.gateway.journal.start_from(rig.ticks_ms(50), moment)
+    rig.live(10)
+    catch_up(rig, mosquitto, path)
+    with open_log(path) as log:
+        assert worst_error_s(log, rig.truth) < 1
+
+
 @pytest.mark.parametrize(
     ("fault", "change"), [("no_network", {"password": "another one"}), ("network_channel", {"channel": 13})]
 )
