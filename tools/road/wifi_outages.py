@@ -81,7 +81,8 @@ def _seconds_until(cluster: VirtualCluster, server: Mosquitto, shows: Callable[[
 
 def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int, own_board: bool) -> bool:
     wifi = {"network": "test", "broker": f"mqtt://localhost:{server.port}", "ntp": "time.test"}
-    settings = street(nodes=nodes).model_dump(exclude_unset=True) | {"name": "street", "key": "5e" * 16, "wifi": wifi}
+    settings = street(nodes=nodes).model_dump(exclude_unset=True)
+    settings |= {"name": "street", "key": "5e" * 16, "wifi": wifi}
     settings["head"] = {"board": "esp32s3"} if own_board else {"node": 2}
     if not own_board:
         settings["nodes"][1]["board"] = "esp32s3-psram"
@@ -148,7 +149,7 @@ def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int, own_bo
     due = {
         key: each
         for key, each in fetched.items()
-        if (each.time_ms if isinstance(each, Pass) else each.end_ms) < end_ms - _UNSETTLED_MS
+        if (each.time_ms or 0 if isinstance(each, Pass) else each.end_ms) < end_ms - _UNSETTLED_MS
     }
     worst_ms = max(apart_ms(each, collected.get(key)) for key, each in due.items())
     extra = len(collected.keys() - fetched.keys())
