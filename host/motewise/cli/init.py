@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-_PAIR_M = 0.3
+_PAIR_M, _BOX_MAH = 0.3, 10_000  # as the manual builds one box
 
 
 def register(app: typer.Typer) -> None:
@@ -60,7 +60,8 @@ def init(
     tables = load_model(model, description.model_kind) if model else None
     settings = description.initial_settings(layout, load_board(board, path.parent), tables)
     settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
-    settings["head"] = {"node": head_node, "power": "battery" if one_box else "mains", "ds3231": one_box}
+    settings["head"] = {"node": head_node, "power": "battery" if description.model_kind == "road" else "mains", "ds3231": one_box}
+    settings |= {"battery_mah": _BOX_MAH} if one_box else {}
     for node in settings["nodes"]:
         node |= {"pair_m": pair_m} if pair_m else {}
         node |= {"board": "esp32s3-psram"} if node["id"] == roomy_node else {}

@@ -90,7 +90,7 @@ def test_init_flash_check_and_monitor_with_the_starter_model(cli, scene, tmp_pat
         done = cli("monitor", "--port", cluster.head.port, "--once", cwd=tmp_path)
 
     doubts = {(each["topic"], each["verdict"]) for each in json.loads(checked.stdout) if each["verdict"] != "ok"}
-    assert doubts == {("battery", "warn")}
+    assert not doubts
     rows, passes = list(csv.DictReader(io.StringIO(done.stdout))), logged(tmp_path / "count.db")
     assert len(rows) == len(passes) >= len(scene[1])
     true_kmh = np.array([vehicle.speed_kmh * vehicle.direction for vehicle in scene[1]])
