@@ -18,7 +18,7 @@ from motewise.recording import AudioFile
 HELSINKI = ZoneInfo("Europe/Helsinki")
 RATE_HZ, SOUND_M_S, PAIR_M, DISTANCE_M = 16000, 343, 0.2, 6
 # When each passes, and its speed in km/h. Traffic towards the right keeps to the far lane.
-VEHICLES = [(14, 40), (26, -55), (38, 60), (50, -35)]
+VEHICLES = [(10, 40), (16, -55), (22, 60), (28, -35), (38, 50), (44, -45), (50, 35), (55, -60)]
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_a_stereo_video_gives_dated_passes_with_direction_and_speed(cli, stereo,
         assert elapsed.total_seconds() == pytest.approx(time_s, abs=1)
         assert row["direction"] == ("left to right" if kmh > 0 else "right to left")
     errors = [float(row["speed_kmh"]) / abs(kmh) - 1 for row, (_, kmh) in zip(rows, VEHICLES, strict=True)]
-    assert np.median(np.abs(errors)) < 0.1
+    assert np.abs(errors[4:]).max() < 0.1  # it takes two vehicles each way to learn the lanes
     assert "mAh" not in (tmp_path / "kerb.html").read_text(encoding="utf-8")
 
 
@@ -76,7 +76,7 @@ def test_files_lie_at_their_own_times_and_the_time_between_is_not_observed(stere
     for name, half in zip(names, np.split(stereo[:, 0], [32 * RATE_HZ]), strict=True):
         soundfile.write(name, half[: 32 * RATE_HZ], RATE_HZ)
     (survey,) = count(names, timezone="UTC").surveys
-    assert survey.total >= 3 and survey.observed_ms == pytest.approx(60_000, abs=1000)
+    assert survey.total >= 5 and survey.observed_ms == pytest.approx(60_000, abs=1000)
     assert survey.end_ms - survey.start_ms == pytest.approx(1_832_000, abs=1000)
     (survey,) = count(names, start=datetime(2027, 5, 1, 12)).surveys
     assert survey.end_ms - survey.start_ms == pytest.approx(60_000, abs=1000)
