@@ -8,6 +8,9 @@ from motewise_core.follower.kernels import (
     LOCAL_INPUTS,
     MAX_WIDTH_Q4,
     PEAK_INPUTS,
+    PK_NEXT_TYRES,
+    PK_RUMBLE,
+    PK_TYRES,
     USUAL_COUNT,
     USUAL_Q4,
     USUAL_WIDTH_Q4,
@@ -55,6 +58,9 @@ _PEAK_SCORE = const(200)
 _FLAG_SCORE = const(500)  # a flag is set from this score until it is under the next
 _CLEAR_SCORE = const(60)
 _MAX_SCORE = const(800)
+# In wind, a peak's odds fall by 0.37 nat for each decibel by which its tyre noise stands out less than its rumble does.
+_TYRE_MARGIN_Q4 = const(6 * (2 << 4))  # from 2 dB more; summed over six bands
+_MAX_GUST_Q4 = const(40)
 
 # The time regressor's outputs, in units of the peak's width, and their limits.
 _AGE_OUTPUT = const(0)  # how much older the pass is than the peak
@@ -161,6 +167,10 @@ class Follower:
 
     def _classify(self, now_ms: int) -> bool:
         odds_q4 = self._peak_net.outputs_q8[0] >> 4
+        if self._causes & FLAG_WEATHER:
+            features = self._peaks.features
+            lack_q4 = 2 * features[PK_RUMBLE] + _TYRE_MARGIN_Q4 - features[PK_TYRES] - features[PK_NEXT_TYRES]
+            odds_q4 -= min(max(lack_q4 >> 4, 0), _MAX_GUST_Q4)
         if odds_q4 < self._min_odds_q4:
             return False
         peaks = self._peaks
