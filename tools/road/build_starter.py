@@ -30,8 +30,8 @@ GENERATED = 12  # of each kind of ambient sound, and three times as many of each
 MAX_TRANSIENT_SLICES = 48
 # What a node expects until it has heard vehicles: an INMP441, 6 m from cars at 45 km/h.
 USUAL = {"usual_q4": 85 << 4, "usual_width_q4": 4 << 4}
-# One vehicle in twelve is heavy, and it is 5 dB louder and a little wider.
-TRACKER = {"rarity_q4": [0, 39], "louder_q4": [0, 5 << 4], "wider_q6": [0, 7], "spectrum_q4": 36, "track_cost_q4": 26}
+# One vehicle in twelve is heavy, and it is 4.5 dB louder and a little wider.
+TRACKER = {"rarity_q4": [0, 39], "louder_q4": [0, 72], "wider_q6": [0, 7], "spectrum_q4": 44, "track_cost_q4": 26}
 
 
 def levels(sound: np.ndarray) -> np.ndarray:

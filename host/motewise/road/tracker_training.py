@@ -11,6 +11,7 @@ from motewise.road.tracking import track
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
 from motewise_core.tracker import Pass
+from motewise_core.tracker.classifier import exposure_q4
 from motewise_core.tracker.constants import SURE_Q4
 
 if TYPE_CHECKING:
@@ -34,10 +35,11 @@ def train_tracker(model: Model, examples: Sequence[Example]) -> None:
         rows = sightings(model, example)
         sure_q4 += [level_q4 for _, _, _, _, odds_q4, _, level_q4, *_ in rows if odds_q4 >= SURE_Q4]
         named = _labelled_passes(find_passes(model, example, rows), example)
-        mean_q4 = np.mean([each.level_q4 for _, each in named] or [0])  # each recording has a gain of its own
+        levels_q4 = [exposure_q4(each.level_q4, each.wider_q6) for _, each in named]
+        mean_q4 = np.mean(levels_q4 or [0])  # each recording has a gain of its own
         mean_q6 = np.mean([each.wider_q6 for _, each in named] or [0])
-        for name, each in named:
-            louder_q4[classes.index(name)].append(each.level_q4 - mean_q4)
+        for (name, each), level_q4 in zip(named, levels_q4, strict=True):
+            louder_q4[classes.index(name)].append(level_q4 - mean_q4)
             wider_q6[classes.index(name)].append(each.wider_q6 - mean_q6)
 
     counts = np.array([sum(label.name == name for each in examples for label in each.labels) for name in classes])

@@ -1,7 +1,8 @@
 """Decides whether the last few minutes were counted well, and if not, why.
 
 Occupancy is the passes' summed peak widths over the time that they came in. It is about the chance that a node hears
-two vehicles as one, and the more nodes there are, the more of it the tracker can bear.
+two vehicles as one, and the more nodes there are, the more of it the tracker can bear. Slow traffic counts
+for more in proportion, as it also brakes and stops, which no straight track follows.
 """
 
 from motewise_core.radio.wire import FLAG_DISTANT, FLAG_WEATHER
@@ -18,7 +19,8 @@ _MAX_OCCUPANCY_Q10 = b"\xff\x12\x1d\x3e\x5c\x70\x90"  # 1.8%, 2.8%, 6%, 9%, 11% 
 _ENOUGH_NODES = const(4)
 _CHECKED_NODES = const(3)  # a line through this many is no chance
 _SPARE_WIDTHS_Q8 = const(2 << 8)  # a few vehicles close together prove nothing
-_QUEUE_WIDTH_Q8 = const(216)  # of the mean peak, in seconds: traffic 7 m away at under 30 km/h
+_FREE_WIDTH_Q8 = const(128)  # of the mean peak, in seconds: traffic 6 m away at 43 km/h
+_QUEUE_WIDTH_Q8 = const(184)  # the same at 30 km/h
 
 
 def find_cause(recent_q8: "Sequence[int]", nodes: int, flags: int, cause: int) -> int:
@@ -38,8 +40,10 @@ def find_cause(recent_q8: "Sequence[int]", nodes: int, flags: int, cause: int) -
     if flags & FLAG_DISTANT and not is_checked:
         return records.OTHER_TRAFFIC
     occupancy_q10 = ((widths_q8 - _SPARE_WIDTHS_Q8) << 12) // (limit_q2 * (recent_q8[PERIODS] + 1) * (DECAY_MS // 1000))
+    width_q8 = (widths_q8 << 8) // (passes_q8 + 1)
+    occupancy_q10 = occupancy_q10 * max(width_q8, _FREE_WIDTH_Q8) // _FREE_WIDTH_Q8
     if occupancy_q10 <= _MAX_OCCUPANCY_Q10[min(nodes, len(_MAX_OCCUPANCY_Q10) - 1)]:
         return records.RELIABLE
     if occupancy_q10 <= _MAX_OCCUPANCY_Q10[_ENOUGH_NODES]:
         return records.TOO_FEW_NODES
-    return records.QUEUE if (widths_q8 << 8) > _QUEUE_WIDTH_Q8 * passes_q8 else records.DENSE
+    return records.QUEUE if width_q8 > _QUEUE_WIDTH_Q8 else records.DENSE

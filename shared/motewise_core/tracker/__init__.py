@@ -140,7 +140,7 @@ class Tracker:
             return
         time_ms = self._clock(now_ms) - age_ms
         odds_q4 = nodes.log_odds_q4(index, sighting, flags)
-        slot = nodes.slot_for(index, time_ms, odds_q4)
+        slot = nodes.slot_for(index, time_ms, odds_q4, sighting.direction)
         if slot:
             if slot in list(nodes.in_use[index]):
                 self._discard(index, slot)
@@ -395,7 +395,7 @@ class Tracker:
             slot = self._assigned(track, node)
             if slot:
                 if not (direction or mask):
-                    time_ms = self._nodes.time_ms[slot]
+                    time_ms, direction = self._nodes.time_ms[slot], self._nodes.direction[slot]
                 mask |= 1 << node
         margin_q4 = tracks.table[track * tracks.stride + MARGIN]
         # 100 - 50 exp(-margin), with exp(x) as 1 + x + x^2 / 2 in Q8.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         """A model's `meta["tracker"]`. Each has a default."""
 
         level_q4: int  # of the usual vehicle at a node
-        louder_q4: list[int]  # each class's level over the mean
+        louder_q4: list[int]  # each class's `exposure_q4` over the mean
         wider_q6: list[int]  # 64 ln(each class's width over the mean)
         spectrum_q4: int  # the weight of the nodes' class costs, in 1/16
         track_cost_q4: int  # added to a track's cost, for a follower whose mistakes agree from node to node
@@ -33,18 +33,19 @@ _OFFSETS = const(1)
 _HALVINGS_Q8 = const(23)  # in 1/16 nat: 256 / (16 ln 2)
 _MAX_STEP_Q4 = const(16)  # of the odds, for one vehicle
 _MAX_VEHICLES = const(48)  # in the running means
-_SIGMA_PRIOR = const(10)  # the first sigma counts as this many vehicles
+_SIGMA_PRIOR = const(40)  # the first sigma counts as this many vehicles
 _SIGMA_PER_ERROR_Q4 = const(18)  # sigma over the mean absolute error
 _MIN_FRACTION_Q16 = const(1 << 10)  # no class is taken to be rarer than 1 in 64
 _MIX_SHIFT = const(6)  # the mix is a running mean of about 64 vehicles
 _MAX_DEFICIT_Q12 = const(4 << 12)
 _SPECTRUM_Q4 = const(16)
-_MAX_WIDER_Q6 = const(28)  # beyond this, a peak is of several vehicles
+_MAX_WIDER_Q6 = const(32)  # beyond this, a peak is of several vehicles
 _START_ODDS_Q4 = const(32)
 _MAX_ODDS_Q4 = const(96)
 _MIN_SIGMA_Q8 = const(64)
+_MAX_ERROR_Q4 = const(10 << 4)  # a level further from the mean says no more
 # Level rises with speed: by about 30 dB a decade for tyres, and much less for engines. The slope is found on site.
-_START_SLOPE_Q8 = const(512)  # in level_q4 per speed_q6; 556 is 20 dB a decade
+_START_SLOPE_Q8 = const(320)  # in level_q4 per speed_q6; 556 is 20 dB a decade
 _MAX_SLOPE_Q8 = const(1024)
 _SLOPE_SHIFT = const(5)
 
@@ -53,6 +54,11 @@ def _likelihood(cost_q4: int) -> int:
     """4096 exp(-cost), by halvings and a straight line between them."""
     halvings_q8 = min(cost_q4, 255) * _HALVINGS_Q8
     return (4096 - 8 * (halvings_q8 & 255)) >> (halvings_q8 >> 8)
+
+
+def exposure_q4(level_q4: int, wider_q6: int) -> int:
+    """A long vehicle spreads its sound over a wider, lower peak. Twice the width is 44 in Q6, and 3 dB is 48 in Q4."""
+    return level_q4 + clamp(wider_q6, _MAX_WIDER_Q6)
 
 
 class TrackClassifier:
@@ -80,14 +86,15 @@ class TrackClassifier:
     def _at_usual_speed(self, level_q4: int, speed_q6: int) -> int:
         return level_q4 - ((self._slope_q8 * speed_q6) >> 8)
 
+    def _predictive_sigma_q8(self, hypothesis: int) -> int:
+        sigma_q8 = self.sigma_q8[hypothesis]
+        return sigma_q8 + sigma_q8 // (self._vehicles + 1) + _MIN_SIGMA_Q8
+
     def _nll_q4(self, error_q4: int, hypothesis: int) -> int:
+        """With heavy tails, so that an outlier does not move the means."""
         if not self._vehicles:
             return 0
-        sigma_q8 = self.sigma_q8[hypothesis]
-        return student_t_nll_q4(
-            (error_q4 << 4) - self._mean_q8[hypothesis],
-            sigma_q8 + sigma_q8 // (self._vehicles + 1) + _MIN_SIGMA_Q8,
-        )
+        return student_t_nll_q4((error_q4 << 4) - self._mean_q8[hypothesis], self._predictive_sigma_q8(hypothesis))
 
     def _costs_q4(self, costs_q4: "list[int]", wider_q6: int) -> "list[int]":
         """Of the spectrum and the width together, above the least. The width's sigma is about 11 at a weight of 1."""
@@ -98,32 +105,39 @@ class TrackClassifier:
         ]
         return [total - min(totals) for total in totals]
 
-    def _likelihoods(self, costs_q4: "list[int]", level_q4: int, weight_q4: int) -> "list[int]":
-        """Of each class, in Q16, from its share of the traffic, these costs, and the level with this weight."""
-        likelihoods = []
-        for cost_q4, share_q16, offset_q4 in zip(costs_q4, self._mix_q16, self._offsets_q4):
-            cost_q4 += (weight_q4 * self._nll_q4(level_q4 - offset_q4, _OFFSETS)) >> 4
-            likelihoods.append(((max(share_q16, _MIN_FRACTION_Q16) * _likelihood(cost_q4)) >> 12) + 1)
-        return likelihoods
+    def _likelihoods(self, costs_q4: "list[int]") -> "list[int]":
+        """Of each class, in Q16, from its share of the traffic and these costs."""
+        return [
+            ((max(share_q16, _MIN_FRACTION_Q16) * _likelihood(cost_q4)) >> 12) + 1
+            for cost_q4, share_q16 in zip(costs_q4, self._mix_q16)
+        ]
 
     def _posteriors_q12(self, costs_q4: "list[int]", level_q4: int) -> "list[int]":
-        """The weight of level is 0 at log-odds of -2 nat, and rises linearly to its full at 2 nat."""
-        weight_q4 = ((8 + clamp(self.odds_q4 // 4, 8)) * constants.LEVEL_WEIGHT_Q4) >> 4
-        likelihoods = self._likelihoods(costs_q4, level_q4, weight_q4)
+        """The weight of level is 0 at log-odds of -2 nat, and rises linearly to its full at 2 nat.
+
+        Level is Gaussian here: with heavy tails, the loudest vehicles would be no likelier to be of the loudest class.
+        """
+        weight_q4 = ((8 + clamp(self.odds_q4 // 4, 8)) * constants.LEVEL_WEIGHT_Q4) >> 4 if self._vehicles else 0
+        error_q4 = clamp(level_q4 - (self._mean_q8[_OFFSETS] >> 4), _MAX_ERROR_Q4)
+        variance_q8 = (self._predictive_sigma_q8(_OFFSETS) >> 4) ** 2
+        totals_q4 = [
+            cost_q4 + weight_q4 * (error_q4 - offset_q4) ** 2 // (2 * variance_q8)
+            for cost_q4, offset_q4 in zip(costs_q4, self._offsets_q4)
+        ]
+        likelihoods = self._likelihoods([total_q4 - min(totals_q4) for total_q4 in totals_q4])
         return [(likelihood << 12) // sum(likelihoods) for likelihood in likelihoods]
 
     def decide(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
         """The class to report."""
-        posteriors_q12 = self._posteriors_q12(
-            self._costs_q4(costs_q4, wider_q6), self._at_usual_speed(level_q4, speed_q6)
-        )
+        level_q4 = self._at_usual_speed(exposure_q4(level_q4, wider_q6), speed_q6)
+        posteriors_q12 = self._posteriors_q12(self._costs_q4(costs_q4, wider_q6), level_q4)
         totals = [(p << 4) + deficit * constants.DEFICIT_Q4 for p, deficit in zip(posteriors_q12, self._deficits_q12)]
         return totals.index(max(totals))
 
     def count(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
         """`decide`, and then learn from this vehicle."""
         class_index = self.decide(costs_q4, level_q4, speed_q6, wider_q6)
-        costs_q4 = self._costs_q4(costs_q4, wider_q6)
+        costs_q4, level_q4 = self._costs_q4(costs_q4, wider_q6), exposure_q4(level_q4, wider_q6)
         slope_q8 = self._slope_q8 + ((clamp(self._louder_q4(level_q4, speed_q6), 96) * speed_q6) >> _SLOPE_SHIFT)
         level_q4 = self._at_usual_speed(level_q4, speed_q6)
         self._slope_q8 = min(max(slope_q8, 0), _MAX_SLOPE_Q8)
@@ -141,7 +155,8 @@ class TrackClassifier:
 
     def _learn_level(self, costs_q4: "list[int]", level_q4: int) -> None:
         """Update the odds by each hypothesis's likelihood of this vehicle's level, and then its mean and sigma."""
-        likelihoods = self._likelihoods(costs_q4, level_q4, 16)
+        level_costs_q4 = [self._nll_q4(level_q4 - offset_q4, _OFFSETS) for offset_q4 in self._offsets_q4]
+        likelihoods = self._likelihoods([sum(both) for both in zip(costs_q4, level_costs_q4)])
         after = sum(likelihoods)
         offset = error = 0
         for likelihood, offset_q4 in zip(likelihoods, self._offsets_q4):
@@ -149,7 +164,7 @@ class TrackClassifier:
             error += likelihood * abs(level_q4 - offset_q4 - (self._mean_q8[_OFFSETS] >> 4))
         errors_q4 = (abs(level_q4 - (self._mean_q8[_NO_OFFSETS] >> 4)), error // after)
         if self._vehicles:
-            ratio_q6 = log_q6(after) - log_q6(sum(self._likelihoods(costs_q4, level_q4, 0)))
+            ratio_q6 = log_q6(after) - log_q6(sum(self._likelihoods(costs_q4)))
             ratio_q6 += log_q6(self.sigma_q8[_NO_OFFSETS]) - log_q6(self.sigma_q8[_OFFSETS])
             step_q4 = ((ratio_q6 + 2) >> 2) + self._nll_q4(level_q4, _NO_OFFSETS)
             self.odds_q4 = clamp(self.odds_q4 + clamp(step_q4, _MAX_STEP_Q4), _MAX_ODDS_Q4)

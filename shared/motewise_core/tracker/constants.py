@@ -12,8 +12,10 @@ LOUD_Q4 = const(4)  # 0..64: added for being as loud as the node's usual vehicle
 LANE_TOLERANCE_Q4 = const(54)  # 16..128: how far below the usual level that still holds, as the far lane is quieter
 QUIET_Q4 = const(3)  # 0..16: taken off for each further decibel
 CLUTTER_Q4 = const(4)  # 0..32: weight of the logarithm of its node's recent clutter
-WEATHER_Q4 = const(22)  # 0..56: taken off while its node hears gusts
+WEATHER_Q4 = const(8)  # 0..56: taken off while its node hears gusts
 DISTANT_Q4 = const(12)  # 0..56: or another road
+TAIL_Q4 = const(24)  # 0..48: taken off for lying on the tail of another sighting's peak,
+CLEAR_Q4 = const(80)  # 32..160: and nothing from this far over that tail
 WEAK_Q4 = const(16)  # -16..64: a sighting is weak below these odds
 BURST_Q4 = const(2)  # 0..20: taken off a weak sighting for each other one close in time,
 BURST_TRAFFIC_Q4 = const(12)  # 0..32: beyond this fraction of the vehicles to be expected in that time
@@ -22,11 +24,11 @@ BURST_TRAFFIC_Q4 = const(12)  # 0..32: beyond this fraction of the vehicles to b
 JITTER_MS = const(35)  # 16..128
 MIN_SIGMA_Q8 = const(64)  # 8..96: at the best odds
 SIGMA_SLOPE_Q8 = const(80)  # 16..80: more for each 16 nat below them
-DRIFT_Q10 = const(22)  # 0..40: of the time that the track spans
+DRIFT_Q10 = const(16)  # 0..40: of the time that the track spans
 
 # Its benefit to a track.
-HIT_Q4 = const(52)  # 8..88: for being right on the line; a track's first earns nothing
-ODDS_WEIGHT_Q4 = const(20)  # 8..36: of its odds, since the nodes' mistakes go together
+HIT_Q4 = const(48)  # 8..88: for being right on the line; a track's first earns nothing
+ODDS_WEIGHT_Q4 = const(25)  # 8..36: of its odds, since the nodes' mistakes go together
 VAGUE_Q4 = const(0)  # 0..24: weight of ln(its error in time), as vague sightings line up by chance
 WIDTH_SIGMA_Q4 = const(8)  # 4..24: of ln(width), as a multiple of its `sigma_q8`
 LEVEL_SIGMA_Q4 = const(30)  # 16..72: of one vehicle's levels
@@ -51,8 +53,8 @@ FAR_Q6 = const(44)  # 24..128: a track whose range is this far over its lane's i
 FAR_TRAFFIC_Q4 = const(2)  # 0..12: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.
-LEVEL_WEIGHT_Q4 = const(24)  # 12..36: of level
-WIDTH_WEIGHT_Q4 = const(12)  # 0..32: of width, as a long vehicle makes a wide peak
+LEVEL_WEIGHT_Q4 = const(16)  # 12..17: of level; any more would inflate a rare loud class
+WIDTH_WEIGHT_Q4 = const(16)  # 0..32: of width, as a long vehicle makes a wide peak
 START_SIGMA_Q4 = const(48)  # 24..64: of level within a class
-DEFICIT_Q4 = const(5)  # 3..8: weight of the vehicles that a class is owed
+DEFICIT_Q4 = const(2)  # 1..8: weight of the vehicles that a class is owed
 ANCHOR_Q4 = const(1)  # 1..2: weight of the trained mix in the running one

@@ -57,6 +57,8 @@ class NodeTable:
         self.level_q4 = array("h", bytes(2 * slots))
         self.odds_q4 = array("b", bytes(slots))
         self.sigma_q8 = bytearray(slots)  # its error in time, as a fraction of its width
+        self.direction = array("b", bytes(slots))  # from a pair of microphones, or else 0
+        self.over_q4 = bytearray(slots)  # its level over the highest tail of the peaks around it
         self.counted = bytearray(slots)  # counted in a pass already
         self.class_costs_q4 = bytearray(slots * classes)
         self.deaf_from_ms = array("i", [-NEVER_MS] * count)
@@ -92,12 +94,15 @@ class NodeTable:
         clutter_q6 = log_q6(self.clutter_q8[node] + _CLUTTER_PRIOR_Q8) - log_q6(_CLUTTER_PRIOR_Q8)
         return min(max(odds_q4 - self.clutter_cost_q4(node) - ((clutter_q6 * constants.CLUTTER_Q4) >> 6), -128), 127)
 
-    def slot_for(self, node: int, time_ms: int, odds_q4: int) -> int:
+    def slot_for(self, node: int, time_ms: int, odds_q4: int, direction: int) -> int:
         """A free slot, else that of a counted or less likely sighting; 0 if this one is not worth keeping."""
         in_use = self.in_use[node]
         for slot in in_use:
             apart_ms = abs(self.time_ms[slot] - time_ms)
-            if apart_ms < self.width_ms[slot]:  # the same peak again: sent twice, or again with higher odds
+            # The same peak again: sent twice, or again with higher odds or with its direction.
+            if apart_ms < self.width_ms[slot] and direction * self.direction[slot] >= 0:
+                if direction != self.direction[slot]:
+                    return slot if direction and not self.counted[slot] else 0
                 if odds_q4 > self.odds_q4[slot] + _BETTER_Q4 and not self.counted[slot]:
                     return slot
                 if apart_ms < _SAME_MS:
@@ -115,13 +120,20 @@ class NodeTable:
         return slot
 
     def store(self, node: int, slot: int, time_ms: int, odds_q4: int, sighting: "Sighting") -> None:
-        self.in_use[node].append(slot)
         self.time_ms[slot] = time_ms
         self.width_ms[slot] = min(max(sighting.width_ms, _MIN_WIDTH_MS), _MAX_WIDTH_MS)
         self.level_q4[slot] = sighting.level_q4
         self.odds_q4[slot] = odds_q4
         self.sigma_q8[slot] = constants.MIN_SIGMA_Q8 + (((127 - sighting.odds_q4) * constants.SIGMA_SLOPE_Q8) >> 8)
         self.counted[slot] = 0
+        self.direction[slot] = sighting.direction
+        self.over_q4[slot] = 255
+        for other in self.in_use[node]:
+            if abs(self.time_ms[other] - time_ms) < _MASK_WITHIN_MS:
+                for one, two in (slot, other), (other, slot):
+                    over_q4 = self.level_q4[one] - self._tail_q4(two, self.time_ms[one])
+                    self.over_q4[one] = min(self.over_q4[one], max(over_q4, 0))
+        self.in_use[node].append(slot)
         for index in range(self.classes):
             self.class_costs_q4[slot * self.classes + index] = sighting.class_costs_q4[index]
 
@@ -136,15 +148,15 @@ class NodeTable:
         self.clutter_q8[node] = min(self.clutter_q8[node] + 256, _MAX_CLUTTER_Q8)
         return True
 
-    def nearest(self, node: int, time_ms: int, within_ms: int) -> int:
-        """The slot of the node's sighting closest to `time_ms`, or 0."""
+    def nearest(self, node: int, time_ms: int, within_ms: int, slowness: int = 0) -> int:
+        """The slot of the node's sighting closest to `time_ms` that does not go against `slowness`, or 0."""
         found = 0
         times_ms = self.time_ms
         for slot in self.in_use[node]:
             apart_ms = times_ms[slot] - time_ms
             if apart_ms < 0:
                 apart_ms = -apart_ms
-            if apart_ms < within_ms:
+            if apart_ms < within_ms and slowness * self.direction[slot] >= 0:
                 found = slot
                 within_ms = apart_ms
         return found
@@ -159,12 +171,18 @@ class NodeTable:
         slot = self.nearest(node, time_ms, _MASK_WITHIN_MS)
         if not slot:
             return 16
-        # A pass's power falls as 1 / (1 + (time / width)^2).
-        widths_q3 = abs(self.time_ms[slot] - time_ms) * 8 // self.width_ms[slot]
-        fall_q4 = ((log_q6(64 + widths_q3 * widths_q3) - LN_64_Q6) * POWER_DB_Q8) >> 8
-        over_q4 = level_q4 - self.level_q4[slot] + fall_q4
-        visibility_q4 = (over_q4 - constants.MASK_Q4) * 16 // constants.UNMASK_Q4
+        visibility_q4 = (level_q4 - self._tail_q4(slot, time_ms) - constants.MASK_Q4) * 16 // constants.UNMASK_Q4
         return 0 if visibility_q4 < 0 else visibility_q4 if visibility_q4 < 16 else 16
+
+    def _tail_q4(self, slot: int, time_ms: int) -> int:
+        """The level of a sighting's vehicle at another time. Its power falls as 1 / (1 + (time / width)^2)."""
+        widths_q3 = abs(self.time_ms[slot] - time_ms) * 8 // self.width_ms[slot]
+        return self.level_q4[slot] - (((log_q6(64 + widths_q3 * widths_q3) - LN_64_Q6) * POWER_DB_Q8) >> 8)
+
+    def tail_cost_q4(self, slot: int) -> int:
+        """A peak that barely stands over another's tail is often a ripple in that vehicle's sound."""
+        under_q4 = constants.CLEAR_Q4 - self.over_q4[slot]
+        return constants.TAIL_Q4 * under_q4 // constants.CLEAR_Q4 if under_q4 > 0 and not self.direction[slot] else 0
 
     def burst_cost_q4(self, node: int, slot: int) -> int:
         """The cost of a weak sighting among other weak ones: in a burst, such as gusts cause, some always line up."""

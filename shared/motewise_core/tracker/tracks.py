@@ -31,6 +31,7 @@ _MAX_DRIFT_MS = const(1000)
 _USUAL_PAIR_Q6 = const(628)  # 64 ln(400 dm) + 32 ln(2048): PAIR_Q4 is for sightings 40 m apart at 45 km/h
 _USUAL_SIGMA_Q6 = const(310)  # 64 ln(128 ms): HIT_Q4 is for this error in time
 _LONE_Q4 = const(4)  # the cost of a track where the nodes stand at one place, so that odds just over even count
+_DIRECTION_Q4 = const(11)  # ln 2, for a sighting known to go the way of its track
 _START_DEVIATION_Q10 = const(512)
 _MIN_SPREAD_Q6 = const(8)
 _FAR_SPREAD_Q6 = const(48)
@@ -96,7 +97,7 @@ class TrackTable:
         # Alone, its width gives a slowness. Move from the usual one towards that, further for a smaller `sigma_q8`.
         # Each step multiplies by about exp(1/64) or exp(-1/64).
         width_q6 = log_q6(nodes.width_ms[slot])
-        for direction in (1, -1):
+        for direction in (nodes.direction[slot],) if nodes.direction[slot] else (1, -1):
             slowness = self.usual_slowness
             steps = width_q6 - nodes.log_range_q6[2 * node + (direction < 0)] - log_q6(slowness)
             for _ in range(abs(steps) * (128 - nodes.sigma_q8[slot]) // 120):
@@ -113,6 +114,8 @@ class TrackTable:
             for partner in reversed(nodes.in_use[other]):
                 slowness = (times_ms[partner] - times_ms[slot]) * 256 // apart_dm
                 if nodes.counted[partner] or not _MIN_SLOWNESS <= abs(slowness) <= MAX_SLOWNESS:
+                    continue
+                if slowness * nodes.direction[slot] < 0 or slowness * nodes.direction[partner] < 0:
                     continue
                 error_q6 = nodes.range_error_q6(2 * node + (slowness < 0), slot, log_q6(abs(slowness)))
                 if -_WIDTH_GATE_Q6 < error_q6 < _FAR_GATE_Q6:
@@ -140,7 +143,7 @@ class TrackTable:
                 found = slot if each == node else partner
             elif node != other or beyond_dm < _MIN_SPAN_DM:
                 within_ms = gate_ms + min(gate_ms * beyond_dm // max(high_dm - low_dm, _MIN_SPAN_DM), 2 * gate_ms)
-                found = nodes.nearest(each, low_ms + ((slowness * (here_dm - low_dm)) >> 8), within_ms)
+                found = nodes.nearest(each, low_ms + ((slowness * (here_dm - low_dm)) >> 8), within_ms, slowness)
                 if found and beyond_dm and node != other:
                     if here_dm < low_dm:
                         low_dm, low_ms = here_dm, times_ms[found]
@@ -256,6 +259,8 @@ class TrackTable:
                 benefit_q4 = (
                     constants.SHARED_Q4 + constants.HIT_Q4 + ((nodes.odds_q4[slot] * constants.ODDS_WEIGHT_Q4) >> 4)
                 )
+                if nodes.direction[slot]:
+                    benefit_q4 += _DIRECTION_Q4
                 error_ms = nodes.time_ms[slot] - self.at(track, nodes.x_dm[node])
                 sigma_ms = self.sigma_ms(track, slot)
                 benefit_q4 -= student_t_nll_q4(error_ms, sigma_ms)
@@ -285,7 +290,7 @@ class TrackTable:
             at += 2
             if table[at]:
                 benefits_q4 += table[at + 1]
-                cost_q4 += nodes.burst_cost_q4(node, table[at])
+                cost_q4 += nodes.burst_cost_q4(node, table[at]) + nodes.tail_cost_q4(table[at])
                 continue
             due_ms = time_ms + ((slowness * x_dm[node]) >> 8)
             if now_ms < due_ms + wait_ms:

@@ -32,6 +32,7 @@ class Heard:
     level_db: float
     kind: int
     late_s: float = 1.2
+    direction: int = 0
 
 
 @dataclass
@@ -102,6 +103,7 @@ class Street:
         sighting = Sighting(self.classes)
         sighting.time_ms = (start_ms + round(heard.time_s * 1000)) & TICKS_MASK
         sighting.odds_q4 = max(-128, min(127, round(heard.odds * 16)))
+        sighting.direction = heard.direction
         sighting.width_ms = round(heard.width_s * 1000)
         sighting.level_q4 = round((heard.level_db + 140) * 16)
         sighting.class_costs_q4[:] = bytes(0 if index == heard.kind else 32 for index in range(self.classes))

@@ -1,6 +1,7 @@
 """Time that is not counted well is marked with its cause, and other time is not."""
 
 import struct
+from types import SimpleNamespace
 
 import pytest
 
@@ -29,7 +30,7 @@ def marked(street, heard, end_s, flags=lambda node, time_s: 0):
     peers = [Peer(node + 1, node) for node in range(len(street.xs_m))]
     for peer in peers:
         peer.condition, peer.trusted = LISTENING, True
-    sink = Sink(None, ["light", "heavy"], None, [], None)
+    sink = Sink(None, ["light", "heavy"], SimpleNamespace(windows=False), [], None)
     counter = Counter(MODEL, {"layout": street.layout, "policy_spec": Thrifty}, peers, sink, 1000 * START_S)
     queue = sorted(heard, key=lambda each: -each.time_s - each.late_s)
     for now_s in range(START_S, round(end_s)):
@@ -60,6 +61,7 @@ def marked(street, heard, end_s, flags=lambda node, time_s: 0):
         (1, {"gap_s": 60, "kmh": (45, 55)}, None),
         (4, {"gap_s": 1}, "dense"),
         (4, {"gap_s": 5, "kmh": (12, 20)}, "queue"),
+        (4, {"gap_s": 10, "kmh": (22, 30)}, "queue"),
         (2, {"gap_s": 6}, "too few nodes"),
         (1, {"gap_s": 8}, "too few nodes"),
         (1, {"gap_s": 0.5}, "dense"),

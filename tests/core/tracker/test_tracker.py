@@ -70,6 +70,40 @@ def test_nodes_at_one_spot_count_and_classify_but_give_no_speed(xs_m):
     ]
 
 
+def test_ripples_on_a_slow_vehicles_tail_are_no_second_vehicle():
+    street = Street(FOUR)
+    heard = street.hear([Vehicle(30 + 20 * index, 1, 25) for index in range(12)])
+
+    def passes_with_second_peaks(below_db):
+        second = [replace(each, time_s=each.time_s + 2, odds=0.2, level_db=each.level_db - below_db) for each in heard]
+        return len(street.play(heard + second))
+
+    assert passes_with_second_peaks(0) >= 22
+    assert passes_with_second_peaks(8) <= 14
+
+
+def test_no_track_goes_against_what_a_pair_of_microphones_heard():
+    street = Street([0, 20])
+    times_s = {(0, 1): 30.0, (1, 1): 32.4, (1, -1): 30.1, (0, -1): 32.5}
+    for turned in (1, -1):
+        mono = [Heard(node, time_s, 4, 0.6, -35, 0) for (node, _), time_s in times_s.items()]
+        sweeps = [replace(each, late_s=4, direction=way * turned) for each, (_, way) in zip(mono, times_s, strict=True)]
+        passes = street.play(mono + sweeps)
+        if turned == 1:
+            assert sorted((each.direction, round(each.speed_dkmh / 10)) for each in passes) == [(-1, 30), (1, 30)]
+        else:
+            assert all(each.speed_dkmh == 0 for each in passes)
+
+
+def test_one_pair_gives_the_direction_of_a_vehicle_that_the_other_node_missed():
+    street = Street([0, 20])
+    tracker = street.tracker()
+    tracker.set_listening(1, False, 0)
+    mono = Heard(0, 30, 5, 0.5, -35, 0)
+    (only,) = street.play([mono, replace(mono, late_s=4, direction=-1)], tracker)
+    assert (only.direction, only.speed_dkmh) == (-1, 0)
+
+
 def test_six_vehicles_in_the_zone_at_once():
     street = Street([0, 30, 60, 90, 120, 150], classes=0)
     vehicles = [Vehicle(60 + 3 * index, 1, 36) for index in range(3)]
