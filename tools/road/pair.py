@@ -58,9 +58,10 @@ class PairBench(Bench):
         return {1: self.cached(name, rows)["1"]}
 
     def site(self, name: str, node_ids: Any = ()) -> Site:
-        """A one-box."""
+        """A one-box on a battery."""
         node = {"id": 1, "x_m": 0, "y_m": 6, "pair_m": _PAIR_M, "board": self.board}
-        return make_site({"classes": ["light", "heavy"], "zone_m": [-10, 10], "head": {"node": 1}, "node": [node]})
+        head = {"node": 1, "power": "battery"}
+        return make_site({"classes": ["light", "heavy"], "zone_m": [-10, 10], "head": head, "node": [node]})
 
 
 def measure_streets(bench: PairBench, model: Model) -> list[Row]:

@@ -54,7 +54,7 @@ _MIN_AXLES_Q4 = const(10)  # of one source's score; a car's two axles get about 
 
 _MAX_GEOMETRY_SWEEPS = const(24)  # in the running means
 _MIN_GEOMETRY_TAPS = const(32)
-_ROUGH_WIDTH_Q8 = const(9 << 8)  # at first a narrower sweep is measured even if a nap cut it short
+_ROUGH_WIDTH_Q8 = const(9 << 8)  # at first a narrower sweep is measured even so, if naps keep cutting them short
 _REACH_Q8 = const(220)  # of what was heard
 _NARROW_WIDTH_Q8 = const(2 << 8)  # 85 km/h at 6 m
 _MIN_ALONG_Q8 = NOMINAL_Q8 // 2
@@ -92,6 +92,7 @@ class SweepFinder:
         self._nulls = array("i", bytes(4 * _NULLS))
         self.ends = self._middles = 0  # running means of the map along those parts of clear sweeps
         self._width_q8 = 0  # and of their width
+        self._cut_short = 0  # clear sweeps in a row that were too wide to measure
         self._point = 0  # the score as one source
         self._half_base_q12 = 0  # in widths, if the wheelbase is taken as known
         self.sweep = array("i", bytes(4 * SWEEP_WORDS))
@@ -216,8 +217,9 @@ class SweepFinder:
         """Correct the bar's geometry by a clear sweep, and fit the sweep again with that."""
         sweep = self.sweep
         taps = self._heard_taps()
-        if self.measured < 2 * _KNOWN_SWEEPS and sweep[WIDTH_Q8] < _ROUGH_WIDTH_Q8:
-            taps = max(taps, _MIN_GEOMETRY_TAPS + 2)
+        self._cut_short = self._cut_short + 1 if taps < _MIN_GEOMETRY_TAPS and self.measured <= _KNOWN_SWEEPS else 0
+        if self._cut_short > 1 and sweep[WIDTH_Q8] < _ROUGH_WIDTH_Q8:
+            taps = _MIN_GEOMETRY_TAPS + 2
         if taps < _MIN_GEOMETRY_TAPS:
             return
         self.measured = count = min(self.measured + 1, _MAX_GEOMETRY_SWEEPS)
