@@ -17,14 +17,14 @@ _OVER_TYRES_Q4 = const(14 << 4)  # a sighting's level over the mean of those ban
 
 # A sweep's log-odds, in 1/16 nat.
 CLEAR_Q4 = const(3 << 4)  # only such sweeps are learned from
-_ODDS_PER_SCORE_Q8 = const(82)
+_ODDS_PER_SCORE_Q8 = const(88)
 _NARROW_Q4 = const(80)  # over the width in slices: a narrow sweep's score is of few cells, and noisy
 _PEAK_Q4 = const(6)  # for or against, by whether the follower took the sound for a vehicle's
 _GUSTY_Q4 = const(12)  # wind makes the map noisy
 _BUSY_PRIOR_Q4 = const(19)
 _QUIET_PRIOR_Q4 = const(60)  # more on an empty road, of which half is left at the next rate
 _QUIET_RATE_Q16 = const(1 << 8)  # vehicles in a slice: 110 an hour
-_CRAWL_Q8 = const(18 << 8)  # on an empty road, a wider sweep is more likely an aircraft's
+_CRAWL_Q8 = const(22 << 8)  # on an empty road, a wider sweep is more likely an aircraft's
 _TAILING_Q4 = const(4 << 4)  # so close behind another, it is more likely its echo or a further axle
 _MIN_HEADWAY_MS = const(1000)
 

@@ -40,7 +40,7 @@ _MIN_WAIT_Q8 = const(7 << 8)  # then for a better score, and at least this part 
 _WAIT_Q4 = const(7)
 _MIN_SCORE = const(340)
 _NULLS = const(12)
-_MIN_NULL_STEP_Q8 = const(900)
+_MIN_NULL_STEP_Q8 = const(1400)
 _MIN_WIDTH_Q8 = const(200)
 _MAX_WIDTH_Q8 = const(32 << 8)
 
@@ -230,6 +230,8 @@ class SweepFinder:
         self._width_q8 += (sweep[WIDTH_Q8] - self._width_q8) // count
         along_q8 = min(max(sweep[ALONG_Q8], _MIN_ALONG_Q8), _MAX_ALONG_Q8)
         across_q8 = min(max(sweep[ACROSS_Q8] - ACROSS_BIAS, -_MAX_ACROSS_Q8), _MAX_ACROSS_Q8)
+        if self._cut_short and abs(along_q8 - NOMINAL_Q8) < NOMINAL_Q8 // 6:  # it shows only a big error
+            along_q8 = self.along_q8
         self.along_q8 += (along_q8 - self.along_q8 + (count >> 1)) // (count + 1)
         self.across_q8 += (across_q8 - self.across_q8 + (count >> 1)) // (count + 1)
         self._move(ALONG_Q8, self.along_q8 - sweep[ALONG_Q8])
