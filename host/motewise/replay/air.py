@@ -90,6 +90,9 @@ class Radio:
     def unpin(self) -> None:
         self._pinned = False
 
+    def next_channel(self, channels: int) -> None:
+        """A replay has one channel."""
+
 
 class Loopback(Radio):
     """For the node on the head's own board. It loses nothing and costs nothing."""
