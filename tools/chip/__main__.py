@@ -42,7 +42,7 @@ def check_memory(emulator: Emulator, folder: Path, options: argparse.Namespace) 
     else:
         synthesise(folder / "training", street(), Road(minutes=10))
         trained = train([open_recording(folder / "training")]).model
-    cases = [("starter", _keyed(street()), starter)]
+    cases = [(f"starter, {power}", _keyed(street(), head={"power": power}), starter) for power in ("battery", "mains")]
     for policy in ("thrifty", "always", "paper"):
         site = _keyed(street(), policy=policy)
         cases.append((f"{policy}, largest model", site, memory.largest_model(site, trained)))
