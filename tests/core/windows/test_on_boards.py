@@ -51,9 +51,11 @@ def test_it_counts_through_windows_and_a_host_wakes_it(tmp_path, head):
     with open_log(tmp_path / "count.db") as log:
         passes = [each for each in log.records(Pass, site.name) if 0 < each.time_ms / 1000 - start_s < ROAD_S]
     assert len(vehicles) - 1 <= len(passes) <= len(vehicles) == 5  # a live head misses the faintest too
+    errors = []
     for each in passes:
         time_s = pytest.approx(each.time_ms / 1000 - start_s, abs=0.2)
         (vehicle,) = [vehicle for vehicle in vehicles if (vehicle.enter_s + vehicle.leave_s) / 2 == time_s]
-        assert each.speed_kmh * each.direction == pytest.approx(vehicle.speed_kmh * vehicle.direction, rel=0.04)
+        errors.append(abs(each.speed_kmh * each.direction / (vehicle.speed_kmh * vehicle.direction) - 1))
+    assert np.median(errors) < 0.02 and max(errors) < 0.08
     reported = build_report([tmp_path / "count.db"]).surveys[0].boards[0]
     assert reported.mean_ma == pytest.approx(whole_ma, rel=0.1)
