@@ -28,7 +28,6 @@ class RadioLink(Link):
 
     def __init__(self, head: link.Link, node_id: int, key: bytes) -> None:
         self.port = f"node {node_id}"
-        self.air_bytes = 0  # sent, repeats included
         self._head = head
         self._node_id = node_id
         self._signer = Signer(key, b"")
@@ -103,7 +102,6 @@ class RadioLink(Link):
         return self._signer.seal(header + data, self._nonce)
 
     def _relay(self, frame: bytes) -> bytes:
-        self.air_bytes += len(frame)
         return self._head.relay(wire.MODE_UPDATE, self._node_id, frame)
 
 
