@@ -9,7 +9,7 @@ demo: .venv/.product
 
 test: .venv/.tools
 	$(BIN)/python -m tools.targets.ports
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadscope --no-loadscope-reorder
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadscope --no-loadscope-reorder $(if $(CI),,-m "not slow")
 
 lint: .venv/.tools
 	$(BIN)/ruff check .
