@@ -7,8 +7,24 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from motewise.cli._notes import print_notes
+
+VIRTUAL_FOLDER = Path("virtual")
 SiteFile = Annotated[Path, Argument(metavar="[SITE]", help="The site file, or its folder.")]
-PortName = Annotated[str | None, Option("--port", "-p", help="The serial port.  [default: the one ESP32 plugged in]")]
+PortName = Annotated[
+    str | None,
+    Option("--port", "-p", help="The serial port.  [default: the one ESP32 plugged in, or a virtual board here]"),
+]
+
+
+def virtual_port(*boards: str) -> str | None:
+    """For a command with no --port: such a board's, if `motewise virtual` is running in this folder."""
+    from motewise.link.ports import find_virtual_port
+
+    port = find_virtual_port(VIRTUAL_FOLDER, *boards)
+    if port:
+        print_notes(f"using the virtual board at {port}")
+    return port
 
 
 def stop_on_signals() -> threading.Event:

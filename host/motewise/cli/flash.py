@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from motewise.cli._notes import print_notes
-from motewise.cli._roadside import site_folder
+from motewise.cli._roadside import VIRTUAL_FOLDER, PortName, site_folder, virtual_port
 from motewise.errors import MotewiseError
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ def flash(
     head: Annotated[bool, Option("--head", help="Make this board the head.")] = False,
     node: Annotated[int | None, Option(metavar="ID", help="Make this board that node.")] = None,
     site_file: SiteFile = Path("site.toml"),
-    port: Annotated[
-        str | None, Option("--port", "-p", help="The serial port.  [default: the only board plugged in]")
-    ] = None,
+    port: PortName = None,
     firmware: Annotated[Path | None, Option(help="First erase the board and install this MicroPython .bin.")] = None,
     yes: Annotated[bool, Option("--yes", help="Erase for --firmware without asking.")] = False,
 ) -> None:
@@ -47,7 +45,10 @@ def flash(
     site, folder = load_site(site_file), site_folder(site_file)
     role: Role | None = board_role(site, HEAD if head else node)
     tables = load_site_model(site, model)
-    if firmware:
+    virtual = None if port else virtual_port("head" if role in (None, HEAD) else f"node{role}")
+    if firmware and virtual:
+        print_notes("it has MicroPython already, so --firmware is skipped")
+    elif firmware:
         if role is None:
             raise MotewiseError("--firmware erases what the board was; add --head or --node")
         board = board_for(site, role, folder)
@@ -56,7 +57,7 @@ def flash(
         )  # whatever can be refused, before erasing
         port = install_micropython(firmware, board.chip, find_port(port), lambda question: yes or _ask(question))
     with progress("Flashing", 1) as advance:
-        flashed = flash_board(site, tables, role, port, folder=folder, advance=advance)
+        flashed = flash_board(site, tables, role, virtual or port, folder=folder, advance=advance)
     print(flashed)
 
 
@@ -81,7 +82,7 @@ def virtual(
         typer.Argument(help="What the nodes hear, or a table of what they sense.  [default: a synthetic road]"),
     ] = None,
     site_file: SiteFile = Path("site.toml"),
-    folder: Annotated[Path, Option(help="Holds each board's flash and port.")] = Path("virtual"),
+    folder: Annotated[Path, Option(help="Holds each board's flash and port.")] = VIRTUAL_FOLDER,
     model: Annotated[
         str | None, Option("--flash", metavar="MODEL", help="Flash every board at the start, with this model or none.")
     ] = None,
@@ -122,7 +123,10 @@ def virtual(
             boards.speed = speed
             for board in boards.boards.values():
                 print(f"{board.name}\t{folder / Path(board.port).name}", flush=True)
-            print("Give these as --port in another terminal. Ctrl-C switches the boards off.", file=sys.stderr)
+            reach = "Give these as --port in another terminal."
+            if folder == VIRTUAL_FOLDER:
+                reach = "Commands run in this folder, from another terminal, find these boards."
+            print(reach, "Ctrl-C switches them off.", file=sys.stderr)
             while minutes is None or boards.now_s < 60 * minutes:
                 time.sleep(0.1)
                 boards.raise_failure()

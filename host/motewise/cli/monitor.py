@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from motewise.cli._roadside import PortName, SiteFile, stop_on_signals
+from motewise.cli._roadside import PortName, SiteFile, stop_on_signals, virtual_port
 from motewise.errors import MotewiseError
 
 if TYPE_CHECKING:
@@ -142,6 +142,7 @@ def monitor(
     site = load_site(site_file)
     if corrections:
         return _correct(site, log, run_ids or [], switched_on, shift_hours, rescale)
+    port = port or virtual_port("head")
     seconds = 0 if once else math.inf if seconds is None else seconds
     with ExitStack() as stack:
         observers: list[Observer] = []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from motewise.cli._roadside import PortName, stop_on_signals
+from motewise.cli._roadside import PortName, stop_on_signals, virtual_port
 
 if TYPE_CHECKING:
     from motewise.record import Recorded
@@ -28,12 +28,12 @@ def record(
 ) -> None:
     """Record the nodes' band levels for training, while you press a key for each vehicle."""
     if clip is not None:
-        return _clip(output, clip, port)
+        return _clip(output, clip, port or virtual_port("node*", "head"))
     from motewise.record import record as run
     from motewise.record import terminal_keys
     from motewise.site import load_site
 
-    site = load_site(site_file)
+    site, port = load_site(site_file), port or virtual_port("head")
     wipe = "\r" + " " * 79 + "\r" if sys.stderr.isatty() else ""
 
     def show(so_far: "Recorded") -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from motewise.cli._roadside import PortName, site_folder
+from motewise.cli._roadside import PortName, site_folder, virtual_port
 from motewise.cli.flash import SiteFile
 
 
@@ -35,6 +35,7 @@ def update(
     from motewise.update.rollout import INTERRUPTED
 
     site, folder = load_site(site_file), site_folder(site_file)
+    port = port or virtual_port("head")
     if model:
         tables = load_site_model(site, model)
     else:

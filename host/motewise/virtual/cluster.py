@@ -13,6 +13,7 @@ from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
 from motewise.flash import HEAD, Flashed, Role, build_bundle, flash_board, slots
 from motewise.flash.bundle import board_for, board_role, roles
+from motewise.link.ports import VIRTUAL_LOCK
 from motewise.recording import Recording
 from motewise.runtimes import host_arch
 from motewise.site import Site
@@ -117,7 +118,7 @@ class VirtualCluster:
     @contextlib.contextmanager
     def _lock_folder(self) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / ".lock").open("a") as lock:
+        with (self.folder / VIRTUAL_LOCK).open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
