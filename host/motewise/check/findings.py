@@ -137,7 +137,7 @@ def node_findings(
         topics = {"link": _link(node, own), "voltage": _voltage(node.battery_mv)}
     if node.identity != link.description.identity:
         topics["model"] = FAIL, f"has {node.identity:04x}, the head {link.description.identity:04x}; {_UPDATE}"
-    elif node.condition == "faulty" and not node.flags & wire.FLAGS_DEAF:
+    elif node.fault_flags & telemetry.FLAG_OTHER_MODEL:
         topics["model"] = FAIL, f"the head's, but with another firmware, policy or power setting; {_UPDATE}"
     else:
         topics["model"] = OK, "the head's"

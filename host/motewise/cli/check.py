@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from motewise.cli._roadside import PortName, SiteFile, site_folder, stop_on_signals
+from motewise.cli._roadside import PortName, SiteFile, site_folder, stop_on_signals, virtual_port
 
 
 def register(app: typer.Typer) -> None:
@@ -26,10 +26,12 @@ def check(
     hiss: Annotated[
         int | None, Option(metavar="ID", help="Hiss when asked, to test which way round that node's pair is.")
     ] = None,
+    show_all: Annotated[bool, Option("--all", help="Print every test, with those that passed.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Test the head and every node at the roadside, and set the head's time. Exits 1 if a test fails."""
     from motewise import check as checks
+    from motewise.check.describe import describe_findings
     from motewise.site import load_site
 
     site, folder = load_site(site_file), site_folder(site_file)
@@ -40,7 +42,7 @@ def check(
 
         findings = checks.check(
             site,
-            port,
+            port or virtual_port("head"),
             model=load_site_model(site, model) if model else None,
             days=days,
             vehicles_per_day=vehicles_per_day,
@@ -50,12 +52,9 @@ def check(
             stop=stop_on_signals(),
             say=lambda text: print(text, file=sys.stderr),
         )
-    verdicts = [finding.verdict for finding in findings]
     if as_json:
         print(json.dumps([finding._asdict() for finding in findings]))
     else:
-        for board, topic, verdict, text in findings:
-            print(f"{board:9}{topic:12}{verdict:9}{text}")
-        print(f"{verdicts.count(checks.FAIL)} failed, {verdicts.count(checks.WARN)} warnings.")
-    if checks.FAIL in verdicts:
+        print(describe_findings(findings, show_all))
+    if any(finding.verdict == checks.FAIL for finding in findings):
         raise typer.Exit(1)

@@ -26,6 +26,7 @@ def demo(out: Annotated[Path, typer.Option(help="Folder for the results.")] = Pa
     from motewise.road.describe import compare_policies
 
     done = run(out, _tell)
+    print("Motewise counts by policy thrifty. The other two report twice a second, and are for comparison.\n")
     print(compare_policies(done.policies))
     print(f"\nThe sound is synthetic and the currents are modelled. Recordings, model and results are in {out}.")
     print(f"The traffic report is {done.report.resolve()}")
@@ -37,6 +38,7 @@ def train(
     emission: Annotated[str, typer.Option(help="The zone HMM's emissions: network or histogram.")] = "network",
     seed: Annotated[int, typer.Option(min=0)] = 0,
     force: Annotated[bool, typer.Option("--force", help="Write it even if it counts worse than the starter.")] = False,
+    details: Annotated[bool, typer.Option("--details", help="Also print the zone method's scores.")] = False,
 ) -> None:
     """Train a road model from labelled recordings."""
     from motewise._common.kinds import model_kind
@@ -61,7 +63,7 @@ def train(
         )
     save_model(training.model, output)
     _tell(*(f"No vehicle is labelled {name}, so none will be." for name, n in training.vehicles.items() if not n))
-    print(describe_training(training.vehicles, training.held_out))
+    print(describe_training(training.vehicles, training.held_out, details))
 
 
 def _failures(texts: list[str]) -> dict[int, float]:
@@ -106,6 +108,10 @@ def replay(
             metavar="PAGE", help="Write a page that sets the results against the labels.  [default: beside --log]"
         ),
     ] = None,
+    details: Annotated[
+        bool,
+        typer.Option("--details", help="Also print the methods, zone scores and radio use."),
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Run a cluster over a recording: counts, radio use and battery life."""
@@ -176,4 +182,4 @@ def replay(
         write_diagnostic(diagnostic, result, opened, loaded.meta["signal"])
         _tell(f"Truth against decisions: {diagnostic}")
     summary = result.summary()
-    print(json.dumps(summary) if as_json else describe_replay(summary))
+    print(json.dumps(summary) if as_json else describe_replay(summary, bool(details or policy or fusion)))

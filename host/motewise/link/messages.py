@@ -52,6 +52,12 @@ class NodeStatus(NamedTuple):
     def up(self) -> bool:
         return self.condition in ("listening", "idle")
 
+    @property
+    def fault_flags(self) -> int:
+        """Its own flags, and the head's reason for not using a node that finds no fault in itself."""
+        is_other = self.condition == "faulty" and not self.flags & wire.FLAGS_DEAF
+        return self.flags | telemetry.FLAG_OTHER_MODEL * is_other
+
 
 class HeadStatus(NamedTuple):
     ticks_ms: int

@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 
 from motewise._common.decibels import dbfs
 from motewise._common.output import spreadsheet_text
-from motewise.boards.faults import not_measured
+from motewise.boards.faults import not_measured, reasons
 from motewise.link import HeadStatus, NodeStatus
-from motewise.link.messages import head_faults, node_faults
+from motewise.link.messages import head_faults
 from motewise.monitor.loop import Observer, Summary, Update
 from motewise.site import Site
 
@@ -78,7 +78,7 @@ def _duration(length_ms: int) -> str:
 
 
 def _faults(node: NodeStatus) -> list[str]:
-    return [fault.replace("_", " ") for fault in node_faults(node.flags)]
+    return reasons(node.fault_flags)
 
 
 class TableView:

@@ -47,7 +47,7 @@ def board_state(site: SiteInfo, status: HeadStatus | None) -> dict[str, Any]:
         values |= {"rssi_dbm": None, "floor_dbfs": None}
         if node and node.silent_s is not None:
             floor = round(dbfs(node.floor_q4)) if node.floor_q4 else None
-            values |= board_health(node.up, node.battery_mv, LOW_MV, node_faults(node.flags))
+            values |= board_health(node.up, node.battery_mv, LOW_MV, node_faults(node.fault_flags))
             values |= {"rssi_dbm": node.rssi_dbm or None, "floor_dbfs": floor}
         nodes.append(values)
     battery_mv, flags = (status.battery_mv, status.flags) if status else (0, 0)

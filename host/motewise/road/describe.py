@@ -7,24 +7,28 @@ _SCORES = {
     "pass_f1": "pass F1",
     "count_error": "count error",
     "class_accuracy": "class accuracy",
+}
+_ZONE_SCORES = {
     "state_accuracy": "state accuracy",
     "occupied_accuracy": "while occupied",
     "always_state_accuracy": "state accuracy under policy always",
 }
 
 
-def _scores(figures: dict[str, float]) -> str:
-    return ", ".join(f"{title} {figures[name]:.3f}" for name, title in _SCORES.items() if name in figures)
+def _scores(figures: dict[str, float], details: bool) -> str:
+    titles = _SCORES | _ZONE_SCORES if details else _SCORES
+    return ", ".join(f"{title} {figures[name]:.3f}" for name, title in titles.items() if name in figures)
 
 
-def describe_training(vehicles: dict[str, int], held_out: dict[str, float]) -> str:
+def describe_training(vehicles: dict[str, int], held_out: dict[str, float], details: bool = False) -> str:
     lines = ["Trained on " + ", ".join(f"{count} {name}" for name, count in vehicles.items()) + "."]
     if not held_out:
         return lines[0] + "\nThat is too little to hold any out, so its accuracy is unknown."
-    lines.append(f"Held out ({held_out['seconds']:.0f} s, {held_out['vehicles']:.0f} vehicles): {_scores(held_out)}.")
+    scores = _scores(held_out, details)
+    lines.append(f"Held out ({held_out['seconds']:.0f} s, {held_out['vehicles']:.0f} vehicles): {scores}.")
     if "starter_pass_f1" in held_out:
         lines.append(f"The starter model's pass F1 on the same time is {held_out['starter_pass_f1']:.3f}.")
-    if "node_accuracy_float" in held_out:
+    if details and "node_accuracy_float" in held_out:
         exact, fixed = held_out["node_accuracy_float"], held_out["node_accuracy_fixed"]
         lines.append(
             f"Loss from fixed point: {100 * (exact - fixed):+.2f} points "
@@ -33,9 +37,11 @@ def describe_training(vehicles: dict[str, int], held_out: dict[str, float]) -> s
     return "\n".join(lines)
 
 
-def describe_replay(summary: dict[str, Any]) -> str:
+def describe_replay(summary: dict[str, Any], details: bool = False) -> str:
+    """`details` adds the methods, the zone's scores and the radio's traffic."""
     by_class = ", ".join(f"{count} {name}" for name, count in summary["passes_by_class"].items())
-    lines = [f"Policy {summary['policy']}, fusion {summary['fusion']}, {summary['duration_s']:.0f} s."]
+    methods = f" with policy {summary['policy']}, fusion {summary['fusion']}"
+    lines = [f"Replayed {summary['duration_s']:.0f} s{methods * details}."]
     if summary["unobserved_s"] >= summary["duration_s"] - 5 and not summary["passes"]:
         lines.append("Passes: unknown, because no node heard the road.")
     else:
@@ -54,14 +60,14 @@ def describe_replay(summary: dict[str, Any]) -> str:
     if "labelled_passes" in summary:
         lines.append(
             f"Against {summary['labelled_passes']} labels: {summary['missed_passes']} missed, "
-            f"{summary['false_passes']} false; {_scores(summary)}."
+            f"{summary['false_passes']} false; {_scores(summary, details)}."
         )
-    lines += [
-        f"Radio: {summary['frames_up']} frames up ({summary['bytes_up']} bytes), "
-        f"{summary['frames_down']} down ({summary['bytes_down']} bytes).",
-        "",
-        f"{'Modelled':<10}{'mean mA':>8}{'asleep':>8}{'mAh':>8}{'days':>7}",
-    ]
+    if details:
+        lines.append(
+            f"Radio: {summary['frames_up']} frames up ({summary['bytes_up']} bytes), "
+            f"{summary['frames_down']} down ({summary['bytes_down']} bytes)."
+        )
+    lines += ["", f"{'Modelled':<10}{'mean mA':>8}{'asleep':>8}{'mAh':>8}{'days':>7}"]
     head = summary["head"]
     for board in [*(node for node in summary["nodes"] if node["id"] != head["node"]), head]:
         name = f"node {board['id']}" if "id" in board else f"head + {head['node']}" if head["node"] else "head"

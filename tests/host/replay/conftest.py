@@ -9,7 +9,7 @@ def model_file(cli, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     synthesise(folder / "train", street(nodes=4), Road(minutes=8, per_hour=360, most_at_once=2, seed=1))
     said = cli("train", folder / "train", "-o", folder / "road.model").stdout
-    assert "Held out" in said and "Loss from fixed point" in said
+    assert "Held out" in said and "fixed point" not in said
     return folder / "road.model"
 
 
