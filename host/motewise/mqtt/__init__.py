@@ -1,4 +1,4 @@
-"""Publishes a log to an MQTT broker and Home Assistant, and collects many gateways' logs into one. See docs/mqtt.md.
+"""Publishes a log to an MQTT broker and Home Assistant, and collects many logs into one. See docs/permanent.md.
 
 broker = Broker.from_url("mqtts://broker.example.org")
 with Publisher("count.db", SiteInfo.of(site), broker) as publisher:

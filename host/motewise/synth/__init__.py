@@ -1,4 +1,4 @@
-"""Labelled recordings of a simulated road. See docs/synth.md."""
+"""Labelled recordings of a simulated road. See docs/road.md."""
 
 from motewise.synth.folder import synthesise
 from motewise.synth.road import Road, Vehicle, street

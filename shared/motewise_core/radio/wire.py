@@ -1,4 +1,4 @@
-"""The radio packets' layouts, all little-endian. docs/packets.md describes them.
+"""The radio packets' layouts, all little-endian. docs/formats.md describes them.
 
 up:    UP_HEADER | status.LAYOUT, CLOCK and SLEEP, each if flagged | (RECORD_HEADER | payload)... | tag
 down:  kind, node id | REPLY, and WINDOWS from a head on a battery; or a session | tag

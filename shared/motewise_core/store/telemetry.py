@@ -1,4 +1,4 @@
-"""The serial lines between head and host, in both directions. docs/monitoring.md describes them.
+"""The serial lines between head and host, in both directions. docs/formats.md describes them.
 
     "#" | base64 of (kind u8 | boot, 4 bytes | counter u32 | payload | CRC-32) | LF
 
