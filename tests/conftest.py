@@ -40,6 +40,8 @@ def first_release(tmp_path_factory):
         pytest.skip(f"needs the commit {FIRST_RELEASE} in the git history")
     folder = tmp_path_factory.mktemp("release")
     subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
+    # Or it would read the installed profiles, which have settings that it does not know.
+    (folder / "host/motewise_boards").symlink_to(folder / "boards")
     path = os.pathsep.join(str(folder / part) for part in ("host", "shared", "firmware"))
     return SimpleNamespace(folder=folder, env=os.environ | {"PYTHONPATH": path})
 
