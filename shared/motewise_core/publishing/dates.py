@@ -1,9 +1,7 @@
 """The calendar, and a site's wall clock from a table of its offsets."""
 
-from motewise_core.viper import const
-
 QUARTER_MS = 900_000
-_DAY_QUARTERS = const(96)
+_DAY_QUARTERS = 96
 
 
 def utc_fields(time_ms: int) -> "tuple[int, ...]":

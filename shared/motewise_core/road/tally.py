@@ -6,18 +6,17 @@ from motewise_core.publishing import tally
 from motewise_core.publishing.dates import QUARTER_MS
 from motewise_core.road import records
 from motewise_core.store import journal
-from motewise_core.viper import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-_DIRECTIONS = const(5)  # after tally.WORDS: towards larger x, towards smaller x, unknown
-_CLASSES = const(8)  # the site's, then unknown
-_SPEEDS = const(241)  # a word for each km/h, for today alone
-_TOLERANCE_MS = const(2000)
-_FEW_PASSES = const(5)
+_DIRECTIONS = 5  # after tally.WORDS: towards larger x, towards smaller x, unknown
+_CLASSES = 8  # the site's, then unknown
+_SPEEDS = 241  # a word for each km/h, for today alone
+_TOLERANCE_MS = 2000
+_FEW_PASSES = 5
 
 
 def pass_message(
