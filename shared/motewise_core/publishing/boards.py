@@ -1,6 +1,8 @@
 """The boards' part of the MQTT state."""
 
 from motewise_core.radio import status
+from motewise_core.radio.peer import DEAF
+from motewise_core.store.telemetry import FLAG_OTHER_MODEL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +36,8 @@ def cluster_state(gateway: "Gateway", settings: "dict[str, Any]") -> "dict[str, 
 
 def node_states(gateway: "Gateway", settings: "dict[str, Any]") -> "Iterator[dict[str, Any]]":
     for peer in gateway.head.peers:
-        faults = _named(peer.status[status.FLAGS], settings["node_faults"])
+        is_other = peer.condition == DEAF and not gateway.head.matches(peer)
+        faults = _named(peer.status[status.FLAGS] | FLAG_OTHER_MODEL * is_other, settings["node_faults"])
         state = board_health(peer.up, peer.status[status.BATTERY_MV], settings["low_mv"], faults)
         state["id"] = peer.node_id
         yield state

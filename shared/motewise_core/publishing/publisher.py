@@ -287,7 +287,7 @@ class Publisher:
     def _health_digest(self) -> int:
         digest = self._gateway.all_flags() << 1 | self._reader.caught_up
         for peer in self._gateway.head.peers:
-            digest = (digest * 61 + (peer.status[status.FLAGS] << 1) + peer.up) % 0xFFFFFD
+            digest = (digest * 61 + (peer.status[status.FLAGS] << 2) + peer.condition) % 0xFFFFFD
         return digest
 
     def _is_state_due(self) -> bool:

@@ -10,6 +10,7 @@ from motewise.log import Coverage, Pass, open_log
 from motewise.mqtt import collect
 from motewise.mqtt.messages import count_state
 from motewise.mqtt.session import Session
+from motewise_core.radio import peer, status
 from motewise_core.store import journal
 from tests.core.publishing.rig import ROOT, wifi_site
 from tests.core.store.rig import SITE, START_S, worst_error_s
@@ -104,6 +105,28 @@ def test_home_assistant_gets_what_a_host_would_give_it(head, mosquitto, tmp_path
         assert after[period] == counts | close
     listener.until(lambda got: len(listener.messages) >= len(ids))
     assert [json.loads(message.payload)["id"] for message in listener.messages] == ids
+
+
+def test_a_node_that_missed_an_update_shows_why_it_is_not_used(head, mosquitto):
+    rig = head()
+    mosquitto.start()
+    rig.live(20)
+    rig.dead, node = {2}, rig.gateway.head.peers[1]
+    node.condition, node.status[status.VERSION] = peer.DEAF, 7
+    rig.live(3)
+    assert [(each["up"], each["faults"]) for each in state(mosquitto)["nodes"]] == [
+        (True, []),
+        (False, ["other_model"]),
+    ]
+
+
+def test_a_backlog_goes_through_a_broker_with_a_packet_limit(head, mosquitto, tmp_path):
+    rig = head(nodes=16)
+    rig.live(1200, 60)
+    mosquitto.start("allow_anonymous true", "max_packet_size 4096")
+    rig.live(100)
+    catch_up(rig, mosquitto, tmp_path / "all.db")
+    assert rig.faults == () and len(state(mosquitto)["nodes"]) == 16
 
 
 def test_counts_restart_at_the_sites_midnight_and_an_outage_is_not_zero(head, mosquitto):
