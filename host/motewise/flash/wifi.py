@@ -43,7 +43,6 @@ def wifi_part(site: Site, model: Model, site_folder: Path | None) -> WifiPart:
         return WifiPart()
     from motewise.log import SiteInfo
 
-    _check_power(site)
     broker, info = _broker(wifi), SiteInfo.of(site, model.meta.get("classes"))
     files, tls = _tls(wifi, site_folder or Path()) if wifi.has_tls else ({}, None)
     settings = _topics(broker, info) | _names(site, info)
@@ -60,15 +59,7 @@ def wifi_part(site: Site, model: Model, site_folder: Path | None) -> WifiPart:
 
 def wifi_node_settings(site: Site) -> dict[str, Any]:
     """Nodes look for their head on every channel. They are told nothing of the network."""
-    if site.wifi is None:
-        return {}
-    _check_power(site)
-    return {"uplink_spec": ("motewise_core.radio.searching:RoamingUplink", None)}
-
-
-def _check_power(site: Site) -> None:
-    if site.head.power != "mains":
-        raise MotewiseError('a head on Wi-Fi never stops listening; put power = "mains" under [head], or remove [wifi]')
+    return {"uplink_spec": ("motewise_core.radio.searching:RoamingUplink", None)} if site.wifi else {}
 
 
 def _broker(wifi: "Wifi") -> "Broker":

@@ -234,6 +234,8 @@ class Site(_Section):
                 part.__dict__[setting] = getattr(self, setting)  # inherited, so still not "set"
         if self.head.node is not None:
             self._share_board(self.head.node)
+        if self.wifi and self.head.power != "mains":
+            raise ValueError('a head on Wi-Fi never sleeps; put power = "mains" under [head], or remove [wifi]')
         return self
 
     def _share_board(self, node_id: int) -> None:

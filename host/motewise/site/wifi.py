@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
 TEMPLATE = """
-# For a head on mains power that publishes by itself.
+# For a head that publishes by itself. It needs power = "mains" under [head].
 # [wifi]
 # network = "Depot"  # 2.4 GHz, on a channel from 1 to 11
 # password = ""

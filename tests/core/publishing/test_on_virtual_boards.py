@@ -87,6 +87,8 @@ def test_tls_is_verified_and_the_node_follows_the_access_point(certify, mosquitt
         cluster.head.power_off()
         listener.until(lambda got: got["motewise/hall/status"] == "offline")
     assert not list(tmp_path.rglob("crash.txt"))
+    on_head = [path for path in cluster.head.folder.rglob("*") if path.name in ("config.json", "broker.key")]
+    assert len(on_head) == 2 and not any(path.stat().st_mode & 0o077 for path in (*on_head, cluster.head.folder))
     public = b"".join(bytes(message.payload) for message in listener.messages) + (site_text(site) + repr(site)).encode()
     public += b"".join(path.read_bytes() for path in (tmp_path / "boards/node1").rglob("*") if path.is_file())
     assert not [secret for secret in (*SECRETS.values(), "Depot") if secret.encode() in public]
@@ -142,3 +144,11 @@ def test_bad_settings_are_refused_without_repeating_a_secret(wifi, words):
         site = switch_site(**wifi)
         build_bundle(site, site.sensor.board_model(site, None), HEAD, board_for(site, HEAD))
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("command", [["check", "--days", 7], ["flash", "starter", "--node", 1], ["update"]])
+def test_wifi_added_to_a_new_site_file_asks_for_mains_power(cli, tmp_path, command):
+    cli("init", cwd=tmp_path)
+    with (tmp_path / "site.toml").open("a") as stream:
+        stream.write('[wifi]\nnetwork = "Depot"\nbroker = "localhost"\n')
+    assert 'put power = "mains" under [head]' in cli(*command, cwd=tmp_path, status=2).stderr
