@@ -25,5 +25,5 @@ def is_starting(flags: int, uptime_s: int) -> bool:
 def wifi_problem(flags: int) -> str:
     """From the head's flags. Empty if there is none."""
     if not flags & telemetry.ON_WIFI:
-        return "it was flashed without [wifi]; flash every board again"
+        return "it was flashed without [wifi]; run `motewise update`"
     return next((advice for flag, advice in _ADVICE.items() if flags & flag), "")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from motewise import link
+from motewise.check.wifi import is_starting, wifi_problem
 from motewise.cluster import choose_methods
 from motewise.errors import MotewiseError
 from motewise.flash.board import check_board
@@ -22,15 +23,18 @@ from motewise.update.radio_link import NodeLost, RadioLink
 from motewise.update.watch import Watch
 from motewise_core.model import Model
 from motewise_core.radio import wire
+from motewise_core.road.scheduler import SHIFT_MS
 from motewise_core.update.trial import PATIENCE_MS
 
 Report = Callable[[Role, str, float], None]  # a board, what it is doing, and the share of its files that has arrived
 
 INTERRUPTED = "The nodes take the head's version by themselves; run the update again to finish"
-_JOIN_S = PATIENCE_MS // 1000 + 60  # for a sleeper, or for a node on trial to try its other version
+_WAKE_S = SHIFT_MS // 1000 + 60  # for a node that the head has just sent to sleep
+_JOIN_S = PATIENCE_MS // 1000 + 60  # for a node on trial to try its other version
 _CALL_S = 30
 _STEADY_S = 4  # by then a node has found out whether its microphone works
 _SETTLE_S = 30
+_NETWORK_POLL_S = 0.2
 _VISITS = 3
 _NODE_SECRETS = ("key", "update_key")
 _VERSION = "cluster_version"
@@ -90,9 +94,10 @@ class _Rollout:
         self._before: dict[int, NodeStatus] = {}
         self._old_slots: dict[Role, str] = {}
         self._new_head_slot = ""
+        self._stranding = ""  # what a node that is left out will need, if it cannot find the new head
 
     def run(self, without: Collection[int]) -> Updated:
-        channel, version = self._stage_head()
+        version = self._stage_head()
         wanted = self._head_bundle
         with self._attach() as watch:
             # Nodes that the old head would not accept must wait for the new one.
@@ -112,22 +117,22 @@ class _Rollout:
             self._report(HEAD, "restarting", 1)
             self.updated.transfers[HEAD] = replace(transfer, backup=self._start_head_from(self._new_head_slot))
             self._confirm(together)
-        cure = "flash it by cable" if channel != wanted.settings["channel"] else "run the update again when it is back"
+        cure = self._stranding or "run the update again when it is back"
         self.updated.warnings += [f"node {node_id} was left out; {cure}" for node_id in without]
         return self.updated
 
     def _build(self, node_id: int) -> int:
         return self._bundles[node_id].settings["build"]
 
-    def _stage_head(self) -> tuple[int, int]:
-        """Returns the channel and the cluster's version so far. The nodes keep what they hear meanwhile."""
+    def _stage_head(self) -> int:
+        """Returns the cluster's version so far. The nodes keep what they hear meanwhile."""
         bundle, port = self._head_bundle, self._port
         self._report(HEAD, "receiving", 0)
         with connect(port) as board:
             load_agent(board)
             slot = board.installed_folder()
-            name, node_id, key, channel, version = board.value(
-                f"settings({slot or ''!r},'site','id','key','channel',{_VERSION!r})"
+            name, node_id, key, version, own_node, channel, publisher = board.value(
+                f"settings({slot or ''!r},'site','id','key',{_VERSION!r},'head_node','channel','publisher_spec')"
             )
             if not slot or name is None:
                 raise MotewiseError(f"{port}: this board has no Motewise; plug in the head, or flash this one")
@@ -140,12 +145,23 @@ class _Rollout:
                 raise MotewiseError(
                     f"{port}: this head {whose}; use its site file, or flash every board: no key goes over the air"
                 )
+            if own_node != bundle.node_id:  # two boards would have one id, or the head would call itself
+                has = f"runs node {own_node}" if own_node else "runs no node"
+                raise MotewiseError(
+                    f"{port}: this head {has}, and the site file's [head] says otherwise; "
+                    "put that back, or flash by cable each board whose part changes"
+                )
             files = bundle.files(check_board(board, bundle.board, f"{port}, the head")[0])
             _, self._new_head_slot, transfer = stage(board, files, self._advance(HEAD))
         self._old_slots[HEAD] = slot
         self.updated.transfers[HEAD] = None if self._new_head_slot == slot else transfer
         self._report(HEAD, "up to date" if self._new_head_slot == slot else "ready", 1)
-        return channel, version
+        # The nodes of a head on Wi-Fi search every channel, and others only their own.
+        if not publisher and (bundle.site.wifi or channel != bundle.settings["channel"]):
+            self._stranding = (
+                f"it stays on channel {channel}, so flash it by cable, or update back to there to fetch it"
+            )
+        return version
 
     def _advance(self, role: Role) -> Callable[[float], None]:
         share = 0.0
@@ -176,9 +192,9 @@ class _Rollout:
             if node_id not in known:
                 del self.updated.transfers[node_id]
                 self.updated.warnings.append(f"node {node_id} is new to the head; flash it, or run the update again")
-        missing = watch.wait(known, _JOIN_S, lambda node: not (node.up and node.build & 1), mode=wire.MODE_SETTLE)
+        missing = watch.wait(known, _WAKE_S, lambda node: not (node.up and node.build & 1), mode=wire.MODE_SETTLE)
         if missing:
-            raise _out_of_reach(missing, f"not heard for {_JOIN_S} s, so nothing has changed")
+            raise self._out_of_reach(missing, f"not heard for {_WAKE_S} s, so nothing has changed")
         self._before = {node.id: node for node in watch.head.latest.nodes if node.id in known}
 
     def _stage_node(self, watch: Watch, node_id: int, together: bool) -> None:
@@ -222,7 +238,7 @@ class _Rollout:
                     with suppress(LinkLost):
                         node.close()
                 return
-        raise _out_of_reach([node_id], "does not take the update, which has stopped there")
+        raise self._out_of_reach([node_id], "does not take the update, which has stopped there")
 
     def _confirm(self, together: bool) -> None:
         """After the head's switch. It goes back only while every node still can."""
@@ -238,6 +254,7 @@ class _Rollout:
                 failed = watch.wait(self._before, _JOIN_S, self._runs_new, steady_s=_STEADY_S)
                 if not failed:
                     self._settle(watch)
+                    self._check_network(watch.head)
                     self._report(HEAD, "updated", 1)
                     for node_id in followers:
                         self._report(node_id, "updated", 1)
@@ -279,14 +296,23 @@ class _Rollout:
         else:
             watch.head.relay(wire.MODE_COUNT)
 
+    def _check_network(self, head: link.Link) -> None:
+        """Only a warning: the cluster counts all the same, and the network may just be down."""
+        if not self._head_bundle.site.wifi:
+            return
+        self._report(HEAD, "joining the network", 1)
+        while is_starting((status := head.status()).flags, status.uptime_s):
+            self._clock.sleep(_NETWORK_POLL_S)
+        if problem := wifi_problem(status.flags):
+            self.updated.warnings.append(f"the head is not publishing: {problem}")
+
+    def _out_of_reach(self, node_ids: Collection[int], what: str) -> MotewiseError:
+        options = " ".join(f"--without {node_id}" for node_id in node_ids)
+        return MotewiseError(
+            f"{_names(node_ids)}: {what}. Check its power and range; if it {_OLDER}, flash it by cable; "
+            f"or go on with {options}{self._stranding and f' ({self._stranding})'}"
+        )
+
 
 def _names(node_ids: Collection[int]) -> str:
     return ", ".join(map(role_name, node_ids))
-
-
-def _out_of_reach(node_ids: Collection[int], what: str) -> MotewiseError:
-    options = " ".join(f"--without {node_id}" for node_id in node_ids)
-    return MotewiseError(
-        f"{_names(node_ids)}: {what}. Check its power and range; if it {_OLDER}, flash it by cable; "
-        f"or go on with {options}"
-    )

@@ -105,6 +105,7 @@ def prepare(folder, power):
     (folder / "settings.json").write_text(json.dumps(settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("power", ["mains", "battery"])
 def test_a_month_of_wraps_reboots_and_bad_links_loses_and_doubles_nothing(tmp_path, power):
     random.seed(3)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import zlib
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,9 +22,11 @@ from motewise.update import rollout, update_cluster
 from motewise.update.radio_link import RadioLink
 from motewise.virtual import VirtualCluster
 from motewise.virtual.radio import Radio
+from tests.core.publishing.rig import WIFI
 from tests.core.store.test_first_release import BUILD, SETTINGS
 from tests.device.bench import KEY, road_site
 from tests.device.probes import crash_of
+from tests.host.mqtt.conftest import mosquitto as mosquitto
 from tools.updates.boards import BoardClock, await_rest, booted_files
 from tools.updates.changes import firmware_with, next_release, retrained
 from tools.updates.power_cuts import cut_update, version_of
@@ -47,7 +50,10 @@ def running(site, model, folder, **options):
 
 
 def update(cluster, site, model, **options):
-    return update_cluster(site, model, cluster.head.port, clock=BoardClock(cluster), **options)
+    """The host's long pauses, in which it waits for sleepers, pass as fast as the boards can run."""
+    clock = BoardClock(cluster)
+    clock.sleep = lambda seconds: cluster.run_for(10 * seconds) if seconds >= 0.1 else time.sleep(seconds)
+    return update_cluster(site, model, cluster.head.port, clock=clock, **options)
 
 
 @pytest.fixture
@@ -57,7 +63,8 @@ def house(tmp_path):
         yield cluster, [site, switch_site(channel=6)], model
 
 
-def test_a_model_a_channel_and_code_reach_four_nodes_at_a_fifth_lost_with_no_key_on_the_air(
+@pytest.mark.slow
+def test_a_model_a_channel_and_code_reach_four_sleepers_at_a_fifth_lost_with_no_key_on_the_air(
     starter, tmp_path, monkeypatch
 ):
     requests, frames, run, transmit = [], [], RadioLink.run, Radio.transmit
@@ -65,8 +72,11 @@ def test_a_model_a_channel_and_code_reach_four_nodes_at_a_fifth_lost_with_no_key
     monkeypatch.setattr(
         Radio, "transmit", lambda radio, mac, frame: frames.append(frame) or transmit(radio, mac, frame)
     )
-    site, model = road_site(4, channel=6), retrained(starter)
-    with running(road_site(4), starter, tmp_path, loss=0.2) as cluster, next_release():
+    battery = {"power": "battery"}
+    site, model = road_site(4, channel=6, head=battery), retrained(starter)
+    with running(road_site(4, head=battery), starter, tmp_path, loss=0.2) as cluster, next_release():
+        cluster.run_for(100)  # the road is empty, so one node is sent to sleep for a whole shift
+        assert all(board.hardware.slept_us for board in cluster.boards.values())
         updated = update(cluster, site, model)
         assert version_of(cluster, [site], model) == 0 and not any(map(crash_of, cluster.boards.values()))
         config = booted_files(cluster.head)["config.json"]
@@ -84,8 +94,8 @@ def test_a_model_a_channel_and_code_reach_four_nodes_at_a_fifth_lost_with_no_key
     ("roles", "step", "version"),
     [
         ([HEAD, 1], "node 1 os.rename", 0),
-        ([HEAD, 1], "head.port os.rename", 1),
-        ([1], "node 1 for n in", 1),
+        pytest.param([HEAD, 1], "head.port os.rename", 1, marks=pytest.mark.slow),
+        pytest.param([1], "node 1 for n in", 1, marks=pytest.mark.slow),
     ],
 )
 def test_a_power_cut_leaves_all_boards_whole_on_one_version_and_in_reach(house, roles, step, version):
@@ -95,6 +105,7 @@ def test_a_power_cut_leaves_all_boards_whole_on_one_version_and_in_reach(house, 
     assert version_of(cluster, sites, model) == version
 
 
+@pytest.mark.slow
 def test_firmware_that_crashes_a_node_is_taken_back_from_every_board(house, monkeypatch):
     cluster, sites, model = house
     monkeypatch.setattr(rollout, "_JOIN_S", 70)
@@ -106,8 +117,9 @@ def test_firmware_that_crashes_a_node_is_taken_back_from_every_board(house, monk
     assert version_of(cluster, sites, model) == 0
 
 
+@pytest.mark.slow
 def test_a_missing_node_stops_the_update_or_is_left_out_and_reached_later(tmp_path, monkeypatch):
-    monkeypatch.setattr(rollout, "_JOIN_S", 70)
+    monkeypatch.setattr(rollout, "_WAKE_S", 70)
     site = switch_site(2)
     with running(site, model := load_site_model(site, "none"), tmp_path) as cluster:
         cluster.nodes[2].power_off()
@@ -123,6 +135,52 @@ def test_a_missing_node_stops_the_update_or_is_left_out_and_reached_later(tmp_pa
             assert version_of(cluster, [site], model) == 0
 
 
+@pytest.mark.slow
+def test_a_node_that_misses_a_change_of_channel_is_fetched_from_the_old_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(rollout, "_WAKE_S", 70)
+    site, moved = switch_site(2), switch_site(2, channel=6)
+    with running(site, model := load_site_model(site, "none"), tmp_path) as cluster:
+        cluster.nodes[2].power_off()
+        with pytest.raises(MotewiseError, match=r"--without 2 \(it stays on channel 11"):
+            update(cluster, moved, model)
+        assert "node 2 was left out; it stays on channel 11" in str(update(cluster, moved, model, without=[2]))
+        cluster.nodes[2].power_on()
+        update(cluster, site, model, without=[2])
+        update(cluster, moved, model)
+        assert version_of(cluster, [moved], model) == 0
+
+
+@pytest.mark.slow
+def test_a_head_goes_on_wifi_and_takes_new_code_there_and_a_wrong_password_is_reported(mosquitto, tmp_path):
+    def site_with(**wifi):
+        return switch_site(head={"board": "esp32s3"}, wifi=WIFI | {"broker": f"localhost:{mosquitto.port}"} | wifi)
+
+    mosquitto.start()
+    site, wired = site_with(), switch_site(head={"board": "esp32s3"})
+    with running(site, model := load_site_model(site, "none"), tmp_path) as cluster:
+        assert cluster.head.hardware.station.access_point.channel != site.channel
+        for each in wired, site:
+            assert not update(cluster, each, model).warnings
+            assert version_of(cluster, [each], model) == 0
+        with next_release():
+            assert not update(cluster, site, model).warnings
+            assert version_of(cluster, [site], model) == 0
+            (warning,) = update(cluster, site_with(password="wrong horse"), model).warnings
+    assert "not publishing" in warning and "password" in warning
+
+
+def test_one_box_is_updated_and_its_head_cannot_leave_it(starter, tmp_path):
+    """That head would call its own node to the update, and never start again."""
+    site = road_site(head={"node": 1, "power": "battery", "ds3231": True}, board="esp32s3")
+    with running(site, starter, tmp_path) as cluster:
+        with pytest.raises(MotewiseError, match="this head runs node 1.* by cable"):
+            update(cluster, road_site(board="esp32s3"), starter)
+        cluster.run_for(70)
+        assert cluster.head.hardware.slept_us
+        assert list(update(cluster, site, retrained(starter)).transfers) == [HEAD]
+        assert version_of(cluster, [site], retrained(starter)) == 0 and not crash_of(cluster.head)
+
+
 def test_the_wrong_board_site_or_key_is_refused(house):
     cluster, sites, model = house
     for site, port, message in [
@@ -136,7 +194,7 @@ def test_the_wrong_board_site_or_key_is_refused(house):
 
 
 def test_boards_of_the_first_release_are_named_and_left_alone(first_release, starter, tmp_path, monkeypatch):
-    monkeypatch.setattr(rollout, "_JOIN_S", 20)
+    monkeypatch.setattr(rollout, "_WAKE_S", 20)
     monkeypatch.setattr(rollout, "_CALL_S", 3)
     built = subprocess.run([sys.executable, "-c", BUILD], env=first_release.env, capture_output=True, check=True)
     site = make_site(SETTINGS | {"node": [{"id": 1}]})
