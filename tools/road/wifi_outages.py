@@ -17,8 +17,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from motewise.flash import HEAD
-from motewise.flash.bundle import Bundle, board_for
 from motewise.log import Coverage, Health, Pass, open_log
 from motewise.monitor import monitor
 from motewise.mqtt import collect
@@ -28,6 +26,7 @@ from motewise.site import make_site
 from motewise.synth import Road, street, synthesise
 from motewise.virtual import VirtualCluster
 from motewise.virtual.mcu import WDT_RESET, Mcu
+from tools.markdown import print_header, print_row
 from tools.mosquitto import Mosquitto
 
 _LOOP_MINUTES = 5
@@ -87,10 +86,6 @@ def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int, own_bo
     if not own_board:
         settings["nodes"][1]["board"] = "esp32s3-psram"
     site, model = make_site(settings), load_road_model("starter")
-    board = board_for(site, HEAD)
-    budget = Bundle(site, model, HEAD, board).budget()
-    print(f"Budget on an {board.name}: {budget.demand.python / 1024:.0f} kB of Python's heap in use,", end=" ")
-    print(f"{budget.system_free_bytes / 1024:.0f} kB of the system heap free")
     vehicles = len(synthesise(folder / "road", site, Road(minutes=_LOOP_MINUTES, per_hour=400, seed=4)).vehicles)
     stop, phases = threading.Event(), []
     with (
@@ -138,14 +133,14 @@ def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int, own_bo
     passes = [record for record in collected.values() if isinstance(record, Pass)]
     with open_log(folder / "all.db") as log:
         coverage = log.coverage(site.name)
+    print_header("Phase", "Minutes", "Vehicles", "Passes collected", "Nodes up")
     for name, start_ms, minutes in phases:
         stop_ms = start_ms + 60_000 * minutes
         counted = sum(start_ms <= (each.time_ms or 0) < stop_ms for each in passes)
         up_ms = sum(
             len(each.nodes_up) * max(0, min(each.end_ms, stop_ms) - max(each.start_ms, start_ms)) for each in coverage
         )
-        print(f"{name}, {minutes} min: {counted} passes of {vehicles * minutes // _LOOP_MINUTES} vehicles,", end=" ")
-        print(f"{up_ms / 60_000 / minutes:.2f} nodes up")
+        print_row(name, minutes, vehicles * minutes // _LOOP_MINUTES, counted, f"{up_ms / 60_000 / minutes:.2f}")
     due = {
         key: each
         for key, each in fetched.items()
@@ -153,15 +148,17 @@ def run(folder: Path, server: Mosquitto, nodes: int, outage_minutes: int, own_bo
     }
     worst_ms = max(apart_ms(each, collected.get(key)) for key, each in due.items())
     extra = len(collected.keys() - fetched.keys())
-    print(f"Journal: {len(due)} records, {sum(key[1] is Pass for key in due)} of them passes")
-    print(f"Collected: {len(due.keys() - collected.keys())} missing, {extra} extra, times within {worst_ms:.0f} ms")
     for key, each in due.items():
         if apart_ms(each, collected.get(key)) > _MAX_APART_MS:
-            print(f"  {each} was collected as {collected.get(key)}")
-    print(f"Longest turn of the head: {longest_us[0] / 1000:.0f} ms; watchdog resets: {resets}")
+            print(f"{each} was collected as {collected.get(key)}", file=sys.stderr)
     faults = {flag for each in fetched.values() if isinstance(each, Health) and each.node for flag in each.flags}
-    print(f"Faults that nodes reported: {', '.join(sorted(faults)) or 'none'}")
-    print(f"A dead node showed after {dead_s:.0f} s")
+    print_header("Over the whole run", "Result")
+    print_row("Records in the journal", len(due))
+    print_row("Missing from the collected log; extra", f"{len(due.keys() - collected.keys())}; {extra}")
+    print_row("Largest difference in a time", f"{worst_ms:.0f} ms")
+    print_row("Longest turn of the head; watchdog resets", f"{longest_us[0] / 1000:.0f} ms; {resets}")
+    print_row("Faults that nodes reported", ", ".join(sorted(faults)) or "none")
+    print_row("A dead node shows after", f"{dead_s:.0f} s")
     return worst_ms <= _MAX_APART_MS and not (extra or resets or behind)
 
 

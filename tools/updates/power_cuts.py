@@ -62,8 +62,10 @@ def version_of(cluster: VirtualCluster, sites: list[Site], model: Model) -> int:
     raise AssertionError("the boards are not all whole, and of one version")
 
 
-def sweep(cluster: VirtualCluster, sites: list[Site], model: Model, roles: list[Role]) -> Iterator[str]:
-    """Each step in turn, from a fresh installation of the first site."""
+def sweep(
+    cluster: VirtualCluster, sites: list[Site], model: Model, roles: list[Role]
+) -> Iterator[tuple[str, bool, float]]:
+    """Each step, from a fresh installation of the first site; whether the second won; and the seconds to settle."""
     for number in itertools.count():
         cluster.install(model)
         steps = itertools.count()
@@ -71,5 +73,4 @@ def sweep(cluster: VirtualCluster, sites: list[Site], model: Model, roles: list[
         if cut is None:
             return
         waited_s = await_rest(cluster)
-        version = ("old", "new")[version_of(cluster, sites, model)]
-        yield f"{number:3}  {' '.join(cut.split())[:50]:50} all {version}, and reachable after {waited_s:.0f} s"
+        yield " ".join(cut.split()), version_of(cluster, sites, model) == 1, waited_s
