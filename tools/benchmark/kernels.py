@@ -26,11 +26,21 @@ from motewise.spectrum import band_levels, pair_rows
 from motewise.synth import Road, street, synthesise
 from motewise.zone.training import count_transitions, zone_states
 from motewise_core.model import Model
+from tools.markdown import print_header, print_row
 from tools.targets.chips import run_riscv, run_xtensa
 from tools.targets.kernels import Call, recorded_calls
 from tools.targets.ports import run_unix, run_wasm
 
 _SAMPLED_CALLS = 18
+# A table's rows, with the starts of their kernels' names. Any other kernel gets a row of its own.
+_STEPS = {
+    "Range and window": ("features.bands.sample_range", "features.bands.window_pair"),
+    "FFT": ("features.fft.radix8_pass",),
+    "Band power and logarithm": ("features.",),
+    "A pair's spectra and sweeps": ("pair.",),
+    "Follower": ("follower.",),
+    "Networks and Viterbi": ("network.", "decoder."),
+}
 # The same source runs on the host, to record its calls, and on MicroPython, to be timed.
 _LISTENER = """
 from array import array
@@ -201,11 +211,33 @@ def measure(model_name: str, recording_path: Path, policy: str, seconds: float) 
     }
 
 
-def _show(figures: dict[str, Any], indent: str = "") -> None:
-    for name, value in figures.items():
-        print(f"{indent + name:40}{'' if isinstance(value, dict) else format(value, '>12,')}".rstrip())
-        if isinstance(value, dict):
-            _show(value, indent + "  ")
+def _print_instructions(by_chip: dict[str, Any]) -> None:
+    chips = by_chip["rv32imc"], by_chip["xtensawin"]
+    print_header("Instructions per 512 samples", "RV32 (C3, C6)", "Xtensa (ESP32, S3)")
+    steps = {kernel: _step_of(kernel) for kernel in chips[0]["kernels"]}
+    for step in dict.fromkeys(steps.values()):
+        sums = (sum(count for kernel, count in chip["kernels"].items() if steps[kernel] == step) for chip in chips)
+        print_row(step, *(f"{count:,}" for count in sums))
+    print_row("**All kernels**", *(f"**{chip['total']:,}**" for chip in chips))
+    print_row("All kernels in the busiest slice", *(f"{chip['busiest_slice']:,}" for chip in chips))
+
+
+def _step_of(kernel: str) -> str:
+    return next((step for step, prefixes in _STEPS.items() if kernel.startswith(prefixes)), kernel)
+
+
+def _print_timings(figures: dict[str, Any]) -> None:
+    epoch = figures["unix_epoch"]
+    print_header("Work", "Cost")
+    print_row("A node's epoch on the unix port, with viper", f"{epoch['viper_us']:,.0f} µs")
+    print_row("The same as bytecode", f"{epoch['bytecode_us']:,.0f} µs")
+    print_row("Allocation per frame, integer engine", f"{epoch['allocated_bytes_per_frame']:g} bytes")
+    print_row("Allocation per frame, ulab's calls", f"{figures['ulab_allocated_bytes_per_frame']:g} bytes")
+    print_row("A frame's levels on the host", f"{figures['host_front_end_us_per_frame']:.1f} µs")
+    print_header("Decoding on the host", "Motewise, ns a step", "hmmlearn", "Ratio", "Steps that agree")
+    for name, timing in figures["host_decoding"].items():
+        times_ns = timing["motewise_ns_per_step"], timing["hmmlearn_ns_per_step"]
+        print_row(name[0].upper() + name[1:], *times_ns, f"{timing['ratio']:.1f}", f"{timing['agreement']:.2%}")
 
 
 def main() -> None:
@@ -223,8 +255,10 @@ def main() -> None:
         figures = measure(options.model, options.recording or Path(scratch), options.policy, options.seconds)
     if options.json:
         print(json.dumps(figures))
-    else:
-        _show(figures)
+        return
+    _print_instructions(figures["instructions_per_frame"])
+    if not options.pair_m:  # the rest hardly depends on it
+        _print_timings(figures)
 
 
 if __name__ == "__main__":

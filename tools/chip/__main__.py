@@ -3,12 +3,14 @@
 import argparse
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from motewise.boards import load_board
+from motewise.flash import HEAD
 from motewise.fuse import train_table
 from motewise.recording import open_recording
 from motewise.road import load_road_model
@@ -17,11 +19,17 @@ from motewise.sensors import SENSORS
 from motewise.site import Site, make_site
 from motewise.synth import Road, street, synthesise
 from motewise.tables import read_table
-from tools.chip import counting, head_ticks, memory, one_box
+from motewise_core.model import Model
+from tools.chip import counting, head_ticks, memory, node_steps, one_box, wifi
 from tools.chip.emulator import Emulator
+from tools.markdown import print_header, print_row
+from tools.mosquitto import Mosquitto
 from tools.updates.on_chip import check_update
 
-Outcome = tuple[bool, str]
+Outcome = tuple[object, ...]  # whether it passed, and a table's cells
+Check = Callable[[Emulator, Path, argparse.Namespace], Iterator[Outcome]]
+_COUNT_TITLES = "Passes in the log", "By `replay`", "In both"
+_MAX_STEP_INSTRUCTIONS = 780_000  # the median
 _MAX_TICK_INSTRUCTIONS = 4_000_000
 
 
@@ -34,21 +42,35 @@ def _street_sound(folder: Path) -> Path:
     return folder / "street"
 
 
+def _trained(folder: Path, options: argparse.Namespace) -> Model:
+    if options.model:
+        return load_road_model(options.model)
+    synthesise(folder / "training", street(), Road(minutes=10))
+    return train([open_recording(folder / "training")]).model
+
+
+def _kind(measured: memory.Measured) -> str:
+    return "Head" if measured.role == HEAD else "Node"
+
+
+def _millions(*instructions: int) -> list[str]:
+    return [f"{count / 1e6:.2f}" for count in instructions]
+
+
 def check_memory(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
     starter = load_road_model("starter")
     counting.write_sound(folder / "sound", open_recording(_street_sound(folder)), starter, lead_s=0)
-    if options.model:
-        trained = load_road_model(options.model)
-    else:
-        synthesise(folder / "training", street(), Road(minutes=10))
-        trained = train([open_recording(folder / "training")]).model
-    cases = [(f"starter, {power}", _keyed(street(), head={"power": power}), starter) for power in ("battery", "mains")]
+    trained = _trained(folder, options)
+    cases = [
+        (f"starter, head on {power}", _keyed(street(), head={"power": power}), starter)
+        for power in ("battery", "mains")
+    ]
     for policy in ("thrifty", "always", "paper"):
         site = _keyed(street(), policy=policy)
-        cases.append((f"{policy}, largest model", site, memory.largest_model(site, trained)))
+        cases.append((f"largest model, `{policy}`", site, memory.largest_model(site, trained)))
     for title, site, model in cases:
         for measured in memory.measure(emulator, folder, site, model, folder / "sound"):
-            yield measured.passed, f"{title}, {measured}"
+            yield measured.passed, f"{_kind(measured)}, {title}", *measured.cells
 
 
 def check_sensors(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
@@ -65,54 +87,64 @@ def check_sensors(emulator: Emulator, folder: Path, options: argparse.Namespace)
             settings["nodes"][0]["inputs"]["d"] = {"function": "mine.py:read"}
         site = make_site(settings | {"key": "5a" * 16, "every_s": 40})
         for measured in memory.measure(emulator, folder, site, sensor.board_model(site, model), node=node):
-            yield measured.passed, f"{'beacon' if node > 1 else name}, {measured}"
+            yield measured.passed, f"{_kind(measured)}, {'beacon' if node > 1 else name}", *measured.cells
+
+
+def check_steps(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    site, model = _keyed(street(1)), load_road_model(options.model or "starter")
+    synthesise(folder / "street", site, Road(minutes=2, per_hour=900))
+    cost = node_steps.measure_steps(emulator, folder, site, model, open_recording(folder / "street"))
+    yield cost.median <= _MAX_STEP_INSTRUCTIONS, "One microphone, 900 vehicles an hour", *_millions(*cost)
 
 
 def check_ticks(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
-    cost = head_ticks.measure_ticks(
-        emulator, folder, head_ticks.record_traffic(load_road_model(options.model or "starter"))
-    )
-    yield cost.worst <= _MAX_TICK_INSTRUCTIONS, f"instructions in a head's tick: {cost}"
+    traffic = head_ticks.record_traffic(load_road_model(options.model or "starter"))
+    cost = head_ticks.measure_ticks(emulator, folder, traffic)
+    cells = _millions(cost.mean, cost.worst, cost.per_128_ms)
+    yield cost.worst <= _MAX_TICK_INSTRUCTIONS, "Four nodes, 930 vehicles an hour", *cells
 
 
-def check_count(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+def check_count(
+    emulator: Emulator, folder: Path, options: argparse.Namespace, power: str = "mains"
+) -> Iterator[Outcome]:
     recording = open_recording(options.recording or _street_sound(folder) / "node1.wav")
-    site = _keyed(recording.site)
-    yield _agreement(*counting.count(emulator, folder, site, load_road_model("starter"), recording))
+    site = _keyed(recording.site, head={"power": power})
+    passes = counting.count(emulator, folder, site, load_road_model("starter"), recording)
+    yield _agree(*passes), f"A node, and a head on {power}", *passes
 
 
-def check_battery(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
-    recording = open_recording(options.recording or _street_sound(folder) / "node1.wav")
-    site, starter = _keyed(recording.site, head={"power": "battery"}), load_road_model("starter")
-    yield _agreement(*counting.count(emulator, folder, site, starter, recording))
-    for measured in memory.measure(emulator, folder, _keyed(street(), head=site.head), starter, folder / "sound"):
-        yield measured.passed, f"on a battery, {measured}"
-
-
-def _agreement(logged: int, replayed: int, same: int) -> Outcome:
-    passed = replayed > 0 and max(logged, replayed) - same <= counting.MAX_DIFFERENT
-    return passed, f"{logged} passes logged, {replayed} replayed, {same} of them at the same time"
+def _agree(logged: int, replayed: int, same: int) -> bool:
+    return replayed > 0 and max(logged, replayed) - same <= counting.MAX_DIFFERENT
 
 
 def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
-    for title, pair_m in ("one microphone", None), ("a pair", 0.3):
+    for title, pair_m in ("One microphone", None), ("A pair", 0.3):
         site, sound = _keyed(street(1, pair_m=pair_m), head={"node": 1}), folder / f"{pair_m}"
         synthesise(sound, site, Road(minutes=1, per_hour=600))
         used, passes = one_box.run(emulator, folder, site, load_road_model("starter"), open_recording(sound))
-        found, due = used.python_used, used.budget.demand.python
-        text = f"one box with {title}: Python used {found / 1024:.1f} kB (budget {due / 1024:.1f})"
-        yield abs(found - due) <= memory.MAX_ERROR_BYTES, text
-        yield _agreement(*passes)
+        is_as_budgeted = abs(used.python_used - used.budget.demand.python) <= memory.MAX_ERROR_BYTES
+        yield is_as_budgeted and _agree(*passes), title, *used.cells[:2], *passes
 
 
-CHECKS = {
-    "memory": check_memory,
-    "sensors": check_sensors,
-    "ticks": check_ticks,
-    "count": check_count,
-    "battery": check_battery,
-    "box": check_box,
-    "update": check_update,
+def check_wifi(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
+    for title, has_tls in ("Plain", False), ("TLS", True):
+        (folder / title).mkdir()
+        with Mosquitto.installed(folder / title) as server:
+            passed, cells = wifi.measure(emulator, folder / title, server, options.network, has_tls)
+        yield passed, title, *cells
+
+
+# Each with the titles of its table.
+CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
+    "memory": (check_memory, ("Board", *memory.TITLES)),
+    "sensors": (check_sensors, ("Board", *memory.TITLES)),
+    "steps": (check_steps, ("A node's step, million instructions", "Median", "Worst", "Reading the slice")),
+    "ticks": (check_ticks, ("A head's tick, million instructions", "Mean", "Worst", "All ticks in 128 ms")),
+    "count": (check_count, ("Boards", *_COUNT_TITLES)),
+    "battery": (partial(check_count, power="battery"), ("Boards", *_COUNT_TITLES)),
+    "box": (check_box, ("One box", *memory.TITLES[:2], *_COUNT_TITLES)),
+    "wifi": (check_wifi, ("Connection to a broker", *wifi.TITLES)),
+    "update": (check_update, ("Outcome",)),
 }
 
 
@@ -123,6 +155,7 @@ def main() -> int:
     parser.add_argument("--roms", type=Path, help="the chip's ROM files; by default in roms/ beside the emulator")
     parser.add_argument("--model", help="a trained model; by default one is trained on a synthetic street")
     parser.add_argument("--recording", type=Path, help="an audio file to count; by default a synthetic one")
+    parser.add_argument("--network", default="Espressif", help="the name of the emulator's access point")
     parser.add_argument("--only", choices=CHECKS, action="append")
     options = parser.parse_args()
     roms = options.roms or options.qemu.parent / "roms"
@@ -130,11 +163,15 @@ def main() -> int:
         if not path.exists():
             parser.error(f"{path} does not exist")
     emulator = Emulator(options.qemu.absolute(), roms.absolute(), options.image)
-    failures = 0
+    failures, last_titles = 0, None
     for name in options.only or CHECKS:
+        check, titles = CHECKS[name]
+        if titles != last_titles:
+            print_header(*titles, "Check")
+        last_titles = titles
         with tempfile.TemporaryDirectory() as scratch:
-            for passed, text in CHECKS[name](emulator, Path(scratch), options):
-                print("ok  " if passed else "FAIL", text, flush=True)
+            for passed, *cells in check(emulator, Path(scratch), options):
+                print_row(*cells, "passed" if passed else "FAILED")
                 failures += not passed
     return int(failures > 0)
 

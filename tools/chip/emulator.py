@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from motewise.boards import CHIPS
+from motewise.flash.slots import DATA_FOLDER, SLOTS, main_script
 from tools.targets.ports import run_unix
 
+INSTRUCTIONS_PER_US = 250  # the emulated clock counts instructions, and idle time
 _FILE_SYSTEM_AT = 2 << 20
 # Quicker than a serial port: the unix port has the same littlefs.
 _MAKE_FILE_SYSTEM = """
@@ -61,6 +63,12 @@ class Emulator:
         (folder / "flash").write_bytes(content.ljust(_FILE_SYSTEM_AT, b"\xff") + file_system)
         (folder / "efuse").write_bytes(_efuse(number))
         return Board(self, folder)
+
+    def flashed_board(self, folder: Path, number: int, program: Mapping[str, bytes], boot_py: bytes = b"") -> "Board":
+        """A board as `flash` would leave it, given the files of a bundle."""
+        files = {f"{SLOTS[0]}/{path}": content for path, content in program.items()}
+        files |= {"/main.py": main_script(SLOTS[0]), f"{DATA_FOLDER}/boots": b"0", "/boot.py": boot_py}
+        return self.new_board(folder, number, files)
 
 
 def _efuse(number: int) -> bytes:

@@ -17,9 +17,7 @@ from motewise.synth import Road, street, synthesise
 from motewise_core.model import Model
 from motewise_core.radio.head import Head
 from motewise_core.road.counter import Counter
-from tools.chip.emulator import Emulator, powered
-
-_INSTRUCTIONS_PER_US = 250  # the emulator's rate
+from tools.chip.emulator import INSTRUCTIONS_PER_US, Emulator, powered
 
 # The journal goes nowhere, since waiting for flash takes time and not instructions.
 _PROGRAM = """
@@ -135,5 +133,5 @@ def measure_ticks(emulator: Emulator, folder: Path, traffic: Traffic) -> TickCos
             ticks, total_us, worst_us, passes = link.value("run()")
     if abs(passes - traffic.passes) > 1:  # a board's head first waits for resent sightings, which can move one
         raise RuntimeError(f"the chip's head found {passes} passes, and the replay's {traffic.passes}")
-    total = total_us * _INSTRUCTIONS_PER_US
-    return TickCost(total // ticks, worst_us * _INSTRUCTIONS_PER_US, total * 128 // traffic.steps[-1][0])
+    total = total_us * INSTRUCTIONS_PER_US
+    return TickCost(total // ticks, worst_us * INSTRUCTIONS_PER_US, total * 128 // traffic.steps[-1][0])

@@ -14,12 +14,12 @@ from motewise.cluster import choose_methods
 from motewise.flash import HEAD
 from motewise.flash.budget import KB, MIN_PYTHON_FREE_BYTES, MIN_SYSTEM_FREE_BYTES, Budget
 from motewise.flash.bundle import Bundle, Role, role_name
-from motewise.flash.slots import DATA_FOLDER, SLOTS, main_script
 from motewise.site import Site
 from motewise_core.model import Model
 from tools.chip.emulator import Board, Emulator, powered
 
 MAX_ERROR_BYTES = 5 * KB
+TITLES = "Python's heap in use, kB", "Budgeted", "Python's heap free", "System heap free", "Budgeted"
 _PROBE = r"PROBE (\d+) (\d+)\n(?:.*\n)*?GC: total: \d+, used: (\d+), free: (\d+)"
 _SENDS = 5
 # A kernel ignores what follows its table.
@@ -41,15 +41,12 @@ class Measured(NamedTuple):
         has_room = self.python_free >= MIN_PYTHON_FREE_BYTES and self.system_free >= MIN_SYSTEM_FREE_BYTES
         return has_room and max(map(abs, errors)) <= MAX_ERROR_BYTES
 
-    def __str__(self) -> str:
-        budget = self.budget
-        figures = {
-            "Python used": (self.python_used, budget.demand.python),
-            "Python free": (self.python_free, budget.python_free_bytes),
-            "system free": (self.system_free, budget.system_free_bytes),
-        }
-        listed = (f"{name} {found / KB:.1f} kB (budget {due / KB:.1f})" for name, (found, due) in figures.items())
-        return f"{role_name(self.role)}: {', '.join(listed)}"
+    @property
+    def cells(self) -> list[str]:
+        """Under TITLES."""
+        due = self.budget
+        python = self.python_used, due.demand.python, self.python_free
+        return [f"{size / KB:.1f}" for size in (*python, self.system_free, due.system_free_bytes)]
 
 
 def measure(
@@ -102,7 +99,5 @@ def _bundle(folder: Path, site: Site, model: Model, role: Role) -> Bundle:
 def installed(
     emulator: Emulator, folder: Path, role: Role, program: dict[str, bytes], probe: str = "at_sends()"
 ) -> Board:
-    files = {f"{SLOTS[0]}/{path}": content for path, content in program.items()}
-    files |= {"/main.py": main_script(SLOTS[0]), f"{DATA_FOLDER}/boots": b"0"}
-    files["/boot.py"] = Path(__file__).with_name("probe.py").read_bytes() + probe.encode()
-    return emulator.new_board(folder / role_name(role).replace(" ", ""), 1 + (role == HEAD), files)
+    boot_py = Path(__file__).with_name("probe.py").read_bytes() + probe.encode()
+    return emulator.flashed_board(folder / role_name(role).replace(" ", ""), 1 + (role == HEAD), program, boot_py)
