@@ -3,7 +3,8 @@
     python -m tools.figures ../shared [--chip QEMU IMAGE] [--only tools.road.accuracy ...]
 
 A page holds each table between `<!-- figures: MODULE ARGUMENTS -->` and `<!-- end -->`. This runs the module, with
-SHARED, QEMU and IMAGE filled in, and puts the Markdown tables that it prints between the two.
+SHARED, QEMU and IMAGE filled in, and puts the Markdown tables that it prints between the two. SCENES is the folder in
+which `tools.road.accuracy` keeps the test scenes.
 """
 
 import argparse
@@ -14,6 +15,8 @@ import sys
 from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
+
+from motewise.runtimes import cache_folder
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^(<!-- figures: ([^\n]+) -->\n).*?^(<!-- end -->)$", re.MULTILINE | re.DOTALL)
@@ -37,7 +40,7 @@ def rewrite(page: Path, paths: dict[str, str], wanted: Callable[[list[str]], boo
         if not wanted(words):
             continue
         print(f"{page.name}: {stated}", flush=True)
-        filled = [re.sub(r"^(SHARED|QEMU|IMAGE)\b", lambda name: paths[name[0]], word) for word in words]
+        filled = [re.sub(r"^(SHARED|SCENES|QEMU|IMAGE)\b", lambda name: paths[name[0]], word) for word in words]
         tables, text = printed_tables(filled), page.read_text("utf-8")
         block = next(block for block in BLOCK.finditer(text) if block[2] == stated)
         page.write_text(f"{text[: block.end(1)]}\n{tables}\n\n{text[block.start(3) :]}", "utf-8")
@@ -50,7 +53,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], metavar="COMMAND", help="the blocks that start so")
     args = parser.parse_args()
     given = zip(("SHARED", "QEMU", "IMAGE"), (args.shared, *(args.chip or ())), strict=False)
-    paths = {name: str(path.resolve()) for name, path in given}
+    paths = {name: str(path.resolve()) for name, path in given} | {"SCENES": str(cache_folder() / "scenes/test")}
 
     def wanted(words: list[str]) -> bool:
         return shlex.join(words).startswith(tuple(args.only)) and ("QEMU" in paths or "QEMU" not in words)

@@ -19,6 +19,7 @@ from motewise.activity import Log, Recogniser, read_log, read_logs, score, score
 from motewise.activity.ontology import Ontology
 from motewise.activity.reasoning import METHODS
 from motewise_core.model import Model
+from tools.markdown import print_header, print_row
 from tools.papers.timing import timed
 
 _DROPPED = (0.0, 0.1, 0.3)
@@ -60,11 +61,8 @@ def answers(
 
 def accuracy(name: str, folds: Sequence[Fold], whole: bool) -> None:
     for method in reversed(METHODS):
-        cells = []
-        for dropped in _DROPPED:
-            scores = score(*answers(folds, whole, method, dropped))
-            cells.append(f"{scores.accuracy:.3f} | {scores.precision:.2f}, {scores.recall:.2f}, {scores.f1:.2f}")
-        print(f"| {name} | {method} | {' | '.join(cells)} |", flush=True)
+        scores = [score(*answers(folds, whole, method, dropped)) for dropped in _DROPPED]
+        print_row(name, f"`{method}`", *(f"{each.accuracy:.3f}, {each.f1:.2f}" for each in scores))
 
 
 def errors(name: str, folds: Sequence[Fold], whole: bool) -> None:
@@ -102,6 +100,7 @@ def omissions(folds: Sequence[Fold]) -> None:
 
 def minutes(folder: Path) -> None:
     """Each home learns from the first 70% of its time, and is tested on the rest."""
+    print_header("Home", "Accuracy by event", "By minute", "Mean F1 by minute", "Minutes")
     for name, files in _HOMES.items():
         (log,) = read_logs(folder / file for file in files)
         early = log.times_s < log.times_s[0] + 0.7 * np.ptp(log.times_s)
@@ -110,8 +109,8 @@ def minutes(folder: Path) -> None:
             score(late.truth(), recogniser.live(late)),
             score_minutes([late], [recogniser.afterwards(late)]),
         )
-        cells = f"{by_event.accuracy:.3f} | {by_minute.accuracy:.3f} | {by_minute.f1:.2f} | {by_minute.cases:,}"
-        print(f"| {name} | {cells} |")
+        figures = by_event.accuracy, by_minute.accuracy, by_minute.f1
+        print_row(name, *(f"{figure:.3f}" for figure in figures), f"{by_minute.cases:,}")
 
 
 def window_counts(log: Log, sensors: list[str]) -> np.ndarray:
@@ -179,6 +178,8 @@ def main() -> None:
             ("`adlerror`", [(train_activities(normal), read_logs([arguments.data / "adlerror"]))], True),
             ("`interleaved`", list(by_person(interleaved, 5)), False),
         ]
+        if accuracy in reports:
+            print_header("Test", "Method", *(f"{share:.0%} of events lost" for share in _DROPPED))
         for report in reports:
             for test in tests:
                 report(*test)

@@ -18,6 +18,7 @@ from motewise.fuse import Trained, train_readings
 from motewise.network import train_network
 from motewise.tables import read_table
 from motewise_core.model import Model
+from tools.markdown import print_header, print_row
 from tools.papers.timing import timed
 from tools.targets.ports import run_unix
 
@@ -65,19 +66,23 @@ def _both_ways(trained: Trained, readings: np.ndarray) -> np.ndarray:
 def accuracy(folder: Path) -> None:
     readings, targets, days = load_intel(folder)
     known = days <= 3
+    print_header("Test", "Floating point", "Integer")
     for method in ("auto", "linear", "bp", "fs-bp"):
         trained = train_readings(readings[known], targets[known], method=method)
         errors = np.sqrt(np.mean((_both_ways(trained, readings[~known]) - targets[~known]) ** 2, axis=1))
-        print(f"intel_lab, {method} ({trained.method}): RMSE float {errors[0]:.4f}, integer {errors[1]:.4f}")
+        print_row(f"Intel lab, `{method}`: RMSE, °C", *(f"{error:.3f}" for error in errors))
     readings, targets, days = load_room(folder)
     predicted = np.empty((2, len(targets)), targets.dtype)
     for day in np.unique(days):
         trained = train_readings(readings[days != day], targets[days != day])
         predicted[:, days == day] = _both_ways(trained, readings[days == day])
-        right = np.mean(predicted[1, days == day] == targets[days == day])
-        print(f"room_occupancy, {day}: {trained.method}, memory {trained.memory}, accuracy {right:.4f}")
-    for name, row in zip(("float", "integer"), predicted, strict=True):
-        print(f"room_occupancy, {name}: accuracy {np.mean(row == targets):.4f}, macro-F1 {macro_f1(targets, row):.4f}")
+    right = predicted == targets
+    for name, figures in {
+        "accuracy": right.mean(axis=1),
+        "accuracy on the worst date": np.min([right[:, days == day].mean(axis=1) for day in np.unique(days)], axis=0),
+        "macro-F1": [macro_f1(targets, row) for row in predicted],
+    }.items():
+        print_row(f"Occupancy: {name}", *(f"{figure:.3f}" for figure in figures))
 
 
 def _compare_speed(readings: np.ndarray, targets: np.ndarray, held: np.ndarray, seed: int) -> Iterator[float]:
@@ -120,14 +125,13 @@ def speed(folder: Path) -> None:
     warnings.filterwarnings("ignore", "Stochastic Optimizer")
     intel, room = load_intel(folder), load_room(folder)
     tables = {"intel_lab": (intel[0][intel[2] <= 3], intel[1][intel[2] <= 3]), "room": (room[0], room[1].astype(int))}
+    print_header("Training", "scikit-learn: error, CPU s", "Motewise", "With its shorter tries, s", "Seeds matched")
     for name, (readings, targets) in tables.items():
         held = np.arange(len(targets)) // 100 % 5 == 4
         runs = np.array([list(_compare_speed(readings, targets, held, seed)) for seed in range(_SPEED_SEEDS)])
         peer_error, their_s, reached, our_s, all_s = np.median(runs, axis=0)
-        print(
-            f"{name}: scikit-learn {peer_error:.4f} in {their_s:.2f} s; ours {reached:.4f} in {our_s:.3f} s, or "
-            f"{all_s:.3f} s with shorter tries; matched for {np.isfinite(runs[:, 3]).sum()} of {_SPEED_SEEDS} seeds"
-        )
+        matched = f"{np.isfinite(runs[:, 3]).sum()} of {_SPEED_SEEDS}"
+        print_row(name, f"{peer_error:.4f}, {their_s:.2f}", f"{reached:.4f}, {our_s:.3f}", f"{all_s:.3f}", matched)
 
 
 def main() -> None:

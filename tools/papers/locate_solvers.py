@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 
 from motewise.locate import solve_sparse
 from motewise.locate.sparse import Form
+from tools.markdown import print_header
 from tools.papers import locate_peers as peers
 
 
@@ -85,7 +86,7 @@ def measure(solver: Solver, size: Size, trials: int) -> tuple[float, float, floa
 
 def side_by_side(trials: int) -> None:
     size = Size(cells=1024)
-    print("| N=1024, M=64, K=5, 20 dB | Trials | Error | Median error | ms |\n|---|---|---|---|---|")
+    print_header("N=1024, M=64, K=5, 20 dB", "Trials", "Error", "Median error", "ms")
     for name, solver in (SOLVERS | MORE_SOLVERS | {"plain": ours("plain")}).items():
         count = max(trials // 20, 3) if name in ("plain", "ARD (scikit-learn)") else trials
         print("| {} | {} | {:.4f} | {:.4f} | {:.2f} |".format(name, count, *measure(solver, size, count)), flush=True)
@@ -93,7 +94,7 @@ def side_by_side(trials: int) -> None:
 
 def block_against_plain(trials: int) -> None:
     """The paper's 20 iterations each. Plain's error is taken from the exact form, which gives the same numbers."""
-    print("| M, N | Plain: error, ms | Blocks of 32: error, time saved | of N/4 | of N/2 |\n|---|---|---|---|---|")
+    print_header("M, N", "Plain: error, ms", "Blocks of 32: error, time saved", "of N/4", "of N/2")
     for sensors, cells in [(10, 256), (64, 128), (64, 256), (64, 512), (64, 1024), (256, 1024)]:
         size, count = Size(cells, sensors, iterations=20), max(trials * 32 // cells, 3)
         plain_ms = measure(ours("plain", tolerance=0), size, 3)[2]

@@ -32,6 +32,7 @@ from motewise.tables import read_table
 from motewise.virtual import VirtualCluster
 from motewise.virtual.wires import MIN_EVENT_GAP_S
 from motewise_core.model import Model
+from tools.markdown import print_header, print_row
 
 EVERY_S = 2
 _EPOCH_S = 1_800_000_000
@@ -216,10 +217,11 @@ def main() -> int:
     parser.add_argument("--rows", type=int, help="play only the first rows of each file")
     options = parser.parse_args()
     failures = 0
+    print_header("Method", "Agree", "Log against file")
     for name in options.only or COMPARISONS:
         with tempfile.TemporaryDirectory() as scratch:
             passed, text = COMPARISONS[name](options.data, Path(scratch), options.rows)  # type: ignore[operator]
-        print("ok  " if passed else "FAIL", f"{name}: {text}", flush=True)
+        print_row(f"`{name}`", "yes" if passed else "NO", text)
         failures += not passed
     return int(failures > 0)
 

@@ -18,6 +18,7 @@ from motewise.events.baum_welch import Hmm, baum_welch, flat_start
 from motewise.events.features import extract_features, scale_flows
 from motewise_core.flow.recogniser import END, MAX_STEPS
 from motewise_core.model import Model
+from tools.markdown import print_header, print_row
 from tools.papers.timing import timed
 from tools.papers.water_node import metered, node_answers, play, without_long_rests
 
@@ -43,13 +44,13 @@ def peer_hmm(hmm: Hmm, **options: Any) -> CategoricalHMM:
 
 def _row(name: str, confusion: Confusion) -> None:
     merged = confusion.merged("tap", TAPS)
-    print(f"{name:14}{confusion.accuracy:9.3f}{confusion.macro_f1:9.3f}{merged.accuracy:9.3f}{merged.macro_f1:9.3f}")
+    print_row(name, *(f"{each:.3f}" for each in (confusion.accuracy, confusion.macro_f1, merged.macro_f1)))
 
 
 def accuracy(traces: Traces, trained: Trained) -> None:
-    print(f"{'':14} accuracy macro-F1   and with the taps merged")
+    print_header("Method", "Accuracy", "Macro-F1", "Macro-F1, taps merged")
     for name, confusion in trained.tested.items():
-        _row(name, confusion)
+        _row(f"`{name}`", confusion)
     rows, labels, starts_s = [], [], []
     for label, trace in enumerate(traces.values()):
         uses = from_class(trace, "").uses
@@ -61,7 +62,7 @@ def accuracy(traces: Traces, trained: Trained) -> None:
             starts_s.append(trace.times_s[first])
     table, truth, test = np.array(rows), np.array(labels), np.array(starts_s) >= TEST_FROM_S
     forest = RandomForestClassifier(random_state=0).fit(table[~test], truth[~test])
-    _row("random forest", Confusion.of(CLASSES, truth[test], forest.predict(table[test])))
+    _row("Random forest", Confusion.of(CLASSES, truth[test], forest.predict(table[test])))
     print(trained.tested["full"])
     uses_named = [(name, use) for name in CLASSES for use in classify(trained.model, year(traces[name], True)).events]
     right = np.array([use.name == name for name, use in uses_named])
@@ -93,7 +94,8 @@ def speed(traces: Traces, trained: Trained) -> None:
         worst = max(worst, np.abs(np.array(history) / np.array(peer.monitor_.history) - 1).max())
         bank.append(baum_welch(start, symbols, bounds, prior=0.5)[0])
         sequences.append(select_sequences(symbols, bounds, np.arange(len(bounds) - 1) % 4 == 0))
-    print(f"Baum-Welch: {ours_s:.3f} s, hmmlearn {theirs_s:.2f} s, {theirs_s / ours_s:.0f}x; equal within {worst:.0e}")
+    print_header("Job", "CPU s", "hmmlearn's")
+    print_row(f"Baum-Welch, equal within {worst:.0e}", f"{ours_s:.3f}", f"{theirs_s:.3f}")
     model = Model("bank", {})
     store_bank(bank, model, "")
     peers = [peer_hmm(hmm) for hmm in bank]
@@ -103,7 +105,7 @@ def speed(traces: Traces, trained: Trained) -> None:
     for name, symbols, sizes in ("uses", joined, lengths), ("sequences of 8192", longest, np.full(100, 8192)):
         ours_s = timed(bank_costs, model, "", symbols, np.append(0, np.cumsum(sizes)))[1]
         theirs_s = sum(timed(peer.decode, symbols[:, None], sizes)[1] for peer in peers)
-        print(f"Viterbi, {len(sizes)} {name}: {ours_s:.4f} s, hmmlearn {theirs_s:.3f} s, {theirs_s / ours_s:.1f}x")
+        print_row(f"Viterbi, {len(sizes)} {name}", f"{ours_s:.3f}", f"{theirs_s:.3f}")
 
 
 def node(traces: Traces, trained: Trained) -> None:
@@ -112,18 +114,17 @@ def node(traces: Traces, trained: Trained) -> None:
     offsets_s = np.cumsum([0] + [part.times_s[-1] + 70 for part in parts])
     times_s = np.concatenate([part.times_s + offset_s for part, offset_s in zip(parts, offsets_s, strict=False)])
     trace = make_trace(times_s, np.concatenate([part.flows_ml_s for part in parts]))
+    print_header("Pulses a litre", "Read late, s", "The host reads", "Same class", "Node's macro-F1", "Volume ratio")
     for pulses_per_litre, late_s in (1000, 0), (450, 0), (450, 0.5):
         readings = metered(trace, pulses_per_litre, late_s)
         for source, given in ("the same pulses", readings), ("the published readings", trace):
             uses = [event for event in classify(model, given).events if event.name != LEAK]
             truth = np.searchsorted(offsets_s - 2, [use.start_s for use in uses]) - 1
             named, volumes_ml = node_answers(model, readings, uses, pulses_per_litre).T
-            print(
-                f"{pulses_per_litre} pulses a litre, read {late_s} s late; host on {source}: {len(uses)} uses, "
-                f"same class {np.mean(named == [CLASSES.index(use.name) for use in uses]):.4f}, node's macro-F1 "
-                f"{Confusion.of(CLASSES, truth[named >= 0], named[named >= 0]).macro_f1:.3f}, "
-                f"volume {volumes_ml[named >= 0].sum() / 1000 / sum(use.volume_l for use in uses):.4f} of the host's"
-            )
+            same = np.mean(named == [CLASSES.index(use.name) for use in uses])
+            macro_f1 = Confusion.of(CLASSES, truth[named >= 0], named[named >= 0]).macro_f1
+            ratio = volumes_ml[named >= 0].sum() / 1000 / sum(use.volume_l for use in uses)
+            print_row(pulses_per_litre, late_s, source, f"{same:.1%}", f"{macro_f1:.3f}", f"{ratio:.3f}")
     played = play(model, np.full(14 * 86_400, 20), 450)
     print(f"14 days of unbroken flow: {len(played.records)} reports; heap in use {played.heap_bytes} bytes")
 
@@ -136,18 +137,19 @@ def leaks(traces: Traces, trained: Trained) -> None:
     day = np.bincount(np.concatenate([t.times_s[t.flows_ml_s > 0] // 86_400 for t in tests]).astype(int)).argmax()
     times_s = day * 86_400.0 + np.arange(86_401)
     passed_ml = sum(from_class(trace, "").uses.passed_ml(np.maximum(times_s, trace.times_s[0])) for trace in tests)
+    print_header("Leak added for 18 h", "The host finds", "The node finds")
     for leak_ml_s in 0, 0.05, 0.5, 5:
         pulses = np.diff(np.floor(0.45 * (passed_ml + leak_ml_s * np.clip(times_s - times_s[0] - 7200, 0, 64_800))))
         events = classify(trained.model, make_trace(times_s[:-1], pulses / 0.45)).events
         found = [event for event in events if event.name == LEAK]
         records = play(trained.model, pulses, 450).records
         reports = records[records[:, 5] == 1]
-        print(
-            f"{leak_ml_s} mL/s for 18 h, {64.8 * leak_ml_s:.1f} L: "
-            f"host {sum(e.end_s - e.start_s for e in found) / 3600:.1f} h, "
-            f"{sum(e.volume_l for e in found):.1f} L, {len(events) - len(found)} uses; node "
+        print_row(
+            f"{leak_ml_s} mL/s, {64.8 * leak_ml_s:.1f} L",
+            f"{sum(e.end_s - e.start_s for e in found) / 3600:.1f} h, "
+            f"{sum(e.volume_l for e in found):.1f} L, {len(events) - len(found)} uses",
             f"{reports[:, 1].sum() / 3.6e6:.1f} h, {reports[:, 2].sum() / 1000:.1f} L, "
-            f"{len(records) - len(reports)} uses"
+            f"{len(records) - len(reports)} uses",
         )
 
 

@@ -23,6 +23,7 @@ from motewise.road.training import fit
 from motewise.spectrum import default_signal
 from motewise_core.model import Model
 from motewise_core.zone.fusion import FUSERS
+from tools.markdown import print_header, print_row
 
 SCENES = ("busy", "quiet", "noisy", "other", "level")
 FAULTS = ("stuck", "hearing only noise")
@@ -73,10 +74,9 @@ def main() -> None:
         (f"{name}, node {second} dead", scene, "always", {"fail_s": {second: 0.0}}),
         *((f"{name}, node {second} {fault}", with_fault(scene, second, fault), "always", {}) for fault in FAULTS),
     ]
-    print("| Scene | " + " | ".join(f"`{fusion}`" for fusion in FUSERS) + " |\n|---|" + "---|" * len(FUSERS))
+    print_header("Scene", *(f"`{fusion}`" for fusion in FUSERS))
     for title, example, policy, faults in cases:
-        cells = [cell(model, example, policy, fusion, **faults) for fusion in FUSERS]
-        print(f"| {title} | " + " | ".join(cells) + " |", flush=True)
+        print_row(title, *(cell(model, example, policy, fusion, **faults) for fusion in FUSERS))
 
 
 if __name__ == "__main__":

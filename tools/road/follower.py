@@ -8,7 +8,6 @@ moment when the sound of the closest approach arrived. Prints Markdown tables.
 
 import argparse
 import csv
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ from motewise.road.follower_training import listen
 from motewise.road.models import load_road_model
 from motewise.site import Node
 from motewise_core.model import Model
+from tools.markdown import print_header, print_row
 
 LANE_M = 1.75
 SOUND_M_S = 343.0
@@ -39,12 +39,9 @@ def closest_approaches(scene: Path, zone_m: tuple[float, float], node: Node) -> 
 def measure(model: Model, scene: Path, naps: bool) -> tuple[dict[str, str], np.ndarray, np.ndarray]:
     """The scene's figures, and each sighting's odds in nats and whether it was a vehicle."""
     recording = open_recording(scene)
-    found, passes, asleep_ms, slices, cpu_s = [], 0, 0, 0, 0.0
+    found, passes, asleep_ms = [], 0, 0
     for node_id, levels_q4 in recording.all_levels(model.meta["signal"]).items():
-        started_s = time.process_time()
         heard = listen(model, levels_q4, naps)
-        cpu_s += time.process_time() - started_s
-        slices += len(levels_q4) - heard.naps[:, 1].sum() // 128
         asleep_ms += (heard.naps[:, 1] - SETTLE_MS).sum()
         sent_s, times_s, odds, widths_s = (heard.sightings[:, :4] / [1000, 1000, 16, 1000]).T
         true_s, true_widths_s = closest_approaches(scene, recording.site.zone_m, recording.site.node(node_id))
@@ -70,14 +67,13 @@ def measure(model: Model, scene: Path, naps: bool) -> tuple[dict[str, str], np.n
     figures |= {name: figure() if real.any() else "" for name, figure in of_passes.items()}
     figures["False sightings an hour"] = f"{3600 * (~real).sum() / node_s:.0f}"
     figures["mA without radio"] = f"{AWAKE_MA - (AWAKE_MA - ASLEEP_MA) * asleep_ms / 1000 / node_s:.1f}"
-    figures["Host µs a slice"] = f"{1e6 * cpu_s / slices:.0f}"
     return figures, odds, real
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
-    for cells in (list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)):
-        print("|", " | ".join(cells), "|")
-    print()
+    print_header(*rows[0])
+    for row in rows:
+        print_row(*row.values())
 
 
 def main() -> None:

@@ -19,12 +19,14 @@ from motewise.recording import open_recording
 from motewise.replay import Replay, replay
 from motewise.road.models import load_road_model
 from motewise_core.sighting import Sighting
+from tools.markdown import print_header, print_row
 
 _START_MS = 1_798_761_600_000
 _LISTEN_S = 180  # a minute for the nodes to join, and the default --wait
 
 
 def log_speed() -> None:
+    print_header("Passes", "Writing, CPU s", "Reading", "MB")
     for passes in 200_000, 2_000_000:
         with tempfile.TemporaryDirectory() as folder, open_log(Path(folder, "year.db"), write=True) as log:
             rows = (
@@ -37,9 +39,7 @@ def log_speed() -> None:
             written_s = time.process_time()
             assert len(log.passes("site").time_ms) == passes and len(log.coverage("site")) == 1
             read_s, megabytes = time.process_time() - written_s, log.path.stat().st_size / 1e6
-            print(
-                f"{passes} passes: written in {written_s - began_s:.1f} s, read in {read_s:.2f} s, {megabytes:.0f} MB"
-            )
+            print_row(f"{passes:,}", f"{written_s - began_s:.1f}", f"{read_s:.2f}", f"{megabytes:.0f}")
 
 
 def _sightings(folder: str) -> tuple[dict[int, float], list[tuple[float, int]]]:
@@ -72,7 +72,8 @@ def order_verdicts(folder: str) -> None:
                     waits_s.append(time_s % _LISTEN_S)
                     break
             verdicts[verdict] += 1
-        print(f"{Path(folder).name}, {name}: {dict(verdicts)}, median {statistics.median(waits_s or [0]):.0f} s")
+        counts = (verdicts[verdict] for verdict in ("passed", "undecided", "failed"))
+        print_row(Path(folder).name, name, *counts, f"{statistics.median(waits_s or [0]):.0f}")
 
 
 def _periods(heard: list[tuple[float, int]]) -> list[tuple[float, list[tuple[float, int]]]]:
@@ -83,6 +84,7 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["log"]:
         log_speed()
     elif sys.argv[1:2] == ["order"]:
+        print_header("Scene", "Order", "Passed", "Undecided", "Failed", "Median wait, s")
         for argument in sys.argv[2:]:
             order_verdicts(argument)
     else:

@@ -22,6 +22,7 @@ from motewise.road.models import load_road_model
 from motewise.site import Site, make_site
 from motewise.synth import Road, street, synthesise
 from motewise.virtual import VirtualCluster
+from tools.markdown import print_header, print_row
 
 _SETTINGS = street(nodes=4).model_dump(exclude_unset=True) | {"key": "5e" * 16, "name": "Mill Lane"}
 _AWAKE = """
@@ -89,6 +90,7 @@ def main() -> int:
     parser.add_argument("--no-naps", action="store_true")
     options = parser.parse_args()
     site, most_lost = make_site(_SETTINGS | ({"policy": "awake.py:Awake"} if options.no_naps else {})), 0
+    print_header("Seed", "Passes, undisturbed", "Lost", "Gained", "Gaps, s")
     for seed in options.seeds:
         with tempfile.TemporaryDirectory() as scratch:
             scene = Path(scratch, "scene")
@@ -97,10 +99,8 @@ def main() -> int:
             synthesise(scene, street(nodes=4), road)
             calm_s, _ = _count(site, scene, Path(scratch, "calm"), 0)
             rebooted_s, gap_s = _count(site, scene, Path(scratch, "rebooted"), 10)
-        lost_s, gained_s = (each.round(1).tolist() for each in unmatched(calm_s, rebooted_s))
-        print(
-            f"seed {seed}: {len(calm_s)} passes; lost at {lost_s}, gained at {gained_s}; gaps {gap_s:.1f} s", flush=True
-        )
+        lost_s, gained_s = unmatched(calm_s, rebooted_s)
+        print_row(seed, len(calm_s), len(lost_s), len(gained_s), f"{gap_s:.1f}")
         most_lost = max(most_lost, len(lost_s))
     return int(most_lost > 1)
 
