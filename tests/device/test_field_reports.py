@@ -215,8 +215,8 @@ def test_14_a_miscompiled_kernel_fails_the_known_answer_test_at_boot(bench, road
     rig = bench(road[0])
     real = rig.node.audio_loop.front_end
 
-    def forgets_signs(signal, **options):
-        engine = real(signal, **options)
+    def forgets_signs(*arguments):
+        engine = real(*arguments)
         analyse = engine.analyse
 
         def wrongly(words, levels_q4):

@@ -51,6 +51,9 @@ class _StallingConsole:
             self._next_s = self._hardware.now_s + self._random.expovariate(1000 / self._gap_ms)
         return b""
 
+    def set_ctrl_c(self, interrupts: bool) -> None:
+        """No host is attached."""
+
 
 def _run_node(firmware: Firmware, part: Model, config: dict[str, Any]) -> None:
     pins, rate_hz = firmware.hardware.board.pins, part.meta["signal"]["rate_hz"]

@@ -21,7 +21,7 @@ def test_the_host_accepts_none_of_100_000_bad_lines(tmp_path):
 
     def mangle(line):
         nonlocal injected
-        if line[1:2] == b"A":  # a command, by its kind's first bits
+        if line == b"\n" or line[1:2] == b"A":  # the host's wake-up byte, or a command by its kind's first bits
             return mutated(line) if random.random() < 0.05 else line
         before = [bad_line(history) for _ in range(100 if history else 0)]
         history.append(line)

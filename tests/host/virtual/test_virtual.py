@@ -186,7 +186,7 @@ def test_a_recording_plays_in_a_loop_from_any_place(tmp_path):
     words = np.concatenate(list(recording.words(1, {"rate_hz": 16000, "frame": 512, "slice_frames": 4})))
     player = Player(recording, 1)
     for first in (5, 150_000, len(words) - 100, 7 * len(words) + 9, 0):
-        np.testing.assert_array_equal(player(first, 2048, 16000), looped(words)(first, 2048, 16000))
+        np.testing.assert_array_equal(player(first, 2048, 16000)[:, 0], looped(words)(first, 2048, 16000))
 
 
 def test_virtual_flashes_its_boards_at_any_speed(tmp_path, cli):
