@@ -38,7 +38,8 @@ def sample_range(words: ptr32, low_word: int, samples: int, span: ptr32) -> int:
     low = high = int(uint(words[0]) >> 8) ^ _SIGN_24
     low_word = (low ^ _SIGN_24) << 8
     width = uint(0)
-    while samples:
+    end = uint(words) + (samples << 2)
+    while uint(words) != end:
         # Nearly every four lie within the range so far, which one unsigned comparison each can tell.
         # The unix port's wide words only make it take the slow path more often.
         if (
@@ -58,7 +59,6 @@ def sample_range(words: ptr32, low_word: int, samples: int, span: ptr32) -> int:
             low_word = (low ^ _SIGN_24) << 8
             width = uint(((high - low) << 8) | 255)
         words = ptr32(uint(words) + 16)
-        samples -= 4
     span[0] = low
     span[1] = high
     return (high - low + 511) >> 9
@@ -82,8 +82,8 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
     words = ptr32(uint(words) + (start << 2))
     points = ptr32(points)
     hann_q15 = ptr16(hann_q15)
-    left = POINTS // 2
-    while left:
+    end = uint(words) + 4 * POINTS
+    while uint(words) != end:
         hann = hann_q15[0]
         points[0] = ((((int(uint(words[0]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
         points[1] = ((((int(uint(words[POINTS]) >> drop) ^ sign) - middle) * hann) >> shift) + _BIAS
@@ -93,7 +93,6 @@ def window_pair(words: ptr32, points: ptr32, hann_q15: ptr16, start: int, span: 
         words = ptr32(uint(words) + 8)
         points = ptr32(uint(points) + 16)
         hann_q15 = ptr16(uint(hann_q15) + 4)
-        left -= 1
     return 25 - bits
 
 

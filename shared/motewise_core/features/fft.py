@@ -14,6 +14,7 @@ from motewise_core.viper import const, micropython, ptr16, ptr32, uint
 _POINTS = const(512)  # as in bands.py: viper folds only the constants of its own module
 _BIAS = const(1 << 26)
 _TWIDDLE_BIAS = const(1 << 14)
+_SIGNED_TWIDDLES = const(0b11_11_11_01_01_00_00)  # output n turns by under n * 45 degrees
 _ROOT_HALF_Q14 = const(11585)  # 2^14 / sqrt(2)
 _BUTTERFLIES = const(_POINTS // 8)
 _TWIDDLE_BYTES = const(7 * 2 * 2)  # of one butterfly
@@ -23,13 +24,16 @@ _EIGHTH = const(_POINTS // 8 * 2)  # in words: from one input of a butterfly to 
 
 
 def twiddles() -> array:
-    """For each of 64 butterflies, the biased Q14 (cos, sin) by which outputs 1..7 are rotated."""
+    """For each of 64 butterflies, the Q14 (cos, sin) by which outputs 1..7 are rotated.
+
+    Only those that can be negative have a bias, since taking it off costs instructions.
+    """
     cos_q14 = cosines(1 << 14)
     table = array("h", bytes(_BUTTERFLIES * _TWIDDLE_BYTES))
-    for at in range(_BUTTERFLIES * 7):
-        angle = (at // 7) * (at % 7 + 1)
-        table[2 * at] = min(cos_q14[angle] + _TWIDDLE_BIAS, 32767)
-        table[2 * at + 1] = min(cos_q14[(angle - _POINTS // 4) % _POINTS] + _TWIDDLE_BIAS, 32767)
+    for at in range(len(table)):
+        index = at % 14
+        angle = at // 14 * (index // 2 + 1) - index % 2 * (_POINTS // 4)
+        table[at] = min(cos_q14[angle], _TWIDDLE_BIAS - 1) + _TWIDDLE_BIAS * (_SIGNED_TWIDDLES >> index & 1)
     return table
 
 
@@ -108,27 +112,27 @@ def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, factors: ptr16, 
             factors = ptr16(table + re * _TWIDDLE_BYTES)
             re = (b0r + b1r) >> 11
             im = (b0i + b1i) >> 11
-            partial = (factors[1] - _TWIDDLE_BIAS) * im
-            target[2] = (((factors[0] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
-            re = (factors[1] - _TWIDDLE_BIAS) * re
-            target[3] = (((factors[0] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
+            partial = factors[1] * im
+            target[2] = ((factors[0] * re + partial) >> 6) + _BIAS
+            re = factors[1] * re
+            target[3] = ((factors[0] * im - re) >> 6) + _BIAS
             re = (a2r - a3i) >> 11
             im = (a3r + a2i) >> 11
-            partial = (factors[3] - _TWIDDLE_BIAS) * im
-            target[4] = (((factors[2] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
-            re = (factors[3] - _TWIDDLE_BIAS) * re
-            target[5] = (((factors[2] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
+            partial = factors[3] * im
+            target[4] = ((factors[2] * re + partial) >> 6) + _BIAS
+            re = factors[3] * re
+            target[5] = ((factors[2] * im - re) >> 6) + _BIAS
             re = (b2r + b3r) >> 11
             im = (b2i + b3i) >> 11
-            partial = (factors[5] - _TWIDDLE_BIAS) * im
+            partial = factors[5] * im
             target[6] = (((factors[4] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
-            re = (factors[5] - _TWIDDLE_BIAS) * re
+            re = factors[5] * re
             target[7] = (((factors[4] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (a0r - a1r) >> 11
             im = (a0i - a1i) >> 11
-            partial = (factors[7] - _TWIDDLE_BIAS) * im
+            partial = factors[7] * im
             target[8] = (((factors[6] - _TWIDDLE_BIAS) * re + partial) >> 6) + _BIAS
-            re = (factors[7] - _TWIDDLE_BIAS) * re
+            re = factors[7] * re
             target[9] = (((factors[6] - _TWIDDLE_BIAS) * im - re) >> 6) + _BIAS
             re = (b0r - b1r) >> 11
             im = (b0i - b1i) >> 11
@@ -182,46 +186,48 @@ def radix8_pass(re: int, im: int, source: ptr32, target: ptr32, factors: ptr16, 
 
 
 @micropython.viper
-def add_power(part: int, coarse: int, points: ptr32, sums: ptr32, edges: ptr16, bands: int) -> int:
-    """Add the power in both halves of a spectrum to `sums` (see bands.py). The first two arguments are scratch."""
+def add_power(point: ptr32, part: int, sums: ptr32, edges: ptr16, bands: int) -> int:
+    """Add the power in both halves of the spectrum at `point` to `sums` (see bands.py). `part` is scratch."""
+    point = ptr32(point)
     sums = ptr32(sums)
-    first = uint(points)
-    part = edges[0] - 1
-    position = (((part & 7) << 9) | ((part & 56) << 3)) | ((part >> 6) << 3)  # of the bin before, in bytes
-    band = 0
-    while band < bands:
-        coarse = sums[0]
-        fine = sums[1]
-        left = edges[band + 1] - edges[band]
-        while left:
-            point = ptr32(first + (_POINTS - 1) * _POINT_BYTES - position)  # bin N - k is the complement of bin k - 1
-            part = (point[0] - _BIAS) >> 5
-            fine = part * part + fine
-            part >>= 6
-            coarse = part * part + coarse
-            part = (point[1] - _BIAS) >> 5
-            fine = part * part + fine
-            part >>= 6
-            coarse = part * part + coarse
-            position += 512  # count up, with the octal digits reversed
-            if position >> 12:
-                position -= 4096 - 64
-                if position >> 9:
-                    position -= 512 - 8
-            point = ptr32(first + position)
-            part = (point[0] - _BIAS) >> 5
-            fine = part * part + fine
-            part >>= 6
-            coarse = part * part + coarse
-            part = (point[1] - _BIAS) >> 5
-            fine = part * part + fine
-            part >>= 6
-            coarse = part * part + coarse
-            left -= 1
-        sums[0] = coarse
-        sums[1] = fine & 0x3FFFFFFF
-        sums = ptr32(uint(sums) + 8)
-        band += 1
+    first = uint(point)
+    end = first + _POINTS * _POINT_BYTES
+    mirror = first + end - _POINT_BYTES  # bin N - k lies as far from the end as bin k - 1 does from the start
+    edge = 0
+    while edge <= bands:
+        part = edges[edge] - 1
+        last = first + ((((part & 7) << 9) | ((part & 56) << 3)) | ((part >> 6) << 3))  # the bin before the edge
+        if edge:
+            coarse = sums[0]
+            fine = sums[1]
+            while uint(point) != last:
+                point = ptr32(mirror - uint(point))
+                part = (point[0] - _BIAS) >> 5
+                fine = part * part + fine
+                part >>= 6
+                coarse = part * part + coarse
+                part = (point[1] - _BIAS) >> 5
+                fine = part * part + fine
+                part >>= 6
+                coarse = part * part + coarse
+                point = ptr32(mirror - uint(point) + 512)  # count up, with the octal digits reversed
+                if uint(point) >= end:
+                    point = ptr32(uint(point) - (4096 - 64))
+                    if uint(point) >= first + 512:
+                        point = ptr32(uint(point) - (512 - 8))
+                part = (point[0] - _BIAS) >> 5
+                fine = part * part + fine
+                part >>= 6
+                coarse = part * part + coarse
+                part = (point[1] - _BIAS) >> 5
+                fine = part * part + fine
+                part >>= 6
+                coarse = part * part + coarse
+            sums[0] = coarse
+            sums[1] = fine & 0x3FFFFFFF
+            sums = ptr32(uint(sums) + 8)
+        point = ptr32(last)
+        edge += 1
     return 0
 
 
@@ -236,7 +242,7 @@ def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, 
         radix8_pass(0, 0, ping, pong, factors, 63)
         radix8_pass(0, 0, pong, ping, factors, 56)
         radix8_pass(0, 0, ping, pong, factors, 0)
-        add_power(0, 0, pong, sums, edges, bands)
+        add_power(pong, 0, sums, edges, bands)
         start += 2 * _POINTS
     take_levels(sums, levels_q4, bands, offset_q8 - (gain_bits << 9))
     return peak

@@ -209,7 +209,7 @@ def analyse_pair(words: array, row: array, samples: int, offset_q8: int, tables:
         radix8_pass(0, 0, ping, pong, factors, 63)
         radix8_pass(0, 0, pong, ping, factors, 56)
         radix8_pass(0, 0, ping, pong, factors, 0)
-        add_power(0, 0, pong, sums, edges, bands)
+        add_power(pong, 0, sums, edges, bands)
         add_cross(0, 0, pong, cross)
         start += _POINTS
     take_levels(sums, row, bands, offset_q8 - (gain_bits << 9))

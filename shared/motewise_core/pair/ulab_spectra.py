@@ -68,7 +68,7 @@ class UlabPairEngine(UlabEngine):
             gain_bits = window_channels(words, points, self.hann_q15, start, self.span, distance)
             self.transform()
             from_floats(self.spectrum, 0, points, self.wide)
-            add_power(0, 0, points, self.sums, self.edges, self.bands)
+            add_power(points, 0, self.sums, self.edges, self.bands)
             add_cross(0, 0, points, self._cross)
             start += POINTS
         take_levels(self.sums, levels_q4, self.bands, self.offset_q8 - (gain_bits << 9))
