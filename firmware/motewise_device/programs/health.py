@@ -26,12 +26,6 @@ _MAX_LOAD_Q4 = const(14)  # sixteenths of the time; the radio needs the rest
 _MAX_SLOW_LOAD_Q4 = const(8)  # at 80 MHz; beyond it, the board speeds up until its next boot
 _BATTERY_EVERY_MS = const(30_000)
 
-# Indices into _FLAGS.
-_CLIPPING = const(0)
-_OVERRUN = const(1)
-_TOO_SLOW = const(2)
-_RADIO_ERRORS = const(3)
-_WATCHDOG_RESET = const(4)
 _FLAGS = (wire.FLAG_CLIPPING, wire.FLAG_OVERRUN, wire.FLAG_TOO_SLOW, wire.FLAG_RADIO_ERRORS, wire.FLAG_WATCHDOG_RESET)
 
 
@@ -46,39 +40,46 @@ class Health:
         self._radio = board.radio
         self._heed_updates = board.heed_updates
         self._boot_flags = boot_flags
-        self._until_ms = [-1] * len(_FLAGS)
+        self._held = 0
+        self._until_ms = [0] * len(_FLAGS)
         self._radio_errors = 0
         self._clipped = 0
         self._work_ms_q4 = 0  # the running mean of 16 slices
         self._battery_ms = now_ms
         node.uplink.status[status.BATTERY_MV] = self._battery.millivolts()
-        node.faults = boot_flags | self._hold(_WATCHDOG_RESET, board.reset_cause == machine.WDT_RESET, now_ms)
+        self._hold(wire.FLAG_WATCHDOG_RESET if board.reset_cause == machine.WDT_RESET else 0, now_ms)
 
     def update(self, peak: int, lost_ms: int, work_ms: int, now_ms: int) -> None:
         """Allocates nothing."""
         node = self._node
         self._heed_updates(node.uplink, now_ms)
-        self._clipped = min(self._clipped + 1, _CLIPPED_SLICES) if peak >= _CLIPPED_PEAK else max(0, self._clipped - 1)
+        seen = wire.FLAG_OVERRUN if lost_ms > 0 else 0
+        if peak >= _CLIPPED_PEAK:
+            self._clipped = min(self._clipped + 1, _CLIPPED_SLICES)
+            if self._clipped == _CLIPPED_SLICES:
+                seen |= wire.FLAG_CLIPPING
+        elif self._clipped:
+            self._clipped -= 1
         self._work_ms_q4 += min(work_ms, 2 * node.slice_ms) - (self._work_ms_q4 >> 4)
         if self._work_ms_q4 > _MAX_SLOW_LOAD_Q4 * node.slice_ms:
             self._clock.set_slow(False)
-        node.faults = (
-            self._boot_flags
-            | self._hold(_CLIPPING, self._clipped == _CLIPPED_SLICES, now_ms)
-            | self._hold(_OVERRUN, lost_ms > 0, now_ms)
-            | self._hold(_TOO_SLOW, self._work_ms_q4 > _MAX_LOAD_Q4 * node.slice_ms, now_ms)
-            | self._hold(_RADIO_ERRORS, self._radio.errors != self._radio_errors, now_ms)
-            | self._hold(_WATCHDOG_RESET, False, now_ms)
-        )
-        self._radio_errors = self._radio.errors
+            if self._work_ms_q4 > _MAX_LOAD_Q4 * node.slice_ms:
+                seen |= wire.FLAG_TOO_SLOW
+        if self._radio.errors != self._radio_errors:
+            self._radio_errors = self._radio.errors
+            seen |= wire.FLAG_RADIO_ERRORS
+        if seen or self._held:
+            self._hold(seen, now_ms)
         if ticks_diff(now_ms, self._battery_ms) >= _BATTERY_EVERY_MS:
             self._battery_ms = now_ms
             node.uplink.status[status.BATTERY_MV] = self._battery.millivolts()
 
-    def _hold(self, index: int, seen: bool, now_ms: int) -> int:
-        until_ms = self._until_ms
-        if seen:
-            until_ms[index] = ticks_add(now_ms, _HOLD_MS)
-        elif until_ms[index] >= 0 and ticks_diff(now_ms, until_ms[index]) >= 0:
-            until_ms[index] = -1
-        return _FLAGS[index] if until_ms[index] >= 0 else 0
+    def _hold(self, seen: int, now_ms: int) -> None:
+        for index in range(len(_FLAGS)):
+            flag = _FLAGS[index]
+            if seen & flag:
+                self._until_ms[index] = ticks_add(now_ms, _HOLD_MS)
+                self._held |= flag
+            elif ticks_diff(now_ms, self._until_ms[index]) >= 0:
+                self._held &= ~flag
+        self._node.faults = self._boot_flags | self._held
