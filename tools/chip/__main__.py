@@ -14,13 +14,12 @@ from motewise.flash import HEAD
 from motewise.fuse import train_table
 from motewise.recording import open_recording
 from motewise.road import load_road_model
-from motewise.road.training import train
 from motewise.sensors import SENSORS
-from motewise.site import Site, make_site
+from motewise.site import make_site
 from motewise.synth import Road, street, synthesise
 from motewise.tables import read_table
-from motewise_core.model import Model
 from tools.chip import counting, head_ticks, memory, node_steps, one_box, wifi
+from tools.chip.budgets import keyed, trained_model
 from tools.chip.emulator import Emulator
 from tools.markdown import print_header, print_row
 from tools.mosquitto import Mosquitto
@@ -33,20 +32,9 @@ _MAX_STEP_INSTRUCTIONS = 780_000  # the median
 _MAX_TICK_INSTRUCTIONS = 4_000_000
 
 
-def _keyed(site: Site, **settings: object) -> Site:
-    return make_site(site.model_dump(exclude_unset=True, by_alias=True) | {"key": "5a" * 16} | settings)
-
-
-def _street_sound(folder: Path) -> Path:
-    synthesise(folder / "street", street(), Road(minutes=1, per_hour=900))
+def _street_sound(folder: Path, minutes: int = 1) -> Path:
+    synthesise(folder / "street", street(), Road(minutes=minutes, per_hour=900))
     return folder / "street"
-
-
-def _trained(folder: Path, options: argparse.Namespace) -> Model:
-    if options.model:
-        return load_road_model(options.model)
-    synthesise(folder / "training", street(), Road(minutes=10))
-    return train([open_recording(folder / "training")]).model
 
 
 def _kind(measured: memory.Measured) -> str:
@@ -60,13 +48,12 @@ def _millions(*instructions: int) -> list[str]:
 def check_memory(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
     starter = load_road_model("starter")
     counting.write_sound(folder / "sound", open_recording(_street_sound(folder)), starter, lead_s=0)
-    trained = _trained(folder, options)
+    trained = trained_model(options.model)
     cases = [
-        (f"starter, head on {power}", _keyed(street(), head={"power": power}), starter)
-        for power in ("battery", "mains")
+        (f"starter, head on {power}", keyed(street(), head={"power": power}), starter) for power in ("battery", "mains")
     ]
     for policy in ("thrifty", "always", "paper"):
-        site = _keyed(street(), policy=policy)
+        site = keyed(street(), policy=policy)
         cases.append((f"largest model, `{policy}`", site, memory.largest_model(site, trained)))
     for title, site, model in cases:
         for measured in memory.measure(emulator, folder, site, model, folder / "sound"):
@@ -91,7 +78,7 @@ def check_sensors(emulator: Emulator, folder: Path, options: argparse.Namespace)
 
 
 def check_steps(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
-    site, model = _keyed(street(1)), load_road_model(options.model or "starter")
+    site, model = keyed(street(1)), load_road_model(options.model or "starter")
     synthesise(folder / "street", site, Road(minutes=2, per_hour=900))
     cost = node_steps.measure_steps(emulator, folder, site, model, open_recording(folder / "street"))
     yield cost.median <= _MAX_STEP_INSTRUCTIONS, "One microphone, 900 vehicles an hour", *_millions(*cost)
@@ -107,8 +94,8 @@ def check_ticks(emulator: Emulator, folder: Path, options: argparse.Namespace) -
 def check_count(
     emulator: Emulator, folder: Path, options: argparse.Namespace, power: str = "mains"
 ) -> Iterator[Outcome]:
-    recording = open_recording(options.recording or _street_sound(folder) / "node1.wav")
-    site = _keyed(recording.site, head={"power": power})
+    recording = open_recording(options.recording or _street_sound(folder, 3) / "node1.wav")
+    site = keyed(recording.site, head={"power": power})
     passes = counting.count(emulator, folder, site, load_road_model("starter"), recording)
     yield _agree(*passes), f"A node, and a head on {power}", *passes
 
@@ -119,8 +106,8 @@ def _agree(logged: int, replayed: int, same: int) -> bool:
 
 def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
     for title, pair_m in ("One microphone", None), ("A pair", 0.3):
-        site, sound = _keyed(street(1, pair_m=pair_m), head={"node": 1}), folder / f"{pair_m}"
-        synthesise(sound, site, Road(minutes=1, per_hour=600))
+        site, sound = keyed(street(1, pair_m=pair_m), head={"node": 1}), folder / f"{pair_m}"
+        synthesise(sound, site, Road(minutes=3, per_hour=600))
         used, passes = one_box.run(emulator, folder, site, load_road_model("starter"), open_recording(sound))
         is_as_budgeted = abs(used.python_used - used.budget.demand.python) <= memory.MAX_ERROR_BYTES
         yield is_as_budgeted and _agree(*passes), title, *used.cells[:2], *passes

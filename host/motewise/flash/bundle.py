@@ -32,7 +32,6 @@ _NO_RADIO = "motewise_device.drivers.no_radio:NoRadio"
 # The firmware unloads these.
 _START_UP_ONLY = ("motewise_core.selftest", "motewise_device.drivers.heap", *TRIAL_MODULES)
 _ROOMY_BOARDS = ("esp32", "esp32s3", "esp32s3-psram")  # from the least memory to the most
-_ROAD_CURE = "train with fewer classes or a lower most_at_once, or use policy thrifty"
 _FRAME_BYTES = 1470  # the radio's buffer for one frame; 250 before MicroPython 1.29
 # The file system's caches, the drivers' objects and a head's queues. Fitted to the emulated ESP32.
 _OTHER_NODE_BYTES, _OTHER_HEAD_BYTES = 5000, 2500
@@ -240,13 +239,24 @@ class Bundle:
 
     def _refusal(self, budget: Budget) -> str:
         roomier = [name for name in _ROOMY_BOARDS if not self.budget(load_board(name)).short_bytes]
-        cure = f'use an {roomier[0]} board (board = "{roomier[0]}" in the site file), or ' if roomier else ""
-        if self._wifi.system_bytes:
-            cure += "leave out [wifi] or its TLS, or "
-        if self.role == HEAD and self.node_id is not None:
-            cure += "give the head a board of its own (no node under [head]), or "
+        cures = [f'use an {name} board (board = "{name}" in the site file)' for name in roomier[:1]]
         return (
             f"{role_name(self.role)} needs {-(-budget.short_bytes // KB)} kB more memory than an "
             f"{self.board.chip.name} has{'' if roomier else ', and no other chip has enough'}; "
-            f"{cure}{_ROAD_CURE if self.site.is_road else 'use a smaller model or fewer inputs'}"
+            f"{', or '.join([*cures, *self._savings()])}"
         )
+
+    def _savings(self) -> list[str]:
+        """What the user could do without. A smaller model saves too little to stand in for any of the first three."""
+        site, savings = self.site, []
+        if self._wifi.system_bytes:
+            savings.append("leave out [wifi] or its TLS")
+        if self.role == HEAD and self.node_id is not None:
+            savings.append("give the head a board of its own (no node under [head])")
+        elif self.node_id is not None and site.node(self.node_id).pair_m:
+            savings.append("use one microphone (no pair_m)")
+        if not site.is_road:
+            return [*savings, "use a smaller model or fewer inputs"]
+        if not savings:
+            savings.append("train with fewer classes or a lower most_at_once")
+        return savings if self._methods.policy == "thrifty" else [*savings, "use policy thrifty"]

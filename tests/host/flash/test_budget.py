@@ -22,6 +22,7 @@ from motewise.site import make_site
 from motewise.synth import street
 from motewise_core.zone.fusion import FUSERS
 from tests.device.bench import KEY, road_site
+from tools.chip.budgets import BOARDS, programs
 from tools.chip.memory import largest_model
 from tools.targets.ports import run_wasm
 
@@ -83,6 +84,18 @@ def test_flash_refuses_what_will_not_fit_and_names_a_board_that_takes_it(trained
             build_bundle(road_site(), model, 1, load_board())
         if extra == 200:
             assert build_bundle(road_site(), model, 1, load_board("esp32s3"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("title", programs())
+def test_each_program_fits_some_board_which_a_refusal_names(trained, title):
+    site, role = programs()[title]
+    fitting = [name for name in BOARDS if not Bundle(site, trained, role, load_board(name)).budget().short_bytes]
+    assert fitting
+    for name in set(BOARDS) - set(fitting):
+        with pytest.raises(MotewiseError, match=f'board = "{fitting[0]}"') as refusal:
+            build_bundle(site, trained, role, load_board(name))
+        assert "thrifty" not in str(refusal.value) and "fewer classes" not in str(refusal.value)  # neither would do
 
 
 FIRST_RELEASE_NODE = """
