@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from motewise.check import battery_findings
+from motewise.check.batteries import expected_ma
 from motewise.road.models import load_road_model
 from motewise.runtimes import cache_folder
 from motewise.site import Site, make_site
 from motewise_core.model import Model
+from tools.markdown import print_header, print_row
 from tools.road.accuracy import print_table
 from tools.road.bench import Bench, Row
 from tools.road.validation_scenes import FOLDS
@@ -51,9 +52,8 @@ def measure(bench: Powered, model: Model, scene: str, cluster: str) -> dict[str,
     bench.settings, loss = CLUSTERS[cluster]
     runs = [bench.run(model, scene, loss=loss, seed=seed) for seed in SEEDS]
     per_day = round(runs[0]["vehicles"] * 86_400 / runs[0]["duration_s"])
-    for finding in battery_findings(bench.site(scene), 7, per_day)[:2]:
-        print(f"check, {finding.board}: {finding.text}", file=sys.stderr)
-    return {name: float(np.mean([run[name] for run in runs])) for name in FIGURES}
+    check_ma = sum(mean_ma for mean_ma, _ in expected_ma(bench.site(scene), per_day).values())
+    return {name: float(np.mean([run[name] for run in runs])) for name in FIGURES} | {"check_ma": check_ma}
 
 
 def main() -> None:
@@ -66,12 +66,12 @@ def main() -> None:
     kept = cache_folder() / "scenes" / ("test" if args.validation is None else f"fold{args.validation}")
     bench, model = Powered(args.shared, args.scenes or kept, args.validation), load_road_model(args.model)
 
-    print("| Head | Scene | Pass F1 | Median speed error | Head's board, mA | All boards, mA |\n" + "|---" * 6 + "|")
+    print_header("Head", "Scene", "Pass F1", "Median speed error", "Head's board, mA", "All boards, mA", "By `check`")
     found = {}
     for cluster in CLUSTERS:
         for scene in "busy", "quiet":
             found[cluster, scene] = each = measure(bench, model, scene, cluster)
-            print("| {} | {} | {:.3f} | {:.1%} | {:.1f} | {:.1f} |".format(cluster, scene, *each.values()), flush=True)
+            print_row(cluster, scene, *map(format, each.values(), (".3f", ".1%", ".1f", ".1f", ".1f")))
     live, busy, quiet = (
         found["Mains, own board", "busy"],
         found["Battery, on a node", "busy"],

@@ -29,23 +29,13 @@ def battery_findings(
     site: Site, days: float, vehicles_per_day: int = VEHICLES_PER_DAY, folder: str | Path = "."
 ) -> list[Finding]:
     """Needs no hardware. `folder` is where the site's own board profiles are."""
-    from motewise.boards import load_board
-
     if not 0 < days <= _MAX_DAYS:
         raise MotewiseError(f"--days is {days:g}; give more than 0 and at most {_MAX_DAYS}")
-    has_windows = site.head.power == "battery" and only_sights(site)
-    findings = []
-    for node in [None, *(node for node in site.nodes if node.id != site.head.node)]:
-        part, day = node or site.head, partial(_node_day, site, node) if node else partial(_head_day, site)
-        sensing = node or (site.head.node and site.node(site.head.node))
-        is_slow = only_sights(site) if node else has_windows
-        currents = as_run(load_board(part.board, folder).currents, is_slow, bool(sensing and sensing.pair_m))
-        mean_ma, most_ma = (
-            day(vehicles_per_day, has_windows, nap_share).mean_ma(currents)
-            for nap_share in (_nap_share(site, vehicles_per_day), 0)
-        )
-        findings.append(_finding(node.id if node else 0, part.battery_mah, mean_ma, most_ma, days))
-    if site.head.power == "battery" and not has_windows:
+    findings = [
+        _finding(node_id, (site.node(node_id) if node_id else site.head).battery_mah, mean_ma, most_ma, days)
+        for node_id, (mean_ma, most_ma) in expected_ma(site, vehicles_per_day, folder).items()
+    ]
+    if site.head.power == "battery" and not only_sights(site):
         text = "the head listens all the time, since only microphones under policy thrifty can wait for its windows"
         findings.append(Finding("head", "power", WARN, text))
     journal_days = JOURNAL_DAYS * (VEHICLES_PER_DAY + _OVERHEAD_VEHICLES) / (vehicles_per_day + _OVERHEAD_VEHICLES)
@@ -56,6 +46,26 @@ def battery_findings(
         text = f"holds about {lasts} of this traffic; run `motewise monitor --once` at least that often"
         findings.append(Finding("head", "journal", WARN, text))
     return findings
+
+
+def expected_ma(site: Site, vehicles_per_day: int, folder: str | Path = ".") -> dict[int, tuple[float, float]]:
+    """Each board's mean current with naps, and with none. The head's board is 0."""
+    from motewise.boards import load_board
+
+    has_windows = site.head.power == "battery" and only_sights(site)
+    found = {}
+    for node in [None, *(node for node in site.nodes if node.id != site.head.node)]:
+        day = partial(_node_day, site, node) if node else partial(_head_day, site)
+        sensing = node or (site.head.node and site.node(site.head.node))
+        is_slow = only_sights(site) if node else has_windows
+        currents = as_run(
+            load_board((node or site.head).board, folder).currents, is_slow, bool(sensing and sensing.pair_m)
+        )
+        found[node.id if node else 0] = (
+            day(vehicles_per_day, has_windows, _nap_share(site, vehicles_per_day)).mean_ma(currents),
+            day(vehicles_per_day, has_windows, 0).mean_ma(currents),
+        )
+    return found
 
 
 def _nap_share(site: Site, vehicles_per_day: int) -> float:
