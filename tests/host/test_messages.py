@@ -51,6 +51,15 @@ def test_monitor_says_why_a_node_is_faulty(flags, reason, capsys):
     assert line.startswith(f"node 1: faulty, {reason}") and line.count(",") == 1
 
 
+def test_monitor_says_when_nodes_are_silent_because_the_head_has_just_restarted(capsys):
+    view = CsvView(street(nodes=1))
+    for uptime_s, is_awaited in (5, True), (90, False):
+        status = HeadStatus(0, uptime_s, *[0] * 7, (NodeStatus(1, "silent", 0, None, {"flags": 0}),))
+        view(SimpleNamespace(note="", status=status, entries=[]))
+        text = capsys.readouterr().err
+        assert ("just restarted" in text, "node 1: silent" in text) == (is_awaited, not is_awaited)
+
+
 def test_every_fault_has_its_words():
     for bit in range(16):
         assert len(reasons(1 << bit)) == len(node_faults(1 << bit))

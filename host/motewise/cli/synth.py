@@ -89,7 +89,8 @@ def synth(
         scene = synthesise(folder, road_site, road, flac=flac, replace=replace, advance=advance)
     counts = Counter(vehicle.name for vehicle in scene.vehicles)
     by_class = ", ".join(f"{counts[name]} {name}" for name in road_site.classes)
-    print(f"{folder}: {minutes:g} min, {len(scene.node_ids)} nodes, {len(scene.vehicles)} vehicles ({by_class})")
+    heard_by = f"{len(scene.node_ids)} node{'s' * (len(scene.node_ids) > 1)}"
+    print(f"{folder}: {minutes:g} min, {heard_by}, {len(scene.vehicles)} vehicles ({by_class})")
 
 
 def _shares(text: str) -> dict[str, float]:

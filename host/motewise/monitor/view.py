@@ -16,6 +16,7 @@ from motewise.link import HeadStatus, NodeStatus
 from motewise.link.messages import head_faults
 from motewise.monitor.loop import Observer, Summary, Update
 from motewise.site import Site
+from motewise_core.radio import wire
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -59,6 +60,8 @@ class CsvView:
             self._writer.writerow(_columns(self._site))
         states = {"head": ", ".join(head_faults(update.status.flags))}
         for node in update.status.nodes:
+            if _is_awaited(node, update.status):
+                continue
             states[f"node {node.id}"] = ", ".join([node.condition.replace("idle", "listening"), *_faults(node)])
         states["cluster"] = _lacking(self._site, update.status)
         for board, state in states.items():
@@ -69,8 +72,15 @@ class CsvView:
         sys.stdout.flush()
 
 
+def _is_awaited(node: NodeStatus, status: HeadStatus) -> bool:
+    """Opening the port restarts many heads, and a healthy node is then silent until its heartbeat."""
+    return node.silent_s is None and 1000 * status.uptime_s < wire.HEARTBEAT_MS + _NOTABLE_MS
+
+
 def _lacking(site: Site, status: HeadStatus) -> str:
-    return not_measured(sum(node.up for node in status.nodes), len(status.nodes), site.is_road)
+    lacking = not_measured(sum(node.up for node in status.nodes), len(status.nodes), site.is_road)
+    may_pass = any(_is_awaited(node, status) for node in status.nodes)
+    return lacking + " (the head has just restarted, and nodes take up to a minute to rejoin)" * may_pass
 
 
 def _duration(length_ms: int) -> str:
@@ -152,7 +162,8 @@ def summary_lines(site: Site, summary: Summary) -> Iterator[str]:
         yield f"Some times may be up to {summary.clock_error_ms / 1000:.0f} s out; a DS3231 keeps them closer."
     for run in summary.undated:
         after = f" after {_local(site, run.earliest_ms)[:16]}" if run.earliest_ms else ""
+        passes = f"{run.passes} passes in " * site.is_road
         yield (
-            f"{run.passes} passes in {run.duration_ms / 3_600_000:.2f} hours{after} have no date, because the head lost"
+            f"{passes}{run.duration_ms / 3_600_000:.2f} hours{after} have no date, because the head lost"
             " its power and its time. If you know when it was switched on, run monitor again with --switched-on."
         )

@@ -77,5 +77,6 @@ def of_speeds(survey: Survey) -> list[str]:
         return ["no speed was measured"]
     measured, found = survey.speeds.measured, []
     if measured < FEW_SPEEDS or measured < 0.8 * survey.total:
-        found.append(f"only {measured:,} of {survey.total:,} vehicles were measured")
+        of_all = f" of {survey.total:,}" * (measured < survey.total)
+        found.append(f"only {measured:,}{of_all} vehicles were measured")
     return found + of_time(survey.quarters, survey.calendar.kept & (survey.quarters.measured[:, -1] > 0))
