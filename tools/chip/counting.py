@@ -18,7 +18,8 @@ from tools.chip.emulator import Board, Emulator, powered
 MAX_DIFFERENT = 3
 _LEAD_S = 20  # for the boards to start and find each other
 TAIL_S = 30 + SYNC_MS // 1000  # for the last pass to be final and in flash
-_MATCH_S = 2
+_MATCH_S = 1
+_BOOT_S = np.arange(0, 5, 0.1)  # the log counts from when the head was up, which is one of these after power-on
 
 
 def write_sound(path: Path, recording: Recording, model: Model, lead_s: int = _LEAD_S) -> float:
@@ -55,4 +56,14 @@ def compare(head: Board, folder: Path, site: Site, model: Model, recording: Reco
     with open_log(folder / "count.db") as log:
         logged_s = np.array([(each.elapsed_ms or 0) / 1000 - _LEAD_S for each in log.records(Pass, site.name)])
     replayed_s = [each.time_s for each in replay(model, recording).passes]
-    return len(logged_s), len(replayed_s), sum(any(abs(logged_s - time_s) < _MATCH_S) for time_s in replayed_s)
+    return len(logged_s), len(replayed_s), max(_matches(logged_s + boot_s, replayed_s) for boot_s in _BOOT_S)
+
+
+def _matches(logged_s: np.ndarray, replayed_s: list[float]) -> int:
+    """Each pass is matched at most once."""
+    left_s = sorted(logged_s)
+    for time_s in sorted(replayed_s):
+        near_s = [each for each in left_s if abs(each - time_s) < _MATCH_S]
+        if near_s:
+            left_s.remove(near_s[0])
+    return len(logged_s) - len(left_s)
