@@ -106,9 +106,9 @@ def _agree(logged: int, replayed: int, same: int) -> bool:
 
 def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
     for title, pair_m in ("One microphone", None), ("A pair", 0.3):
-        site, sound = keyed(street(1, pair_m=pair_m), head={"node": 1}), folder / f"{pair_m}"
-        synthesise(sound, site, Road(minutes=3, per_hour=600))
-        used, passes = one_box.run(emulator, folder, site, load_road_model("starter"), open_recording(sound))
+        site, own = keyed(street(1, pair_m=pair_m), head={"node": 1}), folder / f"{pair_m}"  # each has its own log
+        synthesise(own / "street", site, Road(minutes=3, per_hour=600))
+        used, passes = one_box.run(emulator, own, site, load_road_model("starter"), open_recording(own / "street"))
         is_as_budgeted = abs(used.python_used - used.budget.demand.python) <= memory.MAX_ERROR_BYTES
         yield is_as_budgeted and _agree(*passes), title, *used.cells[:2], *passes
 
