@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 _MAX_CATCH_UP_MS = 10_000
 _LATE_MS = 15_000  # a sighting this old has missed its pass
+_DECIDED_MS = 8000  # and one this old may have: the tracker holds a vehicle open for no longer
 _DATE_BACK_MS = 300_000  # the tracker's sums take about this long to show a change
 _MANY_NODES = 10
 _MAX_JOBS = 32
@@ -71,6 +72,7 @@ class Counter(Application):
         self.due_ms = ticks_add(now_ms, self.epoch_ms + self._slack_ms)
         self.jobs: list[Iterator[int]] = []  # unfinished, oldest first
         self._sighting = Sighting(len(model.meta["classes"]))
+        self._lacked_ms = [-1] * len(peers)  # the time of the last pass that each node was not in
         self.policy: Policy = build(config["policy_spec"])
         self.tracker = None
         if "tracker_spec" in config:
@@ -203,7 +205,11 @@ class Counter(Application):
         sighting = self._sighting
         sighting.time_ms = time_ms
         records.unpack_sighting(payload, sighting)
-        tracker.sight(peer.index, sighting, now_ms, flags)
+        # If its vehicle has been counted without it, it could only count that again.
+        lacked_ms = self._lacked_ms[peer.index]
+        is_counted = lacked_ms >= 0 and -_DECIDED_MS < ticks_diff(lacked_ms, time_ms) < _LATE_MS
+        if not (is_counted and ticks_diff(now_ms, time_ms) > _DECIDED_MS):
+            tracker.sight(peer.index, sighting, now_ms, flags)
         self.sink.sighted(peer.node_id, sighting)
         yield _SIGHTING_WORK
 
@@ -215,6 +221,9 @@ class Counter(Application):
         passes: list[Pass] = []
         yield from tracker.advance_steps(now_ms, passes)
         for vehicle in passes:
+            for index in range(len(self.peers)):
+                if not vehicle.nodes >> index & 1:
+                    self._lacked_ms[index] = vehicle.time_ms
             self.sink.passed(vehicle)
             yield _OUTPUT_WORK
 

@@ -65,7 +65,7 @@ class Cluster:
         self.now_s += seconds
 
     def write(self, data):
-        self.writes_left -= 1
+        self.writes_left -= data != b"\n"  # which only wakes the head
         if self.writes_left < 0:
             raise Killed
         if random.random() > 0.03:

@@ -63,3 +63,19 @@ def test_a_fetch_between_windows_has_all_but_the_last_seconds(log):
     rig.fetch(log, reboots=True)
     missed_s, extra = rig.errors(log)
     assert min(missed_s) > max(START_S + 190, live.spans(log)[-1][1] - 0.2) and not extra
+
+
+def test_a_sighting_that_misses_two_windows_does_not_count_its_vehicle_again(log, monkeypatch):
+    settings = street.ROAD.model_dump(exclude_unset=True)
+    monkeypatch.setattr(street, "ROAD", make_site(settings | {"nodes": settings["nodes"][:2], "zone_m": [-10, 30]}))
+    rig = street.Street(0, 0)
+    rig.vehicles = [(START_S + 100 + 61 * number, 12 * (-1) ** number) for number in range(10)]
+    rig.motes = [street.Mote(rig, place) for place in street.ROAD.nodes]
+    for at_s, _ in rig.vehicles:
+        rig.sleep(at_s - rig.now_s)
+        rig.motes[0].works = False
+        rig.sleep(13)
+        rig.motes[0].works = True
+    rig.sleep(40)
+    rig.fetch(log)
+    assert len(log.passes(street.ROAD.name).time_ms) == len(rig.vehicles)
