@@ -89,6 +89,7 @@ def assert_read_alike(answer, files, node, health, folder):
     """As far as this host knows the fields, it reads what the head's own host read."""
     (read,) = read_status(answer).nodes
     theirs = node.get("fields", node)
+    assert set(STATUS_FIELDS.values()) - theirs.keys() <= {"version", "build"}  # which the first release lacks
     assert read.fields == {name: theirs[name] for name in STATUS_FIELDS.values() if name in theirs}
     flash = Flash()
     flash.files = files
@@ -98,7 +99,8 @@ def assert_read_alike(answer, files, node, health, folder):
     with open_log(folder / "count.db", write=True) as log:
         rig.fetch(log)
         for record, expected in zip(log.records(Health, SITE.name), health, strict=False):
-            assert record[3:] == tuple(expected.get(name) for name in Health._fields[3:])
+            expected = {"listening_ms": None} | expected  # the first release has none
+            assert record[3:] == tuple(expected[name] for name in Health._fields[3:])
             assert (record.start_ms, record.end_ms) == pytest.approx(
                 (expected["start_ms"], expected["end_ms"]), abs=500
             )

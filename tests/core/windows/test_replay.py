@@ -95,7 +95,9 @@ def test_check_replay_and_the_report_give_one_forecast(model, scene, head, tmp_p
     findings = battery_findings(site, 7, len(scene[1]) * 1440 // MINUTES)
     assert len(findings) == 5 - ("node" in head)
     checked = [float(finding.text.split(" give ")[1].split()[0]) for finding in findings[:2]]
-    assert checked == pytest.approx(replayed, rel=0.25)  # in six minutes, the start is dear
+    assert checked[1] == pytest.approx(replayed[1], rel=0.15)
+    # A head with nothing else to do spends much of six minutes' charge while its nodes join.
+    assert checked[0] == pytest.approx(replayed[0], rel=0.25 if head == {"power": "battery"} else 0.15)
 
 
 def test_a_zone_policy_keeps_the_head_live_and_check_says_so():

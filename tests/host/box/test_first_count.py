@@ -52,7 +52,7 @@ def test_the_rehearsal_goes_from_init_to_a_report_with_directions(cli, tmp_path)
             else:
                 cli(*words, cwd=folder)
     passes = list(csv.DictReader((folder / "report-passes.csv").open(encoding="utf-8-sig")))
-    assert all(row["direction"] and row["speed_kmh"] for row in passes)
+    assert all(row["direction"] and 20 < float(row["speed_kmh"]) < 90 for row in passes)
     first = Scene(load_site(folder), Road(minutes=5)).vehicles[:3]  # `check` waits for three
     directions = " ".join(("forward", "backward")[vehicle.direction < 0] for vehicle in first)
     assert directions in " ".join(row["direction"] for row in passes)

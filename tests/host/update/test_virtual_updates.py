@@ -94,6 +94,7 @@ def test_a_model_a_channel_and_code_reach_four_sleepers_at_a_fifth_lost_with_no_
     ("roles", "step", "version"),
     [
         ([HEAD, 1], "node 1 os.rename", 0),
+        pytest.param([HEAD, 1], "node 1 f=create('/motewise/b/config.json", 0, marks=pytest.mark.slow),
         pytest.param([HEAD, 1], "head.port os.rename", 1, marks=pytest.mark.slow),
         pytest.param([1], "node 1 for n in", 1, marks=pytest.mark.slow),
     ],
