@@ -162,8 +162,8 @@ def summary_lines(site: Site, summary: Summary) -> Iterator[str]:
         yield f"Some times may be up to {summary.clock_error_ms / 1000:.0f} s out; a DS3231 keeps them closer."
     for run in summary.undated:
         after = f" after {_local(site, run.earliest_ms)[:16]}" if run.earliest_ms else ""
-        passes = f"{run.passes} passes in " * site.is_road
+        in_it = f"{run.passes} passes in " * site.is_road
         yield (
-            f"{passes}{run.duration_ms / 3_600_000:.2f} hours{after} have no date, because the head lost"
+            f"{in_it}{run.duration_ms / 3_600_000:.2f} hours{after} have no date, because the head lost"
             " its power and its time. If you know when it was switched on, run monitor again with --switched-on."
         )

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -52,10 +52,12 @@ class AudioFile:
                 self.rate_hz, self.channels = codec.sample_rate, codec.channels
                 self.format, self.subtype = container.format.name.split(",")[0].upper(), codec.name.upper()
                 self.tags = stream.metadata | container.metadata
+                if created := self.tags.get("creation_time"):  # newer FFmpeg joins the header's and the tag's
+                    self.tags["creation_time"] = created.partition(";")[0]
                 if not RATES_HZ[0] <= self.rate_hz <= RATES_HZ[1]:
                     rates = f"{RATES_HZ[0]} to {RATES_HZ[1]} Hz"
                     raise MotewiseError(f"{path} is sampled at {self.rate_hz} Hz; use {rates}")
-                self._is_integer = codec.format.name[0] in "su"
+                self._is_integer = bool(codec.format and codec.format.name[0] in "su")
                 if held_bytes and self.subtype.startswith("PCM") and codec.bit_rate:
                     self.frames, is_cut = held_bytes * 8 * self.rate_hz // codec.bit_rate, held_bytes < claimed_bytes
                 else:
@@ -78,7 +80,9 @@ class AudioFile:
     def _open(self) -> Iterator[tuple["InputContainer", "AudioStream"]]:
         import av
 
-        with av.open(f"file:{self.path}", container_options=self._options, metadata_errors="replace") as container:
+        # Before PyAV 19, a tag that is not UTF-8 stops the file from opening; since then, this option does.
+        lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+        with av.open(f"file:{self.path}", container_options=self._options, **lenient) as container:
             stream = next((each for each in container.streams.audio if each.codec_context), None)
             if stream is None or not stream.codec_context.format:
                 raise MotewiseError(f"{self.path} is not audio, nor a video with sound that can be read")

@@ -228,3 +228,13 @@ def test_inspect_finds_what_is_wrong_with_a_recording(cli, folder):
     assert facts["nodes"][0]["floor_dbfs"] == -20 and facts["nodes"][1]["heard_share"] == 0.5
     assert facts["labels"]["by_class"] == {"light": 2, "heavy": 0} and facts["labels"]["points"] == 1
     assert "node2.wav clips" in facts["notes"][1] and "node3.wav has stretches of exact silence" in facts["notes"][2]
+
+
+def test_a_tag_that_is_not_utf_8_does_not_stop_the_file(tmp_path):
+    path = tmp_path / "tagged.wav"
+    with soundfile.SoundFile(path, "w", 16000, 1) as file:
+        file.comment = "caf??"
+        file.write(np.zeros(16000))
+    path.write_bytes(path.read_bytes().replace(b"caf??", b"caf\xe9\xff"))
+    audio = AudioFile(path)
+    assert audio.duration_s == 1 and audio.tags["comment"].startswith("caf")
