@@ -90,8 +90,8 @@ def only_sights(site: "Site") -> bool:
 
 
 def has_long_naps(site: "Site") -> bool:
-    """Under policy thrifty. With fewer nodes, no other makes up for one that wakes late."""
-    return site.head.power == "battery" and len(site.nodes) >= 3
+    """Under policy thrifty. Of three nodes, another makes up for one that wakes late; a pair needs little warning."""
+    return site.head.power == "battery" and (len(site.nodes) >= 3 or site.is_lone_pair)
 
 
 def _has_only_microphones(site: "Site") -> bool:

@@ -21,5 +21,4 @@ def pair_config(node: "Node") -> dict[str, Any]:
 
 def pair_head_config(site: "Site") -> dict[str, Any]:
     """What the head's settings gain if its only node is a pair."""
-    is_lone_pair = len(site.nodes) == 1 and site.nodes[0].pair_m
-    return {"tracker_spec": ("motewise_core.road.lone_pair:LonePair", None)} if is_lone_pair else {}
+    return {"tracker_spec": ("motewise_core.road.lone_pair:LonePair", None)} if site.is_lone_pair else {}

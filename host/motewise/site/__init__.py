@@ -255,6 +255,10 @@ class Site(_Section):
         return self.node_ids == [self.head.node]
 
     @property
+    def is_lone_pair(self) -> bool:
+        return len(self.nodes) == 1 and bool(self.nodes[0].pair_m)
+
+    @property
     def node_ids(self) -> list[int]:
         return [node.id for node in self.nodes]
 

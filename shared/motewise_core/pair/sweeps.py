@@ -28,7 +28,6 @@ _SOUND_MM_S = const(343_000)
 _TAP_STEP = const(6)  # in 512ths of a turn, so the taps reach 78 degrees, and those of a scan 57
 _NARROW_STEP = const(4)  # a scan's reach 38 degrees, until the bar is measured
 _KNOWN_SWEEPS = const(4)
-_FIT_TAPS = const(32)
 _PARTNER_TAPS = const(20)
 _QUARTER_TAPS = SCAN_TAPS // QUARTERS
 _MAX_MOVES = const(4)  # for each size of step
@@ -169,7 +168,7 @@ class SweepFinder:
         sweep, taps = self.sweep, self._taps
         age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
         self._widen()
-        score = self._match(_FIT_TAPS) if self._fit_car(range_cm) else 0
+        score = self._match(SCAN_TAPS) if self._fit_car(range_cm) else 0
         sweep[_AGE_Q8], sweep[WIDTH_Q8], self._taps = age_q8, width_q8, taps
         self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
         return score
@@ -183,14 +182,14 @@ class SweepFinder:
         sweep[_AGE_Q8] = age_q8 + (partner_q8 >> 1)
         if partner_q8:
             sweep[HALF_BASE_Q8], self.axles_q4 = abs(partner_q8) >> 1, 0
-            self._climb(_FIT_TAPS, 4, 5)
+            self._climb(SCAN_TAPS, 4, 5)
             self.base_cm = 2 * sweep[HALF_BASE_Q8] * range_cm // sweep[WIDTH_Q8]
         elif self._fit_car(range_cm):
             self.base_cm = _CAR_BASE_CM
         else:
             sweep[_AGE_Q8], sweep[WIDTH_Q8] = age_q8, width_q8
             self.base_cm = self._half_base_q12 = sweep[HALF_BASE_Q8] = 0
-            self._climb(_FIT_TAPS, 4, 6)
+            self._climb(SCAN_TAPS, 4, 6)
 
     def _widen(self) -> None:
         self._taps = self._wide
@@ -202,14 +201,14 @@ class SweepFinder:
         age_q8, width_q8 = sweep[_AGE_Q8], sweep[WIDTH_Q8]
         self._half_base_q12 = (_CAR_BASE_CM << 11) // range_cm
         best, best_age_q8, best_width_q8 = -1 << 20, 0, 0
-        for start in range(15):
-            sweep[WIDTH_Q8] = (width_q8 * (12 + 2 * (start // 3))) >> 4
+        for start in range(18):
+            sweep[WIDTH_Q8] = (width_q8 * (4 + start // 3)) >> 3
             sweep[_AGE_Q8] = max(age_q8 + (start % 3 - 1) * ((width_q8 * self._half_base_q12) >> 12), 0)
-            score = self._match(_FIT_TAPS)
+            score = self._match(SCAN_TAPS) * (32 - start // 3)  # a wall's echo is wider than the car, never narrower
             if score > best:
                 best, best_age_q8, best_width_q8 = score, sweep[_AGE_Q8], sweep[WIDTH_Q8]
         sweep[_AGE_Q8], sweep[WIDTH_Q8] = best_age_q8, best_width_q8
-        self._climb(_FIT_TAPS, 4, 6)
+        self._climb(SCAN_TAPS, 4, 6)
         self.axles_q4 = 16 * self._match(SCAN_TAPS) // max(self._point, 1)
         return self.axles_q4 >= _MIN_AXLES_Q4
 
@@ -237,7 +236,7 @@ class SweepFinder:
         self._move(ALONG_Q8, self.along_q8 - sweep[ALONG_Q8])
         self._move(ACROSS_Q8, self.across_q8 + ACROSS_BIAS - sweep[ACROSS_Q8])
         self._place()
-        self._climb(_FIT_TAPS, 4, 6)
+        self._climb(SCAN_TAPS, 4, 6)
 
     def _heard_taps(self) -> int:
         """How many of the middle taps lie well within what was heard. A fit would shrink to keep others in it."""
