@@ -59,7 +59,7 @@ class SweepJudge:
         self.sighting.direction = self.sighting.lane = 0
         self.is_gusty = False
         self._finder = finder
-        self._lanes = lanes
+        self.lanes = lanes
         self._slice_ms = slice_ms
         self._heavy = classes.index("heavy") if "heavy" in classes else -1
         self._peaks = [Sighting(len(classes)) for _ in range(_PEAKS)]
@@ -94,14 +94,14 @@ class SweepJudge:
         return self._finder.step(row, bands) and self._judge()
 
     def _judge(self) -> bool:
-        finder, lanes = self._finder, self._lanes
+        finder, lanes = self._finder, self.lanes
         score = finder.fit_point()
         peak, level_q4 = self._nearest_peak(), self._level_q4()
         behind_ms = ticks_diff(self._time_ms(), self._rear_ms[finder.sweep[FORWARD]])
         odds_q4 = self._odds_q4(score, peak, level_q4) - (_TAILING_Q4 if abs(behind_ms) < _MIN_HEADWAY_MS else 0)
         if odds_q4 < 0 or not level_q4:
             return False
-        if odds_q4 >= 2 * CLEAR_Q4 and lanes.wants_cars() and not self._distant:
+        if odds_q4 >= 2 * CLEAR_Q4 and lanes.wants_cars() and finder.sharpness_q8 == 256 and not self._distant:
             near, far = finder.try_car(range_cm(lanes.y_cm, NEAR)), finder.try_car(range_cm(lanes.y_cm, FAR))
             lanes.weigh_car(finder.direction, near, finder.try_car(range_cm(lanes.y_cm, MIDDLE)), far)
         lane_cm = range_cm(lanes.y_cm, lanes.lane(finder.direction))
@@ -128,10 +128,10 @@ class SweepJudge:
             score += self._finder.trough
         rate_q16 = self._vehicles_q16 // (self._slices_q8 >> 8)
         quiet_q4 = _QUIET_PRIOR_Q4 * _QUIET_RATE_Q16 // (_QUIET_RATE_Q16 + rate_q16)
-        odds_q4 = ((score * _ODDS_PER_SCORE_Q8) >> 8) - (_NARROW_Q4 << 8) // width_q8
+        odds_q4 = ((score * self._finder.sharpness_q8 * _ODDS_PER_SCORE_Q8) >> 16) - (_NARROW_Q4 << 8) // width_q8
         odds_q4 -= _BUSY_PRIOR_Q4 + (3 * quiet_q4 if width_q8 > _CRAWL_Q8 else quiet_q4)
         odds_q4 += -_GUSTY_Q4 if self.is_gusty else _PEAK_Q4 if peak.odds_q4 > 0 else -_PEAK_Q4
-        return odds_q4 - self._lanes.oddness_q4(self._finder.direction, width_q8, level_q4)
+        return odds_q4 - self.lanes.oddness_q4(self._finder.direction, width_q8, level_q4)
 
     def _is_rear(self, behind_ms: int, lane_cm: int) -> bool:
         """Whether it is a lone axle that follows another: the two ends of a slow, long vehicle."""
@@ -146,14 +146,14 @@ class SweepJudge:
     def _looks_distant(self) -> bool:
         """A vehicle on another road seems slow, and its axles are too close together to tell apart."""
         finder = self._finder
-        if self._width_ms() * _SLOW_KMH <= 36 * range_cm(self._lanes.y_cm, FAR):
+        if self._width_ms() * _SLOW_KMH <= 36 * range_cm(self.lanes.y_cm, FAR):
             return False
         return finder.axles_q4 < _CLEAR_AXLES_Q4 if self._distant > _DISTANT_RUN else not finder.base_cm
 
     def _learn(self, peak: Sighting, level_q4: int) -> None:
         finder = self._finder
         finder.measure_bar()
-        self._lanes.learn(finder.direction, finder.sweep[WIDTH_Q8], level_q4)
+        self.lanes.learn(finder.direction, finder.sweep[WIDTH_Q8], level_q4)
         if peak.width_ms:
             self._over_tyres_q4 += (peak.level_q4 - level_q4 - self._over_tyres_q4) >> 3
 
@@ -161,7 +161,7 @@ class SweepJudge:
         sighting, finder = self.sighting, self._finder
         copy_sighting(peak, sighting)
         sighting.time_ms, sighting.odds_q4, sighting.width_ms = self._time_ms(), min(odds_q4, 127), self._width_ms()
-        sighting.direction, sighting.lane = finder.direction, self._lanes.lane(finder.direction)
+        sighting.direction, sighting.lane = finder.direction, self.lanes.lane(finder.direction)
         if not peak.width_ms:
             sighting.level_q4 = max(level_q4 + self._over_tyres_q4, 0)
         if self._heavy >= 0 and finder.base_cm:  # a long wheelbase speaks for that class, and a car's against it

@@ -13,7 +13,8 @@ _HEIGHT_CM = const(110)  # of the microphones over the tyres
 _MAX_VEHICLES = const(32)  # in the running means
 _DOUBLING_Q4 = const(6 << 4)
 _MIN_VEHICLES = const(2)  # before any is usual
-_MAX_CARS = const(16)
+_MAX_CARS = const(16)  # so many in a row one way make it a one-way street; or the next, once both lanes are known
+_LONG_RUN = const(64)
 _WIDER_Q8 = const(77)  # 35% over the usual width costs nothing, and each further 28% costs 1 nat
 _QUIETER_Q4 = const(4 << 4)  # the same for 4 dB and 5 dB
 _ANY_STREET_Q4 = const(6 << 4)  # in its place, under the model's usual vehicle, before a lane has its own
@@ -38,7 +39,8 @@ class Lanes:
     """The nearer lane's sweeps are narrower and louder. Both tell of the ratio of the two distances.
 
     If the two directions' speeds differ, the faster is also narrower and louder, so this gives only the sign.
-    Until both directions have been seen, the lane is the one in which a car's wheelbase fits the sweeps.
+    Until both are seen, the lane is the one in which a car's wheelbase fits the sweeps. That is too rough to
+    keep: on a one-way street, traffic is taken to run on the line that `y_m` was measured to.
     """
 
     def __init__(self, y_cm: int, usual_q4: int = 0) -> None:
@@ -50,13 +52,18 @@ class Lanes:
         self._levels_q8 = array("i", (0, 0))
         self._fits = array("i", (0, 0, 0))  # the sum of cars' scores, if the forward lane is near, middle or far
         self._cars = 0
+        self._run = 0  # vehicles in a row, times their direction
         self._forward = MIDDLE
 
     def lane(self, direction: int) -> int:
         return direction * self._forward
 
+    def is_known(self) -> bool:
+        """Whether enough vehicles have gone each way to compare them."""
+        return min(self._counts[0], self._counts[1]) >= _MIN_VEHICLES
+
     def wants_cars(self) -> bool:
-        return self._cars < _MAX_CARS and min(self._counts[0], self._counts[1]) < _MIN_VEHICLES
+        return self._cars < _MAX_CARS and not (self._counts[0] and self._counts[1])
 
     def weigh_car(self, direction: int, near: int, middle: int, far: int) -> None:
         """Take one sweep's score as a car in each lane."""
@@ -88,7 +95,11 @@ class Lanes:
             width_q8 = min(width_q8, widths_q8[at] * 3 >> 1)
         widths_q8[at] += (width_q8 - widths_q8[at]) // count
         levels_q8[at] += ((level_q4 << 4) - levels_q8[at]) // count
-        if min(counts[0], counts[1]) >= (_MIN_VEHICLES if self._forward else 1):
+        run = min(max(self._run * direction, 0) + 1, _LONG_RUN)
+        self._run = run * direction
+        if run >= (_LONG_RUN if self.is_known() else _MAX_CARS):
+            counts[1 - at], self._cars, self._forward = 0, _MAX_CARS, MIDDLE
+        elif counts[1 - at] and (self.is_known() or self._cars < _MAX_CARS):
             quieter_q8 = (levels_q8[0] - levels_q8[1]) * 177 // (_DOUBLING_Q4 << 4)  # 256 ln 2 for each 6 dB
             further_q8 = (3 * _ratio_q8(widths_q8[1], widths_q8[0]) + quieter_q8) >> 2
             is_split = 3 * abs(further_q8) > self._expected_q8

@@ -25,6 +25,8 @@ from motewise_core.viper import const
 
 NOMINAL_Q8 = (LAGS - 1) * 256 * 2 // 5  # `along` for a bar that is straight and as long as the site says
 _SOUND_MM_S = const(343_000)
+_SHARP_MM = const(250)  # a shorter bar blurs the map, so that noise, and another sweep's ridge, score higher
+_BLUR_MM = const(150)  # a score's worth then falls about as the root of the length
 _TAP_STEP = const(6)  # in 512ths of a turn, so the taps reach 78 degrees, and those of a scan 57
 _NARROW_STEP = const(4)  # a scan's reach 38 degrees, until the bar is measured
 _KNOWN_SWEEPS = const(4)
@@ -83,6 +85,7 @@ class SweepFinder:
         self._taps = self._narrow = _taps(cos_q12, _NARROW_STEP)
         self._cosines = bytes(COSINE_BIAS + ((127 * cos_q12[2 * at % 512] + 2048) >> 12) for at in range(256 + 64))
         self._step_q8 = (pair_mm * rate_hz * 65536 // NOMINAL_Q8 + _SOUND_MM_S // 2) // _SOUND_MM_S
+        self.sharpness_q8 = min(((pair_mm + _BLUR_MM) << 8) // (_SHARP_MM + _BLUR_MM), 256)  # what its scores are worth
         self._delays = bytearray(ROWS * LAGS)
         self._slot = 0
         self._heard = bytearray(ROWS)

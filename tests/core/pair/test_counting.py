@@ -191,9 +191,23 @@ def test_listening_allocates_nothing(road, run):
     assert allocated == 0 and measured > 0
 
 
-def test_a_one_way_street_finds_its_lane_by_the_cars_wheelbase():
+def test_the_first_vehicles_find_their_lane_by_the_cars_wheelbase():
     vehicles, words = render(SITE, forward_share=0, minutes=2)
     assert np.median(np.abs(speed_errors(vehicles, count(words).passes))) < 0.1  # from the centre line it would be 0.37
+
+
+def test_a_one_way_street_s_speeds_rest_on_y_m_alone():
+    vehicles, words = render(SITE, forward_share=0, minutes=7)
+    to_the_lane = street(1, setback_m=4.25, pair_m=0.3)
+    errors = speed_errors(vehicles, replay_levels(starter_model(), to_the_lane, {1: pair_rows(words, SIGNAL)}).passes)
+    assert len(errors) > 25 and np.median(np.abs(errors[18:])) < 0.07
+
+
+def test_a_short_bar_s_blurred_sweeps_leave_no_ghosts():
+    site = street(1, pair_m=0.14)
+    vehicles, words = render(site)
+    passes = replay_levels(starter_model(), site, {1: pair_rows(words, SIGNAL)}).passes
+    assert sorted(each.direction for each in passes) == sorted(vehicle.direction for vehicle in vehicles)
 
 
 def test_inspect_reads_a_pair_s_recording(road, tmp_path, cli):

@@ -46,11 +46,23 @@ def test_a_lane_is_as_far_as_pythagoras_says():
 @pytest.mark.parametrize("near", [1, -1])
 def test_the_nearer_lane_is_learned_whichever_side_people_drive_on(near):
     lanes = Lanes(600)
-    for _ in range(20):
+    for _ in range(10):
         lanes.learn(near, 750, 1450)
     assert lanes.lane(near) == MIDDLE  # so far it may be a one-way street
     lanes.learn(-near, 1300, 1380)
     assert (lanes.lane(near), lanes.lane(-near)) == (NEAR, FAR)
+
+
+def test_a_few_that_go_the_wrong_way_do_not_give_a_one_way_street_two_lanes():
+    lanes = Lanes(600)
+
+    def lane_after(forward, backward):
+        for direction, width_q8, level_q4 in [(1, 750, 1450)] * forward + [(-1, 2000, 1300)] * backward:
+            lanes.learn(direction, width_q8, level_q4)
+        return lanes.lane(1)
+
+    assert [lane_after(20, 1), lane_after(20, 1), lane_after(5, 1)] == [MIDDLE, MIDDLE, NEAR]
+    assert [lane_after(40, 0), lane_after(40, 0)] == [NEAR, MIDDLE]
 
 
 def test_a_single_track_has_no_nearer_lane():
