@@ -28,6 +28,12 @@ _FAULTS = {
     "dead_channel": "For some of the time one channel was silent or both were the same, which gives no direction.",
     "wrong_spacing": "The delays between the channels do not fit --pair-m, so vehicles may be missed and speeds wrong.",
 }
+_GUESSED_LANES = (
+    "Fewer than two clear vehicles went each way in {}, so their lanes are not known, and speeds can be out by a third "
+    "or more."
+)
+_ROUGH_PAIR_M = 0.2
+_ROUGH_SPEEDS = f"Microphones under {_ROUGH_PAIR_M:g} m apart give rough speeds, often 10 to 20% out."
 _USUAL_DISTANCE_M = 6
 _MAX_OVERLAP_S = 5  # start times are rounded, and a recorder splits its files with no gap
 
@@ -58,7 +64,8 @@ def count(
     if not pair_m and any(sound.channels == 2 for sound in sounds):
         say("For direction and speed from stereo, give --pair-m and --distance-m.")
 
-    from motewise.replay import replay  # slow to import, so after any refusal
+    from motewise.count.first_pass import FirstPass  # slow to import, so after any refusal
+    from motewise.replay import replay
     from motewise.replay.to_log import recording_id, write_log
     from motewise.report import build_report
 
@@ -67,18 +74,27 @@ def count(
         recording = Recording(sound.path, site, {1: sound}, [])
         if (first := recordings.setdefault(recording_id(recording), recording)) is not recording:
             raise MotewiseError(f"{first.path} and {sound.path} hold the same sound; name only one")
+    guessed = []  # files whose lanes are not known
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "count.db"
         with progress("Counting", sum(sound.duration_s for sound in sounds)) as advance:
             for (source, recording), start_s in zip(recordings.items(), starts_s, strict=True):
                 if start_s is None and len(sounds) > 1:  # it gets a part of the report to itself
                     recording.site = site.model_copy(update={"name": f"{name}: " * bool(name) + recording.path.name})
-                write_log(log, replay(model, recording, policy=Policy, advance=advance), source, start_s)
+                first_pass = FirstPass(recording.rows(1, model.meta["signal"])) if pair_m else None
+                result = replay(model, recording, policy=Policy, runtime=first_pass or "host", advance=advance)
+                write_log(log, result, source, start_s)
+                if first_pass and not first_pass.knows_lanes and any(each.direction for each in result.passes):
+                    guessed.append(recording.path.name)
         report = build_report(log, options)
     report.inputs = paths
     for survey in report.surveys:
         faults = {fault for board in survey.boards for fault in board.faults}
         survey.notes += [note for fault, note in _FAULTS.items() if fault in faults]
+        if guessed and survey.speeds:
+            survey.notes.append(_GUESSED_LANES.format(", ".join(guessed)))
+        if pair_m and pair_m < _ROUGH_PAIR_M and survey.speeds:
+            survey.notes.append(_ROUGH_SPEEDS)
         survey.boards = []  # there were none
     return report
 

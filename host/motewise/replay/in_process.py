@@ -22,13 +22,13 @@ class HostRuntime:
 
 class HostNode:
     def __init__(self, part: Model, config: dict[str, Any], entropy: bytes) -> None:
-        self._node = make_node(part, config, entropy)
-        self._levels_q4 = array("h", bytes(2 * self._node.columns))
+        self.node = make_node(part, config, entropy)
+        self._levels_q4 = array("h", bytes(2 * self.node.columns))
         self._bytes = memoryview(self._levels_q4).cast("B")
 
     def step(self, heard: memoryview, now_ms: int, radio: Radio) -> int:
         """Take one slice's levels, or none to let it only talk; return for how many ticks the node goes to sleep."""
-        node, clock = self._node, self._node.uplink.clock
+        node, clock = self.node, self.node.uplink.clock
         now_ms = clock.at(now_ms) if clock else now_ms
         if heard:
             self._bytes[:] = heard

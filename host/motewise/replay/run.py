@@ -50,7 +50,7 @@ def replay(
     fusion: object = None,
     idle_nodes: int | None = None,
     idle_epochs: tuple[int, int] | None = None,
-    runtime: str = "host",
+    runtime: str | HostRuntime = "host",
     loss: float = 0.0,
     seed: int = 0,
     fail_s: Mapping[int, float] | None = None,
@@ -60,14 +60,14 @@ def replay(
 
     `policy` and `fusion` are each a name, "FILE.py:NAME", or the user's own class or object.
     """
-    if runtime not in RUNTIMES:
+    if isinstance(runtime, str) and runtime not in RUNTIMES:
         raise MotewiseError(f"unknown runtime '{runtime}'; use {' or '.join(RUNTIMES)}")
     signal, site = model.meta["signal"], recording.site
     methods = choose_methods(model, site, policy, fusion, idle_nodes=idle_nodes, idle_epochs=idle_epochs)
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(2))
-        boards: Runtime = HostRuntime()
-        if runtime == "host":
+        boards: Runtime = HostRuntime() if isinstance(runtime, str) else runtime
+        if runtime != "micropython":
             feeds = {node: _read_ahead(recording.rows(node, signal), pool) for node in recording.node_ids}
         else:
             from motewise.replay.processes import MicroPythonRuntime

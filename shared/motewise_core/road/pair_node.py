@@ -31,7 +31,7 @@ class PairNode(Node):
         super().__init__(model, config, entropy, PAIR_COLUMNS)
         self.finder = SweepFinder(config["pair_mm"], model.meta["signal"]["rate_hz"])
         lanes = Lanes(config["y_cm"], model.meta["follower"]["usual_q4"])
-        self._judge = SweepJudge(self.finder, lanes, model.meta["classes"], self.slice_ms)
+        self.judge = SweepJudge(self.finder, lanes, model.meta["classes"], self.slice_ms)
         self._posted = Sighting(len(model.meta["classes"]))
         self._newest_ms = -1  # when the judge's newest slice ended
         self._odd_slices = self._unswept = 0
@@ -52,7 +52,7 @@ class PairNode(Node):
             return
         self._check_channels(levels_q4)
         flags = self.uplink.status[status.FLAGS]
-        self._judge.is_gusty = flags & wire.FLAG_WEATHER != 0
+        self.judge.is_gusty = flags & wire.FLAG_WEATHER != 0
         self._step(None if self._is_single else levels_q4, end_ms)
         if self._is_single:
             flags |= wire.FLAG_DEAD_CHANNEL
@@ -69,16 +69,16 @@ class PairNode(Node):
 
     def _step(self, row: "array | None", end_ms: int) -> None:
         self._newest_ms = end_ms
-        if self._judge.step(row, self._bands, end_ms):
-            sweep = self._judge.sighting
+        if self.judge.step(row, self._bands, end_ms):
+            sweep = self.judge.sighting
             if abs(sweep.odds_q4) >= CLEAR_Q4:
                 self._unswept = 0
             self._post(sweep, sweep.direction, sweep.lane)
 
     def _post_sighting(self, sighting: Sighting) -> None:
         """The follower's."""
-        self._judge.note_peak(sighting)
-        if sighting.odds_q4 >= CLEAR_Q4 and not (self._is_single or self._judge.is_gusty):
+        self.judge.note_peak(sighting)
+        if sighting.odds_q4 >= CLEAR_Q4 and not (self._is_single or self.judge.is_gusty):
             self._unswept = min(self._unswept + 1, _MAX_UNSWEPT)
         self._post(sighting, 0, records.NO_SWEEP if self._is_single else 0)
 

@@ -67,8 +67,15 @@ def test_a_stereo_video_gives_dated_passes_with_direction_and_speed(cli, stereo,
         assert elapsed.total_seconds() == pytest.approx(time_s, abs=1)
         assert row["direction"] == ("left to right" if kmh > 0 else "right to left")
     errors = [float(row["speed_kmh"]) / abs(kmh) - 1 for row, (_, kmh) in zip(rows, VEHICLES, strict=True)]
-    assert np.abs(errors[4:]).max() < 0.1  # it takes two vehicles each way to learn the lanes
+    assert np.abs(errors).max() < 0.1 and "lanes" not in done.stderr
     assert "mAh" not in (tmp_path / "kerb.html").read_text(encoding="utf-8")
+
+
+def test_speeds_that_are_in_doubt_say_so(stereo, tmp_path):
+    soundfile.write(tmp_path / "kerb.wav", stereo[: 20 * RATE_HZ], RATE_HZ)
+    (survey,) = count([tmp_path / "kerb.wav"], pair_m=0.19, distance_m=DISTANCE_M).surveys
+    notes = " ".join(survey.notes)
+    assert survey.total == 2 and "kerb.wav, so their lanes are not known" in notes and "rough speeds" in notes
 
 
 def test_files_lie_at_their_own_times_and_the_time_between_is_not_observed(stereo, tmp_path):

@@ -36,6 +36,7 @@ def box_site(pair_m=0.3, nodes=1, board="esp32s3"):
     return make_site(street(nodes, pair_m=pair_m).model_dump(exclude_unset=True) | own)
 
 
+@pytest.mark.slow
 def test_the_rehearsal_goes_from_init_to_a_report_with_directions(cli, tmp_path):
     section = MANUAL.read_text("utf-8").partition("## Rehearse without hardware")[2]
     folder = tmp_path
