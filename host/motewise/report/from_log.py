@@ -73,7 +73,8 @@ def _dated(log: Log, site: SiteInfo, options: Options, from_ms: int, to_ms: int)
         )
     error_ms = max((each.clock_error_ms for each in coverage), default=0)
     if error_ms > _NOTABLE_CLOCK_ERROR_MS:
-        survey.notes.append(f"Some times may be up to {duration(error_ms)} out, which moves vehicles between bins.")
+        effect = ", which moves vehicles between bins" * survey.is_road
+        survey.notes.append(f"Some times may be up to {duration(error_ms)} out{effect}.")
     survey.notes += _other_layouts(log, survey)
     return survey
 

@@ -90,7 +90,8 @@ def warnings(survey: Survey) -> list[str]:
         return [f"Nothing was observed in this period: {clock.period(survey.start_ms, survey.end_ms)}.", *survey.notes]
     if survey.outages:
         lost_ms = sum(end_ms - start_ms for start_ms, end_ms in survey.outages)
-        found.append(f"{duration(lost_ms)} of the period was not observed, and its traffic is in no total.")
+        missed = "its traffic" if survey.is_road else "what happened then"
+        found.append(f"{duration(lost_ms)} of the period was not observed, and {missed} is in no total.")
     if not quarters.complete[quarters.one_node_ms > 0].all():
         found.append(
             f"Only one node of {survey.traffic.nodes} was working for {duration(quarters.one_node_ms.sum())}. "
