@@ -71,7 +71,7 @@ def check(
         soundless = {node.id for node in site.nodes if not SENSORS[node.sensor].streams_levels}
         listens = {node.id: bool(link.description.signal) and node.id not in soundless for node in link.latest.nodes}
         heard = {node_id: NodeSamples() for node_id in listens}
-        say("Waiting for the nodes, which can take two minutes. Ctrl-C judges what is known by then.")
+        say("Waiting for the nodes, which can take four minutes if one is asleep. Ctrl-C judges what is known by then.")
         while not stop.is_set() and stream.now_ms < 1000 * JOIN_S:
             _listen(stream, heard)
             if is_starting(link.latest.flags, link.latest.uptime_s):

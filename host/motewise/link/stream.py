@@ -7,7 +7,7 @@ from motewise.link.protocol import Link, LinkLost
 from motewise_core.radio import wire
 from motewise_core.ticks import ticks_diff
 
-JOIN_S = 150  # a node learns of the mode with its next reply, and may be asleep for two minutes
+JOIN_S = wire.SHIFT_MS // 1000 + 40  # a node learns of the mode with its next reply, and may just have gone to sleep
 _LISTEN_S = 0.2
 _RENEW_MS = 2000
 

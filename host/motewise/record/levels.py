@@ -130,7 +130,7 @@ class _Recorder:
         self.say(f"Recording. As each vehicle passes the middle of the zone, press {legend}. Backspace undoes; q ends.")
 
     def _await_nodes(self, stream: Stream, wanted: list[int]) -> set[int]:
-        self.say("Waiting for the nodes, which can take two minutes.")
+        self.say("Waiting for the nodes, which can take four minutes if one is asleep.")
         joined: set[int] = set()
         while stream.now_ms < 1000 * JOIN_S:
             if self.stop.is_set():

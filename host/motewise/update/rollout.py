@@ -18,18 +18,17 @@ from motewise.flash.transfer import Transfer, load_agent, put_on_trial, stage, s
 from motewise.link import LinkLost, NodeStatus
 from motewise.link.messages import node_faults
 from motewise.link.ports import find_port
+from motewise.link.stream import JOIN_S as _WAKE_S
 from motewise.site import Site
 from motewise.update.radio_link import NodeLost, RadioLink
 from motewise.update.watch import Watch
 from motewise_core.model import Model
 from motewise_core.radio import wire
-from motewise_core.road.scheduler import SHIFT_MS
 from motewise_core.update.trial import PATIENCE_MS
 
 Report = Callable[[Role, str, float], None]  # a board, what it is doing, and the share of its files that has arrived
 
 INTERRUPTED = "The nodes take the head's version by themselves; run the update again to finish"
-_WAKE_S = SHIFT_MS // 1000 + 60  # for a node that the head has just sent to sleep
 _JOIN_S = PATIENCE_MS // 1000 + 60  # for a node on trial to try its other version
 _CALL_S = 30
 _STEADY_S = 4  # by then a node has found out whether its microphone works

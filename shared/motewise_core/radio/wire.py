@@ -72,6 +72,7 @@ FLAGS_DEAF = FLAG_DEAD_INPUT | FLAG_TOO_SLOW | FLAG_SELFTEST_FAILED
 
 REPLY_AFTER_MS = 40_000  # this long after its last reply, a node asks for one along with its records
 HEARTBEAT_MS = 60_000  # and this long after, it asks even with no records
+SHIFT_MS = 240_000  # the sleep that a head orders; also the longest that a sleeper takes to cover for a node that dies
 OFFER_WAIT_MS = 20  # how long a node listens after retained records, in case the head has rebooted
 QUICK_REPLY_MS = 80  # how long a node waits for a reply that the head does not hold for the epoch's end
 

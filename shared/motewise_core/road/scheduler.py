@@ -1,6 +1,7 @@
 """Decides which nodes the head sends to sleep: the poor ones, and in turn those that the traffic does not need."""
 
 from motewise_core.radio.status import BATTERY_MV
+from motewise_core.radio.wire import SHIFT_MS
 from motewise_core.tracker import OTHERS, STRAYS
 from motewise_core.viper import const
 
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from motewise_core.radio.peer import Peer
     from motewise_core.tracker import Tracker
 
-SHIFT_MS = const(240_000)  # also the longest that a sleeper takes to cover for a node that dies
 _QUIET_PER_HOUR = const(90)
 _DENSE_PER_HOUR = const(400)
 _MAX_STRAYS_Q8 = const(2 << 8)

@@ -1,5 +1,6 @@
 from motewise_core.model import Model
-from motewise_core.road.scheduler import SHIFT_MS, SleepScheduler
+from motewise_core.radio.wire import SHIFT_MS
+from motewise_core.road.scheduler import SleepScheduler
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
 from motewise_core.tracker import Tracker

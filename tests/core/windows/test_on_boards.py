@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from motewise.boards.energy import Usage, as_run
+from motewise.check import OK, check
 from motewise.log import Pass, open_log
 from motewise.monitor import monitor
 from motewise.report import build_report
@@ -60,3 +61,15 @@ def test_it_counts_through_windows_and_a_host_wakes_it(tmp_path, head):
     assert np.median(errors) < 0.02
     reported = build_report([tmp_path / "count.db"]).surveys[0].boards[0]
     assert reported.mean_ma == pytest.approx(whole_ma, rel=0.1)
+
+
+@pytest.mark.slow
+def test_check_waits_for_a_node_that_has_just_been_sent_to_sleep(tmp_path):
+    site = make_site(street(4).model_dump(exclude_unset=True) | {"key": KEY, "head": {"power": "battery"}})
+    with VirtualCluster(site, tmp_path, speed=8) as cluster:
+        cluster.install(load_road_model("starter"))
+        cluster.run_for(100)  # the road is empty, so one node is sent to sleep for a whole shift
+        began_s = cluster.now_s
+        findings = check(site, cluster.head.port, wait_s=0, clock=BoardClock(cluster))
+        assert cluster.now_s > began_s + 180
+    assert [each.verdict for each in findings if each.topic == "link" and each.board != "head"] == [OK] * 4
