@@ -17,8 +17,9 @@ def describe_findings(findings: list[Finding], show_all: bool = False) -> str:
 
 
 def _needs_reading(finding: Finding) -> bool:
-    """Even when they pass, these answer --days or leave the user something to do."""
-    return finding.verdict != OK or finding.topic in ("battery", "order") or finding[:2] == ("head", "clock")
+    """Even when they pass, these are what the user came to learn, or leave something to do."""
+    is_wanted = finding.topic in ("battery", "wifi", "order") or finding[:2] == ("head", "clock")
+    return is_wanted or finding.verdict != OK
 
 
 def _is_node(finding: Finding) -> bool:

@@ -110,6 +110,8 @@ def _head_clock(site: Site, link: Link) -> tuple[str, str]:
     if not link.latest.flags & telemetry.FLAG_DS3231:
         if site.head.ds3231:
             return FAIL, "set, but the DS3231 does not answer; check its wires, and flash the head again if it is new"
+        if site.wifi:
+            return OK, "set; after a power cut it takes the time from NTP"
         return OK, "set; with no DS3231, keep the head powered from now until the count is fetched"
     if link.chip_error_s is None:
         return WARN, "set; the DS3231 had stopped, so unless it is new, replace its coin cell"
