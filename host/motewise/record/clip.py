@@ -8,6 +8,7 @@ from motewise._common.output import refuse_overwrite, whole_file
 from motewise.errors import MotewiseError
 
 MAX_SECONDS = 30
+_BATCH_BLOCKS = 8  # mpremote reads a long answer ever more slowly, and a board drops what nobody reads
 _SAFE_LAG_SAMPLES = 3500  # of the driver's 4864: near that, its estimate of a loss can be a block out
 
 
@@ -40,17 +41,17 @@ def record_clip(path: str | Path, seconds: float, port: str | None = None) -> Cl
             raise MotewiseError(f"{port}: this board is not a microphone node; plug in a flashed node")
         board.run(f"import sys\nsys.path.insert(0, {folder!r})")
         board.run(Path(__file__).with_name("clip_agent.py").read_text(encoding="utf-8"))
-        printed = board.run(f"capture({folder!r}, {float(seconds)})")
+        rate_hz, channels, count, lag_ms = board.value("facts", f"facts, clip = capture({folder!r}, {float(seconds)})")
+        printed = b"".join(board.run(f"send(clip, {at}, {_BATCH_BLOCKS})") for at in range(0, count, _BATCH_BLOCKS))
     try:
-        first, lag, *lines = filter(bytes.strip, printed.split(b"\n"))
-        (rate_hz, channels), lost_ms, blocks = map(int, first.split()), 0, []
-        for lost, checksum, coded in map(bytes.split, lines):
+        lost_ms, blocks = 0, []
+        for _, (lost, checksum, coded) in zip(range(count), map(bytes.split, printed.splitlines()), strict=True):
             data = binascii.a2b_base64(coded)
             if binascii.crc32(data) != int(checksum):
                 raise ValueError
             lost_ms += int(lost)
             blocks += [np.zeros(int(lost) * rate_hz // 1000 * channels, np.int32), np.frombuffer(data, "<i4")]
-        whole = not lost_ms and int(lag) * rate_hz < 1000 * _SAFE_LAG_SAMPLES
+        whole = not lost_ms and lag_ms * rate_hz < 1000 * _SAFE_LAG_SAMPLES
         words = np.concatenate(blocks).reshape(-1, channels)[: round(seconds * rate_hz)]
     except ValueError as error:
         raise MotewiseError(f"{port}: the clip was damaged on its way; check the cable and try again") from error

@@ -11,14 +11,13 @@ BLOCK_WORDS = 512
 _SPARE_BYTES = 16_000
 
 
-def capture(folder: str, seconds: float) -> None:
-    """Print the rate and channels, the worst lag, then a line per block: ms lost before it, CRC-32 and words."""
+def capture(folder: str, seconds: float) -> tuple:
+    """The rate, the channels, the number of blocks and the worst lag; and the clip, for `send`."""
     from motewise_device.boot import read_config
     from motewise_device.programs.road_node import open_microphone
 
     config = read_config(folder)
     channels = config.get("channels", 1)
-    print(config["rate_hz"], channels)
     rate_hz = config["rate_hz"] * channels  # of words
     microphone = open_microphone(folder)
     spare = [bytearray(_SPARE_BYTES // 4) for _ in range(4)]
@@ -40,6 +39,11 @@ def capture(folder: str, seconds: float) -> None:
         if index & 127 == 127:
             print()  # the host gives up on a silent board
     microphone.stop()
-    print(lag_ms)
-    for index in range(len(blocks)):
+    return (config["rate_hz"], channels, len(blocks), lag_ms), (blocks, lost_ms)
+
+
+def send(clip: tuple, first: int, count: int) -> None:
+    """Print a line per block: ms lost before it, CRC-32 and words."""
+    blocks, lost_ms = clip
+    for index in range(first, min(first + count, len(blocks))):
         print(lost_ms[index], crc32(blocks[index]), b2a_base64(blocks[index]).decode(), end="")

@@ -147,5 +147,5 @@ def test_record_keeps_a_pair_s_sweeps_and_a_clip_is_stereo(start, road, tmp_path
     found = examine(rows, default_signal(), 0.3, 6)
     assert abs(len(found.sweeps) - len(road[1])) <= 1 and found.spacing_m == pytest.approx(0.3, rel=0.1)
     cluster.speed = 1
-    record_clip(tmp_path / "clip.wav", 0.25, cluster.head.port)
-    assert soundfile.read(tmp_path / "clip.wav")[0].shape == (4000, 2)
+    record_clip(tmp_path / "clip.wav", 2, cluster.head.port)
+    assert soundfile.read(tmp_path / "clip.wav")[0].shape == (32000, 2)
