@@ -38,7 +38,7 @@ _MAX_MA = {"open": 32, "quiet": 22}
 
 def box(board: str = "esp32s3") -> Site:
     node = {"id": 1, "x_m": 0, "y_m": 6, "pair_m": _PAIR_M, "board": board}
-    head = {"node": 1, "power": "battery", "ds3231": True}
+    head = {"node": 1, "power": "battery"}
     return make_site({"classes": ["light", "heavy"], "zone_m": [-10, 10], "head": head, "node": [node]})
 
 

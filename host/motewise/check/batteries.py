@@ -89,7 +89,7 @@ def _node_day(site: Site, node: Node, vehicles_per_day: int, has_windows: bool, 
 
 def _head_day(site: Site, vehicles_per_day: int, has_windows: bool, nap_share: float) -> Usage:
     if site.is_one_box and not site.wifi:
-        return Usage(_DAY_MS, round(_DAY_MS * nap_share) * (has_windows and site.head.ds3231))
+        return Usage(_DAY_MS, round(_DAY_MS * nap_share) * has_windows)
     if not has_windows:
         return Usage(_DAY_MS, listening_ms=_DAY_MS)
     windows = _DAY_MS // wire.WINDOW_PERIOD_MS

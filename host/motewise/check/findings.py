@@ -112,6 +112,8 @@ def _head_clock(site: Site, link: Link) -> tuple[str, str]:
             return FAIL, "set, but the DS3231 does not answer; check its wires, and flash the head again if it is new"
         if site.wifi:
             return OK, "set; after a power cut it takes the time from NTP"
+        if site.is_one_box and site.head.power == "battery":
+            return WARN, 'set, but naps can put it 30 minutes a day out; fit a DS3231, or stop them: power = "mains"'
         return OK, "set; with no DS3231, keep the head powered from now until the count is fetched"
     if link.chip_error_s is None:
         return WARN, "set; the DS3231 had stopped, so unless it is new, replace its coin cell"

@@ -61,7 +61,7 @@ def init(
     settings = description.initial_settings(layout, load_board(board, path.parent), tables)
     settings |= {"name": name or default_name(path), "timezone": timezone or local_timezone(), "board": board}
     power = "battery" if description.model_kind == "road" else "mains"
-    settings["head"] = {"node": head_node, "power": power, "ds3231": one_box}
+    settings["head"] = {"node": head_node, "power": power, "ds3231": bool(head_node) and count == 1}
     settings |= {"battery_mah": _BOX_MAH} if one_box else {}
     for node in settings["nodes"]:
         node |= {"pair_m": pair_m} if pair_m else {}

@@ -37,13 +37,13 @@ def head_config(site: "Site", key: bytes, methods: Methods) -> dict[str, Any]:
     chosen = {name: value for name, value in vars(methods).items() if name not in ("site_folder", "windows")}
     head: dict[str, Any] = {"head_node": site.head.node}
     if methods.windows:
-        head |= {"windows_spec": (_WINDOWS, None), "ds3231": site.head.ds3231}
+        head |= {"windows_spec": (_WINDOWS, None)}
     return {"key": key.hex(), "layout": site.layout(), **head, **chosen, **pair_head_config(site)}
 
 
 def sleep_clock(site: "Site") -> str:
-    """What keeps a head with windows on time as it sleeps. With neither other nodes nor a DS3231, it stays awake."""
-    return "calibrated" if not site.is_one_box else "free" if site.head.ds3231 else "unused"
+    """Whether other nodes keep a head with windows on time as it sleeps."""
+    return "free" if site.is_one_box else "calibrated"
 
 
 def settings_json(settings: dict[str, Any]) -> str:

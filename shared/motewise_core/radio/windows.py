@@ -33,7 +33,7 @@ _STEP_Q20 = 300  # a correction of the head's timer above this moves the windows
 
 
 class Windows:
-    """`config` has `head_node`, the id of a node on the head's own board, and `ds3231`."""
+    """`config` has `head_node`, the id of a node on the head's own board."""
 
     def __init__(self, config: "dict[str, Any]", peers: "list[Peer]", application: "Application", now_ms: int) -> None:
         self.delay = Delay(application, now_ms)
@@ -44,7 +44,6 @@ class Windows:
         self.listens = bool(self._peers)
         self._calibration = Calibration(len(peers))
         self.clock = self._calibration.clock
-        self._has_chip = bool(config.get("ds3231"))
         # Each window ends with one of the application's epochs, so that nothing waits for the next.
         self._end_ms = ticks_add(now_ms, max(application.wait_ms(now_ms), 0) + wire.WINDOW_PERIOD_MS)
         self._wide = 0  # for this many more windows
@@ -180,8 +179,8 @@ class Windows:
         self._reported_asleep_ms = self.clock.asleep_ms
 
     def rest_ms(self, now_ms: int) -> int:
-        """How long the board may light-sleep. With no other crystal to go by, only a DS3231 can keep its time."""
-        may_sleep = self._calibration.may_sleep() if self._peers else self._has_chip
+        """How long the board may light-sleep. One box has no other crystal to go by, and its log allows for that."""
+        may_sleep = not self._peers or self._calibration.may_sleep()
         if self.listens or self.is_attended or not (may_sleep and self.delay.wait_ms(now_ms)):
             return 0
         if not self._peers:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from motewise.check import FAIL, OK, UNKNOWN, check
+from motewise.check import FAIL, OK, UNKNOWN, WARN, check
 from motewise.check.findings import NodeSamples
 from motewise.check.pairs import pair_findings
 from motewise.errors import MotewiseError
@@ -106,15 +106,17 @@ def start(road, tmp_path):
 
 def pair_verdicts(site, cluster, **options):
     findings = check(site, cluster.head.port, **options)
-    return {each.topic: each[2:] for each in findings if each.topic in ("pair", "spacing", "channels")}
+    wanted = [("head", "clock"), *(("node 1", topic) for topic in ("pair", "spacing", "channels"))]
+    return {each.topic: each[2:] for each in findings if each[:2] in wanted}
 
 
-def test_check_measures_a_wrong_spacing(start):
+def test_check_measures_a_wrong_spacing_and_warns_of_naps_with_no_clock(start):
     verdicts = pair_verdicts(box_site(0.2), start(box_site(0.2)))
-    assert [verdict for verdict, _ in verdicts.values()] == [OK, FAIL, UNKNOWN]
+    assert [verdict for verdict, _ in verdicts.values()] == [WARN, OK, FAIL, UNKNOWN]
     assert float(re.search(r"show ([\d.]+) m", verdicts["spacing"][1])[1]) == pytest.approx(0.3, rel=0.1)
 
 
+@pytest.mark.slow
 def test_check_finds_swapped_channels_by_a_hiss_and_names_a_dead_one(start):
     site = box_site()
     cluster = start(site)
@@ -140,6 +142,7 @@ def test_a_neighbour_s_timing_shows_which_way_round_a_pair_is(sign, verdict):
     assert channels.verdict == verdict
 
 
+@pytest.mark.slow
 def test_record_keeps_a_pair_s_sweeps_and_a_clip_is_stereo(start, road, tmp_path):
     cluster = start(box_site())
     record(box_site(), tmp_path / "street", cluster.head.port, minutes=1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from motewise.log import Pass, open_log
+from motewise.log import Coverage, Pass, open_log
 from motewise.monitor import monitor
 from motewise.road.models import load_road_model
 from motewise.site import make_site
@@ -42,8 +42,10 @@ def count(site, folder, per_hour):
 
 
 def test_one_box_counts_naps_and_answers_a_host_with_no_radio_and_no_overrun(tmp_path):
-    board, _, _ = count(shared_site(1, "battery", "esp32s3", ds3231=True), tmp_path, 150)
+    board, _, _ = count(shared_site(1, "battery", "esp32s3"), tmp_path, 150)
     assert board.radio.starts == 0 and board.slept_us > 15e6
+    with open_log(tmp_path / "count.db") as log:  # it has no DS3231, so naps make its time unsure
+        assert max(each.clock_error_ms for each in log.records(Coverage, "site")) > 2000
 
 
 @pytest.mark.parametrize("power", ["mains", "battery"])
