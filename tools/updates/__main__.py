@@ -66,6 +66,8 @@ def _update_in_traffic(folder: Path, sites: list[Site], options: argparse.Namesp
     vehicles_s = [label.middle_s for label in synthesise(folder / "road", site, road).labels]
     updates = {}
     with VirtualCluster(site, folder / "boards", folder / "road", speed=options.speed, loss=options.loss) as boards:
+        if point := boards.head.hardware.station.access_point:
+            point.start_utc_s = START_S  # NTP agrees with the host
         boards.install(model)
         began_s = boards.rewind()
         boards.run_for(_SETTLING_S)

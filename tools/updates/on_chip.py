@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from motewise import link
 from motewise.flash import HEAD, Role, build_bundle, connect
 from motewise.flash.bundle import Bundle, board_for
-from motewise.flash.slots import DATA_FOLDER, SLOTS, main_script
+from motewise.flash.slots import SLOTS, main_script
 from motewise.road import load_road_model
 from motewise.site import make_site
 from motewise.synth import street
@@ -27,9 +27,7 @@ def check_update(emulator: Emulator, folder: Path, options: object) -> Iterator[
     boards = []
     for number, role in enumerate(roles, 1):
         files = build_bundle(site, model, role, board_for(site, role))
-        files = {f"{SLOTS[0]}/{name}": content for name, content in files.items()}
-        files |= {"/main.py": main_script(SLOTS[0]), f"{DATA_FOLDER}/boots": b"0"}
-        boards.append(emulator.new_board(folder / str(role), number, files))
+        boards.append(emulator.flashed_board(folder / str(role), number, files))
     node, head = boards
     site, model = make_site(settings | {"channel": 6}), retrained(model)
     with powered(boards), next_release():
