@@ -40,9 +40,12 @@ def label(
         print(f"note: {note}", file=sys.stderr)
     unknown = sum(each.name == UNKNOWN for each in labels)
     final = opened.path / LABELS_FILE if opened.path.is_dir() else opened.path.with_suffix(".txt")
+    advice = f"In Audacity, import them (File > Import > Labels), correct them, and export them as {final}."
+    if not opened.has_audio:
+        advice = f"There is no audio to check them by. Correct them from your own notes, and save them as {final}."
     print(
         f"Drafted {len(labels)} labels in {output}" + (f"; {unknown} still need a class." if unknown else "."),
-        f"In Audacity, import them (File > Import > Labels), correct them, and export them as {final}.",
+        advice,
         sep="\n",
         file=sys.stdout if output.is_file() else sys.stderr,
     )

@@ -159,7 +159,8 @@ def summary_lines(site: Site, summary: Summary) -> Iterator[str]:
         if passes and name != site.name:
             yield f"{passes} of the passes are from the head's earlier site, {name!r}, and are logged under it."
     if summary.clock_error_ms > _NOTABLE_CLOCK_ERROR_MS:
-        yield f"Some times may be up to {summary.clock_error_ms / 1000:.0f} s out; a DS3231 keeps them closer."
+        cure = "; a DS3231 keeps them closer" * (not site.head.ds3231)
+        yield f"Some times may be up to {summary.clock_error_ms / 1000:.0f} s out{cure}."
     for run in summary.undated:
         after = f" after {_local(site, run.earliest_ms)[:16]}" if run.earliest_ms else ""
         in_it = f"{run.passes} passes in " * site.is_road

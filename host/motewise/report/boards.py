@@ -29,6 +29,7 @@ class BoardHealth:
     node: int  # 0 is the head
     battery_mah: float | None
     up_share: float
+    has_head: bool = False  # so the head's current and battery are this node's too
     frames_up_per_hour: float | None = None
     frames_down_per_hour: float | None = None
     unanswered_share: float | None = None
@@ -64,13 +65,13 @@ def board_health(
         for node in sorted({*known, *by_node, *up_ms})
     ]
     for board in boards:
-        if board.node in known and known[board.node].has_head:
+        if board.has_head:
             board.mean_ma = boards[0].mean_ma
     return boards
 
 
 def _board(info: NodeInfo, records: list[Health], up_share: float, has_windows: bool) -> BoardHealth:
-    board = BoardHealth(info.id, info.battery_mah, up_share)
+    board = BoardHealth(info.id, info.battery_mah, up_share, info.has_head)
     for flags, reports in Counter(str(record.flags) for record in records).items():
         board.faults.update(dict.fromkeys(json.loads(flags), reports))
     if floors := [record.floor_dbfs for record in records if record.floor_dbfs is not None]:

@@ -72,7 +72,7 @@ def board_table(survey: Survey) -> Table:
         low = board.battery_mv and board.battery_mv < LOW_MV
         faults = ", ".join(f"{name.replace('_', ' ')} ({times}×)" for name, times in board.faults.most_common(6))
         cells = {
-            "Board": Cell(f"node {board.node}" if board.node else "head"),
+            "Board": Cell(f"node {board.node}" + " (the head's board)" * board.has_head if board.node else "head"),
             "Up": tables.coverage(board.up_share, board.up_share > 0 and down_ms <= TOLERANCE_MS),
             "Asleep": share(board.asleep_share, 0),
             "Frames sent per hour": number(board.frames_up_per_hour),
