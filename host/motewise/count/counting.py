@@ -1,7 +1,7 @@
 """Replays each file as one node that never naps, into a log that lasts as long as the report needs it."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -19,6 +19,7 @@ from motewise_core.model import Model
 from motewise_core.road.policy import Policy
 
 if TYPE_CHECKING:
+    from motewise.replay import Replay
     from motewise.report import Options, Report
 
 DIRECTIONS = ("left to right", "right to left")  # the first channel is the left, and at the smaller x
@@ -28,10 +29,6 @@ _FAULTS = {
     "dead_channel": "For some of the time one channel was silent or both were the same, which gives no direction.",
     "wrong_spacing": "The delays between the channels do not fit --pair-m, so vehicles may be missed and speeds wrong.",
 }
-_GUESSED_LANES = (
-    "Fewer than two clear vehicles went each way in {}, so their lanes are not known, and speeds can be out by a third "
-    "or more."
-)
 _ROUGH_PAIR_M = 0.2
 _ROUGH_SPEEDS = f"Microphones under {_ROUGH_PAIR_M:g} m apart give rough speeds, often 10 to 20% out."
 _USUAL_DISTANCE_M = 6
@@ -74,7 +71,7 @@ def count(
         recording = Recording(sound.path, site, {1: sound}, [])
         if (first := recordings.setdefault(recording_id(recording), recording)) is not recording:
             raise MotewiseError(f"{first.path} and {sound.path} hold the same sound; name only one")
-    guessed = []  # files whose lanes are not known
+    notes = [_ROUGH_SPEEDS] if pair_m and pair_m < _ROUGH_PAIR_M else []
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "count.db"
         with progress("Counting", sum(sound.duration_s for sound in sounds)) as advance:
@@ -84,19 +81,29 @@ def count(
                 first_pass = FirstPass(recording.rows(1, model.meta["signal"])) if pair_m else None
                 result = replay(model, recording, policy=Policy, runtime=first_pass or "host", advance=advance)
                 write_log(log, result, source, start_s)
-                if first_pass and not first_pass.knows_lanes and any(each.direction for each in result.passes):
-                    guessed.append(recording.path.name)
+                if first_pass and not first_pass.knows_lanes:
+                    notes += _few_sweeps(result, recording.path.name)
         report = build_report(log, options)
     report.inputs = paths
     for survey in report.surveys:
         faults = {fault for board in survey.boards for fault in board.faults}
-        survey.notes += [note for fault, note in _FAULTS.items() if fault in faults]
-        if guessed and survey.speeds:
-            survey.notes.append(_GUESSED_LANES.format(", ".join(guessed)))
-        if pair_m and pair_m < _ROUGH_PAIR_M and survey.speeds:
-            survey.notes.append(_ROUGH_SPEEDS)
+        survey.notes += [*(note for fault, note in _FAULTS.items() if fault in faults), *notes]
         survey.boards = []  # there were none
     return report
+
+
+def _few_sweeps(result: "Replay", name: str) -> Iterator[str]:
+    """Notes on a stereo file that did not show its lanes."""
+    if any(each.direction for each in result.passes):
+        yield (
+            f"Fewer than two clear vehicles went each way in {name}, so their lanes are not known, and speeds can be "
+            "out by a third or more."
+        )
+    if not result.passes or (len(result.passes) == 1 and result.unreliable_spans_ms):
+        yield (
+            f"Hardly any sound in {name} moved from one microphone to the other. If there was traffic, they are "
+            "crossed (XY) or do not lie along the road; count it without --pair-m."
+        )
 
 
 def _site(model: Model, name: str, timezone: str, pair_m: float | None, distance_m: float | None) -> Site:

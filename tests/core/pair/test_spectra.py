@@ -1,6 +1,7 @@
 """A pair's front end against numpy."""
 
 import json
+from array import array
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from motewise.errors import MotewiseError
 from motewise.recording.levels import column_count
 from motewise.spectrum import default_signal, pair_rows
+from motewise_core.pair.front_end import pair_front_end
+from motewise_core.selftest import self_test
 from tests.core.kernels.sounds import SLICE, extreme_slices, reference_db, to_words
 from tools.targets.ports import run_wasm
 
@@ -61,6 +64,14 @@ def test_ulab_gives_the_same_row_and_passes_the_self_test():
     )
     assert engine == "ulab" and passed
     assert_right(np.array(row), words)
+
+
+def test_the_self_test_notices_one_wrong_twiddle():
+    engine = pair_front_end(SIGNAL, allow_ulab=False)
+    words, row = array("i", range(engine.samples)), array("h", range(engine.columns))
+    assert self_test(engine, words, row)
+    engine.tables[2][14 * 9 + 8] += 4096
+    assert not self_test(engine, words, row)
 
 
 def test_extreme_input_stays_in_range_and_constant_input_is_silent():

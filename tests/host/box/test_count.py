@@ -78,6 +78,13 @@ def test_speeds_that_are_in_doubt_say_so(stereo, tmp_path):
     assert survey.total == 2 and "kerb.wav, so their lanes are not known" in notes and "rough speeds" in notes
 
 
+def test_crossed_microphones_are_named_as_the_reason_for_no_count(stereo, tmp_path):
+    hiss = np.random.default_rng(0).normal(0, 0.002, len(stereo))
+    soundfile.write(tmp_path / "xy.wav", np.column_stack([stereo[:, 0], 0.5 * stereo[:, 0] + hiss]), RATE_HZ)
+    (survey,) = count([tmp_path / "xy.wav"], pair_m=PAIR_M, distance_m=DISTANCE_M).surveys
+    assert "crossed (XY)" in " ".join(survey.notes)
+
+
 def test_files_lie_at_their_own_times_and_the_time_between_is_not_observed(stereo, tmp_path):
     names = [tmp_path / "REC_20270301_080000.wav", tmp_path / "REC_20270301_073000.flac"]
     for name, half in zip(names, np.split(stereo[:, 0], [32 * RATE_HZ]), strict=True):
