@@ -17,14 +17,17 @@ if TYPE_CHECKING:
 
 _MIN_WORD = -1 << 31
 _SPECTRUM_CRC = 0x0058347D  # of the integer FFT's output for the tone, as the host computes it
+_PAIR_SPECTRUM_CRC = 0xC358398B
 
 
 def self_test(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     """Whether the front end, the decoder and the network give their known answers. Overwrites both buffers."""
     if engine.columns > engine.bands:  # a pair's has a test of its own
         hears = engine.check(words, levels_q4)  # type: ignore[attr-defined]
+        hears = hears and _transforms_tone(engine, words, levels_q4, _PAIR_SPECTRUM_CRC)
     else:
-        hears = _click(engine, words, levels_q4) and _tone(engine, words, levels_q4)
+        hears = _click(engine, words, levels_q4) and _transforms_tone(engine, words, levels_q4, _SPECTRUM_CRC)
+        hears = hears and _is_tone(engine, levels_q4)
     return hears and _decoder() and _network()
 
 
@@ -47,11 +50,17 @@ def _click(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
     return engine.peak == 32768
 
 
-def _tone(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
-    """A tone at -54 dBFS, on a negative offset and with a junk low byte, is in bins 36 to 38 and nowhere else."""
+def _transforms_tone(engine: "FrontEnd", words: array, levels_q4: array, crc: int) -> bool:
+    """Analyse a tone at -54 dBFS, on a negative offset and with a junk low byte. A click uses few of the twiddles."""
     for n in range(engine.samples):
         words[n] = ((engine.hann_q15[37 * n % FRAME] - 3_000_000) << 8) | ((n * 73) & 255)
     engine.analyse(words, levels_q4)
+    tables = getattr(engine, "tables", None)  # only the integer engines have them; the last holds the spectrum
+    return not tables or crc32(memoryview(tables[-1])[: 2 * FRAME]) == crc
+
+
+def _is_tone(engine: "FrontEnd", levels_q4: array) -> bool:
+    """It is in bins 36 to 38 and nowhere else."""
     for band in range(engine.bands):
         low, high = engine.edges[band], engine.edges[band + 1]
         sixths = (low <= 36 < high) + 4 * (low <= 37 < high) + (low <= 38 < high)
@@ -59,9 +68,6 @@ def _tone(engine: "FrontEnd", words: array, levels_q4: array) -> bool:
             return False
         if not sixths and levels_q4[band] > _level_q4(1e-6 / FRAME**2):
             return False
-    tables = getattr(engine, "tables", None)  # only the integer engine has them; the last holds its spectrum
-    if tables and crc32(memoryview(tables[-1])[: 2 * FRAME]) != _SPECTRUM_CRC:
-        return False
     return engine.peak == 64
 
 

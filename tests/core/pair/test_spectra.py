@@ -70,7 +70,7 @@ def test_the_self_test_notices_one_wrong_twiddle():
     engine = pair_front_end(SIGNAL, allow_ulab=False)
     words, row = array("i", range(engine.samples)), array("h", range(engine.columns))
     assert self_test(engine, words, row)
-    engine.tables[2][14 * 9 + 8] += 4096
+    engine.tables[2][14 * 9 + 8] += 40
     assert not self_test(engine, words, row)
 
 
