@@ -8,6 +8,7 @@ Run it after any change to the starter model or the follower. It hears no test c
 import argparse
 import sys
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 from motewise.recording import open_recording
@@ -53,6 +54,8 @@ def cases(benches: list[Bench], starter: Model, on_street: Model, on_tidy: Model
             yield from (_case(bench, "starter", starter, name, node_ids) for name in TEST_STREETS)
     yield from (_case(benches[0], "trained", on_street, name) for name in TEST_STREETS)
     yield from (_case(benches[0], "trained", on_tidy, name) for name in _TIDY)
+    for name, node_id in product(("empty", "quiet"), (1, 2, 3, 4)):
+        yield _case(benches[0], "starter", starter, name, (node_id,))
 
 
 def main() -> None:

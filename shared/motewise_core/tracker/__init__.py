@@ -37,7 +37,6 @@ _REBASE_MS = const(1 << 22)  # the origin of time moves this often, which keeps 
 _MAX_SHIFT_MS = const(1 << 24)
 DECAY_MS = const(30_000)  # the period at which rates decay
 _REFERENCE_PER_HOUR = const(240)  # the rate of traffic at which a track has no birth cost
-_MIN_PER_HOUR = const(8)  # added to the rate, which bounds that cost on an empty road
 _MAX_PER_HOUR = const(1800)
 _MAX_RANGE_ERROR_Q6 = const(32)  # one pass corrects a node's range and gain by 1/8 of an error up to these
 _MAX_GAIN_ERROR_Q4 = const(4 << 4)
@@ -281,7 +280,7 @@ class Tracker:
             recent_q8[index] -= (recent_q8[index] + 15) >> 4
         per_hour = min(self.per_hour(), _MAX_PER_HOUR)
         nodes.expected_q4 = per_hour * constants.BURST_TRAFFIC_Q4 * 2 // (3_600_000 // BURST_MS)
-        rate_q6 = log_q6(per_hour + _MIN_PER_HOUR)
+        rate_q6 = log_q6(per_hour + constants.MIN_PER_HOUR)
         self._tracks.birth_cost_q4 = ((log_q6(_REFERENCE_PER_HOUR) - rate_q6) * constants.BIRTH_WEIGHT_Q4) >> 6
         self._tracks.birth_cost_q4 += (self._others_q6() * constants.OTHERS_Q4) >> 6
         if self._tracks.can_time:

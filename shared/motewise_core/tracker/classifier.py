@@ -96,9 +96,9 @@ class TrackClassifier:
             return 0
         return student_t_nll_q4((error_q4 << 4) - self._mean_q8[hypothesis], self._predictive_sigma_q8(hypothesis))
 
-    def _costs_q4(self, costs_q4: "list[int]", wider_q6: int) -> "list[int]":
+    def _costs_q4(self, costs_q4: "list[int]", speed_q6: int, wider_q6: int) -> "list[int]":
         """Of the spectrum and the width together, above the least. The width's sigma is about 11 at a weight of 1."""
-        wider_q6 = clamp(wider_q6, _MAX_WIDER_Q6)
+        wider_q6 = clamp(wider_q6 - ((speed_q6 * constants.WIDTH_SPEED_Q4) >> 4), _MAX_WIDER_Q6)
         totals = [
             (cost_q4 * self._spectrum_q4 + (((wider_q6 - mean_q6) ** 2 * constants.WIDTH_WEIGHT_Q4) >> 4)) >> 4
             for cost_q4, mean_q6 in zip(costs_q4, self._wider_q6)
@@ -130,14 +130,14 @@ class TrackClassifier:
     def decide(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
         """The class to report."""
         level_q4 = self._at_usual_speed(exposure_q4(level_q4, wider_q6), speed_q6)
-        posteriors_q12 = self._posteriors_q12(self._costs_q4(costs_q4, wider_q6), level_q4)
+        posteriors_q12 = self._posteriors_q12(self._costs_q4(costs_q4, speed_q6, wider_q6), level_q4)
         totals = [(p << 4) + deficit * constants.DEFICIT_Q4 for p, deficit in zip(posteriors_q12, self._deficits_q12)]
         return totals.index(max(totals))
 
     def count(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
         """`decide`, and then learn from this vehicle."""
         class_index = self.decide(costs_q4, level_q4, speed_q6, wider_q6)
-        costs_q4, level_q4 = self._costs_q4(costs_q4, wider_q6), exposure_q4(level_q4, wider_q6)
+        costs_q4, level_q4 = self._costs_q4(costs_q4, speed_q6, wider_q6), exposure_q4(level_q4, wider_q6)
         slope_q8 = self._slope_q8 + ((clamp(self._louder_q4(level_q4, speed_q6), 96) * speed_q6) >> _SLOPE_SHIFT)
         level_q4 = self._at_usual_speed(level_q4, speed_q6)
         self._slope_q8 = min(max(slope_q8, 0), _MAX_SLOPE_Q8)

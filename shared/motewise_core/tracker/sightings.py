@@ -35,7 +35,6 @@ _MASK_WITHIN_MS = const(6000)  # a vehicle further off in time masks nothing
 _MAX_BURST = const(4)
 BURST_MS = const(10_000)
 _QUIET_DB = const(12)  # a sighting's odds fall no further for being quieter than this
-_NODE_ODDS_Q4 = const(13)  # weight of the node's own odds
 _RANGE_TOLERANCE_Q6 = const(40)  # a lane's range stays within this of the node's distance from the centre line
 
 
@@ -80,7 +79,7 @@ class NodeTable:
 
     def log_odds_q4(self, node: int, sighting: "Sighting", flags: int) -> int:
         """The sighting's log-odds, with its absolute level and its node's clutter, which the node leaves out."""
-        odds_q4 = (sighting.odds_q4 * _NODE_ODDS_Q4) >> 4
+        odds_q4 = (sighting.odds_q4 * constants.NODE_ODDS_Q4) >> 4
         # All nodes hear a gust or a distant vehicle, so their mistakes line up.
         odds_q4 -= constants.WEATHER_Q4 if flags & FLAG_WEATHER else constants.DISTANT_Q4 if flags & FLAG_DISTANT else 0
         below_q4 = self.usual_q4[node] - sighting.level_q4

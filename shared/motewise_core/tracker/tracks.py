@@ -30,9 +30,7 @@ _PRUNE_Q4 = const(24)  # a track that scores this far below 0 is dropped
 _MAX_DRIFT_MS = const(1000)
 _USUAL_PAIR_Q6 = const(628)  # 64 ln(400 dm) + 32 ln(2048): PAIR_Q4 is for sightings 40 m apart at 45 km/h
 _USUAL_SIGMA_Q6 = const(310)  # 64 ln(128 ms): HIT_Q4 is for this error in time
-_LONE_Q4 = const(4)  # the cost of a track where the nodes stand at one place, so that odds just over even count
 _DIRECTION_Q4 = const(11)  # ln 2, for a sighting known to go the way of its track
-_START_DEVIATION_Q10 = const(512)
 _MIN_SPREAD_Q6 = const(8)
 _FAR_SPREAD_Q6 = const(48)
 _START_SPREAD_Q6 = const(248)  # 64 ln(48): PAIR_Q4 is for this sigma of ln(slowness), in Q6
@@ -53,7 +51,7 @@ class TrackTable:
         self.nodes = nodes
         self._capacity = capacity
         self.usual_slowness = usual_slowness
-        self.deviation_q10 = _START_DEVIATION_Q10  # the mean distance of ln(slowness) from the usual one
+        self.deviation_q10 = constants.START_DEVIATION_Q10  # the mean distance of ln(slowness) from the usual one
         self.can_time = max(nodes.x_dm) - min(nodes.x_dm) >= _MIN_SPAN_DM
         self.birth_cost_q4 = 0  # of a track, from the present rate of traffic
         self.far_cost_q4 = 0  # the same for a track on another road
@@ -235,9 +233,11 @@ class TrackTable:
                 level_q4 += nodes.level_q4[members[node]] - nodes.gain_q4[2 * node + reverse]
         self.level_q4[track] = level_q4 = level_q4 // heard
         # A track on another road is never counted, but it keeps its sightings from being paired into false ones.
-        range_q6 = range_q6 // heard if heard > 1 and range_q6 > constants.FAR_Q6 * heard else 0
+        mean_q6 = range_q6 // heard
+        range_q6 = mean_q6 if heard > 1 and mean_q6 > constants.FAR_Q6 else 0
         base_q4 = constants.HIT_Q4 + (self.far_cost_q4 if range_q6 else self.birth_cost_q4)
         if span_dm:
+            base_q4 += student_t_nll_q4(mean_q6 - range_q6, constants.RANGE_SIGMA_Q6)
             # Any two sightings lie on a line: the further apart they are, the less that says.
             base_q4 += constants.PAIR_Q4 + ((log_q6(span_dm) + (slowness_q6 >> 1) - _USUAL_PAIR_Q6) >> 2)
             sigma_q6 = (
@@ -246,7 +246,7 @@ class TrackTable:
             base_q4 += student_t_nll_q4(slowness_q6 - log_q6(self.usual_slowness), sigma_q6)
             base_q4 += (log_q6(sigma_q6) - _START_SPREAD_Q6) >> 2
         else:
-            base_q4 += constants.SINGLE_Q4 if self.can_time else _LONE_Q4
+            base_q4 += constants.SINGLE_Q4 if self.can_time else constants.LONE_Q4
         at = track * self.stride
         table[at + CHOSEN] = 0
         at += BENEFITS
