@@ -22,7 +22,7 @@ from tools.road.bench import TEST_STREETS, Bench
 from tools.road.constant_search import Case, describe, save, search
 from tools.road.validation_scenes import FOLDS
 
-_TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty")
+_TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty", "slow", "fast")
 # For each fold, the smaller sites that also hear its streets.
 _FEWER_NODES = (((2,), (1, 2)), ((3,), (1, 2, 4)), ((2, 3),))
 _FEWER_WEIGHT = 0.25
@@ -54,6 +54,9 @@ def cases(benches: list[Bench], starter: Model, on_street: Model, on_tidy: Model
             yield from (_case(bench, "starter", starter, name, node_ids) for name in TEST_STREETS)
     yield from (_case(benches[0], "trained", on_street, name) for name in TEST_STREETS)
     yield from (_case(benches[0], "trained", on_tidy, name) for name in _TIDY)
+    yield from (_case(benches[0], "starter", starter, name) for name in ("slow", "fast"))
+    released = load_road_model(benches[0].shared / "released/bd53a99/road.model")
+    yield from (_case(benches[0], "released", released, name) for name in ("busy", "rush", "slow"))
     for name, node_id in product(("empty", "quiet"), (1, 2, 3, 4)):
         yield _case(benches[0], "starter", starter, name, (node_id,))
 

@@ -7,60 +7,60 @@ are in 1/16. A `_Q6` is 64 times a natural logarithm.
 from motewise_core.viper import const
 
 # A sighting's log-odds.
-NODE_ODDS_Q4 = const(18)  # 8..24: weight of the node's own odds
-SURE_Q4 = const(57)  # 32..112: from which it updates its node's usual level
-LOUD_Q4 = const(11)  # 0..64: added for being as loud as the node's usual vehicle
-LANE_TOLERANCE_Q4 = const(58)  # 16..128: how far below the usual level that still holds, as the far lane is quieter
-QUIET_Q4 = const(5)  # 0..16: taken off for each further decibel
-CLUTTER_Q4 = const(9)  # 0..32: weight of the logarithm of its node's recent clutter
-WEATHER_Q4 = const(1)  # 0..56: taken off while its node hears gusts
-DISTANT_Q4 = const(11)  # 0..56: or another road
-TAIL_Q4 = const(27)  # 0..48: taken off for lying on the tail of another sighting's peak,
-CLEAR_Q4 = const(107)  # 32..160: and nothing from this far over that tail
-WEAK_Q4 = const(38)  # -16..64: a sighting is weak below these odds
+NODE_ODDS_Q4 = const(19)  # 8..24: weight of the node's own odds
+SURE_Q4 = const(50)  # 32..112: from which it updates its node's usual level
+LOUD_Q4 = const(10)  # 0..64: added for being as loud as the node's usual vehicle
+LANE_TOLERANCE_Q4 = const(39)  # 16..128: how far below the usual level that still holds, as the far lane is quieter
+QUIET_Q4 = const(4)  # 0..16: taken off for each further decibel
+CLUTTER_Q4 = const(10)  # 0..32: weight of the logarithm of its node's recent clutter
+WEATHER_Q4 = const(2)  # 0..56: taken off while its node hears gusts
+DISTANT_Q4 = const(9)  # 0..56: or another road
+TAIL_Q4 = const(35)  # 0..48: taken off for lying on the tail of another sighting's peak,
+CLEAR_Q4 = const(94)  # 32..160: and nothing from this far over that tail
+WEAK_Q4 = const(35)  # -16..64: a sighting is weak below these odds
 BURST_Q4 = const(9)  # 0..20: taken off a weak sighting for each other one close in time,
-BURST_TRAFFIC_Q4 = const(8)  # 0..32: beyond this fraction of the vehicles to be expected in that time
+BURST_TRAFFIC_Q4 = const(9)  # 0..32: beyond this fraction of the vehicles to be expected in that time
 
 # Its error in time is JITTER_MS, plus its `sigma_q8` times its width, plus the drift in a vehicle's speed.
-JITTER_MS = const(32)  # 16..128
-MIN_SIGMA_Q8 = const(27)  # 8..96: at the best odds
-SIGMA_SLOPE_Q8 = const(86)  # 16..128: more for each 16 nat below them
-DRIFT_Q10 = const(12)  # 0..40: of the time that the track spans
+JITTER_MS = const(26)  # 16..128
+MIN_SIGMA_Q8 = const(30)  # 8..96: at the best odds
+SIGMA_SLOPE_Q8 = const(99)  # 16..128: more for each 16 nat below them
+DRIFT_Q10 = const(10)  # 0..40: of the time that the track spans
 
 # Its benefit to a track.
-HIT_Q4 = const(64)  # 8..88: for being right on the line; a track's first earns nothing
-ODDS_WEIGHT_Q4 = const(23)  # 8..44: of its odds, since the nodes' mistakes go together
-VAGUE_Q4 = const(8)  # -8..24: weight of ln(its error in time), as vague sightings line up by chance
+HIT_Q4 = const(61)  # 8..88: for being right on the line; a track's first earns nothing
+ODDS_WEIGHT_Q4 = const(20)  # 8..44: of its odds, since the nodes' mistakes go together
+VAGUE_Q4 = const(3)  # -8..24: weight of ln(its error in time), as vague sightings line up by chance
 WIDTH_SIGMA_Q4 = const(5)  # 4..24: of ln(width), as a multiple of its `sigma_q8`
-LEVEL_SIGMA_Q4 = const(34)  # 16..72: of one vehicle's levels
-SHARED_Q4 = const(3)  # 0..40: lost if another track wins it: the two vehicles made one peak
+LEVEL_SIGMA_Q4 = const(30)  # 16..72: of one vehicle's levels
+SHARED_Q4 = const(2)  # 0..40: lost if another track wins it: the two vehicles made one peak
 
 # A track's cost.
-PAIR_Q4 = const(40)  # -16..80: for a free choice of slowness
-RANGE_SIGMA_Q6 = const(16)  # 6..40: of its mean error in ln(width): peaks that are all too narrow or wide for its speed
-SINGLE_Q4 = const(2)  # -24..48: for being heard at one place of several
-LONE_Q4 = const(10)  # -16..48: for being heard where all nodes stand at one place
-BIRTH_WEIGHT_Q4 = const(36)  # 8..48: of the logarithm of the rate of traffic
+PAIR_Q4 = const(28)  # -16..80: for a free choice of slowness
+RANGE_SIGMA_Q6 = const(18)  # 6..40: of its mean error in ln(width): peaks that are all too narrow or wide for its speed
+SINGLE_Q4 = const(-8)  # -24..48: for being heard at one place of several
+LONE_Q4 = const(4)  # -16..48: for being heard where all nodes stand at one place
+BIRTH_WEIGHT_Q4 = const(35)  # 8..48: of the logarithm of the rate of traffic
 MIN_PER_HOUR = const(30)  # 4..80: added to that rate, which bounds the cost on an empty road
-OTHERS_Q4 = const(33)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
+OTHERS_Q4 = const(40)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
 FAR_COST_Q4 = const(13)  # -32..112: for being on another road
-START_DEVIATION_Q10 = const(435)  # 200..800: of ln(slowness), until vehicles have been timed
-SPREAD_Q4 = const(16)  # 12..64: the sigma of ln(slowness), as a multiple of the traffic's mean deviation
-MISS_WEIGHT_Q4 = const(28)  # 4..40: of a miss: a listening node with no sighting
+START_DEVIATION_Q10 = const(525)  # 200..800: of ln(slowness), until vehicles have been timed
+SPREAD_Q4 = const(12)  # 12..64: the sigma of ln(slowness), as a multiple of the traffic's mean deviation
+MISS_WEIGHT_Q4 = const(25)  # 4..40: of a miss: a listening node with no sighting
 SINGLE_MISS_Q4 = const(51)  # 0..64: more for each miss of a track heard at one place
-MASKED_Q4 = const(4)  # 0..24: the least cost of a miss
-MASK_Q4 = const(24)  # -32..112: a peak no more than this over another vehicle's sound is hidden
-UNMASK_Q4 = const(187)  # 48..320: and with this much more it is fully visible
+MASKED_Q4 = const(3)  # 0..24: the least cost of a miss
+MASK_Q4 = const(21)  # -32..112: a peak no more than this over another vehicle's sound is hidden
+UNMASK_Q4 = const(218)  # 48..320: and with this much more it is fully visible
 
 # Whether a chosen track is a vehicle of its own on this road.
-LENGTH_DM = const(98)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle
-FAR_Q6 = const(57)  # 24..128: a track whose range is this far over its lane's is on another road
-FAR_TRAFFIC_Q4 = const(3)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
+LENGTH_DM = const(99)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle
+FAR_Q6 = const(59)  # 24..128: a track whose range is this far over its lane's is on another road
+FAR_TRAFFIC_Q4 = const(2)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.
 LEVEL_WEIGHT_Q4 = const(17)  # 12..17: of level; any more would inflate a rare loud class
-WIDTH_WEIGHT_Q4 = const(19)  # 0..32: of width, as a long vehicle makes a wide peak
+WIDTH_WEIGHT_Q4 = const(16)  # 0..32: of width, as a long vehicle makes a wide peak
 WIDTH_SPEED_Q4 = const(10)  # 0..16: the part of a vehicle's speed taken out of its width, as both err together
 START_SIGMA_Q4 = const(42)  # 24..64: of level within a class
-DEFICIT_Q4 = const(1)  # 1..8: weight of the vehicles that a class is owed
+DEFICIT_Q4 = const(2)  # 2..8: weight of the vehicles that a class is owed
 ANCHOR_Q4 = const(1)  # 1..2: weight of the trained mix in the running one
