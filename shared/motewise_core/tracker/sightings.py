@@ -7,7 +7,7 @@ The hottest code here and in tracks.py avoids `min`, `max` and `abs`: on a chip,
 
 from array import array
 
-from motewise_core.radio.wire import FLAG_DISTANT, FLAG_WEATHER
+from motewise_core.radio.wire import FLAG_DISTANT
 from motewise_core.tracker import constants
 from motewise_core.tracker.maths import AMPLITUDE_DB_Q6, LN_64_Q6, LN_256_Q6, POWER_DB_Q8, clamp, log_q6
 from motewise_core.viper import const
@@ -80,8 +80,8 @@ class NodeTable:
     def log_odds_q4(self, node: int, sighting: "Sighting", flags: int) -> int:
         """The sighting's log-odds, with its absolute level and its node's clutter, which the node leaves out."""
         odds_q4 = (sighting.odds_q4 * constants.NODE_ODDS_Q4) >> 4
-        # All nodes hear a gust or a distant vehicle, so their mistakes line up.
-        odds_q4 -= constants.WEATHER_Q4 if flags & FLAG_WEATHER else constants.DISTANT_Q4 if flags & FLAG_DISTANT else 0
+        if flags & FLAG_DISTANT:  # all nodes hear a distant vehicle, so their mistakes line up
+            odds_q4 -= constants.DISTANT_Q4
         below_q4 = self.usual_q4[node] - sighting.level_q4
         usual_count = self.usual_count[node]
         if usual_count:  # the level counts 3/4 after one vehicle, and fully after two

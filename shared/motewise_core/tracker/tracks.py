@@ -29,7 +29,6 @@ _REPORT_MS = const(1200)  # how long a node takes to report a pass, plus the tim
 _PRUNE_Q4 = const(24)  # a track that scores this far below 0 is dropped
 _MAX_DRIFT_MS = const(1000)
 _USUAL_PAIR_Q6 = const(628)  # 64 ln(400 dm) + 32 ln(2048): PAIR_Q4 is for sightings 40 m apart at 45 km/h
-_USUAL_SIGMA_Q6 = const(310)  # 64 ln(128 ms): HIT_Q4 is for this error in time
 _DIRECTION_Q4 = const(11)  # ln 2, for a sighting known to go the way of its track
 _MIN_SPREAD_Q6 = const(8)
 _FAR_SPREAD_Q6 = const(48)
@@ -262,10 +261,7 @@ class TrackTable:
                 if nodes.direction[slot]:
                     benefit_q4 += _DIRECTION_Q4
                 error_ms = nodes.time_ms[slot] - self.at(track, nodes.x_dm[node])
-                sigma_ms = self.sigma_ms(track, slot)
-                benefit_q4 -= student_t_nll_q4(error_ms, sigma_ms)
-                if span_dm:
-                    benefit_q4 -= ((log_q6(sigma_ms) - _USUAL_SIGMA_Q6) * constants.VAGUE_Q4) >> 6
+                benefit_q4 -= student_t_nll_q4(error_ms, self.sigma_ms(track, slot))
                 error_q6 = nodes.range_error_q6(lane, slot, slowness_q6) - range_q6
                 benefit_q4 -= student_t_nll_q4(error_q6, 4 + ((nodes.sigma_q8[slot] * constants.WIDTH_SIGMA_Q4) >> 4))
                 benefit_q4 -= student_t_nll_q4(
