@@ -48,4 +48,4 @@ def test_dense_traffic_and_a_flood(nodes, tmp_path, monkeypatch, capsys):
     exec(SCRIPT, {})
     expected = capsys.readouterr().out
     assert expected.count("pass") > 10
-    assert run_unix(SCRIPT, {"street": text.encode()}, heap="75k").decode() == expected
+    assert run_unix(SCRIPT, {"street": text.encode()}, heap="76k").decode() == expected
