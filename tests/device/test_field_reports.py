@@ -170,6 +170,7 @@ def test_11_a_head_never_light_sleeps_and_a_node_waits_a_minute_after_boot(bench
     assert head.hardware.slept_us == 0
 
 
+@pytest.mark.slow
 def test_12_an_armed_watchdog_allows_a_flash_and_a_reset_mid_copy_leaves_the_old_version(cluster, starter, monkeypatch):
     node = cluster.nodes[1]
     node.reboot_on_open = False

@@ -76,6 +76,7 @@ def logged(path):
         return [each for site in log.sites() for each in log.records(Pass, site.name)]
 
 
+@pytest.mark.slow
 def test_init_flash_check_and_monitor_with_the_starter_model(cli, scene, tmp_path):
     cli("init", "--nodes", 3, cwd=tmp_path)
     site = load_site(tmp_path)
@@ -129,6 +130,7 @@ def test_field_report_13_monitor_outlasts_boot_noise_unplugging_and_power_cuts(c
     assert near.count(1) >= 0.8 * len(near), near
 
 
+@pytest.mark.slow
 def test_a_monitor_that_is_killed_loses_nothing_and_the_next_shows_its_table(cluster, site, scene, tmp_path):
     save_site(site, tmp_path / "site.toml")
     command = [sys.executable, "-m", "motewise", "monitor", "--port", cluster.head.port]
@@ -186,6 +188,7 @@ def test_check_notices_swapped_nodes(cluster, site):
     assert order.verdict == FAIL and "2, 1, 3" in order.text
 
 
+@pytest.mark.slow
 def test_record_gives_the_levels_of_the_audio_and_trains(cli, cluster, site, scene, tmp_path):
     folder, waiting, began_s = tmp_path / "street", list(scene[1]), []
 

@@ -92,6 +92,7 @@ def test_intel_lab(shared):
     assert on_head == pytest.approx(rmse(trained.float_values(readings[held]), truth[held]), rel=0.05)
 
 
+@pytest.mark.slow
 def test_room_occupancy(shared):
     readings, truth, days = load_room(shared / "data" / "fusion")
     on_head, floating = truth.copy(), truth.copy()

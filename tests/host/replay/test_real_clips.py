@@ -14,6 +14,8 @@ from motewise.runtimes import cache_folder
 from tools.papers.zone_fusers import FAULTS, load_scene, with_fault
 from tools.road.bench import Bench
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def scenes(shared):

@@ -37,6 +37,7 @@ def test_the_firmware_decides_as_the_host_does(model, scene, policy, fusion):
     assert len(host.passes) > 10 and host.states[:, 2:].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "fusion"), METHODS)
 def test_a_16_node_head_runs_in_the_small_heap(model, tmp_path, policy, fusion):
     site = street(nodes=16, spacing_m=10)

@@ -194,6 +194,7 @@ def test_silence_and_flow_meters_are_not_zero_traffic(tmp_path):
         max_size=6,
     ),
 )
+@pytest.mark.slow
 def test_any_log_gives_a_page_with_all_of_its_passes(tmp_path_factory, scale, spans, passes):
     records = [
         Coverage(n, START + a * scale, START + (a + b) * scale, up, n == 1) for n, (a, b, up) in enumerate(spans)

@@ -66,6 +66,7 @@ def test_the_page_shows_the_count_and_its_gaps(browser, program, tmp_path):
         assert page.locator(".against").count() == 1
 
 
+@pytest.mark.slow
 def test_a_week_of_three_sites_fits_and_each_prints_on_six_named_pages(browser, program, tmp_path):
     names = ["Abbey Road", 'Mill "Lane" </style>', "Station Road, between High Street and the level crossing"]
     start = ms("2027-10-25T00:00+01:00")

@@ -102,6 +102,7 @@ def test_one_class_needs_no_classifier_and_a_seed_fixes_the_model():
     assert model.to_bytes() == trained(example).to_bytes() != trained(example, seed=1).to_bytes()
 
 
+@pytest.mark.slow
 def test_training_from_random_weights_counts_too():
     model = Model("road", {"signal": default_signal(), "classes": ["car", "bus"]})
     rng = np.random.default_rng(7)
