@@ -14,6 +14,7 @@ from motewise_core.road import records
 from motewise_core.road.marking import find_cause
 from motewise_core.sighting import Sighting
 from motewise_core.ticks import ticks_add, ticks_diff
+from motewise_core.tracker import HOLD_MS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
 
 _MAX_CATCH_UP_MS = 10_000
 _LATE_MS = 15_000  # a sighting this old has missed its pass
-_DECIDED_MS = 8000  # and one this old may have: the tracker holds a vehicle open for no longer
 _DATE_BACK_MS = 300_000  # the tracker's sums take about this long to show a change
 _MANY_NODES = 10
 _MAX_JOBS = 32
@@ -207,8 +207,8 @@ class Counter(Application):
         records.unpack_sighting(payload, sighting)
         # If its vehicle has been counted without it, it could only count that again.
         lacked_ms = self._lacked_ms[peer.index]
-        is_counted = lacked_ms >= 0 and -_DECIDED_MS < ticks_diff(lacked_ms, time_ms) < _LATE_MS
-        if not (is_counted and ticks_diff(now_ms, time_ms) > _DECIDED_MS):
+        is_counted = lacked_ms >= 0 and -HOLD_MS < ticks_diff(lacked_ms, time_ms) < _LATE_MS
+        if not (is_counted and ticks_diff(now_ms, time_ms) > HOLD_MS):
             tracker.sight(peer.index, sighting, now_ms, flags)
         self.sink.sighted(peer.node_id, sighting)
         yield _SIGHTING_WORK

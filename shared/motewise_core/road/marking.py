@@ -21,6 +21,7 @@ _CHECKED_NODES = const(3)  # a line through this many is no chance
 _SPARE_WIDTHS_Q8 = const(2 << 8)  # a few vehicles close together prove nothing
 _FREE_WIDTH_Q8 = const(128)  # of the mean peak, in seconds: traffic 6 m away at 43 km/h
 _QUEUE_WIDTH_Q8 = const(184)  # the same at 30 km/h
+_CRAWL_WIDTH_Q8 = const(256)  # and at 22 km/h
 
 
 def find_cause(recent_q8: "Sequence[int]", nodes: int, flags: int, cause: int) -> int:
@@ -31,19 +32,23 @@ def find_cause(recent_q8: "Sequence[int]", nodes: int, flags: int, cause: int) -
     is_checked = nodes >= _CHECKED_NODES
     others_q8 = recent_q8[OTHERS]
     doubts_q8 = recent_q8[DOUBTS] + recent_q8[STRAYS] + (others_q8 >> 2)
-    if 4 * doubts_q8 > limit_q2 * (passes_q8 // 4 + 768 if is_checked else passes_q8 // 6 + 256):
+    width_q8 = (widths_q8 << 8) // (passes_q8 + 1)
+    # Slow vehicles are quiet, so there a stray sighting is more often a vehicle that was missed.
+    is_slow = width_q8 > _QUEUE_WIDTH_Q8
+    halvings = is_slow + (width_q8 > _CRAWL_WIDTH_Q8)
+    bearable_q8 = (passes_q8 // 3 + 1536) >> halvings if is_checked else passes_q8 // 6 + 256
+    if 4 * doubts_q8 > limit_q2 * bearable_q8:
         if flags & FLAG_WEATHER:
             return records.WEATHER
-        if flags & FLAG_DISTANT or others_q8 > passes_q8 // 4 + 256 or is_checked:
+        if flags & FLAG_DISTANT or others_q8 > passes_q8 // 4 + 256 or (is_checked and not is_slow):
             return cause if cause == records.WEATHER else records.OTHER_TRAFFIC
-        return cause or records.TOO_FEW_NODES
+        return cause or (records.QUEUE if is_checked else records.TOO_FEW_NODES)
     if flags & FLAG_DISTANT and not is_checked:
         return records.OTHER_TRAFFIC
     occupancy_q10 = ((widths_q8 - _SPARE_WIDTHS_Q8) << 12) // (limit_q2 * (recent_q8[PERIODS] + 1) * (DECAY_MS // 1000))
-    width_q8 = (widths_q8 << 8) // (passes_q8 + 1)
     occupancy_q10 = occupancy_q10 * max(width_q8, _FREE_WIDTH_Q8) // _FREE_WIDTH_Q8
     if occupancy_q10 <= _MAX_OCCUPANCY_Q10[min(nodes, len(_MAX_OCCUPANCY_Q10) - 1)]:
         return records.RELIABLE
     if occupancy_q10 <= _MAX_OCCUPANCY_Q10[_ENOUGH_NODES]:
         return records.TOO_FEW_NODES
-    return records.QUEUE if width_q8 > _QUEUE_WIDTH_Q8 else records.DENSE
+    return records.QUEUE if is_slow else records.DENSE

@@ -28,7 +28,7 @@ _SLOTS = const(192)  # for the sightings of all nodes; a slot's number must fit 
 _TRACKS = const(48)
 _SMALL_SLOTS = const(112)  # where memory is short
 _SMALL_TRACKS = const(26)
-_HOLD_MS = const(8000)  # from a vehicle's last node until its pass is final: time for retries and competing tracks
+HOLD_MS = const(8000)  # from a vehicle's last node until its pass is final: time for retries and competing tracks
 _USUAL_DKMH = const(450)  # until vehicles have been timed
 _REFERENCE_RANGE_Q6 = const(-93)  # 64 ln(600 / 2560): the `log_range_q6` of a node 6 m from the lane
 _MAX_TRANSIT_MS = const(600_000)  # from the first node to the last
@@ -103,7 +103,7 @@ class Tracker:
         self._track_cost_q4 = settings.get("track_cost_q4", 0)
         self._half_dm = abs(layout["zone_cm"][1] - layout["zone_cm"][0]) // 20
         self._ends_dm = (min(nodes.x_dm), max(nodes.x_dm))
-        self._keep_ms = min(((self._ends_dm[1] - self._ends_dm[0]) * MAX_SLOWNESS) >> 8, _MAX_TRANSIT_MS) + 2 * _HOLD_MS
+        self._keep_ms = min(((self._ends_dm[1] - self._ends_dm[0]) * MAX_SLOWNESS) >> 8, _MAX_TRANSIT_MS) + 2 * HOLD_MS
         self._best = array("h", bytes(4 * nodes.slots))
         self._search = array("i", (0, 0))
         self._pending = bytearray()  # slots that no track has been tried through yet
@@ -135,7 +135,7 @@ class Tracker:
         """Take a copy of a node's sighting. They may come late, twice or out of order. `flags` are the node's."""
         nodes = self._nodes
         age_ms = ticks_diff(now_ms, sighting.time_ms)
-        if not -_HOLD_MS < age_ms < self._keep_ms:
+        if not -HOLD_MS < age_ms < self._keep_ms:
             return
         time_ms = self._clock(now_ms) - age_ms
         odds_q4 = nodes.log_odds_q4(index, sighting, flags)
@@ -166,7 +166,7 @@ class Tracker:
     def advance_steps(self, now_ms: int, passes: "list[Pass]") -> "Iterator[int]":
         """Fills `passes`, which must be empty."""
         now_ms = self._clock(now_ms)
-        return self._update(now_ms, now_ms - _HOLD_MS, passes)
+        return self._update(now_ms, now_ms - HOLD_MS, passes)
 
     def flush(self, now_ms: int) -> "Sequence[Pass]":
         """Make every pending pass final, at the end of a recording."""
@@ -260,7 +260,7 @@ class Tracker:
             if end_ms < final_ms and tracks.chosen(track):
                 self._finish(track, passes)
                 yield _FINISH_WORK * (nodes.count + 2)
-            elif end_ms < now_ms - 2 * _HOLD_MS:
+            elif end_ms < now_ms - 2 * HOLD_MS:
                 tracks.drop(track)
                 yield _DROP_WORK
         passes.sort(key=self._order)
@@ -286,12 +286,12 @@ class Tracker:
         if self._tracks.can_time:
             self._tracks.birth_cost_q4 += self._track_cost_q4
         else:  # one sighting must pay what the sightings of a track would share
-            self._tracks.birth_cost_q4 >>= 1
+            self._tracks.birth_cost_q4 = (3 * self._tracks.birth_cost_q4) >> 2
         recent_q8[PERIODS] += 256
         # Another road is taken to have one vehicle for 16 here, until it is heard.
         rate_q6 = log_q6(recent_q8[OTHERS] + recent_q8[PASSES] // 16 + 64) - log_q6(recent_q8[PASSES] + 256)
         self._tracks.far_cost_q4 = constants.FAR_COST_Q4 - (rate_q6 >> 2)
-        self._in_zone = [dwell for dwell in self._in_zone if dwell[1] > now_ms - _HOLD_MS]
+        self._in_zone = [dwell for dwell in self._in_zone if dwell[1] > now_ms - HOLD_MS]
         for node in range(nodes.count):
             nodes.clutter_q8[node] -= (nodes.clutter_q8[node] + 7) >> 3
             for slot in nodes.in_use[node]:

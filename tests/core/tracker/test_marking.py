@@ -77,6 +77,16 @@ def test_traffic_is_marked_when_it_is_too_much_for_the_nodes(nodes, traffic, cau
         assert not spans and passes == pytest.approx(len(vehicles), abs=4)
 
 
+@pytest.mark.parametrize(("kmh", "causes"), [((12, 18), {"queue"}), ((45, 55), set())])
+def test_a_few_stray_sightings_mark_only_a_slow_street(kmh, causes):
+    """Where vehicles crawl, those sightings are often all that is heard of one."""
+    street = Street([0, 20, 40, 60])
+    heard = street.hear([vehicle for vehicle in street.traffic(40, gap_s=60, kmh=kmh) if vehicle.time_s < 1200])
+    for node in range(4):
+        heard += street.clutter(node, 12, 1200, odds=1)
+    assert {cause for _, _, cause in marked(street, heard, 1220)[1]} == causes
+
+
 def test_a_mark_ends_after_the_rush():
     street = Street([0])
     _, spans = marked(street, street.hear(street.traffic(60, gap_s=4)), 2400)
