@@ -286,9 +286,9 @@ class TrackTable:
             at += 2
             if table[at]:
                 benefits_q4 += table[at + 1]
-                cost_q4 += nodes.tail_cost_q4(table[at])
-                if self.can_time:  # at one place nothing lines up, and weak peaks in a row are mostly dense traffic
-                    cost_q4 += nodes.burst_cost_q4(node, table[at])
+                # At one place nothing lines up by chance, and weak peaks in a row may as well be dense traffic.
+                burst_q4 = nodes.burst_cost_q4(node, table[at])
+                cost_q4 += (burst_q4 if self.can_time else burst_q4 >> 1) + nodes.tail_cost_q4(table[at])
                 continue
             due_ms = time_ms + ((slowness * x_dm[node]) >> 8)
             if now_ms < due_ms + wait_ms:
