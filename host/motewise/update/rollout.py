@@ -225,7 +225,9 @@ class _Rollout:
     def _visit(self, watch: Watch, node_id: int, work: Callable[[RadioLink], object]) -> None:
         """A visit that is cut short, as by a power cut, is made again, and finds the files that had arrived."""
         key = bytes.fromhex(self._bundles[node_id].settings["update_key"])
-        for _ in range(_VISITS):
+        for visit in range(_VISITS):
+            if visit:  # it may be in a receiver that is about to time out, which would cut this visit short too
+                watch.wait([node_id], 2 * _CALL_S)
             node = RadioLink(watch.head, node_id, key)
             self._report(node_id, "calling", 0)
             with suppress(NodeLost):
