@@ -69,6 +69,7 @@ def test_flash_refuses_a_model_of_other_classes_before_it_opens_the_port(light_a
         flash_board(road_site(classes=["Heavy", "LIGHT"]), light_and_heavy, HEAD, "no.port")
 
 
+@pytest.mark.slow
 def test_the_starter_counts_on_any_site_and_names_no_class_that_the_site_lacks():
     site, starter = road_site(classes=OTHER_CLASSES), load_road_model("starter")
     with VirtualCluster(site, "boards", speed=10) as boards:

@@ -107,8 +107,9 @@ def test_init_writes_a_private_file_with_a_fresh_key_once(cli, tmp_path):
     cli("init", tmp_path / "kitchen", "--flow")
     other = load_site(tmp_path / "kitchen")
     assert not other.is_road and other.name == "kitchen" and other.key_bytes() != read.key_bytes()
-    # Each setting that is offered in a comment works once it is uncommented.
-    path.write_text("\n".join(re.sub(r"^# (?=\w+ = |\[\w+\]$)", "", line) for line in before.decode().split("\n")))
+    # Each setting that is offered in a comment works once it is uncommented. Wi-Fi's asks for mains power.
+    on_mains = before.decode().replace('power = "battery"', 'power = "mains"')
+    path.write_text("\n".join(re.sub(r"^# (?=\w+ = |\[\w+\]$)", "", line) for line in on_mains.split("\n")))
     assert "policy" in tomllib.loads(path.read_text()) and load_site(path).microphone == "inmp441"
 
 
