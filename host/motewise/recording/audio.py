@@ -29,6 +29,8 @@ _BELOW_ONE = np.float32(1 - 2.0**-23)
 _PADDING_S = 0.1  # more than any encoder adds; a larger step in time is a loss
 # FFmpeg also knows playlists, which would make it open whatever files and addresses they name.
 _OPTIONS = {"format_whitelist": "wav,w64,flac,ogg,mp3,aiff,caf,au,mov,aac", "protocol_whitelist": "file"}
+# FFmpeg's own packets are so small that handling them takes most of the time; and it searches many for other codecs.
+_WAV_OPTIONS = {"max_size": "65536", "max_probe_packets": "1"}
 
 
 class AudioFile:
@@ -46,6 +48,8 @@ class AudioFile:
         self.notes: list[str] = []
         claimed_bytes, held_bytes = _wav_bytes(self.path)
         self._options = _OPTIONS | ({"ignore_length": "1"} if held_bytes != claimed_bytes else {})
+        if held_bytes:
+            self._options |= _WAV_OPTIONS
         try:
             with self._open() as (container, stream):
                 codec = stream.codec_context
