@@ -20,6 +20,7 @@ from tools.benchmark.inputs import Inputs
 from tools.benchmark.kernels import measure as measure_kernels
 from tools.benchmark.measuring import Cost, measure_code, measure_command
 from tools.benchmark.targets import Costs, command_targets, kernel_targets, print_targets
+from tools.markdown import print_header
 
 _KERNELS = "kernels"
 _QUICK_S, _QUICK_RUNS = 0.5, 3
@@ -88,8 +89,8 @@ def run(inputs: Inputs, only: list[str], small: bool) -> bool:
     """Print the tables, and say whether all went well."""
     runner, failed = Runner(inputs), False
     shown: set[str] = set()
-    print("Each cell is wall seconds / CPU seconds / peak MB.\n")
-    print("| Job | Input | Command | API | Peer | Peer's CPU time over ours |\n|---|---|---|---|---|---|")
+    print("Each cell is wall seconds / CPU seconds / peak MB.")
+    print_header("Job", "Input", "Command", "API", "Peer", "Peer's CPU time over ours")
     for case in CASES:
         if only and case.command_name not in only:
             continue

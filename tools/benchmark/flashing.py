@@ -12,6 +12,7 @@ from motewise.runtimes import host_arch
 from motewise.site import load_site
 from motewise.virtual import VirtualCluster
 from tools.benchmark.inputs import Inputs, write_bundle
+from tools.markdown import print_header
 
 _UART_BYTES_PER_S = 11_520  # 115,200 baud
 
@@ -29,8 +30,8 @@ def print_serial_bytes(inputs: Inputs) -> None:
             "`flash`, first time, with verification": lambda: flash_board(site, model, 1, node.port),
             "`flash`, after a change of channel": lambda: flash_board(new_channel, model, 1, node.port),
         }
-        print(f"\n| A node's {sum(map(len, files.values())) / 1024:.0f} kB of files | Bytes on the line | UART time |")
-        print("|---|---|---|")
+        size_kb = sum(map(len, files.values())) / 1024
+        print_header(f"A node's {size_kb:.0f} kB of files", "Bytes on the line", "UART time")
         for title, job in jobs.items():
             cluster.run_for(3)
             before_bytes = node.line_bytes

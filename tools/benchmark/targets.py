@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tools.benchmark.measuring import Cost
+from tools.markdown import print_header
 
 Costs = dict[tuple[str, str], Cost]  # of the commands, by case and size
 
@@ -58,7 +59,7 @@ def command_targets(costs: Costs, peer_costs: Costs) -> Iterator[Target]:
 
 
 def print_targets(targets: list[Target]) -> None:
-    print("\n| Target | Must | Goal | Measured | Ratio to must | Ratio to goal |\n|---|---|---|---|---|---|")
+    print_header("Target", "Must", "Goal", "Measured", "Ratio to must", "Ratio to goal")
     for target in targets:
         figures = [f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in target[1:4]]
         ratios = [target.ratio(target.must), target.ratio(target.goal)]

@@ -16,6 +16,7 @@ import numpy as np
 from motewise.network import FloatNetwork, Search
 from motewise.network.floating import back_propagate, split_layers
 from motewise.network.search import Found, generations, population_loss, weight_box
+from tools.markdown import print_header
 from tools.papers.fusion_tables import load_intel
 
 GOAL = 1e-3  # mean squared error
@@ -126,8 +127,7 @@ def main() -> None:
         }.items():
             for method, trace in run(*data, seed).items():
                 results.setdefault(name, {}).setdefault(method, []).append(np.array(trace))
-    print(f"| Data | Method | Reached {GOAL} | Iterations | Evaluations | MSE after {BUDGET:,} evaluations |")
-    print("|---" * 6 + "|")
+    print_header("Data", "Method", f"Reached {GOAL}", "Iterations", "Evaluations", f"MSE after {BUDGET:,} evaluations")
     for name, methods in results.items():
         for method, traces in methods.items():
             print(f"| {name} | {method} | {summary(traces)} |")

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tools.markdown import print_header
+
 FIELD_M, RANGE_M, BATTERY_J = 50, 20, 0.7
 SEND_J, RECEIVE_J, FUSE_J = 20e-9, 12e-9, 5e-9  # a bit
 BITS_PER_S = 4000
@@ -80,9 +82,7 @@ def main() -> None:
 
     figure = Figure(figsize=(8, 3), layout="constrained")
     alive, spent = figure.subplots(1, 2)
-    print(
-        "| Sink | Scheme | First / half / all of 120 nodes lost, s | mW for 90 / 120 / 150 nodes |\n|---|---|---|---|"
-    )
+    print_header("Sink", "Scheme", "First / half / all of 120 nodes lost, s", "mW for 90 / 120 / 150 nodes")
     for sink in SINKS_M:
         for scheme, fuse in SCHEMES.items():
             counts = np.array([living(120, sink, fuse, seed) for seed in range(args.seeds)])

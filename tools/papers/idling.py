@@ -24,6 +24,7 @@ from motewise.synth import Road, Scene, street
 from motewise.zone.training import EMISSIONS, train_zone
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
+from tools.markdown import print_header
 
 SIGNAL = default_signal()
 SLICE_S = slice_ms(SIGNAL) / 1000
@@ -134,7 +135,7 @@ def main() -> None:
         ("paper-noise", "noise strength β", [f"{beta:g}" for beta in BETAS], by_noise),
         ("paper-idle", "t_idle, in steps", [f"{a}" if a == b else f"{a} to {b}" for a, b in IDLE_RANGES], by_idle),
     ):
-        print(f"\n| n, y; {label} | Traffic ratio | Accuracy, always | Accuracy, paper | Lost |\n|---|---|---|---|---|")
+        print_header(f"n, y; {label}", "Traffic ratio", "Accuracy, always", "Accuracy, paper", "Lost")
         for (nodes, idle_nodes), points in table.items():
             for tick, runs in zip(ticks, points, strict=True):
                 print(row(f"{nodes}, {idle_nodes}; {tick}", runs))

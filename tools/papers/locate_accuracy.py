@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from motewise import locate
 from motewise.tables import read_table
+from tools.markdown import print_header
 
 
 def score(found: locate.Located, truth_m: np.ndarray) -> np.ndarray:
@@ -112,7 +113,7 @@ def main() -> None:
     parser.add_argument("--designs", action="store_true", help="compare designs on validation data instead")
     parser.add_argument("--map", type=Path)
     arguments = parser.parse_args()
-    print("| | Median error (m) | 90th percentile (m) | Inside the 95% region | Count right |\n|---|---|---|---|---|")
+    print_header("", "Median error (m)", "90th percentile (m)", "Inside the 95% region", "Count right")
     if arguments.designs:
         designs(arguments.data)
     else:

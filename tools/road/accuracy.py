@@ -23,6 +23,7 @@ from motewise.road.training import train
 from motewise.runtimes import cache_folder
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
+from tools.markdown import print_header
 from tools.road.bench import LAYOUTS, TEST_SEEDS, Bench, Row
 from tools.road.real_clips import measure_real
 from tools.road.streets import measure_marking, measure_streets
@@ -71,7 +72,7 @@ def measure_tidy(bench: Bench, model: Model, starter_model: Model) -> list[Row]:
 
 
 def print_table(title: str, rows: list[Row]) -> None:
-    print(f"\n| {title} | Result | Must | Goal | Meets |\n|---|---|---|---|---|")
+    print_header(title, "Result", "Must", "Goal", "Meets")
     for row in rows:
         verdict = "goal" if row.meets(row.goal) else "must" if row.meets(row.must) else "NEITHER"
         must = f"{row.must:{row.form}}" if np.isfinite(row.must) else "none"
@@ -80,9 +81,7 @@ def print_table(title: str, rows: list[Row]) -> None:
 
 def print_layouts(bench: Bench, model: Model) -> None:
     """The same model on other layouts and speeds."""
-    print(
-        "| Street | Vehicles | Pass F1 | Direction right | Median speed error | Modelled node mA |\n" + "|---" * 6 + "|"
-    )
+    print_header("Street", "Vehicles", "Pass F1", "Direction right", "Median speed error", "Modelled node mA")
     for name in LAYOUTS:
         figures = bench.run(model, name)
         timing = f"{figures['direction_accuracy']:.1%} | {figures['speed_median_error']:.1%}"

@@ -24,6 +24,7 @@ from motewise_core.model import Model
 from motewise_core.pair.spectra import PAIR_COLUMNS
 from tools.markdown import print_header, print_row
 from tools.road.bench import TEST_STREETS, Bench
+from tools.road.streets import MARKED, is_wrong
 
 _PAIR_M = 0.3
 _STREETS = TEST_STREETS | {"quiet": "--minutes 30 --per-hour 40 --seed 28"}
@@ -86,7 +87,7 @@ def _street_misses(name: str, run: dict[str, Any]) -> Iterator[str]:
         yield f"direction on {name}"
     if name in _TIMED and (run["speed_median_error"] > _MAX_SPEED_ERROR or abs(run["v85_error"]) > _MAX_V85_ERROR):
         yield f"speed on {name}"
-    if abs(run["passes"] - run["vehicles"]) > max(run["vehicles"] / 10, 4) and run["marked"] < 0.5:
+    if is_wrong(run) and run["marked"] < MARKED:
         yield f"a wrong count on {name} is not marked"
 
 

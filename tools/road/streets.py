@@ -17,7 +17,7 @@ _F1_TARGETS = {
 _QUIET_TARGETS = {"backstreet": (6, 7 / 9), "night": (3, 3 / 4)}  # false passes, and the fraction to be found
 _BUSY = ("open", "terrace", "arterial", "shops")
 _FEWER_NODES = {"one node": (2,), "two nodes": (2, 3)}
-_MARKED = 0.5  # of its time, for a street to count as marked
+MARKED = 0.5  # of its time, for a street to count as marked
 
 
 def measure_streets(bench: Bench, model: Model) -> list[Row]:
@@ -39,7 +39,7 @@ def measure_streets(bench: Bench, model: Model) -> list[Row]:
     rows.append(Row("Heavy share error, mean size", share_error, 0.03, 0.01, ".1%"))
     rows.append(Row("Heavy F1", np.average([run["heavy_f1"] for run in busy], weights=heavy), 0.60, 0.85))
     for name, run in zip(_BUSY, busy, strict=True):
-        marked = run["marked"] >= _MARKED
+        marked = run["marked"] >= MARKED
         title = f"V85 error, {name}{' (marked)' * marked}"
         rows.append(Row(title, abs(run["v85_error"]), np.inf if marked else 0.06, 0.02, ".1%"))
     rows += [Row(f"Time marked, {name}", runs[name]["marked"], 0.02, 0, ".1%") for name in ("open", "terrace")]
@@ -54,13 +54,18 @@ def measure_marking(bench: Bench, model: Model) -> list[Row]:
     ]
 
 
+def is_wrong(run: dict[str, Any]) -> bool:
+    """Whether its count is out by over 10% and over four vehicles."""
+    return abs(run["passes"] - run["vehicles"]) > max(run["vehicles"] / 10, 4)
+
+
 def _marking(title: str, runs: dict[str, dict[str, Any]]) -> Row:
-    """Counts the streets that are out by over 10% and over four vehicles, and yet are not marked."""
-    wrong = [name for name, run in runs.items() if abs(run["passes"] - run["vehicles"]) > max(run["vehicles"] / 10, 4)]
+    """Counts the streets that are wrong, and yet are not marked."""
+    wrong = [name for name, run in runs.items() if is_wrong(run)]
     details = "; ".join(
         f"{name} {run['passes']} for {run['vehicles']}, {run['marked']:.0%}"
         for name, run in runs.items()
         if name in wrong or run["marked"] >= 0.1
     )
-    unmarked = sum(runs[name]["marked"] < _MARKED for name in wrong)
+    unmarked = sum(runs[name]["marked"] < MARKED for name in wrong)
     return Row(f"Wrong and unmarked, {title} (time marked: {details or 'none'})", unmarked, 0, 0, ".0f")
