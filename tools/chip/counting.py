@@ -10,6 +10,7 @@ from motewise.log import Pass, open_log
 from motewise.monitor import monitor
 from motewise.recording import Recording
 from motewise.replay import replay
+from motewise.replay.scores import match_times
 from motewise.site import Site
 from motewise_core.model import Model
 from motewise_core.store.journal import SYNC_MS
@@ -18,7 +19,7 @@ from tools.chip.emulator import Board, Emulator, powered
 MAX_DIFFERENT = 3
 _LEAD_S = 20  # for the boards to start and find each other
 TAIL_S = 30 + SYNC_MS // 1000  # for the last pass to be final and in flash
-_MATCH_S = 1
+_MATCH_S = 0.9995  # under a second, as times are in whole milliseconds
 _BOOT_S = np.arange(0, 5, 0.1)  # the log counts from when the head was up, which is one of these after power-on
 
 
@@ -56,14 +57,5 @@ def compare(head: Board, folder: Path, site: Site, model: Model, recording: Reco
     with open_log(folder / "count.db") as log:
         logged_s = np.array([(each.elapsed_ms or 0) / 1000 - _LEAD_S for each in log.records(Pass, site.name)])
     replayed_s = [each.time_s for each in replay(model, recording).passes]
-    return len(logged_s), len(replayed_s), max(_matches(logged_s + boot_s, replayed_s) for boot_s in _BOOT_S)
-
-
-def _matches(logged_s: np.ndarray, replayed_s: list[float]) -> int:
-    """Each pass is matched at most once."""
-    left_s = sorted(logged_s)
-    for time_s in sorted(replayed_s):
-        near_s = [each for each in left_s if abs(each - time_s) < _MATCH_S]
-        if near_s:
-            left_s.remove(near_s[0])
-    return len(logged_s) - len(left_s)
+    same = max(len(match_times(sorted(replayed_s), sorted(logged_s + boot_s), _MATCH_S)) for boot_s in _BOOT_S)
+    return len(logged_s), len(replayed_s), same
