@@ -31,6 +31,8 @@ _PADDING_S = 0.1  # more than any encoder adds; a larger step in time is a loss
 _OPTIONS = {"format_whitelist": "wav,w64,flac,ogg,mp3,aiff,caf,au,mov,aac", "protocol_whitelist": "file"}
 # FFmpeg's own packets are so small that handling them takes most of the time; and it searches many for other codecs.
 _WAV_OPTIONS = {"max_size": "65536", "max_probe_packets": "1"}
+# Halves the time to find a FLAC's frames. Not for decoding, where it changes which damaged frames are skipped.
+_FLAC_SCAN_OPTIONS = {"raw_packet_size": "16384"}
 
 
 class AudioFile:
@@ -50,8 +52,10 @@ class AudioFile:
         self._options = _OPTIONS | ({"ignore_length": "1"} if held_bytes != claimed_bytes else {})
         if held_bytes:
             self._options |= _WAV_OPTIONS
+        with self.path.open("rb") as file:
+            scan_options = _FLAC_SCAN_OPTIONS if file.read(4) == b"fLaC" else {}
         try:
-            with self._open() as (container, stream):
+            with self._open(self._options | scan_options) as (container, stream):
                 codec = stream.codec_context
                 self.rate_hz, self.channels = codec.sample_rate, codec.channels
                 self.format, self.subtype = container.format.name.split(",")[0].upper(), codec.name.upper()
@@ -81,12 +85,12 @@ class AudioFile:
             self.notes.append(f"{path} has no sound above {self.rate_hz // 2} Hz, which boards do hear")
 
     @contextmanager
-    def _open(self) -> Iterator[tuple["InputContainer", "AudioStream"]]:
+    def _open(self, options: dict[str, str]) -> Iterator[tuple["InputContainer", "AudioStream"]]:
         import av
 
         # Before PyAV 19, a tag that is not UTF-8 stops the file from opening; since then, this option does.
         lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-        with av.open(f"file:{self.path}", container_options=self._options, **lenient) as container:
+        with av.open(f"file:{self.path}", container_options=options, **lenient) as container:
             stream = next((each for each in container.streams.audio if each.codec_context), None)
             if stream is None or not stream.codec_context.format:
                 raise MotewiseError(f"{self.path} is not audio, nor a video with sound that can be read")
@@ -119,7 +123,7 @@ class AudioFile:
 
         done, due_s = 0, 0.0
         try:
-            with self._open() as (container, stream):
+            with self._open(self._options) as (container, stream):
                 for frame in container.decode(stream):
                     time_s = due_s if frame.time is None else frame.time
                     is_lost = done and time_s - due_s > _PADDING_S
