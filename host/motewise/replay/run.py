@@ -3,7 +3,6 @@
 import itertools
 import random
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,10 +64,9 @@ def replay(
     signal, site = model.meta["signal"], recording.site
     methods = choose_methods(model, site, policy, fusion, idle_nodes=idle_nodes, idle_epochs=idle_epochs)
     with ExitStack() as stack:
-        pool = stack.enter_context(ThreadPoolExecutor(2))
         boards: Runtime = HostRuntime() if isinstance(runtime, str) else runtime
         if runtime != "micropython":
-            feeds = {node: _read_ahead(recording.rows(node, signal), pool) for node in recording.node_ids}
+            feeds = {node: recording.rows(node, signal) for node in recording.node_ids}
         else:
             from motewise.replay.processes import MicroPythonRuntime
 
@@ -104,14 +102,6 @@ def replay_levels(
     methods = methods or choose_methods(model, site)
     cluster = _Cluster(model, site, methods, runtime or HostRuntime(), feeds, loss, seed, fail_s or {}, folder)
     return cluster.run(min(map(len, levels.values())), None)
-
-
-def _read_ahead(blocks: Iterator[np.ndarray], pool: Executor) -> Iterator[np.ndarray]:
-    """Decode the next block on another core while this one is being used."""
-    coming = pool.submit(next, blocks, None)
-    while (block := coming.result()) is not None:
-        coming = pool.submit(next, blocks, None)
-        yield block
 
 
 def _word_rows(recording: Recording, node_id: int, signal: "Signal") -> Iterator[np.ndarray]:
