@@ -8,8 +8,10 @@ from numba.extending import register_jitable
 
 from motewise.errors import MotewiseError
 from motewise.jit import compiled
+from motewise.kernel_lanes import LANES, in_lanes, lane_array, transpose_into
 from motewise_core.features import check_signal
-from motewise_core.features.fft import IntegerEngine, analyse_slice
+from motewise_core.features.bands import POINTS, sample_range, take_levels, window_pair
+from motewise_core.features.fft import IntegerEngine, add_power, radix8_pass
 from motewise_core.pair.front_end import check_pair_signal
 from motewise_core.pair.spectra import PairEngine, analyse_pair
 
@@ -19,8 +21,8 @@ if TYPE_CHECKING:
 # 62.5 Hz to 7 kHz: single bins at first, then a constant ratio.
 _BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 75, 90, 108, 129, 155, 187, 224)
 
-register_jitable(analyse_slice)
 register_jitable(analyse_pair)
+_radix8_passes, _add_powers = in_lanes(radix8_pass), in_lanes(add_power)
 
 
 def default_signal() -> "Signal":
@@ -53,7 +55,12 @@ def _analyse(words: np.ndarray, signal: "Signal", is_pair: bool) -> np.ndarray:
     tables = tuple(np.array(table) for table in engine.tables)
     readable = np.ascontiguousarray(words).view()
     readable.flags.writeable = False  # one compiled signature for every caller
-    (_analyse_pairs if is_pair else _analyse_all)(readable, levels_q4, engine.samples, engine.offset_q8, tables)
+    if is_pair:
+        _analyse_pairs(readable, levels_q4, engine.samples, engine.offset_q8, tables)
+    else:
+        spans, frames = np.zeros((LANES, 2), np.int32), np.zeros((LANES, 2 * POINTS), np.int32)
+        lanes = spans, frames, lane_array(2 * POINTS), lane_array(2 * POINTS), lane_array(2 * engine.bands)
+        _analyse_all(readable, levels_q4, engine.samples, engine.offset_q8, tables, lanes)
     return levels_q4
 
 
@@ -63,9 +70,29 @@ def _engine(frames: int, band_edges: tuple[int, ...], is_pair: bool) -> IntegerE
 
 
 @compiled
-def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple) -> None:
-    for row in range(len(levels_q4)):
-        analyse_slice(words[row * samples :], levels_q4[row], samples, offset_q8, tables)
+def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple, lanes: tuple) -> None:
+    """The core's `analyse_slice`, with a slice in each lane. Kernels that branch on sound take lanes in turn."""
+    _, hann_q15, factors, edges, sums, _, _ = tables
+    spans, frames, ping, pong, lane_sums = lanes
+    bands = len(edges) - 1
+    gain_bits = np.empty(LANES, np.int64)
+    for first in range(0, len(levels_q4), LANES):
+        used = min(LANES, len(levels_q4) - first)
+        for lane in range(used):
+            sample_range(words[(first + lane) * samples :], 0, samples, spans[lane])
+        for start in range(0, samples, 2 * POINTS):
+            for lane in range(used):
+                heard = words[(first + lane) * samples :]
+                gain_bits[lane] = window_pair(heard, frames[lane], hann_q15, start, spans[lane])
+            transpose_into(ping, frames)
+            _radix8_passes(0, 0, ping, pong, factors, 63)
+            _radix8_passes(0, 0, pong, ping, factors, 56)
+            _radix8_passes(0, 0, ping, pong, factors, 0)
+            _add_powers(pong, 0, lane_sums, edges, bands)
+        for lane in range(used):
+            for at in range(len(sums)):
+                sums[at], lane_sums[at, lane] = lane_sums[at, lane], 0
+            take_levels(sums, levels_q4[first + lane], bands, offset_q8 - (gain_bits[lane] << 9))
 
 
 @compiled

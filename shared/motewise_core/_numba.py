@@ -39,7 +39,7 @@ micropython = SimpleNamespace(viper=_viper)
 const = int
 
 
-def _as_integer(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+def as_integer(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     """A buffer's or pointer's address, or an integer's own value."""
     if isinstance(kind, types.Integer):
         return context.cast(builder, value, kind, types.intp)
@@ -56,7 +56,7 @@ def _pointer_cast(item: Any) -> Any:
     pointer = types.CPointer(item)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _as_integer(context, builder, signature.args[0], arguments[0])
+        address = as_integer(context, builder, signature.args[0], arguments[0])
         return builder.inttoptr(address, context.get_value_type(pointer))
 
     @intrinsic
@@ -76,7 +76,7 @@ ptr32 = _pointer_cast(types.int32)
 @intrinsic
 def uint(typing: Any, source: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = _as_integer(context, builder, source, arguments[0])
+        value = as_integer(context, builder, source, arguments[0])
         return builder.and_(value, cgutils.intp_t(0xFFFFFFFF)) if isinstance(source, types.Integer) else value
 
     return (types.intp(source), generate) if isinstance(source, types.Integer) or _is_flat(source) else None

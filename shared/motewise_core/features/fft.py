@@ -232,7 +232,7 @@ def add_power(point: ptr32, part: int, sums: ptr32, edges: ptr16, bands: int) ->
 
 
 def analyse_slice(words: array, levels_q4: array, samples: int, offset_q8: int, tables: tuple) -> int:
-    """Fill `levels_q4` and return the peak. The host compiles this too, to run whole recordings."""
+    """Fill `levels_q4` and return the peak. `motewise.spectrum` takes the same steps, for several slices at once."""
     span, hann_q15, factors, edges, sums, ping, pong = tables
     bands = len(edges) - 1
     peak = sample_range(words, 0, samples, span)

@@ -1,6 +1,7 @@
 """Both engines' levels against numpy's double-precision FFT."""
 
 import ast
+from array import array
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from motewise.errors import MotewiseError
 from motewise.spectrum import band_levels, default_signal
+from motewise_core.features.fft import IntegerEngine
 from tests.core.kernels.sounds import SLICE, extreme_slices, reference_db, to_words
 from tools.targets.ports import run_wasm
 from tools.targets.ulab_levels import ulab_levels
@@ -118,6 +120,16 @@ with open("words", "rb") as source:
 """
     rows = [ast.literal_eval(line) for line in run_wasm(script, {"words": words.tobytes()}).decode().splitlines()]
     assert ulab_levels(words, SIGNAL).tolist() == rows
+
+
+@pytest.mark.parametrize(("frames", "edges"), [(4, SIGNAL["band_edges"]), (2, [2, 256]), (8, [3, 64, 65, 200])])
+def test_the_hosts_lanes_give_exactly_what_a_nodes_engine_does(frames, edges):
+    rng = np.random.default_rng(7)
+    words = np.concatenate([*extreme_slices(rng), at_every_level(noises(rng))]).astype(np.int32)
+    engine, levels_q4 = IntegerEngine(frames, edges), array("h", edges[1:])
+    for at, row in enumerate(band_levels(words, SIGNAL | {"slice_frames": frames, "band_edges": edges})):
+        engine.analyse(array("i", words[at * engine.samples :][: engine.samples].tobytes()), levels_q4)
+        assert row.tolist() == levels_q4.tolist()
 
 
 def test_slices_are_independent_whatever_the_layout_or_thread():
