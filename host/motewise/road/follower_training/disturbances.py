@@ -19,16 +19,16 @@ class Disturbances:
         """Buffeting at the microphone, which a windscreen may remove, and the rustle or howl of the same gusts."""
         rng, noise = self._rng, self._noise
         gusts_db = rng.uniform(1.5, 6) * self._swell(slices, 0.8, 4) + rng.uniform(0, 4) * self._swell(slices, 0.2, 0.9)
-        buffeting = noise.hump(log_uniform(rng, 40, 250), 3, rng.uniform(5, 15))
+        buffeting = noise.hump(log_uniform(rng, 40, 250), rng.uniform(0, 4), rng.uniform(5, 15))
         rustle = noise.hump(log_uniform(rng, 120, 3000), rng.uniform(0, 9), rng.uniform(1, 12))
         if rng.random() < 0.3:
             rustle = rustle + noise.hump(log_uniform(rng, 250, 1500), 20, 20) * self._gain(-5, 8)
-        screened = rng.random() < 0.25
-        turbulence_db = max(rng.uniform(-1, 3), 0) * noise.ar_noise(slices, 1, rng.integers(2))
+        screened = rng.random() < 0.2
+        turbulence_db = max(rng.uniform(-2.5, 3), 0) * noise.ar_noise(slices, 1, rng.integers(2))
         power = buffeting * to_power(gusts_db + turbulence_db) * (self._gain(-35, -15) if screened else 1)
-        rustle_db = gusts_db * rng.uniform(0.6, 1.1) + rng.uniform(0, 1.5) * self._swell(slices, 0.3, 2)
-        power += rustle * to_power(rustle_db + noise.varying_eq_db(slices, rng.uniform(0, 2), 2)) * self._gain(-20, -5)
-        return power * self._gain(-14, 4)
+        rustle_db = gusts_db * rng.uniform(0.7, 1.15) + max(rng.uniform(-1, 1.5), 0) * self._swell(slices, 0.3, 2)
+        power += rustle * to_power(rustle_db + noise.varying_eq_db(slices, rng.uniform(0, 1.5), 2)) * self._gain(-20, -5)
+        return power * self._gain(-12, 3)
 
     def surf(self, slices: int) -> np.ndarray:
         """Waves break quickly, and then fade with a hiss."""

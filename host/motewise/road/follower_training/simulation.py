@@ -14,13 +14,11 @@ from motewise.road.follower_training.traces import TRAFFIC, Causes, Trace, to_de
 from motewise.road.follower_training.traffic import Flow, TrafficSimulator
 from motewise.synth.sound import log_uniform
 
-STREET_SLICES = 700
-_START_SLICES = 128  # of a short street, which teaches the first seconds after power-on
+STREET_SLICES = 512
 # A calm street has free traffic at any speed, in the open, with only steady background and transients.
 # Slow traffic has its own kind, or its few passes would be outnumbered by gusts and aircraft.
-_KINDS = ("empty", "calm", "slow", "free", "dense")
-_SHARES, _START_SHARES = (0.22, 0.14, 0.12, 0.42, 0.1), (0.22, 0.14, 0.12, 0.26, 0.26)
-_DISTURBANCE = {"empty": 3, "calm": 0, "slow": 0.3, "free": 1, "dense": 1}  # scales the chance of each other sound
+_SHARES = {"empty": 0.18, "calm": 0.1, "slow": 0.06, "free": 0.3, "dense": 0.12, "windy": 0.14, "beside": 0.1}
+_DISTURBANCE = {"empty": 3.5, "calm": 0, "slow": 0.3}  # scales the chance of each other sound
 _VEHICLE_DB = 100.0  # on the scale of `levels_q4`: -40 dBFS
 _EQ_SPREAD_DB = 3.0
 _RIVAL_DB = -9  # another sound this close to the usual vehicle may be taken for one, or hide one
@@ -40,9 +38,9 @@ class StreetSimulator:
     def street(self, kind: str | None = None) -> Trace:
         """`kind` is one of _KINDS, by default at random."""
         rng, noise = self._rng, self._noise
-        slices = _START_SLICES if rng.random() < 0.35 else STREET_SLICES
-        kind = kind or str(rng.choice(_KINDS, p=_START_SHARES if slices == _START_SLICES else _SHARES))
-        likelihood = _DISTURBANCE[kind]
+        slices = STREET_SLICES
+        kind = kind or str(rng.choice(list(_SHARES), p=list(_SHARES.values())))
+        likelihood = _DISTURBANCE.get(kind, 0.7)
         flow = self._flow(kind)
         near = self._traffic.sound(flow, slices)
         power = near.power
@@ -51,14 +49,14 @@ class StreetSimulator:
         if len(near.times) and rng.random() < 0.06:
             sounding = near.attenuation[:, rng.integers(len(near.times)), None]
             power = power + sounding * self._disturbances.siren(slices) * np.float32(10 ** rng.uniform(0, 2))
-        has_other_road = kind in ("empty", "free") and rng.random() < 0.16
+        has_other_road = kind == "beside"
         far = self._traffic.sound(self._other_road(flow) if has_other_road else replace(flow, lanes_m=()), slices)
-        far_power = far.power * np.float32(10 ** rng.uniform(-1.8, -0.6))
-        wind = self._disturbances.wind(slices) if rng.random() < min(0.16 * likelihood, 0.3) else 0 * power
+        far_power = far.power * np.float32(10 ** rng.uniform(-1.6, -0.4))
+        wind = self._disturbances.wind(slices) if kind == "windy" or rng.random() < 0.03 * likelihood else 0 * power
         is_smooth = kind == "calm" and rng.random() < 0.4
         power = (power + far_power) * (noise.scatter(slices) if is_smooth else noise.texture(slices))
         power += (wind + self._other_sounds(slices, likelihood)) * noise.texture(slices)
-        snr_db = rng.triangular(0, 14, 28 if kind == "slow" else 40) + 8 * (kind == "dense")
+        snr_db = rng.triangular(0, 14, 28 if kind == "slow" else 40) + 6 * (kind in ("dense", "windy", "beside"))
         power += noise.background(slices) * np.float32(10 ** (-snr_db / 10))
         for _ in range(rng.poisson(2 * slices / STREET_SLICES)):
             transient = noise.transient() * np.float32(10 ** rng.uniform(-1.5, 0.6))
@@ -66,7 +64,7 @@ class StreetSimulator:
             power[at : at + len(transient)] += transient
 
         causes = Causes(self._rivals(wind, power), self._rivals(far_power, power), far.times, far.widths)
-        eq_db = noise.random_eq_db(1, rng.exponential(2), 1.5) + rng.uniform(0, 1.5) * noise.ar_noise(1, noise.bands, 0)
+        eq_db = noise.random_eq_db(1, rng.uniform(0, 2.5), 1.5) + rng.uniform(0, 1) * noise.ar_noise(1, noise.bands, 0)
         levels_q4 = to_levels(power * to_power(_VEHICLE_DB + eq_db + self._fade_in_db(slices)))
         usual_db = _VEHICLE_DB + self._usual_db + float(eq_db[0, TRAFFIC].mean())
         tops = np.rint(near.times[(near.times > 0) & (near.times < slices - 1)]).astype(int)
@@ -75,8 +73,7 @@ class StreetSimulator:
         usual_width = flow.range_m / flow.speed_m_s / self._slice_s
         heard = near.audible()
         passes = near.times[heard], near.widths[heard], near.classes[heard]
-        is_start = slices == _START_SLICES
-        return Trace(levels_q4, *passes, usual_q4, usual_width, near.half_lengths[heard], causes, is_start)
+        return Trace(levels_q4, *passes, usual_q4, usual_width, near.half_lengths[heard], causes)
 
     def augment(self, trace: Trace) -> Trace:
         """A recorded trace with a random frequency response and added background."""
@@ -103,7 +100,7 @@ class StreetSimulator:
         speed_m_s = np.exp(rng.normal(np.log(11.5), 0.25)) if rng.random() < 0.6 else log_uniform(rng, 2.7, 36)
         range_m = rng.uniform(3.8, 10)
         lanes_m = [(-1.8, 1.8), (0.0,), (-1.8, 1.5, 5.0, 8.5)][rng.choice(3, p=(0.5, 0.1, 0.4)) * (kind == "dense")]
-        headway_s = log_uniform(rng, 2, 7) if kind == "dense" else log_uniform(rng, 6, 160)
+        headway_s = log_uniform(rng, *{"dense": (2.5, 8), "free": (7, 140)}.get(kind, (25, 400)))
         return Flow(
             range_m,
             speed_m_s,
@@ -111,19 +108,19 @@ class StreetSimulator:
             () if kind == "empty" else lanes_m,
             speed_spread=rng.triangular(0.08, 0.18, 0.45),
             platoon=rng.choice([0, 0.3, 0.6], p=(0.6, 0.28, 0.12)),
-            long_share=rng.uniform(0, 0.22),
+            long_share=rng.uniform(0, 0.18),
             stop_share=rng.uniform(0.03, 0.3) * (speed_m_s < 14 and rng.random() < 0.25),
             fronts_m=(2 * range_m + log_uniform(rng, 1, 25)) * (rng.random() < (0.7 if kind == "dense" else 0.45)),
             irregularity=rng.choice([0, 0.4, 1, 1.5], p=(0.15, 0.25, 0.35, 0.25)),
-            is_familiar=rng.random() < 0.95,
+            is_familiar=rng.random() < 0.97,
         )
 
     def _other_road(self, near: Flow) -> Flow:
         """Far enough that its passes are at least twice as long as those of the `near` road."""
         rng = self._rng
         speed_m_s = rng.uniform(10, 25)
-        width_s = max(near.range_m / near.speed_m_s * rng.uniform(2, 4), rng.uniform(1.3, 2.5))
-        return Flow(width_s * speed_m_s, speed_m_s, log_uniform(rng, 5, 60), irregularity=rng.choice([0.3, 1]))
+        width_s = max(near.range_m / near.speed_m_s * rng.uniform(1.8, 4), rng.uniform(1.1, 2.5))
+        return Flow(width_s * speed_m_s, speed_m_s, log_uniform(rng, 5, 50), irregularity=rng.choice([0.3, 1]))
 
     def _other_sounds(self, slices: int, likelihood: float) -> np.ndarray:
         rng, sounds = self._rng, self._disturbances

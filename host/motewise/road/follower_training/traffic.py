@@ -10,7 +10,7 @@ from motewise.road.follower_training.traces import edge_ramps, to_decibels, to_p
 from motewise.synth.sound import log_uniform
 from motewise.synth.sources import SOUND_M_S
 
-_EQ_SPREAD_DB = 2.5
+_EQ_SPREAD_DB = 2.0
 _AUDIBLE_SHARE = 0.15
 _TYRE_SPEED_M_S = 11
 _QUEUE_SPACING_M = 6.5
@@ -73,7 +73,7 @@ class TrafficSimulator:
     def spectra(self, chosen: np.ndarray) -> np.ndarray:
         """Variations on the templates with these numbers, each with a total power of 1."""
         spectra_db = self._templates.spectra_db[chosen] + self._noise.random_eq_db(len(chosen), _EQ_SPREAD_DB)
-        spectra_db += self._rng.standard_normal((len(chosen), 2), np.float32) @ (4 * self._ramps)
+        spectra_db += self._rng.standard_normal((len(chosen), 2), np.float32) @ (3 * self._ramps)
         spectra = to_power(spectra_db - spectra_db.max(axis=1, keepdims=True))
         return spectra / spectra.sum(axis=1, keepdims=True)
 
@@ -103,7 +103,7 @@ class TrafficSimulator:
             classes = np.full(count, -1)
         # At low speed the tyres fade, and leave the engine's rumble.
         slow_octaves = np.maximum(np.log2(_TYRE_SPEED_M_S / vehicles.speeds_m_s), 0)
-        rumble_db = max(rng.uniform(-2, 7), 0) * slow_octaves * rng.uniform(0.3, 1.3, count)
+        rumble_db = max(rng.uniform(-4, 6), 0) * slow_octaves * rng.uniform(0.3, 1.3, count)
         spectra = spectra * to_power(rumble_db[:, None] * np.clip((np.log2(700) - self._noise.octaves) / 2, -0.3, 1))
         spectra /= spectra.sum(axis=1, keepdims=True)
         power = self._colour(flow, attenuation, spectra, along_m[1:] / vehicles.ranges_m)
