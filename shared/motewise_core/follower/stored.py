@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 # Each name below follows this. On a board, strings of over 10 characters cost more heap than short ones.
 PREFIX = "node.follower."
 
-# Networks, by the start of their tables' names.
-ACTIVITY_NETWORK = "watch."
-PEAK_CLASSIFIER = "judge."
-TIME_REGRESSOR = "timer."
-CLASS_NETWORK = "class."
-
+CLASS_NETWORK = "class."  # the start of its tables' names
+DETECTOR_TABLE = "detector"  # see `convolution`
 ARCS_TABLE = "arcs"  # the activity HMM's transitions
-TAPS_TABLE = "taps"  # see `kernels.sample_taps`
-WEIGHTS_TABLE = "trust"  # see `kernels.band_weights`
 LOG_ADD_TABLE = "gains"  # see `kernels.class_features`

@@ -66,12 +66,7 @@ def _labelled_part(levels_q4: np.ndarray, labels: "list[Label]", slice_s: float)
 
 def _trace(levels_q4: np.ndarray, times: np.ndarray, widths: np.ndarray, classes: np.ndarray) -> Trace:
     order = np.argsort(times, kind="stable")
-    tops_q4 = levels_q4[np.rint(times[(times >= 0) & (times <= len(levels_q4) - 1)]).astype(int), TRAFFIC].mean(axis=1)
-    tops_q4 = tops_q4[tops_q4 >= 0]
-    if not len(tops_q4):  # an empty road, where vehicles would be well over the background
-        tops_q4 = np.array([np.median(levels_q4[levels_q4[:, 0] >= 0, TRAFFIC]) + 18 * 16])
-    usual_width = float(np.median(widths)) if len(widths) else 4.0
-    return Trace(levels_q4, times[order], widths[order], classes[order], float(np.median(tops_q4)), usual_width)
+    return Trace(levels_q4, times[order], widths[order], classes[order])
 
 
 def _prominence(levels_q4: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numba
 import numpy as np
 
-from motewise.road.follower_training.templates import Templates
-from motewise.road.follower_training.traces import to_power
 from motewise.synth.sound import log_uniform
+from tools.road.pretraining.power import to_power
+from tools.road.pretraining.templates import Templates
 
 if TYPE_CHECKING:
     from motewise_core.features.timing import Signal

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewise.road.follower_training.noise import NoiseGenerator
-from motewise.road.follower_training.templates import PROFILE_WIDTHS, Templates
-from motewise.road.follower_training.traces import edge_ramps, to_decibels, to_power
+from motewise.road.follower_training.traces import edge_ramps
 from motewise.synth.sound import log_uniform
 from motewise.synth.sources import SOUND_M_S
+from tools.road.pretraining.noise import NoiseGenerator
+from tools.road.pretraining.power import to_decibels, to_power
+from tools.road.pretraining.templates import PROFILE_WIDTHS, Templates
 
 _EQ_SPREAD_DB = 2.0
-_AUDIBLE_SHARE = 0.15
 _TYRE_SPEED_M_S = 11
 _QUEUE_SPACING_M = 6.5
 _NEARNESS = np.linspace(0, 1, 7, dtype=np.float32)  # closest distance over distance
@@ -56,10 +56,17 @@ class TrafficSound:
     classes: np.ndarray
     attenuation: np.ndarray  # [slices, vehicles]: each one's total power
 
-    def audible(self) -> np.ndarray:
-        """Which vehicles are enough of the traffic's sound, as they pass, to make a peak."""
-        tops = np.clip(np.rint(self.times).astype(int), 0, len(self.power) - 1)
-        return self.attenuation[tops, np.arange(len(tops))] > _AUDIBLE_SHARE * self.attenuation[tops].sum(axis=1)
+    def apparent_widths(self) -> np.ndarray:
+        """One microphone cannot tell a long vehicle from a slow one."""
+        return np.sqrt(self.widths**2 + 1.5 * self.half_lengths**2)
+
+    def shares_db(self, power: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """Each vehicle's part, over the top of its pass, of the traffic's `power` as heard and its `rivals`."""
+        total = power.sum(axis=1, keepdims=True)
+        share = total / (total + rivals.sum(axis=1, keepdims=True) + 1e-12)
+        share = share * self.attenuation / (self.attenuation.sum(axis=1, keepdims=True) + 1e-12)
+        top = np.abs(np.arange(len(power))[:, None] - self.times) <= self.apparent_widths() + 1
+        return (to_decibels(share + 1e-3) * top).sum(axis=0) / np.maximum(top.sum(axis=0), 1)
 
 
 class TrafficSimulator:
@@ -92,10 +99,8 @@ class TrafficSimulator:
         attenuation *= to_power(loudness_db + is_long * rng.uniform(1, 8))
 
         classes = self._templates.classes
-        chosen = rng.integers(len(classes), size=count)
-        if len(heavy := np.flatnonzero(self._templates.is_heavy)):
-            lighter = np.flatnonzero(~self._templates.is_heavy | (rng.random(len(classes)) < 0.3))
-            chosen = np.where(is_long, rng.choice(heavy, count), rng.choice(lighter, count))
+        lighter = np.flatnonzero((classes == 0) | (rng.random(len(classes)) < 0.3))
+        chosen = np.where(is_long, rng.choice(np.flatnonzero(classes), count), rng.choice(lighter, count))
         spectra, classes = self.spectra(chosen), classes[chosen]
         if not flow.is_familiar:
             hump = self._noise.hump(log_uniform(rng, 200, 2000), rng.uniform(0, 10), rng.uniform(3, 14))

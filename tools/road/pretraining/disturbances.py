@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from motewise.road.follower_training.noise import NoiseGenerator
-from motewise.road.follower_training.traces import to_power
 from motewise.synth.sound import log_uniform
+from tools.road.pretraining.noise import NoiseGenerator
+from tools.road.pretraining.power import to_power
 
 
 class Disturbances:
@@ -27,7 +27,9 @@ class Disturbances:
         turbulence_db = max(rng.uniform(-2.5, 3), 0) * noise.ar_noise(slices, 1, rng.integers(2))
         power = buffeting * to_power(gusts_db + turbulence_db) * (self._gain(-35, -15) if screened else 1)
         rustle_db = gusts_db * rng.uniform(0.7, 1.15) + max(rng.uniform(-1, 1.5), 0) * self._swell(slices, 0.3, 2)
-        power += rustle * to_power(rustle_db + noise.varying_eq_db(slices, rng.uniform(0, 1.5), 2)) * self._gain(-20, -5)
+        power += (
+            rustle * to_power(rustle_db + noise.varying_eq_db(slices, rng.uniform(0, 1.5), 2)) * self._gain(-20, -5)
+        )
         return power * self._gain(-12, 3)
 
     def surf(self, slices: int) -> np.ndarray:

@@ -1,18 +1,17 @@
-"""Simulated streets in the band-power domain: the recording's vehicles at other speeds, distances and densities.
-
-An hour of recording shows one street in one weather. These cover other conditions, and their labels are exact.
-"""
+"""Simulated streets as one node hears them: recorded vehicles at any speed, distance and density, in any weather."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from motewise.road.follower_training.disturbances import Disturbances
-from motewise.road.follower_training.noise import NoiseGenerator
-from motewise.road.follower_training.templates import Templates
-from motewise.road.follower_training.traces import TRAFFIC, Causes, Trace, to_decibels, to_levels, to_power
-from motewise.road.follower_training.traffic import Flow, TrafficSimulator
+from motewise.road.follower_training.traces import TRAFFIC
 from motewise.synth.sound import log_uniform
+from tools.road.pretraining.disturbances import Disturbances
+from tools.road.pretraining.noise import NoiseGenerator
+from tools.road.pretraining.power import to_decibels, to_levels, to_power
+from tools.road.pretraining.templates import Templates
+from tools.road.pretraining.traffic import Flow, TrafficSimulator
 
 STREET_SLICES = 512
 # A calm street has free traffic at any speed, in the open, with only steady background and transients.
@@ -20,8 +19,25 @@ STREET_SLICES = 512
 _SHARES = {"empty": 0.18, "calm": 0.1, "slow": 0.06, "free": 0.3, "dense": 0.12, "windy": 0.14, "beside": 0.1}
 _DISTURBANCE = {"empty": 3.5, "calm": 0, "slow": 0.3}  # scales the chance of each other sound
 _VEHICLE_DB = 100.0  # on the scale of `levels_q4`: -40 dBFS
-_EQ_SPREAD_DB = 3.0
-_RIVAL_DB = -9  # another sound this close to the usual vehicle may be taken for one, or hide one
+_RIVAL_DB = -11  # another sound this close to the usual vehicle may be taken for one, or hide one
+_RIVAL_SHARE = 0.08  # of a street's time
+
+
+class Passes(NamedTuple):
+    """Times and widths are in slices, and slice `i` is centred on `i`."""
+
+    times: np.ndarray
+    widths: np.ndarray
+    shares_db: np.ndarray
+    classes: np.ndarray
+
+
+class Street(NamedTuple):
+    levels_q4: np.ndarray
+    near: Passes
+    far: Passes  # on another road
+    causes: tuple[bool, bool]  # gusts, and that road, rival the vehicles
+    is_dense: bool
 
 
 class StreetSimulator:
@@ -35,15 +51,14 @@ class StreetSimulator:
         totals_db = to_decibels(to_power(templates.spectra_db).sum(axis=1, keepdims=True))
         self._usual_db = float((templates.spectra_db - totals_db)[:, TRAFFIC].mean())
 
-    def street(self, kind: str | None = None) -> Trace:
-        """`kind` is one of _KINDS, by default at random."""
+    def street(self) -> Street:
         rng, noise = self._rng, self._noise
         slices = STREET_SLICES
-        kind = kind or str(rng.choice(list(_SHARES), p=list(_SHARES.values())))
+        kind = str(rng.choice(list(_SHARES), p=list(_SHARES.values())))
         likelihood = _DISTURBANCE.get(kind, 0.7)
         flow = self._flow(kind)
         near = self._traffic.sound(flow, slices)
-        power = near.power
+        power = own = near.power
         if kind == "dense" and rng.random() < 0.7:  # the roar of the junction and the streets around
             power = power + self._spectrum(12) * self._roar(slices) * np.float32(10 ** rng.uniform(-1.2, 0.3))
         if len(near.times) and rng.random() < 0.06:
@@ -55,34 +70,24 @@ class StreetSimulator:
         wind = self._disturbances.wind(slices) if kind == "windy" or rng.random() < 0.03 * likelihood else 0 * power
         is_smooth = kind == "calm" and rng.random() < 0.4
         power = (power + far_power) * (noise.scatter(slices) if is_smooth else noise.texture(slices))
-        power += (wind + self._other_sounds(slices, likelihood)) * noise.texture(slices)
+        others = wind + self._other_sounds(slices, likelihood)
+        power += others * noise.texture(slices)
+        rivals = others + far_power
         snr_db = rng.triangular(0, 14, 28 if kind == "slow" else 40) + 6 * (kind in ("dense", "windy", "beside"))
         power += noise.background(slices) * np.float32(10 ** (-snr_db / 10))
-        for _ in range(rng.poisson(2 * slices / STREET_SLICES)):
+        for _ in range(rng.poisson(2)):
             transient = noise.transient() * np.float32(10 ** rng.uniform(-1.5, 0.6))
             at = rng.integers(slices - len(transient))
             power[at : at + len(transient)] += transient
 
-        causes = Causes(self._rivals(wind, power), self._rivals(far_power, power), far.times, far.widths)
         eq_db = noise.random_eq_db(1, rng.uniform(0, 2.5), 1.5) + rng.uniform(0, 1) * noise.ar_noise(1, noise.bands, 0)
-        levels_q4 = to_levels(power * to_power(_VEHICLE_DB + eq_db + self._fade_in_db(slices)))
-        usual_db = _VEHICLE_DB + self._usual_db + float(eq_db[0, TRAFFIC].mean())
-        tops = np.rint(near.times[(near.times > 0) & (near.times < slices - 1)]).astype(int)
-        # A node learns from its surest sightings, which are a little louder than the median.
-        usual_q4 = float(np.percentile(levels_q4[tops, TRAFFIC].mean(axis=1), 60)) if len(tops) > 4 else 16 * usual_db
-        usual_width = flow.range_m / flow.speed_m_s / self._slice_s
-        heard = near.audible()
-        passes = near.times[heard], near.widths[heard], near.classes[heard]
-        return Trace(levels_q4, *passes, usual_q4, usual_width, near.half_lengths[heard], causes)
-
-    def augment(self, trace: Trace) -> Trace:
-        """A recorded trace with a random frequency response and added background."""
-        rng = self._rng
-        power = to_power(trace.levels_q4 / np.float32(16) + self._noise.random_eq_db(1, _EQ_SPREAD_DB))
-        loud = np.percentile(power.sum(axis=1), 95)
-        power += self._noise.background(len(power)) * np.float32(loud * 10 ** rng.uniform(-2, -0.5))
-        levels_q4 = np.where(trace.levels_q4 < 0, trace.levels_q4, to_levels(power))
-        return replace(trace, levels_q4=levels_q4)
+        return Street(
+            to_levels(power * to_power(_VEHICLE_DB + eq_db + self._fade_in_db(slices))),
+            Passes(near.times, near.apparent_widths(), near.shares_db(own, rivals), near.classes),
+            Passes(far.times, far.apparent_widths(), np.zeros(len(far.times)), far.classes),
+            (self._is_rival(wind, power), self._is_rival(far_power, power)),
+            kind == "dense",
+        )
 
     def _flow(self, kind: str) -> Flow:
         rng = self._rng
@@ -144,10 +149,10 @@ class StreetSimulator:
     def _roar(self, slices: int) -> np.ndarray:
         return to_power(self._rng.uniform(0.3, 2) * self._noise.smooth_noise(slices, 20))
 
-    def _rivals(self, part: np.ndarray, power: np.ndarray) -> np.ndarray:
-        """The slices in which `part` is much of the `power`, and nearly as loud as a vehicle."""
+    def _is_rival(self, part: np.ndarray, power: np.ndarray) -> bool:
+        """Whether `part` is often much of the `power`, and nearly as loud as a vehicle."""
         part_db, all_db = (to_decibels(each[:, TRAFFIC] + 1e-9).mean(axis=1) for each in (part, power))
-        return (part_db > all_db - 3) & (part_db > self._usual_db + _RIVAL_DB)
+        return bool(np.mean((part_db > all_db - 3) & (part_db > self._usual_db + _RIVAL_DB)) > _RIVAL_SHARE)
 
     def _fade_in_db(self, slices: int) -> np.ndarray | float:
         """Some recordings start from silence, as a microphone that is still settling does."""

@@ -1,0 +1,173 @@
+"""Finds passes in band levels with a convolutional network, and follows the road's state with a three-state HMM.
+
+After each pair of slices the network looks at two anchors: moments that lie a fixed time back. For each, it gives the
+odds that a vehicle passed near it, and how much later. A pass is at the moment when that offset falls through zero.
+The early anchor reports narrow, clear peaks soon. The late one has heard more of their fall, and reports the rest.
+"""
+
+from array import array
+
+from motewise_core.decoder import Decoder
+from motewise_core.follower import kernels
+from motewise_core.follower.convolution import Convolution
+from motewise_core.follower.kernels import SLOTS
+from motewise_core.follower.stored import ARCS_TABLE, DETECTOR_TABLE, LOG_ADD_TABLE, PREFIX
+from motewise_core.model import Model, ModelError
+from motewise_core.ticks import ticks_add, ticks_diff
+from motewise_core.viper import const
+
+CLEAR = const(0)
+NEARING = const(1)
+LEAVING = const(2)
+STATES = const(3)
+MAX_BRIDGE = const(24)  # slices; after a longer gap the history starts again
+MIN_NAP = const(4)  # slices; the microphone's settling would take up a shorter one
+EARLY_LAG = const(8)  # slices from each anchor to the newest
+LATE_LAG = const(24)
+DRAIN_STEPS = const(LATE_LAG // 2 + 1)
+
+# The network's outputs. First a block for each anchor. At 0: the log-odds of a vehicle.
+OFFSET = const(1)  # slices from the anchor to its closest approach
+LOG2_WIDTH = const(2)  # in slices
+SHARE_DB = const(3)  # its part of the sound over the background
+ANCHOR_OUTPUTS = const(4)
+STATE_ODDS = const(2 * ANCHOR_OUTPUTS)  # log-odds of NEARING and of LEAVING, against CLEAR
+CAUSE_ODDS = const(STATE_ODDS + 2)  # log-odds of gusts, and of another road, that rival the vehicles
+OUTPUTS = const(CAUSE_ODDS + 2)
+
+EARLY_ODDS_Q8 = const(384)  # the early anchor reports a pass with these odds, up to this width
+EARLY_LOG2_WIDTH_Q8 = const(620)
+_MAX_LOG2_WIDTH_Q8 = const(5 << 8)
+_MIN_SHARE_Q8 = const(-12 << 8)
+_MAX_ODDS_Q8 = const(16 << 8)
+_SAME_PASS_Q4 = const(13)  # of a width; a pass this close to one that was found is the same
+
+# A row of `found`. At 0: the time of closest approach, in ticks.
+ODDS_Q4 = const(1)
+WIDTH_MS = const(2)
+SHARE_Q4 = const(3)
+_ROW_WORDS = const(4)
+_FOUND_WORDS = const(8 * _ROW_WORDS)
+
+
+class Detector:
+    """Call `hear` with each slice. While `take` gives an index, `found` has a new pass there."""
+
+    def __init__(self, model: Model, slice_ms: int) -> None:
+        table = model.tables.get(PREFIX + DETECTOR_TABLE)
+        # Kernels check no bounds, so a network for other features is refused.
+        if not table or table[0] != kernels.INPUTS or table[2] != OUTPUTS:
+            raise ModelError("the model's follower is from another release")
+        self._network = Convolution(table)
+        self.outputs_q8 = self._network.outputs_q8
+        self.trends = array("i", bytes(4 * kernels.TREND_WORDS))
+        self.floor_q4 = 0
+        self.top_q4 = 0  # the traffic level of the pass that `measure` last looked at
+        self.found = array("i", bytes(4 * _FOUND_WORDS))
+        self._slice_ms = slice_ms
+        self._min_odds_q8 = model.meta["follower"]["least_odds_q4"] << 4
+        self._history = array("h", range(SLOTS * kernels.BANDS))  # a range needs no second block of heap
+        self._log_add_q4 = model.tables[PREFIX + LOG_ADD_TABLE]
+        self._decoder = Decoder(model.tables[PREFIX + ARCS_TABLE], STATES)
+        self._last_q8 = array("i", bytes(8 * ANCHOR_OUTPUTS))  # the anchors' outputs at the step before
+        self._slot = 0  # the newest row, odd at the end of a pair
+        self._newest_ms = 0  # when that row's slice ended
+        self._added = self._taken = 0  # indices in `found`
+
+    def hear(self, levels_q4: array, steps: int, now_ms: int) -> None:
+        """Take the slice that ended at `now_ms`, `steps` after the last one heard. The first needs over MAX_BRIDGE."""
+        if steps > MAX_BRIDGE:
+            kernels.reset_history(self._history, self.trends, levels_q4)
+            self._network.restart()
+            self._decoder.restart()
+            self._last_q8[OFFSET] = self._last_q8[ANCHOR_OUTPUTS + OFFSET] = 0
+            self._taken = self._added
+            self._slot = steps = 1
+        elif steps > MIN_NAP:  # the slice that ends a nap must end a pair, for the node to nap again at once
+            steps -= 1 - ((self._slot + steps) & 1)
+        self._newest_ms = now_ms
+        while steps:
+            steps -= 1
+            self._slot = slot = (self._slot + 1) & (SLOTS - 1)
+            self.floor_q4 = kernels.push_slice(self._history, self.trends, levels_q4, slot, steps)
+            if slot & 1:
+                kernels.pair_features(self._history, self.trends, self._network.work, slot)
+                self._step(steps)
+
+    def drain(self) -> None:
+        """The sound has ended: bring both anchors up to its end. The next `hear` must start the history again."""
+        work = self._network.work
+        for step in range(DRAIN_STEPS):
+            for at in range(kernels.INPUTS):
+                work[at] = kernels.INPUT_ZERO
+            self._step((~self._slot & 1) - 2 * step - 2)
+
+    def take(self) -> int:
+        """Where `found` has the oldest pass not yet taken, or -1."""
+        at = self._taken
+        if at == self._added:
+            return -1
+        self._taken = (at + _ROW_WORDS) & (_FOUND_WORDS - 1)
+        return at
+
+    def clear_odds_q8(self) -> int:
+        """How far the best path to a clear road leads the others, in 1/256 nat. 0 until all that was heard is told."""
+        if self._taken != self._added or not self._slot & 1:
+            return 0
+        scores_q8 = self._decoder.scores_q8
+        return min(scores_q8[NEARING], scores_q8[LEAVING]) - scores_q8[CLEAR]
+
+    def measure(self, at: int, inputs: array) -> int:
+        """Fill a class network's `inputs` for the pass at `found[at]`, and return its level over all bands."""
+        age_ms = ticks_diff(self._newest_ms, self.found[at])
+        reach_ms = self.found[at + WIDTH_MS] + self._slice_ms
+        near = min(max((age_ms - reach_ms) // self._slice_ms, 0), SLOTS - 1)
+        far = min(max((age_ms + reach_ms) // self._slice_ms, near), SLOTS - 1)
+        self.top_q4 = kernels.mean_rows(self._history, inputs, self._slot - near, far - near + 1)
+        return max(kernels.class_features(inputs, self.trends, self._log_add_q4) + self.found[at + SHARE_Q4], 0)
+
+    def _step(self, age: int) -> None:
+        """Run the network on a pair that ended `age` slices before the newest."""
+        self._network.step()
+        outputs_q8, last_q8, costs_q8 = self.outputs_q8, self._last_q8, self._decoder.costs_q8
+        for state in range(STATES):
+            odds_q8 = outputs_q8[STATE_ODDS + state - 1] if state else 0
+            costs_q8[state] = _MAX_ODDS_Q8 - min(max(odds_q8, -_MAX_ODDS_Q8), _MAX_ODDS_Q8)
+        self._decoder.step()
+        if last_q8[ANCHOR_OUTPUTS + OFFSET] > 0 >= outputs_q8[ANCHOR_OUTPUTS + OFFSET]:
+            self._add(ANCHOR_OUTPUTS, age + LATE_LAG)
+        if last_q8[OFFSET] > 0 >= outputs_q8[OFFSET]:
+            self._add(0, age + EARLY_LAG)
+        for at in range(2 * ANCHOR_OUTPUTS):
+            last_q8[at] = outputs_q8[at]
+
+    def _add(self, anchor: int, age: int) -> None:
+        """An offset has fallen through zero between the last step and this, whose anchor is `age` slices old."""
+        after_q8 = self.outputs_q8[anchor + OFFSET]
+        back_q8 = (-after_q8 << 8) // (self._last_q8[anchor + OFFSET] - after_q8)  # of a step
+        odds_q8 = self._between(anchor, back_q8)
+        log2_q8 = min(max(self._between(anchor + LOG2_WIDTH, back_q8), 0), _MAX_LOG2_WIDTH_Q8)
+        if odds_q8 < self._min_odds_q8 or (not anchor and (odds_q8 < EARLY_ODDS_Q8 or log2_q8 > EARLY_LOG2_WIDTH_Q8)):
+            return
+        # Ages count from the middle of the newest slice.
+        age_ms = (((age << 8) + 2 * back_q8 + 128) * self._slice_ms) >> 8
+        if age_ms < 0:
+            return
+        time_ms = ticks_add(self._newest_ms, -age_ms)
+        fraction_q8 = log2_q8 & 255  # a parabola is within 0.4% of its power of two
+        width_q8 = (256 + ((fraction_q8 * (168 + ((88 * fraction_q8) >> 8))) >> 8)) << (log2_q8 >> 8)
+        width_ms = (width_q8 * self._slice_ms) >> 8
+        found = self.found
+        for at in range(0, _FOUND_WORDS, _ROW_WORDS):
+            if abs(ticks_diff(time_ms, found[at])) < (min(found[at + WIDTH_MS], width_ms) * _SAME_PASS_Q4) >> 4:
+                return
+        at = self._added
+        found[at] = time_ms
+        found[at + ODDS_Q4] = min(odds_q8 >> 4, 127)
+        found[at + WIDTH_MS] = width_ms
+        found[at + SHARE_Q4] = min(max(self._between(anchor + SHARE_DB, back_q8), _MIN_SHARE_Q8), 0) >> 4
+        self._added = (at + _ROW_WORDS) & (_FOUND_WORDS - 1)
+
+    def _between(self, at: int, back_q8: int) -> int:
+        """An output, interpolated so far back towards the last step's."""
+        return self.outputs_q8[at] + (((self._last_q8[at] - self.outputs_q8[at]) * back_q8) >> 8)

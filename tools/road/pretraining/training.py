@@ -1,0 +1,61 @@
+"""Fits the detector to simulated streets. Needs PyTorch."""
+
+import sys
+
+import numpy as np
+import torch
+
+from tools.road.pretraining.network import Network, loss
+from tools.road.pretraining.simulation import STREET_SLICES, StreetSimulator
+from tools.road.pretraining.targets import Example, example
+
+_SHORT_SLICES = 80  # of a piece of a street, which teaches the first and last seconds of a recording
+_BATCH_ROWS = 8192
+_SHORT_EVERY = 5  # steps
+_RATE = 0.008
+
+
+def simulate(simulator: StreetSimulator, streets: int, rng: np.random.Generator) -> tuple[Example, Example]:
+    """Whole streets, and short pieces of them. Each field has a row for each."""
+    whole, short = [], []
+    for _ in range(streets):
+        street = simulator.street()
+        whole.append(example(street, 0, STREET_SLICES, rng))
+        for first in rng.integers(STREET_SLICES - _SHORT_SLICES, size=1 + street.is_dense):
+            short.append(example(street, int(first), _SHORT_SLICES, rng))
+    return _stack(whole), _stack(short)
+
+
+def _stack(examples: list[Example]) -> Example:
+    return Example(*map(np.stack, zip(*examples, strict=True)))
+
+
+def fit(network: Network, whole: Example, short: Example, steps: int, rng: np.random.Generator) -> None:
+    """Muon for the hidden weights and Adam for the rest, with a rate that falls linearly over the last 60%."""
+    hidden = [linear.weight for linear in network.hidden]
+    rest = [*(linear.bias for linear in network.hidden), *network.last.parameters()]
+    optimisers = torch.optim.Muon(hidden, _RATE, weight_decay=0.01), torch.optim.Adam(rest, _RATE / 3)
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(each, lambda step: min((step + 1) / 100, 1, (1 - step / steps) / 0.6))
+        for each in optimisers
+    ]
+
+    @torch.compile(dynamic=False)
+    def batch_loss(batch: Example) -> torch.Tensor:
+        with torch.autocast("cpu", torch.bfloat16):
+            outputs = network(batch.inputs)
+        return loss(outputs, batch)
+
+    mean = 0.0
+    for step in range(steps):
+        source = whole if step % _SHORT_EVERY else short
+        rows = rng.integers(len(source.inputs), size=_BATCH_ROWS // source.inputs.shape[1])
+        value = batch_loss(Example(*(torch.from_numpy(field[rows]) for field in source)))
+        network.zero_grad()
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+        for each in (*optimisers, *schedules):
+            each.step()
+        mean += (value.item() - mean) / (step % 1000 + 1)
+        if step % 1000 == 999:
+            print(f"step {step + 1} of {steps}: loss {mean:.4f}", file=sys.stderr)
