@@ -7,6 +7,7 @@ import numpy as np
 
 from motewise._common import kinds
 from motewise._common.output import whole_file
+from motewise.detector import adopt_detector, lacks_detector
 from motewise.errors import MotewiseError
 from motewise_core.model import Model, ModelError, read_model
 
@@ -40,6 +41,8 @@ def load_model(path: str | Path, *kinds: str) -> Model:
         raise MotewiseError(f"{path}: {error}; copy the model again or retrain it") from error
     if kinds and model.kind not in kinds:
         raise MotewiseError(f"{path} is a model for '{model.kind}', and this command needs '{' or '.join(kinds)}'")
+    if lacks_detector(model):
+        adopt_detector(model)
     return model
 
 

@@ -105,9 +105,10 @@ def read_model(stream: "Any", size_bytes: int, scratch: "array | None" = None) -
 
 
 def _read_table(stream: "Any", typecode: str, items: int) -> array:
-    if typecode != "h" or items >> 15:
+    if typecode != "B" and (typecode != "h" or items >> 15):
         return array(typecode, stream.read(items * _ITEM_BYTES[typecode]))
-    table = array("h", range(items))  # a board's large tables are of this type, and it has no room for a copy
+    # A board's large tables are of these types, and it has no room for a copy.
+    table: Any = bytearray(items) if typecode == "B" else array("h", range(items))
     stream.readinto(table)
     return table
 

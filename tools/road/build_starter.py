@@ -20,7 +20,7 @@ from motewise.modelfile import put_table, save_model
 from motewise.network.convolution import quantise_layers
 from motewise.road.follower_training.fitting import fit_classes
 from motewise.road.follower_training.traces import Trace
-from motewise.road.starter import STARTER_FILE
+from motewise.detector import STARTER_FILE
 from motewise.spectrum import band_levels, default_signal
 from motewise.synth import ambient, vehicles
 from motewise.synth.distractors import DISTRACTORS

@@ -130,7 +130,6 @@ class _Station:
     dies_ms: float
     sleep_stretch: float  # true time per unit of its own clock, while asleep
     clock_ahead_ms: float
-    is_pair: bool
     has_head: bool  # on its board
     hears_from_ms: int = 0
     slice_bytes: int = 0
@@ -172,7 +171,6 @@ class _Cluster:
                 dies_ms=fail_s.get(node.id, float("inf")) * 1000,
                 sleep_stretch=1 + rng.choice((-1, 1)) * SLEEP_CLOCK_ERROR,
                 clock_ahead_ms=rng.randrange(TICKS_MASK),
-                is_pair=bool(site.node(node.id).pair_m),
                 has_head=node.id == site.head.node,
             )
             for node in nodes
@@ -217,9 +215,8 @@ class _Cluster:
     def _drain(self, end_ms: int) -> None:
         """Bring in what the nodes still hold, which with windows takes one more of them."""
         living = [station for station in self._stations if end_ms <= station.dies_ms]
-        for station in living:
-            if station.is_pair:  # silence makes it finish its search for sweeps
-                self._step(station, memoryview(bytes(station.slice_bytes)))
+        for station in living:  # silence makes a node report on its last seconds
+            self._step(station, memoryview(bytes(station.slice_bytes)))
         last_ms = end_ms + self._result.methods.windows * (wire.WINDOW_PERIOD_MS + wire.RETRIES_MS)
         for now_ms in range(end_ms + self._slice_ms, last_ms + 1, self._slice_ms):
             self._start_slice(now_ms)

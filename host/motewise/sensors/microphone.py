@@ -26,13 +26,7 @@ if TYPE_CHECKING:
 
 _EPOCH_MS = 512  # of the default signal settings
 _TRAFFIC_STATE = "motewise.road.mqtt_state:traffic_state"  # by name, since it builds on the log and the report
-# These run once for each peak of sound or each epoch, so a node can read them from flash each time.
-_SELDOM_RUN = (
-    "node.follower.judge.layers",
-    "node.follower.timer.layers",
-    "node.follower.class.layers",
-    "node.zone.layers",
-)
+_SELDOM_RUN = ("node.zone.layers",)  # once an epoch, so a node can read it from flash each time
 
 
 _SITE_TEMPLATE = """

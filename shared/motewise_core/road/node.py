@@ -64,14 +64,17 @@ class Node:
 
     def hear(self, levels_q4: array, end_ms: int) -> None:
         """Take the slice that ended at `end_ms`. Allocates nothing."""
-        uplink = self.uplink
+        uplink, follower = self.uplink, self.follower
+        passed_ms = ticks_diff(end_ms, self._heard_ms) if self._heard_ms >= 0 else self.slice_ms
         if levels_q4[0] <= 0 and max(levels_q4) <= 0:  # no real microphone is this quiet
+            # The sound has ended, as a recording does; unless a microphone is only slow to start after a nap.
+            while follower and passed_ms < 2 * self.slice_ms and follower.finish():
+                self._post_sighting(follower.sighting)
             self._silent_slices = min(self._silent_slices + 1, _DEAD_AFTER_SLICES)
             if self._silent_slices == _DEAD_AFTER_SLICES:
                 uplink.status[status.FLAGS] = self.faults | wire.FLAG_DEAD_INPUT
             return
         self._silent_slices = 0
-        passed_ms = ticks_diff(end_ms, self._heard_ms) if self._heard_ms >= 0 else self.slice_ms
         self._heard_ms = end_ms
         if not 0 <= passed_ms - (self.slice_ms >> 1) <= self.slice_ms:
             self._gap(passed_ms - self.slice_ms if passed_ms > self.slice_ms else wire.MAX_AGE_MS)
@@ -79,7 +82,6 @@ class Node:
 
         uplink.status[status.FLAGS] = self.faults
         uplink.status[status.LEVEL_Q4] = levels_q4[self._bands >> 1]
-        follower = self.follower
         if follower:
             if follower.hear(levels_q4, end_ms):
                 self._post_sighting(follower.sighting)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from motewise.detector import adopt_detector
 from motewise.errors import MotewiseError
 from motewise.modelfile import copy_model
 from motewise.network import quantise
@@ -12,7 +13,7 @@ from motewise.road.follower_training.alignment import align
 from motewise.road.follower_training.discriminant import fit_discriminant
 from motewise.road.follower_training.playback import listen
 from motewise.road.follower_training.traces import TRAFFIC, Trace
-from motewise.road.starter import adopt_detector, starter_model
+from motewise.road.starter import starter_model
 from motewise_core.features.timing import slice_ms
 from motewise_core.follower.stored import CLASS_NETWORK, PREFIX
 from motewise_core.model import Model
