@@ -3,7 +3,7 @@
     python -m tools.road.build_starter ../shared/data/road [-o FILE] [--fold N]
 
 Only clips whose licence in credits.csv is CC0 or CC BY are read. Run it after any change to the band levels or to
-the follower's features. It needs PyTorch and a C++ compiler, 6 GB of memory, and about half an hour.
+the follower's features. It needs PyTorch, 6 GB of memory, and about half an hour.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""The detector in floating point, and its loss. Needs PyTorch."""
+"""The detector in floating point, and its loss. Needs PyTorch.
+
+Tensors are [channels, streets, steps]: with so few channels, that trains several times faster than channels last.
+"""
 
 import numpy as np
 import torch
@@ -28,9 +31,13 @@ _LOG2_WIDTH = 2.0
 
 def _running_mean(values: Tensor) -> Tensor:
     """As the kernel's, with the recursion unrolled into a cumulative sum."""
-    shares = (1024 // torch.arange(1, values.shape[1] + 1).clamp(max=MEAN_STEPS))[:, None] / 1024
+    shares = (1024 // torch.arange(1, values.shape[2] + 1).clamp(max=MEAN_STEPS)) / 1024
     kept = torch.cumprod(torch.where(shares < 1, 1 - shares, 1), 0)
-    return (kept * torch.cumsum(values * (shares / kept), 1)).to(values.dtype)
+    return (kept * torch.cumsum(values * (shares / kept), 2)).to(values.dtype)
+
+
+def _dense(weights: Tensor, biases: Tensor, read: Tensor) -> Tensor:
+    return torch.addmm(biases[:, None], weights, read.flatten(1)).unflatten(1, read.shape[1:])
 
 
 class Network(nn.Module):
@@ -52,24 +59,24 @@ class Network(nn.Module):
 
     def forward(self, inputs: Tensor, reads: list[Tensor] | None = None) -> Tensor:
         """From [streets, steps, inputs]. `reads` gets what each layer reads."""
-        values = inputs - self.centre
-        for index, (linear, (units, taps, dilation, has_mean)) in enumerate(zip(self.hidden, LAYERS, strict=True)):
-            parts = [functional.pad(values, (0, 0, back, -back)) for back in range(0, taps * dilation, dilation)]
-            read = torch.cat([*parts, _running_mean(values)] if has_mean else parts, 2)
-            sums = functional.linear(read, linear.weight if index else linear.weight @ self.whitening, linear.bias)
-            values = torch.relu(sums + values if units == values.shape[2] else sums)
+        values = (self.whitening @ (inputs - self.centre).flatten(0, 1).T).unflatten(1, inputs.shape[:2])
+        for linear, (units, taps, dilation, has_mean) in zip(self.hidden, LAYERS, strict=True):
+            parts = [functional.pad(values, (back, -back)) for back in range(0, taps * dilation, dilation)]
+            read = torch.cat([*parts, _running_mean(values)] if has_mean else parts)
+            sums = _dense(linear.weight, linear.bias, read)
+            values = torch.relu(sums + values if units == len(values) else sums)
             if reads is not None:
                 reads.append(read)
         if reads is not None:
             reads.append(values)
-        return self.last(values).float() * self.scales
+        return _dense(self.last.weight, self.last.bias, values).float() * self.scales[:, None, None]
 
     @torch.no_grad()
     def layers(self, inputs: Tensor, biases: np.ndarray) -> tuple[list[Layer], list[float]]:
         """`quantise_layers`' arguments, calibrated on these inputs, and with `biases` added to the outputs."""
         reads: list[Tensor] = []
         self(inputs, reads)
-        typical = [read.mean((0, 1)).numpy() for read in (inputs.float(), *reads[1:])]
+        typical = [read.mean((1, 2)).numpy() for read in (inputs.float().permute(2, 0, 1), *reads[1:])]
         layers, count = [], inputs.shape[2]
         for linear, mean, (units, *shape) in zip(self.hidden, typical, LAYERS, strict=False):
             weights, bias = linear.weight.clone(), linear.bias
@@ -86,9 +93,10 @@ class Network(nn.Module):
 
 
 def loss(outputs: Tensor, truth: Example) -> Tensor:
-    """`truth` holds a batch, as tensors."""
+    """`truth` holds a batch."""
     _, states, causes, is_near, offsets, widths, shares_db = (torch.as_tensor(each).float() for each in truth)
-    odds, said, log2_widths, said_db = (outputs[..., at:STATE_ODDS:ANCHOR_OUTPUTS] for at in range(ANCHOR_OUTPUTS))
+    is_near, offsets, widths, shares_db = (each.transpose(0, 1) for each in (is_near, offsets, widths, shares_db))
+    odds, said, log2_widths, said_db = (outputs[at:STATE_ODDS:ANCHOR_OUTPUTS] for at in range(ANCHOR_OUTPUTS))
     reach = (0.5 * widths).clamp(2.5, 7)
     is_close = (offsets.abs() < reach).float()
     # Odds are read only where the offset is near zero, so they matter most there.
@@ -96,15 +104,16 @@ def loss(outputs: Tensor, truth: Example) -> Tensor:
     total = (focus * functional.binary_cross_entropy_with_logits(odds, is_close * is_near, reduction="none")).mean()
 
     # Laplace errors of a learned size, so that a vehicle that cannot be heard does not blur the rest.
-    log_errors = outputs[..., OUTPUTS:].clamp(-2.5, 3)
+    log_errors = outputs[OUTPUTS:].clamp(-2.5, 3)
     timing = (offsets.clamp(-20, 20) - said).abs() * torch.exp(-log_errors) + log_errors
     sizing = 3 * (log2_widths - torch.log2(widths)).abs() + 0.3 * is_near * (said_db - shares_db.clamp(min=-12)).abs()
     weights = 0.25 + 0.75 * is_near
     total += 0.4 * (weights * ((offsets.abs() < reach + 2) * timing + 0.6 * is_close * sizing)).mean()
 
     is_heard = (states >= 0).float()
-    state_odds = functional.pad(outputs[..., STATE_ODDS:CAUSE_ODDS], (1, 0))
-    chosen = sum((states == state) * state_odds[..., state] for state in range(detector.STATES))
-    cause_odds = outputs[..., CAUSE_ODDS:OUTPUTS]
-    cause_loss = (functional.softplus(cause_odds) - causes[:, None] * cause_odds).sum(2)
-    return total + (is_heard * (0.08 * (state_odds.logsumexp(2) - chosen) + 0.04 * cause_loss)).mean()
+    nearing, leaving = outputs[STATE_ODDS:CAUSE_ODDS]
+    state_loss = functional.softplus(nearing + functional.softplus(leaving - nearing))
+    state_loss = state_loss - (states == detector.NEARING) * nearing - (states == detector.LEAVING) * leaving
+    cause_odds = outputs[CAUSE_ODDS:OUTPUTS]
+    cause_loss = (functional.softplus(cause_odds) - causes.T[..., None] * cause_odds).sum(0)
+    return total + (is_heard * (0.08 * state_loss + 0.04 * cause_loss)).mean()

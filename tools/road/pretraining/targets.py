@@ -25,7 +25,7 @@ _DRAINED = -1  # the state, once the sound has ended
 
 
 class Example(NamedTuple):
-    """Each has a row for each step. The last four have a column for each anchor, about the nearest pass."""
+    """`inputs` and `states` have a row for each step. The last four are [anchors, steps], about the nearest pass."""
 
     inputs: np.ndarray
     states: np.ndarray
@@ -48,7 +48,7 @@ def example(street: Street, first: int, slices: int, rng: np.random.Generator) -
     _fill_inputs(street.levels_q4[first : first + slices], heard, inputs)
     states[slices // 2 :] = _DRAINED
 
-    anchors = newest[:, None] - [EARLY_LAG, LATE_LAG]
+    anchors = newest - np.array([[EARLY_LAG], [LATE_LAG]])
     near, far = (_nearest(passes, anchors, first, first + slices) for passes in (street.near, street.far))
     # The head needs another road's times and widths too, to tell that it is far off.
     is_near = np.abs(near[0]) < np.maximum(2 * near[1], 8)

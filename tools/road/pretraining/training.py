@@ -40,17 +40,14 @@ def fit(network: Network, whole: Example, short: Example, steps: int, rng: np.ra
         for each in optimisers
     ]
 
-    @torch.compile(dynamic=False)
-    def batch_loss(batch: Example) -> torch.Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
-            outputs = network(batch.inputs)
-        return loss(outputs, batch)
-
     mean = 0.0
     for step in range(steps):
         source = whole if step % _SHORT_EVERY else short
         rows = rng.integers(len(source.inputs), size=_BATCH_ROWS // source.inputs.shape[1])
-        value = batch_loss(Example(*(torch.from_numpy(field[rows]) for field in source)))
+        batch = Example(*(field[rows] for field in source))
+        with torch.autocast("cpu", torch.bfloat16):
+            outputs = network(torch.from_numpy(batch.inputs))
+        value = loss(outputs, batch)
         network.zero_grad()
         value.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
