@@ -17,7 +17,6 @@ import torch
 
 from motewise.hmm import quantise_arcs
 from motewise.modelfile import put_table, save_model
-from motewise.network.convolution import quantise_layers
 from motewise.road.follower_training.fitting import fit_classes
 from motewise.road.follower_training.traces import Trace
 from motewise.detector import STARTER_FILE
@@ -89,7 +88,7 @@ def put_detector(model: Model, network: Network, sample: np.ndarray) -> None:
     biases[detector.STATE_ODDS : detector.CAUSE_ODDS] = STATE_BIASES
     log_add_q4 = 160 * np.log10(1 + 10 ** (-np.arange(LOG_ADD_STEPS + 1) / 20))
     for name, table in (
-        (stored.DETECTOR_TABLE, quantise_layers(*network.layers(torch.from_numpy(sample), biases))),
+        (stored.DETECTOR_TABLE, network.table(torch.from_numpy(sample), biases)),
         (stored.LOG_ADD_TABLE, np.rint(log_add_q4).astype(np.int16)),
         (stored.ARCS_TABLE, quantise_arcs(np.array(TRANSITIONS))),
     ):

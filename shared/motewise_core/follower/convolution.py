@@ -1,17 +1,18 @@
-"""A causal convolutional network with 8-bit weights, run one step at a time by one kernel from one table.
+"""A causal convolutional network with 4-bit weights, run one step at a time by one kernel from one table.
 
 `motewise.network.convolution.quantise_layers` writes the table, of bytes:
 
     inputs, layers, outputs
     for each layer:  units, taps, dilation, has_mean
         for each four units:
-            for each of the layer's inputs: the four weights, each plus 128
+            for each of the layer's inputs: the four weights, each plus 7.5, in two bytes (low half first)
             for each of the four units: bias + BIAS_ZERO in three bytes (lowest first), gain, shift
 
 A layer's inputs are the layer before at this step, then at each earlier tap, and then as a running mean if it has one.
 Every count of units is a multiple of four, and (taps - 1) * dilation is 0 or a power of two. The last layer is
-linear, and the others are ReLU. What a layer reads is in 0..TOP, and it has at most MAX_INPUTS. So a sum of products
-is within ±2^26 once the 128 is taken out, and within ±2^30 after it is shifted, biased and multiplied by its gain.
+linear. The others are ReLU, and residual if they are as wide as the layer before. What a layer reads is in 0..TOP, and
+it has at most MAX_INPUTS. So a sum of products is within ±2^22, and within ±2^30 once it is shifted, biased and
+multiplied by its gain.
 """
 
 from array import array
@@ -19,9 +20,9 @@ from array import array
 from motewise_core.viper import const, micropython, ptr8, ptr16, ptr32, uint
 
 TOP = const(4095)
-MAX_INPUTS = const(128)
-BIAS_ZERO = const(1 << 22)
-SUM_SHIFT = const(5)
+MAX_INPUTS = const(96)
+BIAS_ZERO = const(1 << 21)
+SUM_SHIFT = const(1)
 MEAN_STEPS = const(128)  # a running mean is of all steps until there are this many, and exponential from then
 _MEAN_SHIFT = const(8)
 
@@ -83,10 +84,12 @@ def convolve(table: ptr8, x: int, work: ptr16, delays: ptr16, words: ptr32, step
         offset = 0
         unit = 0
         while unit < end:
-            offset += work[unit] << 7
+            offset += work[unit]
             unit += 1
+        offset = (15 * offset) >> 1
         last = first + (end << 1)
         results = ptr16(other)
+        is_residual = count == table[_UNITS]
         count = table[_UNITS]
         table = ptr8(uint(table) + _LAYER_BYTES)
         unit = 0
@@ -100,36 +103,39 @@ def convolve(table: ptr8, x: int, work: ptr16, delays: ptr16, words: ptr32, step
             while uint(work) < last:
                 x = work[0]
                 a = table[0] * x + a
-                b = table[1] * x + b
-                c = table[2] * x + c
-                d = table[3] * x + d
+                b = (table[0] >> 4) * x + b
+                c = table[1] * x + c
+                d = (table[1] >> 4) * x + d
                 x = work[1]
-                a = table[4] * x + a
-                b = table[5] * x + b
-                c = table[6] * x + c
-                d = table[7] * x + d
+                a = table[2] * x + a
+                b = (table[2] >> 4) * x + b
+                c = table[3] * x + c
+                d = (table[3] >> 4) * x + d
                 x = work[2]
-                a = table[8] * x + a
-                b = table[9] * x + b
-                c = table[10] * x + c
-                d = table[11] * x + d
+                a = table[4] * x + a
+                b = (table[4] >> 4) * x + b
+                c = table[5] * x + c
+                d = (table[5] >> 4) * x + d
                 x = work[3]
-                a = table[12] * x + a
-                b = table[13] * x + b
-                c = table[14] * x + c
-                d = table[15] * x + d
-                table = ptr8(uint(table) + 16)
+                a = table[6] * x + a
+                b = (table[6] >> 4) * x + b
+                c = table[7] * x + c
+                d = (table[7] >> 4) * x + d
+                table = ptr8(uint(table) + 8)
                 work = ptr16(uint(work) + 8)
+            a -= b << 4  # cheaper than masking each low half
+            c -= d << 4
+            work = ptr16(first)
             end = unit + 4
             while unit < end:
                 x = ((a - offset) >> SUM_SHIFT) + table[0] + (table[1] << 8) + (table[2] << 16) - BIAS_ZERO
                 x = (x * table[_GAIN]) >> table[_SHIFT]
                 if layers == 0:
                     words[unit] = x
-                elif x < 0:
-                    results[unit] = 0
                 else:
-                    results[unit] = x if x < TOP else TOP
+                    if is_residual:
+                        x += work[unit]
+                    results[unit] = 0 if x < 0 else x if x < TOP else TOP
                 a = b
                 b = c
                 c = d
@@ -147,7 +153,7 @@ def state_sizes(table: "array") -> "tuple[int, int]":
         units, taps, has_mean = table[at + _UNITS], table[at + _TAPS], table[at + _HAS_MEAN]
         delays += (taps - 1) * table[at + _DILATION] * count
         words += has_mean * count
-        at += _LAYER_BYTES + units * ((taps + has_mean) * count + _UNIT_BYTES)
+        at += _LAYER_BYTES + units * ((taps + has_mean) * count // 2 + _UNIT_BYTES)
         count = units
     return delays, words
 

@@ -25,6 +25,7 @@ MIN_NAP = const(4)  # slices; the microphone's settling would take up a shorter 
 EARLY_LAG = const(8)  # slices from each anchor to the newest
 LATE_LAG = const(24)
 DRAIN_STEPS = const(LATE_LAG // 2 + 1)
+MAX_REACH = const(6)  # a pass is measured over its width and a slice each way, up to this many slices
 
 # The network's outputs. First a block for each anchor. At 0: the log-odds of a vehicle.
 OFFSET = const(1)  # slices from the anchor to its closest approach
@@ -40,14 +41,14 @@ EARLY_LOG2_WIDTH_Q8 = const(620)
 _MAX_LOG2_WIDTH_Q8 = const(5 << 8)
 _MIN_SHARE_Q8 = const(-12 << 8)
 _MAX_ODDS_Q8 = const(16 << 8)
-_SAME_PASS_Q4 = const(13)  # of a width; a pass this close to one that was found is the same
+_SAME_PASS_MS = const(150)  # a pass within this and half a width of one that was found is the same
 
 # A row of `found`. At 0: the time of closest approach, in ticks.
 ODDS_Q4 = const(1)
 WIDTH_MS = const(2)
 SHARE_Q4 = const(3)
 _ROW_WORDS = const(4)
-_FOUND_WORDS = const(8 * _ROW_WORDS)
+_FOUND_WORDS = const(4 * _ROW_WORDS)
 
 
 class Detector:
@@ -72,6 +73,8 @@ class Detector:
         self._last_q8 = array("i", bytes(8 * ANCHOR_OUTPUTS))  # the anchors' outputs at the step before
         self._slot = 0  # the newest row, odd at the end of a pair
         self._newest_ms = 0  # when that row's slice ended
+        self._behind = 0  # slices from then to the last one heard
+        self._awaited = 0  # steps until the late anchor has been by all that the early one left to it
         self._added = self._taken = 0  # indices in `found`
 
     def hear(self, levels_q4: array, steps: int, now_ms: int) -> None:
@@ -83,9 +86,12 @@ class Detector:
             self._last_q8[OFFSET] = self._last_q8[ANCHOR_OUTPUTS + OFFSET] = 0
             self._taken = self._added
             self._slot = steps = 1
-        elif steps > MIN_NAP:  # the slice that ends a nap must end a pair, for the node to nap again at once
-            steps -= 1 - ((self._slot + steps) & 1)
-        self._newest_ms = now_ms
+        else:
+            steps += self._behind
+        # For the node to nap again at once, the slice that ends a nap must end a pair. If need be it goes a row early.
+        self._behind = ~(self._slot + steps) & 1 if steps > MIN_NAP else 0
+        steps -= self._behind
+        self._newest_ms = ticks_add(now_ms, -self._behind * self._slice_ms)
         while steps:
             steps -= 1
             self._slot = slot = (self._slot + 1) & (SLOTS - 1)
@@ -112,7 +118,7 @@ class Detector:
 
     def clear_odds_q8(self) -> int:
         """How far the best path to a clear road leads the others, in 1/256 nat. 0 until all that was heard is told."""
-        if self._taken != self._added or not self._slot & 1:
+        if self._awaited or self._taken != self._added or not self._slot & 1:
             return 0
         scores_q8 = self._decoder.scores_q8
         return min(scores_q8[NEARING], scores_q8[LEAVING]) - scores_q8[CLEAR]
@@ -120,7 +126,7 @@ class Detector:
     def measure(self, at: int, inputs: array) -> int:
         """Fill a class network's `inputs` for the pass at `found[at]`, and return its level over all bands."""
         age_ms = ticks_diff(self._newest_ms, self.found[at])
-        reach_ms = self.found[at + WIDTH_MS] + self._slice_ms
+        reach_ms = min(self.found[at + WIDTH_MS] + self._slice_ms, MAX_REACH * self._slice_ms)
         near = min(max((age_ms - reach_ms) // self._slice_ms, 0), SLOTS - 1)
         far = min(max((age_ms + reach_ms) // self._slice_ms, near), SLOTS - 1)
         self.top_q4 = kernels.mean_rows(self._history, inputs, self._slot - near, far - near + 1)
@@ -134,6 +140,7 @@ class Detector:
             odds_q8 = outputs_q8[STATE_ODDS + state - 1] if state else 0
             costs_q8[state] = _MAX_ODDS_Q8 - min(max(odds_q8, -_MAX_ODDS_Q8), _MAX_ODDS_Q8)
         self._decoder.step()
+        self._awaited = max(self._awaited - 1, 0)
         if last_q8[ANCHOR_OUTPUTS + OFFSET] > 0 >= outputs_q8[ANCHOR_OUTPUTS + OFFSET]:
             self._add(ANCHOR_OUTPUTS, age + LATE_LAG)
         if last_q8[OFFSET] > 0 >= outputs_q8[OFFSET]:
@@ -147,7 +154,10 @@ class Detector:
         back_q8 = (-after_q8 << 8) // (self._last_q8[anchor + OFFSET] - after_q8)  # of a step
         odds_q8 = self._between(anchor, back_q8)
         log2_q8 = min(max(self._between(anchor + LOG2_WIDTH, back_q8), 0), _MAX_LOG2_WIDTH_Q8)
-        if odds_q8 < self._min_odds_q8 or (not anchor and (odds_q8 < EARLY_ODDS_Q8 or log2_q8 > EARLY_LOG2_WIDTH_Q8)):
+        if odds_q8 < self._min_odds_q8:
+            return
+        if not anchor and (odds_q8 < EARLY_ODDS_Q8 or log2_q8 > EARLY_LOG2_WIDTH_Q8):
+            self._awaited = (LATE_LAG - EARLY_LAG) // 2 if odds_q8 > 0 else self._awaited
             return
         # Ages count from the middle of the newest slice.
         age_ms = (((age << 8) + 2 * back_q8 + 128) * self._slice_ms) >> 8
@@ -159,7 +169,8 @@ class Detector:
         width_ms = (width_q8 * self._slice_ms) >> 8
         found = self.found
         for at in range(0, _FOUND_WORDS, _ROW_WORDS):
-            if abs(ticks_diff(time_ms, found[at])) < (min(found[at + WIDTH_MS], width_ms) * _SAME_PASS_Q4) >> 4:
+            apart_ms = abs(ticks_diff(time_ms, found[at])) - _SAME_PASS_MS
+            if found[at + WIDTH_MS] and apart_ms < min(found[at + WIDTH_MS], width_ms) >> 1:
                 return
         at = self._added
         found[at] = time_ms

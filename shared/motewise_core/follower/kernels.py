@@ -9,7 +9,7 @@ from motewise_core.viper import const, micropython, ptr16, ptr32
 BANDS = const(24)
 _GROUP_BANDS = const(3)  # a group's level is the sum of this many adjacent bands
 _GROUPS = const(BANDS // _GROUP_BANDS)
-SLOTS = const(64)
+SLOTS = const(32)
 FIRST_TRAFFIC_BAND = const(3)  # the traffic level is the mean from 156 Hz to 2.3 kHz: above most wind, below most birds
 TRAFFIC_BANDS = const(15)
 _FLOOR_RISE_Q8 = const(8 << 8)  # a floor rises by 1/32 of at most this a slice: 2 dB/s

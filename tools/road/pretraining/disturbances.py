@@ -18,7 +18,7 @@ class Disturbances:
     def wind(self, slices: int) -> np.ndarray:
         """Buffeting at the microphone, which a windscreen may remove, and the rustle or howl of the same gusts."""
         rng, noise = self._rng, self._noise
-        gusts_db = rng.uniform(1.5, 6) * self._swell(slices, 0.8, 4) + rng.uniform(0, 4) * self._swell(slices, 0.2, 0.9)
+        gusts_db = rng.uniform(1.5, 6) * self._swell(slices, 0.8, 4) + rng.uniform(1, 5) * self._swell(slices, 0.25, 1)
         buffeting = noise.hump(log_uniform(rng, 40, 250), rng.uniform(0, 4), rng.uniform(5, 15))
         rustle = noise.hump(log_uniform(rng, 120, 3000), rng.uniform(0, 9), rng.uniform(1, 12))
         if rng.random() < 0.3:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from motewise.network.convolution import Layer
+from motewise.network.convolution import Layer, quantise_layers
 from motewise_core.follower import detector
 from motewise_core.follower.convolution import MEAN_STEPS
 from motewise_core.follower.detector import ANCHOR_OUTPUTS, CAUSE_ODDS, OUTPUTS, STATE_ODDS
@@ -24,9 +24,9 @@ LAYERS = (
     (24, 3, 8, False),
     (32, 1, 1, True),
 )
-_WHITENING_FLOOR = 0.1  # full whitening would need more than 8 bits in the first layer's weights
-_SCALES = (2, 3, 0.5, 2) * 2 + (1,) * 4 + (1, 1)  # of the outputs; the last two are the offsets' log errors
-_LOG2_WIDTH = 2.0
+_WHITENING_FLOOR = 0.3  # full whitening would need more bits in the first layer's weights
+_CLIP_SIGMAS = 2.7  # a unit's weights are clipped at this, which gives the rest finer steps
+_SCALES = (2, 3, 1, 2) * 2 + (1,) * 4 + (1, 1)  # of the outputs; the last two are the offsets' log errors
 
 
 def _running_mean(values: Tensor) -> Tensor:
@@ -36,8 +36,11 @@ def _running_mean(values: Tensor) -> Tensor:
     return (kept * torch.cumsum(values * (shares / kept), 2)).to(values.dtype)
 
 
-def _dense(weights: Tensor, biases: Tensor, read: Tensor) -> Tensor:
-    return torch.addmm(biases[:, None], weights, read.flatten(1)).unflatten(1, read.shape[1:])
+def _codes(weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Each weight as one of 16 levels, and each unit's step between them."""
+    reach = torch.minimum(weights.abs().amax(1), _CLIP_SIGMAS * weights.square().mean(1).sqrt())
+    scales = reach[:, None] / 7.5
+    return (weights / scales + 7.5).round().clamp(0, 15), scales
 
 
 class Network(nn.Module):
@@ -48,48 +51,60 @@ class Network(nn.Module):
         values, vectors = np.linalg.eigh(np.corrcoef(sample.T))
         whitening = vectors / np.sqrt(values + _WHITENING_FLOOR) @ vectors.T / sample.std(axis=0)
         self.centre, self.whitening = (torch.tensor(each).float() for each in (sample.mean(axis=0), whitening))
-        self.hidden = nn.ModuleList()
+        self.is_quantised = False
+        self.linears = nn.ModuleList()
         count = sample.shape[1]
         for units, taps, _, has_mean in LAYERS:
-            self.hidden.append(nn.Linear(count * (taps + has_mean), units))
+            self.linears.append(nn.Linear(count * (taps + has_mean), units))
             count = units
-        self.last = nn.Linear(count, len(_SCALES))
+        self.linears.append(nn.Linear(count, len(_SCALES)))
         self.scales = torch.tensor(_SCALES)
-        self.last.bias.data[detector.LOG2_WIDTH : STATE_ODDS : ANCHOR_OUTPUTS] = _LOG2_WIDTH / 0.5
 
-    def forward(self, inputs: Tensor, reads: list[Tensor] | None = None) -> Tensor:
-        """From [streets, steps, inputs]. `reads` gets what each layer reads."""
-        values = (self.whitening @ (inputs - self.centre).flatten(0, 1).T).unflatten(1, inputs.shape[:2])
-        for linear, (units, taps, dilation, has_mean) in zip(self.hidden, LAYERS, strict=True):
-            parts = [functional.pad(values, (back, -back)) for back in range(0, taps * dilation, dilation)]
-            read = torch.cat([*parts, _running_mean(values)] if has_mean else parts)
-            sums = _dense(linear.weight, linear.bias, read)
-            values = torch.relu(sums + values if units == len(values) else sums)
-            if reads is not None:
-                reads.append(read)
-        if reads is not None:
-            reads.append(values)
-        return _dense(self.last.weight, self.last.bias, values).float() * self.scales[:, None, None]
+    def _exact(self) -> list[Tensor]:
+        first, *rest = (linear.get_parameter("weight") for linear in self.linears)
+        return [first @ self.whitening, *rest]
+
+    def _weights(self) -> list[Tensor]:
+        """Once quantised, they are rounded as the kernel has them, and gradients pass straight through the rounding."""
+        exact = self._exact()
+        if not self.is_quantised:
+            return exact
+        coded = [_codes(each.detach()) for each in exact]
+        return [(codes - 7.5) * scales + each - each.detach() for (codes, scales), each in zip(coded, exact, strict=True)]
+
+    def forward(self, inputs: Tensor, is_coarse: bool = False, hidden: list[Tensor] | None = None) -> Tensor:
+        """From [streets, steps, inputs]. `is_coarse` is quicker, in bfloat16. `hidden` gets each layer's values."""
+        kind = torch.bfloat16 if is_coarse else torch.float32
+        values = (inputs - self.centre).to(kind).permute(2, 0, 1)
+        shapes = (*LAYERS, (0, 1, 1, False))
+        for linear, weights, (units, taps, dilation, has_mean) in zip(self.linears, self._weights(), shapes, strict=True):
+            parts = [values, *(functional.pad(values, (tap * dilation, -tap * dilation)) for tap in range(1, taps))]
+            read = torch.cat([*parts, _running_mean(values)] if has_mean else parts) if taps + has_mean > 1 else values
+            biases = linear.get_parameter("bias")[:, None].to(kind)
+            sums = torch.addmm(biases, weights.to(kind), read.flatten(1)).unflatten(1, read.shape[1:])
+            if units:
+                values = torch.relu(sums + values if units == len(values) else sums)
+                if hidden is not None:
+                    hidden.append(values)
+        return sums.float() * self.scales[:, None, None]
 
     @torch.no_grad()
-    def layers(self, inputs: Tensor, biases: np.ndarray) -> tuple[list[Layer], list[float]]:
-        """`quantise_layers`' arguments, calibrated on these inputs, and with `biases` added to the outputs."""
-        reads: list[Tensor] = []
-        self(inputs, reads)
-        typical = [read.mean((1, 2)).numpy() for read in (inputs.float().permute(2, 0, 1), *reads[1:])]
-        layers, count = [], inputs.shape[2]
-        for linear, mean, (units, *shape) in zip(self.hidden, typical, LAYERS, strict=False):
-            weights, bias = linear.weight.clone(), linear.bias
+    def table(self, inputs: Tensor, added: np.ndarray) -> np.ndarray:
+        """The kernel's, calibrated on these inputs, and with `added` to the outputs."""
+        layers = []
+        for linear, weights, (units, *shape) in zip(self.linears, self._exact(), (*LAYERS, (0,)), strict=True):
+            codes, scales = (each.double().numpy() for each in _codes(weights))
+            biases = linear.get_parameter("bias").double().numpy()
             if not layers:
-                weights = weights @ self.whitening
-                bias = bias - weights @ self.centre
-            elif units == count:
-                weights[:, :units] += torch.eye(units)
-            layers.append(Layer(weights.numpy(), bias.detach().numpy(), mean, *shape))
-            count = units
-        weights, bias = self.last.weight * self.scales[:, None], self.last.bias * self.scales
-        layers.append(Layer(weights[:OUTPUTS].numpy(), bias[:OUTPUTS].numpy() + biases, typical[-1]))
-        return layers, [float(read.max()) for read in reads[1:]]
+                biases = biases - (codes - 7.5) * scales @ self.centre.numpy()
+            if not units:
+                factors = np.array(_SCALES[:OUTPUTS])
+                codes, scales = codes[:OUTPUTS], scales[:OUTPUTS] * factors[:, None]
+                biases = biases[:OUTPUTS] * factors + added
+            layers.append(Layer(codes, scales[:, 0], biases, *shape))
+        hidden: list[Tensor] = []
+        self(inputs, hidden=hidden)
+        return quantise_layers(layers, max(float(values.max()) for values in hidden))
 
 
 def loss(outputs: Tensor, truth: Example) -> Tensor:
@@ -101,6 +116,7 @@ def loss(outputs: Tensor, truth: Example) -> Tensor:
     is_close = (offsets.abs() < reach).float()
     # Odds are read only where the offset is near zero, so they matter most there.
     focus = 0.25 + torch.exp(-((said.detach() / 2) ** 2))
+    focus = focus * (1 - 0.75 * (1 - is_close) * (offsets.abs() < reach + 1.5) * is_near)  # a pass has no sharp edge
     total = (focus * functional.binary_cross_entropy_with_logits(odds, is_close * is_near, reduction="none")).mean()
 
     # Laplace errors of a learned size, so that a vehicle that cannot be heard does not blur the rest.

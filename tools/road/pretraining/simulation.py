@@ -16,7 +16,7 @@ from tools.road.pretraining.traffic import Flow, TrafficSimulator
 STREET_SLICES = 512
 # A calm street has free traffic at any speed, in the open, with only steady background and transients.
 # Slow traffic has its own kind, or its few passes would be outnumbered by gusts and aircraft.
-_SHARES = {"empty": 0.18, "calm": 0.1, "slow": 0.06, "free": 0.3, "dense": 0.12, "windy": 0.14, "beside": 0.1}
+_SHARES = {"empty": 0.17, "calm": 0.08, "slow": 0.05, "free": 0.28, "dense": 0.12, "windy": 0.19, "beside": 0.11}
 _DISTURBANCE = {"empty": 3.5, "calm": 0, "slow": 0.3}  # scales the chance of each other sound
 _VEHICLE_DB = 100.0  # on the scale of `levels_q4`: -40 dBFS
 _RIVAL_DB = -11  # another sound this close to the usual vehicle may be taken for one, or hide one
@@ -105,7 +105,7 @@ class StreetSimulator:
         speed_m_s = np.exp(rng.normal(np.log(11.5), 0.25)) if rng.random() < 0.6 else log_uniform(rng, 2.7, 36)
         range_m = rng.uniform(3.8, 10)
         lanes_m = [(-1.8, 1.8), (0.0,), (-1.8, 1.5, 5.0, 8.5)][rng.choice(3, p=(0.5, 0.1, 0.4)) * (kind == "dense")]
-        headway_s = log_uniform(rng, *{"dense": (2.5, 8), "free": (7, 140)}.get(kind, (25, 400)))
+        headway_s = log_uniform(rng, *{"dense": (2.5, 8), "free": (7, 140)}.get(kind, (20, 250)))
         return Flow(
             range_m,
             speed_m_s,

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from motewise.jit import compiled
+from motewise_core.follower import WARM_UP_SLICES
 from motewise_core.follower.detector import CLEAR, DRAIN_STEPS, EARLY_LAG, LATE_LAG, LEAVING, NEARING
 from motewise_core.follower.kernels import (
     BANDS,
@@ -19,8 +19,8 @@ from motewise_core.follower.kernels import (
 )
 from tools.road.pretraining.simulation import Passes, Street
 
-_MAX_NAP = 19  # slices
-_FIRST_NAP = 64
+_MAX_NAP = 17  # slices
+_TYRES = np.arange(8, 17)  # bands
 _DRAINED = -1  # the state, once the sound has ended
 
 
@@ -42,10 +42,9 @@ def example(street: Street, first: int, slices: int, rng: np.random.Generator) -
     states = _states(street.near, newest)
     usual_width = np.median(street.near.widths) if len(street.near.times) else 4
     longest = min(round(3.5 * usual_width), _MAX_NAP) // 2
-    nap_steps = int(rng.integers(longest // 2, longest + 1)) if longest >= 2 and rng.random() < 0.6 else 0
-    heard = _schedule(states[: slices // 2] != CLEAR, nap_steps, rng.random(slices))
+    nap = 2 * int(rng.integers(longest // 2, longest + 1)) + 1 if longest >= 2 and rng.random() < 0.6 else 0
     inputs = np.full((len(newest), INPUTS), INPUT_ZERO, np.int16)
-    _fill_inputs(street.levels_q4[first : first + slices], heard, inputs)
+    _fill_inputs(street.levels_q4[first : first + slices], nap, 16 * rng.uniform(2, 6), rng.random(slices), inputs)
     states[slices // 2 :] = _DRAINED
 
     anchors = newest - np.array([[EARLY_LAG], [LATE_LAG]])
@@ -75,31 +74,23 @@ def _states(passes: Passes, newest: np.ndarray) -> np.ndarray:
     return np.where(leaving, LEAVING, np.where(nearing, NEARING, CLEAR)).astype(np.int8)
 
 
-@numba.njit(cache=True)
-def _schedule(busy: np.ndarray, nap_steps: int, draws: np.ndarray) -> np.ndarray:
-    """Which slices a node hears that naps more when the road is clear than when it is not, and loses a few.
-
-    If the schedule gave the state away, the network would learn to stay asleep.
-    """
-    heard = draws > 0.002
-    heard[0] = heard[-1] = True
-    step, napping = _FIRST_NAP // 2, False
-    while nap_steps and step + nap_steps + 1 < len(busy):
-        napping = draws[2 * step] < ((0.5 if napping else 0.02) if busy[step] else (0.85 if napping else 0.3))
-        if napping:
-            heard[2 * step + 2 : 2 * (step + nap_steps) + 3] = False
-        step += 1 + nap_steps * napping
-    return heard
-
-
 @compiled
-def _fill_inputs(levels_q4: np.ndarray, heard: np.ndarray, inputs: np.ndarray) -> None:
+def _fill_inputs(levels_q4: np.ndarray, nap: int, loud_q4: float, draws: np.ndarray, inputs: np.ndarray) -> None:
+    """The node naps while the tyre bands' excess is under `loud_q4`, and now and then loses a slice.
+
+    Its naps depend on the sound alone. If they followed the labels, the network would read the labels from them.
+    """
     history, trends = np.zeros(SLOTS * BANDS, np.int16), np.zeros(TREND_WORDS, np.int32)
     reset_history(history, trends, levels_q4[0])
-    source = 0
-    for index in range(len(heard)):
-        while source < index or not heard[source]:
-            source += 1
+    last = len(levels_q4) - 1
+    source, quiet = 0, 0
+    for index in range(last + 1):
         push_slice(history, trends, levels_q4[source], index % SLOTS, source - index)
         if index & 1:
             pair_features(history, trends, inputs[index >> 1], index % SLOTS)
+        if index < source:
+            continue
+        excess_q4 = (levels_q4[index, _TYRES] - trends[_TYRES] / 16).mean()
+        quiet = quiet + 1 if excess_q4 < loud_q4 else 0
+        naps = index & 1 and index >= WARM_UP_SLICES and draws[index] < (0.85 if quiet > 1 else 0.01)
+        source = min(index + 1 + (nap if naps else draws[index] > 0.998), last)

@@ -7,6 +7,7 @@ import numpy as np
 from motewise.road.follower_training.traces import edge_ramps
 from motewise.synth.sound import log_uniform
 from motewise.synth.sources import SOUND_M_S
+from motewise_core.follower.detector import MAX_REACH
 from tools.road.pretraining.noise import NoiseGenerator
 from tools.road.pretraining.power import to_decibels, to_power
 from tools.road.pretraining.templates import PROFILE_WIDTHS, Templates
@@ -65,7 +66,7 @@ class TrafficSound:
         total = power.sum(axis=1, keepdims=True)
         share = total / (total + rivals.sum(axis=1, keepdims=True) + 1e-12)
         share = share * self.attenuation / (self.attenuation.sum(axis=1, keepdims=True) + 1e-12)
-        top = np.abs(np.arange(len(power))[:, None] - self.times) <= self.apparent_widths() + 1
+        top = np.abs(np.arange(len(power))[:, None] - self.times) <= np.minimum(self.apparent_widths() + 1, MAX_REACH)
         return (to_decibels(share + 1e-3) * top).sum(axis=0) / np.maximum(top.sum(axis=0), 1)
 
 
@@ -99,7 +100,7 @@ class TrafficSimulator:
         attenuation *= to_power(loudness_db + is_long * rng.uniform(1, 8))
 
         classes = self._templates.classes
-        lighter = np.flatnonzero((classes == 0) | (rng.random(len(classes)) < 0.3))
+        lighter = np.flatnonzero((classes == 0) | (rng.random(len(classes)) < 0.15))
         chosen = np.where(is_long, rng.choice(np.flatnonzero(classes), count), rng.choice(lighter, count))
         spectra, classes = self.spectra(chosen), classes[chosen]
         if not flow.is_familiar:

@@ -13,6 +13,7 @@ _SHORT_SLICES = 80  # of a piece of a street, which teaches the first and last s
 _BATCH_ROWS = 8192
 _SHORT_EVERY = 5  # steps
 _RATE = 0.008
+_EXACT_SHARE = 0.5  # of the steps, before the weights are rounded
 
 
 def simulate(simulator: StreetSimulator, streets: int, rng: np.random.Generator) -> tuple[Example, Example]:
@@ -32,8 +33,8 @@ def _stack(examples: list[Example]) -> Example:
 
 def fit(network: Network, whole: Example, short: Example, steps: int, rng: np.random.Generator) -> None:
     """Muon for the hidden weights and Adam for the rest, with a rate that falls linearly over the last 60%."""
-    hidden = [linear.weight for linear in network.hidden]
-    rest = [*(linear.bias for linear in network.hidden), *network.last.parameters()]
+    hidden = [linear.get_parameter("weight") for linear in list(network.linears)[:-1]]
+    rest = [each for each in network.parameters() if all(each is not weights for weights in hidden)]
     optimisers = torch.optim.Muon(hidden, _RATE, weight_decay=0.01), torch.optim.Adam(rest, _RATE / 3)
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(each, lambda step: min((step + 1) / 100, 1, (1 - step / steps) / 0.6))
@@ -45,9 +46,8 @@ def fit(network: Network, whole: Example, short: Example, steps: int, rng: np.ra
         source = whole if step % _SHORT_EVERY else short
         rows = rng.integers(len(source.inputs), size=_BATCH_ROWS // source.inputs.shape[1])
         batch = Example(*(field[rows] for field in source))
-        with torch.autocast("cpu", torch.bfloat16):
-            outputs = network(torch.from_numpy(batch.inputs))
-        value = loss(outputs, batch)
+        network.is_quantised = step >= _EXACT_SHARE * steps
+        value = loss(network(torch.from_numpy(batch.inputs), is_coarse=True), batch)
         network.zero_grad()
         value.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
