@@ -19,23 +19,28 @@ _BASELINE_SLICES = const(256)
 
 # `trends`. From 0: each band's noise floor, in 1/256 dB.
 _ROUGHNESS = const(BANDS)  # each band's mean absolute second difference
-_BASELINE_Q12 = const(2 * BANDS)  # the mean traffic level
-AWAKE = const(2 * BANDS + 1)  # slices since the history began, up to _BASELINE_SLICES
-_HEARD = const(2 * BANDS + 2)  # a bit for each of the last three slices, the newest lowest: 0 if interpolated
-TREND_WORDS = const(2 * BANDS + 3)
+_BASELINE_Q12 = const(2 * BANDS)  # each group's mean level
+_SWING_Q12 = const(2 * BANDS + _GROUPS)  # and its mean distance from that
+AWAKE = const(2 * BANDS + 2 * _GROUPS)  # slices since the history began, up to _BASELINE_SLICES
+_HEARD = const(AWAKE + 1)  # a bit for each of the last three slices, the newest lowest: 0 if interpolated
+TREND_WORDS = const(AWAKE + 2)
 
 # The detector's inputs, for a pair of slices. Each is scaled to a spread of about 100, and has INPUT_ZERO added.
 # From 0: each band's level over the traffic level.
-_EXCESS = const(BANDS)  # for each group, as are the next two
+_EXCESS = const(BANDS)  # for each group, as are the next three
 _SLOPE = const(BANDS + _GROUPS)  # since the pair before
 _GROUP_ROUGHNESS = const(BANDS + 2 * _GROUPS)
 _OVER_BASELINE = const(BANDS + 3 * _GROUPS)
-_LAST_RISE = const(_OVER_BASELINE + 1)  # of the traffic level, in the newer slice; the next is in the older
-_FLUX = const(_OVER_BASELINE + 3)  # the bands' absolute changes within the pair
-_RIPPLE = const(_OVER_BASELINE + 4)  # the absolute second difference across the bands: voices and tones have much
-_LAST_HEARD = const(_OVER_BASELINE + 5)  # the next is for the older slice
-_AGE = const(_OVER_BASELINE + 7)  # of the history
-INPUTS = const(_OVER_BASELINE + 8)
+_SWING = const(BANDS + 4 * _GROUPS)  # of the lowest group, of the next, and of that of tyres
+_TYRE_GROUP = const(4)
+_LAST_RISE = const(_SWING + 3)  # of the traffic level, in the newer slice; the next is in the older
+_FLUX = const(_SWING + 5)  # the bands' absolute changes within the pair
+_RIPPLE = const(_SWING + 6)  # the absolute second difference across the bands: voices and tones have much
+_LAST_HEARD = const(_SWING + 7)  # the next is for the older slice
+_AGE = const(_SWING + 9)  # of the history
+_RUMBLE = const(_SWING + 10)  # the lowest group's baseline over that of tyres, which wind raises
+_OVER_RUMBLE = const(_SWING + 11)  # how much further over its baseline the tyre group is than the lowest
+INPUTS = const(_SWING + 12)
 INPUT_ZERO = const(2048)
 
 # Subtracting the floor's power adds 160 log10(1 - 10^(-excess / 160)) to a level. The hyperbola
@@ -61,7 +66,6 @@ def push_slice(history: ptr16, trends: ptr32, levels_q4: ptr16, slot: int, left:
     heard = ((trends[_HEARD] << 1) & 7) + (0 if left else 1)
     trends[_HEARD] = heard
     rest_q12 = (left << 12) // (left + 1)
-    traffic_q4 = 0
     floor_q8 = 0
     band = 0
     while band < BANDS:
@@ -81,12 +85,10 @@ def push_slice(history: ptr16, trends: ptr32, levels_q4: ptr16, slot: int, left:
         else:
             trends[band] += (excess if excess < _FLOOR_RISE_Q8 else _FLOOR_RISE_Q8) >> 5
         if band >= FIRST_TRAFFIC_BAND and band < FIRST_TRAFFIC_BAND + TRAFFIC_BANDS:
-            traffic_q4 += level
             floor_q8 += trends[band]
         band += 1
     if trends[AWAKE] < _BASELINE_SLICES:
         trends[AWAKE] += 1
-    trends[_BASELINE_Q12] += ((traffic_q4 << 8) // TRAFFIC_BANDS - trends[_BASELINE_Q12]) // trends[AWAKE]
     return floor_q8 // (TRAFFIC_BANDS << 4)
 
 
@@ -122,6 +124,7 @@ def pair_features(history: ptr16, trends: ptr32, inputs: ptr16, slot: int) -> in
         oldest += history[before + BANDS + band]
         band += 1
     traffic_q4 = (newer + older) // (2 * TRAFFIC_BANDS)
+    share_q8 = 512 // trends[AWAKE]
     flux = 0
     ripple = 0
     below = 0
@@ -152,8 +155,17 @@ def pair_features(history: ptr16, trends: ptr32, inputs: ptr16, slot: int) -> in
         inputs[_EXCESS + group] = ((total - (floor_q8 >> 4)) >> 1) + INPUT_ZERO
         inputs[_SLOPE + group] = slope + INPUT_ZERO
         inputs[_GROUP_ROUGHNESS + group] = (rough_q8 >> 4) + INPUT_ZERO
+        trends[_BASELINE_Q12 + group] += (((total << 8) - trends[_BASELINE_Q12 + group]) * share_q8) >> 8
+        change = total - (trends[_BASELINE_Q12 + group] >> 8)
+        inputs[_OVER_BASELINE + group] = (change >> 1) + INPUT_ZERO
+        change = change if change > 0 else 0 - change
+        trends[_SWING_Q12 + group] += (((change << 8) - trends[_SWING_Q12 + group]) * share_q8) >> 8
         group += 1
-    inputs[_OVER_BASELINE] = traffic_q4 - (trends[_BASELINE_Q12] >> 8) + INPUT_ZERO
+    inputs[_SWING] = (trends[_SWING_Q12] >> 8) + INPUT_ZERO
+    inputs[_SWING + 1] = (trends[_SWING_Q12 + 1] >> 8) + INPUT_ZERO
+    inputs[_SWING + 2] = (trends[_SWING_Q12 + _TYRE_GROUP] >> 8) + INPUT_ZERO
+    inputs[_RUMBLE] = ((trends[_BASELINE_Q12] - trends[_BASELINE_Q12 + _TYRE_GROUP]) >> 10) + INPUT_ZERO
+    inputs[_OVER_RUMBLE] = inputs[_OVER_BASELINE + _TYRE_GROUP] - inputs[_OVER_BASELINE] + INPUT_ZERO
     inputs[_LAST_RISE] = ((newer - older) >> 2) + INPUT_ZERO
     inputs[_LAST_RISE + 1] = ((older - oldest) >> 2) + INPUT_ZERO
     inputs[_FLUX] = (flux >> 2) + INPUT_ZERO
