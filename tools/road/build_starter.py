@@ -35,7 +35,7 @@ from tools.road.pretraining.training import fit, simulate
 from tools.road.validation_scenes import FOLDS, held_out
 
 LICENCES = ("CC0", "CC BY 3.0")
-STREETS, STEPS = 48_000, 60_000
+STREETS, STEPS = 64_000, 70_000
 CLASS_STREETS = 3000
 SAMPLE_STREETS = 400  # for whitening and quantising
 GENERATED = 12  # of each kind of ambient sound, and three times as many of each distractor and class
@@ -50,7 +50,7 @@ FOLLOWER: "stored.FollowerSettings" = {
 }
 TRANSITIONS = ((0.6, 0.3, 0.1), (0.2, 0.55, 0.25), (0.3, 0.2, 0.5))  # clear, nearing, leaving
 # Nats added to outputs. The simulation has far more noise than most streets have, and a needless look costs little.
-ODDS_BIAS, STATE_BIASES = 0.7, (0.8, 1.6)
+ODDS_BIAS, STATE_BIASES = 1.5, (0.8, 1.6)
 # One vehicle in twelve is heavy, and it is 4.5 dB louder and a little wider.
 TRACKER = {"rarity_q4": [0, 39], "louder_q4": [0, 72], "wider_q6": [0, 7], "spectrum_q4": 44, "track_cost_q4": 26}
 
@@ -105,6 +105,7 @@ def main() -> None:
     args = parser.parse_args()
     signal, sounds, rng = default_signal(), templates(args.road, args.fold), np.random.default_rng(1)
     torch.manual_seed(1)
+    torch.set_num_threads(1)  # so that a seed fixes the weights
     simulator = StreetSimulator(sounds, NoiseGenerator(signal, sounds, rng), slice_ms(signal) / 1000, rng)
     whole, short = simulate(simulator, args.streets, rng)
     sample = whole.inputs[:SAMPLE_STREETS]

@@ -71,14 +71,18 @@ class Network(nn.Module):
         if not self.is_quantised:
             return exact
         coded = [_codes(each.detach()) for each in exact]
-        return [(codes - 7.5) * scales + each - each.detach() for (codes, scales), each in zip(coded, exact, strict=True)]
+        return [
+            (codes - 7.5) * scales + each - each.detach() for (codes, scales), each in zip(coded, exact, strict=True)
+        ]
 
     def forward(self, inputs: Tensor, is_coarse: bool = False, hidden: list[Tensor] | None = None) -> Tensor:
         """From [streets, steps, inputs]. `is_coarse` is quicker, in bfloat16. `hidden` gets each layer's values."""
         kind = torch.bfloat16 if is_coarse else torch.float32
         values = (inputs - self.centre).to(kind).permute(2, 0, 1)
         shapes = (*LAYERS, (0, 1, 1, False))
-        for linear, weights, (units, taps, dilation, has_mean) in zip(self.linears, self._weights(), shapes, strict=True):
+        for linear, weights, (units, taps, dilation, has_mean) in zip(
+            self.linears, self._weights(), shapes, strict=True
+        ):
             parts = [values, *(functional.pad(values, (tap * dilation, -tap * dilation)) for tap in range(1, taps))]
             read = torch.cat([*parts, _running_mean(values)] if has_mean else parts) if taps + has_mean > 1 else values
             biases = linear.get_parameter("bias")[:, None].to(kind)

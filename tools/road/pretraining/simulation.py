@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 
 from motewise.road.follower_training.traces import TRAFFIC
 from motewise.synth.sound import log_uniform
@@ -80,9 +81,8 @@ class StreetSimulator:
             at = rng.integers(slices - len(transient))
             power[at : at + len(transient)] += transient
 
-        eq_db = noise.random_eq_db(1, rng.uniform(0, 2.5), 1.5) + rng.uniform(0, 1) * noise.ar_noise(1, noise.bands, 0)
         return Street(
-            to_levels(power * to_power(_VEHICLE_DB + eq_db + self._fade_in_db(slices))),
+            to_levels(power * to_power(_VEHICLE_DB + self._recorder_db(power) + self._fade_in_db(slices))),
             Passes(near.times, near.apparent_widths(), near.shares_db(own, rivals), near.classes),
             Passes(far.times, far.apparent_widths(), np.zeros(len(far.times)), far.classes),
             (self._is_rival(wind, power), self._is_rival(far_power, power)),
@@ -153,6 +153,17 @@ class StreetSimulator:
         """Whether `part` is often much of the `power`, and nearly as loud as a vehicle."""
         part_db, all_db = (to_decibels(each[:, TRAFFIC] + 1e-9).mean(axis=1) for each in (part, power))
         return bool(np.mean((part_db > all_db - 3) & (part_db > self._usual_db + _RIVAL_DB)) > _RIVAL_SHARE)
+
+    def _recorder_db(self, power: np.ndarray) -> np.ndarray:
+        """Microphones differ. A phone may also cut the bass, and turn its gain down for loud sound."""
+        rng, noise = self._rng, self._noise
+        gain_db = noise.random_eq_db(1, rng.uniform(0, 2.5), 1.5) + rng.random() * noise.ar_noise(1, noise.bands, 0)
+        if rng.random() < 0.15:
+            gain_db = gain_db - to_decibels(1 + (log_uniform(rng, 60, 220) / 2**noise.octaves) ** 4)
+        if rng.random() < 0.08:
+            total_db = to_decibels(lfilter([0.3], [1, -0.7], power.sum(axis=1)) + 1e-9)[:, None]
+            gain_db = gain_db - rng.uniform(0.1, 0.5) * np.maximum(total_db - rng.uniform(-12, -3), 0)
+        return gain_db
 
     def _fade_in_db(self, slices: int) -> np.ndarray | float:
         """Some recordings start from silence, as a microphone that is still settling does."""

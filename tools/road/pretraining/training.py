@@ -12,7 +12,7 @@ from tools.road.pretraining.targets import Example, example
 _SHORT_SLICES = 80  # of a piece of a street, which teaches the first and last seconds of a recording
 _BATCH_ROWS = 8192
 _SHORT_EVERY = 5  # steps
-_RATE = 0.008
+_RATE = 0.005
 _EXACT_SHARE = 0.5  # of the steps, before the weights are rounded
 
 
