@@ -4,6 +4,9 @@ Level separates the classes on some streets and not on others, and its mean depe
 model holds only each class's offset from the mean. The head estimates the mean from passing traffic, and tests two
 hypotheses: that the offsets hold here, and that they do not. Level is weighted by the odds of the first.
 
+A microphone and its mounting tilt every spectrum towards some class. So the head also learns each class's bias: how
+far its cost is, on average, from what the model expects of the vehicles that seem to have passed.
+
 Reporting the likeliest class would undercount the rare ones. So each class is owed the sum of its posteriors less the
 vehicles reported as it, and that deficit counts in its favour: the reported shares follow the estimated mix.
 """
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
         louder_q4: list[int]  # each class's `exposure_q4` over the mean
         wider_q6: list[int]  # 64 ln(each class's width over the mean)
         spectrum_q4: int  # the weight of the nodes' class costs, in 1/16
+        apart_q4: int  # how much more the other classes cost than a vehicle's own, on average; 0 if unknown
         track_cost_q4: int  # added to a track's cost, for a follower whose mistakes agree from node to node
         rarity_q4: list[int]  # each class's prior cost: ln(the commonest class's count / its own)
 
@@ -39,6 +43,7 @@ _MIN_FRACTION_Q16 = const(1 << 10)  # no class is taken to be rarer than 1 in 64
 _MIX_SHIFT = const(6)  # the mix is a running mean of about 64 vehicles
 _MAX_DEFICIT_Q12 = const(4 << 12)
 _SPECTRUM_Q4 = const(16)
+_MAX_BIAS_Q8 = const(256)
 _MAX_WIDER_Q6 = const(32)  # beyond this, a peak is of several vehicles
 _START_ODDS_Q4 = const(32)
 _MAX_ODDS_Q4 = const(96)
@@ -68,6 +73,8 @@ class TrackClassifier:
         self._offsets_q4 = settings.get("louder_q4") or [0] * classes
         self._wider_q6 = settings.get("wider_q6") or [0] * classes
         self._spectrum_q4 = settings.get("spectrum_q4", _SPECTRUM_Q4)
+        self._apart_q4 = settings.get("apart_q4", 0)
+        self._biases_q8 = [0] * classes
         likelihoods = [_likelihood(prior_cost_q4) for prior_cost_q4 in settings.get("rarity_q4") or [0] * classes]
         self._mix_q16 = [(likelihood << 16) // sum(likelihoods) for likelihood in likelihoods]
         self._trained_mix_q16 = self._mix_q16[:]
@@ -100,8 +107,9 @@ class TrackClassifier:
         """Of the spectrum and the width together, above the least. The width's sigma is about 11 at a weight of 1."""
         wider_q6 = clamp(wider_q6 - ((speed_q6 * constants.WIDTH_SPEED_Q4) >> 4), _MAX_WIDER_Q6)
         totals = [
-            (cost_q4 * self._spectrum_q4 + (((wider_q6 - mean_q6) ** 2 * constants.WIDTH_WEIGHT_Q4) >> 4)) >> 4
-            for cost_q4, mean_q6 in zip(costs_q4, self._wider_q6)
+            (cost_q4 - (bias_q8 >> 4)) * self._spectrum_q4 + (((wider_q6 - mean_q6) ** 2 * constants.WIDTH_WEIGHT_Q4) >> 4)
+            >> 4
+            for cost_q4, bias_q8, mean_q6 in zip(costs_q4, self._biases_q8, self._wider_q6)
         ]
         return [total - min(totals) for total in totals]
 
@@ -137,12 +145,15 @@ class TrackClassifier:
     def count(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
         """`decide`, and then learn from this vehicle."""
         class_index = self.decide(costs_q4, level_q4, speed_q6, wider_q6)
+        heard_q4 = costs_q4
         costs_q4, level_q4 = self._costs_q4(costs_q4, speed_q6, wider_q6), exposure_q4(level_q4, wider_q6)
         slope_q8 = self._slope_q8 + ((clamp(self._louder_q4(level_q4, speed_q6), 96) * speed_q6) >> _SLOPE_SHIFT)
         level_q4 = self._at_usual_speed(level_q4, speed_q6)
         self._slope_q8 = min(max(slope_q8, 0), _MAX_SLOPE_Q8)
         self._deficits_q12[class_index] -= 4096
         posteriors_q12 = self._posteriors_q12(costs_q4, level_q4)
+        if self._apart_q4:
+            self._learn_biases(heard_q4, posteriors_q12)
         self._learn_level(costs_q4, level_q4)
         for index, posterior_q12 in enumerate(posteriors_q12):
             # Posteriors that are too sure would inflate a rare class, and too unsure ones would wipe it out.
@@ -152,6 +163,13 @@ class TrackClassifier:
             self._mix_q16[index] += (share_q16 - self._mix_q16[index]) >> _MIX_SHIFT
             self._deficits_q12[index] = clamp(self._deficits_q12[index] + posterior_q12, _MAX_DEFICIT_Q12)
         return class_index
+
+    def _learn_biases(self, costs_q4: "list[int]", posteriors_q12: "list[int]") -> None:
+        errors_q8 = [(cost_q4 << 4) + ((self._apart_q4 * p) >> 8) for cost_q4, p in zip(costs_q4, posteriors_q12)]
+        mean_q8 = sum(errors_q8) // len(errors_q8)
+        for index, bias_q8 in enumerate(self._biases_q8):
+            bias_q8 += (errors_q8[index] - mean_q8 - bias_q8) // (self._vehicles + constants.BIAS_PRIOR)
+            self._biases_q8[index] = clamp(bias_q8, _MAX_BIAS_Q8)
 
     def _learn_level(self, costs_q4: "list[int]", level_q4: int) -> None:
         """Update the odds by each hypothesis's likelihood of this vehicle's level, and then its mean and sigma."""

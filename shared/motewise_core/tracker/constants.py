@@ -62,3 +62,4 @@ WIDTH_SPEED_Q4 = const(10)  # 0..16: the part of a vehicle's speed taken out of 
 START_SIGMA_Q4 = const(48)  # 44..64: of level within a class
 DEFICIT_Q4 = const(2)  # 2..8: weight of the vehicles that a class is owed
 ANCHOR_Q4 = const(1)  # 1..2: weight of the trained mix in the running one
+BIAS_PRIOR = const(6)  # 2..24: the vehicles that a class's first bias, of zero, counts as
