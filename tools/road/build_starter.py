@@ -15,17 +15,17 @@ import numpy as np
 import soundfile
 import torch
 
+from motewise.detector import STARTER_FILE
 from motewise.hmm import quantise_arcs
 from motewise.modelfile import put_table, save_model
-from motewise.road.follower_training.fitting import fit_classes
-from motewise.road.follower_training.traces import Trace
-from motewise.detector import STARTER_FILE
+from motewise.road.follower_training.discriminant import fit_discriminant
+from motewise.road.follower_training.fitting import STARTER_WEIGHTS, put_classes
 from motewise.spectrum import band_levels, default_signal
 from motewise.synth import ambient, vehicles
 from motewise.synth.distractors import DISTRACTORS
 from motewise_core.features.timing import slice_ms
 from motewise_core.follower import detector, stored
-from motewise_core.follower.kernels import INPUTS, LOG_ADD_STEPS
+from motewise_core.follower.kernels import INPUTS, LOG_ADD_STEPS, REFERENCE_BAND, REFERENCE_BANDS
 from motewise_core.model import Model
 from tools.road.pretraining.network import Network
 from tools.road.pretraining.noise import NoiseGenerator
@@ -36,7 +36,6 @@ from tools.road.validation_scenes import FOLDS, held_out
 
 LICENCES = ("CC0", "CC BY 3.0")
 STREETS, STEPS = 64_000, 70_000
-CLASS_STREETS = 3000
 SAMPLE_STREETS = 400  # for whitening and quantising
 GENERATED = 12  # of each kind of ambient sound, and three times as many of each distractor and class
 MAX_TRANSIENT_SLICES = 48
@@ -52,7 +51,7 @@ TRANSITIONS = ((0.6, 0.3, 0.1), (0.2, 0.55, 0.25), (0.3, 0.2, 0.5))  # clear, ne
 # Nats added to outputs. The simulation has far more noise than most streets have, and a needless look costs little.
 ODDS_BIAS, STATE_BIASES = 1.5, (0.8, 1.6)
 # One vehicle in twelve is heavy, and it is 4.5 dB louder and a little wider.
-TRACKER = {"rarity_q4": [0, 39], "louder_q4": [0, 72], "wider_q6": [0, 7], "spectrum_q4": 44, "track_cost_q4": 26}
+TRACKER = {"rarity_q4": [0, 39], "louder_q4": [0, 72], "wider_q6": [0, 14]}
 
 
 def levels(sound: np.ndarray) -> np.ndarray:
@@ -95,6 +94,14 @@ def put_detector(model: Model, network: Network, sample: np.ndarray) -> None:
         put_table(model, stored.PREFIX + name, table)
 
 
+def put_discriminant(model: Model, sounds: Templates) -> None:
+    spectra = 16 * sounds.spectra_db
+    spectra -= spectra[:, REFERENCE_BAND : REFERENCE_BAND + REFERENCE_BANDS].mean(axis=1, keepdims=True)
+    network = fit_discriminant(spectra, sounds.classes, 2)
+    put_classes(model, network, spectra, sounds.classes)
+    put_table(model, STARTER_WEIGHTS, network.parameters[:-2].reshape(-1, 2))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("road", type=Path, help="the folder with credits.csv and train")
@@ -113,10 +120,7 @@ def main() -> None:
     fit(network, whole, short, args.steps, rng)
     model = Model("road", {"signal": signal, "classes": ["light", "heavy"], "tracker": TRACKER, "follower": FOLLOWER})
     put_detector(model, network, sample)
-    streets = (simulator.street() for _ in range(CLASS_STREETS))
-    fit_classes(
-        model, [Trace(each.levels_q4, each.near.times, each.near.widths, each.near.classes) for each in streets]
-    )
+    put_discriminant(model, sounds)
     save_model(model, args.out)
     print(f"{args.out}: {args.out.stat().st_size} bytes")
 

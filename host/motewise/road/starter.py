@@ -7,4 +7,5 @@ from motewise_core.model import Model
 
 def starter_model() -> Model:
     """A road model for the `thrifty` policy, with the classes light and heavy."""
-    return copy_model(load_model(STARTER_FILE, "road"), {"host": {"starter": True}})
+    model = load_model(STARTER_FILE, "road")
+    return copy_model(model, {"host": {"starter": True}}, "host.")  # only training needs the host's tables

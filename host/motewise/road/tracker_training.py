@@ -26,8 +26,7 @@ _MIN_FRACTION = 0.05  # so that a class that was rare in training can still be n
 def train_tracker(model: Model, examples: Sequence[Example]) -> None:
     """Set `meta["tracker"]`: how common, how loud and how wide each class is. Needs the model's follower."""
     classes = model.meta["classes"]
-    settings: TrackerSettings = {}
-    model.meta["tracker"] = settings
+    settings: TrackerSettings = model.meta.setdefault("tracker", {})
     sure_q4: list[int] = []
     louder_q4: list[list[float]] = [[] for _ in classes]
     wider_q6: list[list[float]] = [[] for _ in classes]

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 _EPOCH_MS = 512  # of the default signal settings
 _TRAFFIC_STATE = "motewise.road.mqtt_state:traffic_state"  # by name, since it builds on the log and the report
-_SELDOM_RUN = ("node.zone.layers",)  # once an epoch, so a node can read it from flash each time
+# These run once for each vehicle or each epoch, so a node can read them from flash each time.
+_SELDOM_RUN = ("node.follower.class.layers", "node.zone.layers")
 
 
 _SITE_TEMPLATE = """

@@ -51,7 +51,8 @@ _SUBTRACT_Q4 = const(6)
 _HIGH_PASS_BANDS = const(3)  # those that a microphone's 60 Hz high-pass attenuates
 _HIGH_PASS_LOSS_Q4 = const(5 << 4)  # in the lowest band; each next one loses a quarter as much
 LOG_ADD_STEPS = const(40)  # of half a decibel, in the table for adding powers
-_REFERENCE_BAND = const(8)  # class features are relative to the mean of the eight bands from here
+REFERENCE_BAND = const(8)  # class features are relative to the mean of the bands from here
+REFERENCE_BANDS = const(8)
 
 
 @micropython.viper
@@ -227,12 +228,12 @@ def class_features(inputs: ptr16, trends: ptr32, log_add_q4: ptr16) -> int:
             power_q4 += log_add_q4[(difference + 4) >> 3]
         band += 1
     reference = 0
-    band = _REFERENCE_BAND
-    while band < _REFERENCE_BAND + 8:
+    band = REFERENCE_BAND
+    while band < REFERENCE_BAND + REFERENCE_BANDS:
         reference += inputs[band]
         band += 1
     band = 0
     while band < BANDS:
-        inputs[band] -= reference >> 3
+        inputs[band] -= reference // REFERENCE_BANDS
         band += 1
     return power_q4

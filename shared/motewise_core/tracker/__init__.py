@@ -100,7 +100,6 @@ class Tracker:
         )
         self._tracks = TrackTable(nodes, SLOWNESS_DKMH // _USUAL_DKMH, _SMALL_TRACKS if small else _TRACKS)
         self._classifier = TrackClassifier(settings, nodes.classes or 1)
-        self._track_cost_q4 = settings.get("track_cost_q4", 0)
         self._half_dm = abs(layout["zone_cm"][1] - layout["zone_cm"][0]) // 20
         self._ends_dm = (min(nodes.x_dm), max(nodes.x_dm))
         self._keep_ms = min(((self._ends_dm[1] - self._ends_dm[0]) * MAX_SLOWNESS) >> 8, _MAX_TRANSIT_MS) + 2 * HOLD_MS
@@ -283,9 +282,7 @@ class Tracker:
         rate_q6 = log_q6(per_hour + constants.MIN_PER_HOUR)
         self._tracks.birth_cost_q4 = ((log_q6(_REFERENCE_PER_HOUR) - rate_q6) * constants.BIRTH_WEIGHT_Q4) >> 6
         self._tracks.birth_cost_q4 += (self._others_q6() * constants.OTHERS_Q4) >> 6
-        if self._tracks.can_time:
-            self._tracks.birth_cost_q4 += self._track_cost_q4
-        else:  # one sighting must pay what the sightings of a track would share
+        if not self._tracks.can_time:  # one sighting must pay what the sightings of a track would share
             self._tracks.birth_cost_q4 = (3 * self._tracks.birth_cost_q4) >> 2
         recent_q8[PERIODS] += 256
         # Another road is taken to have one vehicle for 16 here, until it is heard.
@@ -330,7 +327,7 @@ class Tracker:
             slot, lane = self._assigned(track, node), 2 * node + (slowness < 0)
             # Width over slowness is range, which tells the lanes apart even when all nodes are on one side.
             distance_q4 += nodes.gain_q4[lane] + (
-                ((nodes.log_range_q6[lane] - _REFERENCE_RANGE_Q6) * AMPLITUDE_DB_Q6) >> 6
+                ((nodes.log_range_q6[lane] - constants.WIDENING_Q6 - _REFERENCE_RANGE_Q6) * AMPLITUDE_DB_Q6) >> 6
             )
             if slot:
                 weight = 4096 // nodes.sigma_q8[slot]

@@ -25,9 +25,7 @@ if TYPE_CHECKING:
         level_q4: int  # of the usual vehicle at a node
         louder_q4: list[int]  # each class's `exposure_q4` over the mean
         wider_q6: list[int]  # 64 ln(each class's width over the mean)
-        spectrum_q4: int  # the weight of the nodes' class costs, in 1/16
         apart_q4: int  # how much more the other classes cost than a vehicle's own, on average; 0 if unknown
-        track_cost_q4: int  # added to a track's cost, for a follower whose mistakes agree from node to node
         rarity_q4: list[int]  # each class's prior cost: ln(the commonest class's count / its own)
 
 
@@ -40,9 +38,8 @@ _MAX_VEHICLES = const(48)  # in the running means
 _SIGMA_PRIOR = const(40)  # the first sigma counts as this many vehicles
 _SIGMA_PER_ERROR_Q4 = const(18)  # sigma over the mean absolute error
 _MIN_FRACTION_Q16 = const(1 << 10)  # no class is taken to be rarer than 1 in 64
-_MIX_SHIFT = const(6)  # the mix is a running mean of about 64 vehicles
+_MIX_SHIFT = const(7)  # the mix is a running mean of about 128 vehicles
 _MAX_DEFICIT_Q12 = const(4 << 12)
-_SPECTRUM_Q4 = const(16)
 _MAX_BIAS_Q8 = const(256)
 _MAX_WIDER_Q6 = const(32)  # beyond this, a peak is of several vehicles
 _START_ODDS_Q4 = const(32)
@@ -52,7 +49,7 @@ _MAX_ERROR_Q4 = const(10 << 4)  # a level further from the mean says no more
 # Level rises with speed: by about 30 dB a decade for tyres, and much less for engines. The slope is found on site.
 _START_SLOPE_Q8 = const(320)  # in level_q4 per speed_q6; 556 is 20 dB a decade
 _MAX_SLOPE_Q8 = const(1024)
-_SLOPE_SHIFT = const(5)
+_SLOPE_SHIFT = const(6)
 
 
 def _likelihood(cost_q4: int) -> int:
@@ -72,7 +69,6 @@ class TrackClassifier:
     def __init__(self, settings: "TrackerSettings", classes: int) -> None:
         self._offsets_q4 = settings.get("louder_q4") or [0] * classes
         self._wider_q6 = settings.get("wider_q6") or [0] * classes
-        self._spectrum_q4 = settings.get("spectrum_q4", _SPECTRUM_Q4)
         self._apart_q4 = settings.get("apart_q4", 0)
         self._biases_q8 = [0] * classes
         likelihoods = [_likelihood(prior_cost_q4) for prior_cost_q4 in settings.get("rarity_q4") or [0] * classes]
@@ -106,11 +102,10 @@ class TrackClassifier:
     def _costs_q4(self, costs_q4: "list[int]", speed_q6: int, wider_q6: int) -> "list[int]":
         """Of the spectrum and the width together, above the least. The width's sigma is about 11 at a weight of 1."""
         wider_q6 = clamp(wider_q6 - ((speed_q6 * constants.WIDTH_SPEED_Q4) >> 4), _MAX_WIDER_Q6)
-        totals = [
-            (cost_q4 - (bias_q8 >> 4)) * self._spectrum_q4 + (((wider_q6 - mean_q6) ** 2 * constants.WIDTH_WEIGHT_Q4) >> 4)
-            >> 4
-            for cost_q4, bias_q8, mean_q6 in zip(costs_q4, self._biases_q8, self._wider_q6)
-        ]
+        totals = []
+        for cost_q4, bias_q8, mean_q6 in zip(costs_q4, self._biases_q8, self._wider_q6):
+            spectrum_q12 = ((cost_q4 << 4) - bias_q8) * constants.SPECTRUM_WEIGHT_Q4
+            totals.append((spectrum_q12 + (wider_q6 - mean_q6) ** 2 * constants.WIDTH_WEIGHT_Q4) >> 8)
         return [total - min(totals) for total in totals]
 
     def _likelihoods(self, costs_q4: "list[int]") -> "list[int]":

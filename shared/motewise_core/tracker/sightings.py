@@ -7,7 +7,7 @@ The hottest code here and in tracks.py avoids `min`, `max` and `abs`: on a chip,
 
 from array import array
 
-from motewise_core.radio.wire import FLAG_DISTANT
+from motewise_core.radio.wire import FLAG_DISTANT, FLAG_WEATHER
 from motewise_core.tracker import constants
 from motewise_core.tracker.maths import AMPLITUDE_DB_Q6, LN_64_Q6, LN_256_Q6, POWER_DB_Q8, clamp, log_q6
 from motewise_core.viper import const
@@ -73,7 +73,7 @@ class NodeTable:
         for place in places:
             distance_q6 = log_q6(max(abs(place[2]), _MIN_RANGE_CM))
             for _ in range(2):
-                self.log_range_q6.append(distance_q6 - log_q6(_SLOWNESS_CM))
+                self.log_range_q6.append(distance_q6 - log_q6(_SLOWNESS_CM) + constants.WIDENING_Q6)
                 self.gain_q4.append(((log_q6(_REFERENCE_CM) - distance_q6) * AMPLITUDE_DB_Q6) >> 6)
         self._site_range_q6 = self.log_range_q6[:]
 
@@ -82,6 +82,8 @@ class NodeTable:
         odds_q4 = (sighting.odds_q4 * constants.NODE_ODDS_Q4) >> 4
         if flags & FLAG_DISTANT:  # all nodes hear a distant vehicle, so their mistakes line up
             odds_q4 -= constants.DISTANT_Q4
+        if flags & FLAG_WEATHER:
+            odds_q4 -= constants.WEATHER_Q4
         below_q4 = self.usual_q4[node] - sighting.level_q4
         usual_count = self.usual_count[node]
         if usual_count:  # the level counts 3/4 after one vehicle, and fully after two

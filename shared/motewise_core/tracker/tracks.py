@@ -25,7 +25,6 @@ _ESTABLISHED = const(4)  # sightings from which a track takes the next on its li
 _WIDTH_GATE_Q6 = const(80)  # a slowness this far over what the width suggests is not tried,
 _FAR_GATE_Q6 = const(140)  # nor this far under, which allows for another road
 _GATE_MS = const(200)  # how far from a line a sighting is looked for, plus the time to go 3 m
-_REPORT_MS = const(1200)  # how long a node takes to report a pass, plus the time to go 6 m
 _PRUNE_Q4 = const(24)  # a track that scores this far below 0 is dropped
 _MAX_DRIFT_MS = const(1000)
 _USUAL_PAIR_Q6 = const(628)  # 64 ln(400 dm) + 32 ln(2048): PAIR_Q4 is for sightings 40 m apart at 45 km/h
@@ -280,7 +279,7 @@ class TrackTable:
         benefits_q4 = 0
         update_ms = NEVER_MS
         time_ms, slowness, x_dm = self.time_ms[track], self.slowness[track], nodes.x_dm
-        wait_ms = _REPORT_MS + (abs(slowness) >> 2)  # 64 dm / 256
+        wait_ms = constants.REPORT_MS + (abs(slowness) >> 2)  # 64 dm / 256
         at = row + BENEFITS - 2
         for node in range(nodes.count):
             at += 2

@@ -4,41 +4,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from motewise.detector import adopt_detector
+from motewise._common.names import fold
+from motewise.detector import STARTER_FILE, adopt_detector
 from motewise.errors import MotewiseError
-from motewise.modelfile import copy_model
-from motewise.network import quantise
+from motewise.modelfile import copy_model, get_table, load_model
+from motewise.network import FloatNetwork, quantise
 from motewise.recording.examples import Example
 from motewise.road.follower_training.alignment import align
 from motewise.road.follower_training.discriminant import fit_discriminant
 from motewise.road.follower_training.playback import listen
 from motewise.road.follower_training.traces import TRAFFIC, Trace
-from motewise.road.starter import starter_model
 from motewise_core.features.timing import slice_ms
 from motewise_core.follower.stored import CLASS_NETWORK, PREFIX
 from motewise_core.model import Model
 
+STARTER_WEIGHTS = "host.follower.weights"  # of its discriminant, in floating point
 _MIN_PASSES = 2
+_STARTER_VEHICLES = 60  # of the rarer class: its weights count as so many of a recording's
+_OVERFIT_NATS = 0.5  # by which classes seem further apart than they are
 
 
 def train_follower(model: Model, examples: Sequence[Example], seed: int = 0) -> None:
     """Add meta["follower"] and the follower's tables to `model`, which has its signal and classes.
 
-    The detector is the starter model's, so a few minutes of recording are enough.
+    The detector is the starter model's, so a few minutes of recording are enough. Any `seed` gives the same result.
     """
-    signal, classes = model.meta["signal"], model.meta["classes"]
-    if signal != starter_model().meta["signal"]:
+    signal, classes, starter = model.meta["signal"], model.meta["classes"], load_model(STARTER_FILE)
+    if signal != starter.meta["signal"]:
         raise MotewiseError("counting passes needs the default signal settings; train the model with those")
     adopt_detector(model)
-    traces = [trace for example in examples for trace in align(example, classes, slice_ms(signal) / 1000)]
-    tops_q4, widths = fit_classes(model, traces)
-    model.meta["follower"] |= {"usual_q4": round(np.median(tops_q4)), "usual_width_q4": round(16 * np.median(widths))}
-
-
-def fit_classes(model: Model, traces: Sequence[Trace]) -> tuple[np.ndarray, np.ndarray]:
-    """Give a model with a detector its class network. Returns the traffic level and width of each pass used."""
-    classes, step_ms = model.meta["classes"], slice_ms(model.meta["signal"])
-    classless = copy_model(model, {"classes": []})
+    classless, step_ms = copy_model(model, {"classes": []}), slice_ms(signal)
+    traces = (trace for example in examples for trace in align(example, classes, step_ms / 1000))
     parts = [_sighted(classless, trace, step_ms) for trace in traces]
     if sum(len(part[0]) for part in parts) < _MIN_PASSES:
         raise MotewiseError(
@@ -46,10 +42,28 @@ def fit_classes(model: Model, traces: Sequence[Trace]) -> tuple[np.ndarray, np.n
             "recording and that x_m and zone_m in site.toml are right, or label more vehicles"
         )
     spectra, numbers, tops_q4, widths = map(np.concatenate, zip(*parts, strict=True))
-    known = numbers >= 0
-    if len(classes) > 1:
-        quantise(fit_discriminant(spectra[known], numbers[known], len(classes)), model, PREFIX + CLASS_NETWORK, spectra)
-    return tops_q4, widths
+    model.meta["follower"] |= {"usual_q4": round(np.median(tops_q4)), "usual_width_q4": round(16 * np.median(widths))}
+    if len(classes) < 2:
+        return
+    spectra, numbers = spectra[numbers >= 0], numbers[numbers >= 0]
+    prior, share = None, 0.0
+    names, known = list(map(fold, classes)), starter.meta["classes"]
+    if sorted(names) == sorted(known) and len(set(numbers)) == len(known):
+        prior = get_table(starter, STARTER_WEIGHTS)[:, list(map(known.index, names))]
+        rarest = min(sum(label.name == name for each in examples for label in each.labels) for name in classes)
+        share = _STARTER_VEHICLES / (_STARTER_VEHICLES + rarest)
+    put_classes(model, fit_discriminant(spectra, numbers, len(classes), prior, share), spectra, numbers)
+
+
+def put_classes(model: Model, network: FloatNetwork, spectra: np.ndarray, numbers: np.ndarray) -> None:
+    """Store a class network, and tell the tracker how far apart it puts the classes of these spectra."""
+    quantise(network, model, PREFIX + CLASS_NETWORK, spectra)
+    outputs, seen = network.outputs(spectra), np.unique(numbers)
+    means = np.array([outputs[numbers == number].mean(axis=0) for number in seen])
+    apart = (means[:, seen].diagonal()[:, None] - means[:, seen])[~np.eye(len(seen), dtype=bool)]
+    # One figure serves only where every class was heard, and all are about as far apart.
+    if len(seen) == len(model.meta["classes"]) and np.ptp(apart) < 2 * _OVERFIT_NATS:
+        model.meta.setdefault("tracker", {})["apart_q4"] = round(16 * max(apart.mean() - _OVERFIT_NATS, _OVERFIT_NATS))
 
 
 def _sighted(model: Model, trace: Trace, step_ms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
