@@ -23,7 +23,7 @@ TITLES = "Python's heap in use, kB", "Budgeted", "Python's heap free", "System h
 _PROBE = r"PROBE (\d+) (\d+)\n(?:.*\n)*?GC: total: \d+, used: (\d+), free: (\d+)"
 _SENDS = 5
 # A kernel ignores what follows its table.
-_GROWN_TABLES: dict[Role, str] = {1: "node.follower.watch.layers", HEAD: "head.spare"}
+_GROWN_TABLES: dict[Role, str] = {1: "node.follower.gains", HEAD: "head.spare"}
 
 
 class Measured(NamedTuple):

@@ -20,7 +20,7 @@ from motewise.runtimes import cache_folder
 from motewise_core.model import Model
 from tools.road.bench import TEST_STREETS, Bench
 from tools.road.constant_search import Case, describe, save, search
-from tools.road.validation_scenes import FOLDS
+from tools.road.validation_scenes import FOLDS, SETS
 
 _TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty", "slow", "fast")
 # For each fold, the smaller sites that also hear its streets.
@@ -49,12 +49,11 @@ def trained_on(bench: Bench, name: str) -> Model:
 
 def cases(benches: list[Bench], starter: Model, on_street: Model, on_tidy: Model) -> Iterator[Case]:
     """The trained models are the first bench's."""
-    for bench, smaller in zip(benches, _FEWER_NODES, strict=True):
-        for node_ids in ((), *smaller):
+    for number, bench in enumerate(benches):
+        for node_ids in ((), *_FEWER_NODES[number % FOLDS]) if number < 2 * FOLDS else ((),):
             yield from (_case(bench, "starter", starter, name, node_ids) for name in TEST_STREETS)
     yield from (_case(benches[0], "trained", on_street, name) for name in TEST_STREETS)
     yield from (_case(benches[0], "trained", on_tidy, name) for name in _TIDY)
-    yield from (_case(benches[0], "starter", starter, name) for name in ("slow", "fast"))
     released = load_road_model(benches[0].shared / "released/bd53a99/road.model")
     yield from (_case(benches[0], "released", released, name) for name in ("busy", "rush", "slow"))
     for name, node_id in product(("empty", "quiet"), (1, 2, 3, 4)):
@@ -67,7 +66,7 @@ def main() -> None:
     parser.add_argument("--scenes", type=Path, default=cache_folder() / "scenes", help="where fold0, ... are kept")
     parser.add_argument("--rounds", type=int, default=40)
     args = parser.parse_args()
-    benches = [Bench(args.shared, args.scenes / f"fold{fold}", fold) for fold in range(FOLDS)]
+    benches = [Bench(args.shared, args.scenes / f"fold{fold}", fold) for fold in range(SETS)]
     models = (trained_on(benches[0], name) for name in ("street-train", "train"))
     chosen = list(cases(benches, load_road_model("starter"), *models))
     for done in search(chosen, args.rounds):

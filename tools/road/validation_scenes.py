@@ -14,6 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 FOLDS = 3
+SETS = FOLDS * FOLDS  # each fold's recordists, on each variant of the streets
 SCENES = {
     "train": "--minutes 60",
     "busy": "--minutes 40",
@@ -37,7 +38,7 @@ STREETS = {
     "terrace": "--minutes 16 --per-hour 320 --kmh 37 --fronts-m 16 --setback-m 5 --heavy-share 0.04 --heavy-db 4",
     "street-train": "--minutes 35 --fronts-m 21 --heavy-share 0.14",
 }
-# What differs in folds 1 and 2. An option given again replaces the first.
+# What differs in the other two variants. An option given again replaces the first.
 _VARIANTS = {
     "open": ("--spacing-m 17 --setback-m 7 --kmh 38 --per-hour 280 --snr-db 15", "--one-side --kmh 60 --minutes 14"),
     "gale": ("--gusts-db -7 --spacing-m 23 --setback-m 6.5 --kmh 36 --per-hour 70", "--gusts-db -2 --kmh 50"),
@@ -85,16 +86,17 @@ def split_clips(clips: Path, out: Path, fold: int) -> None:
         shutil.copyfile(path, folder / path.name)
 
 
-def render(shared: Path, out: Path, name: str, fold: int) -> None:
-    """Make out/name, unless it is there."""
+def render(shared: Path, out: Path, name: str, number: int) -> None:
+    """Make out/name for the set with this number, unless it is there."""
+    fold, kind = number % FOLDS, (number + number // FOLDS) % FOLDS
     if (out / name).exists():
         return
     clips, options = out / f"clips{fold}", SCENES | STREETS
     if not clips.exists():
         split_clips(shared / "data/road/train", clips, fold)
     source = clips / ("fit" if name.endswith("train") else "held")
-    variant = _VARIANTS[name][fold - 1] if fold and name in _VARIANTS else ""
-    seed = 100 * (fold + 1) + list(options).index(name)
+    variant = _VARIANTS[name][kind - 1] if kind and name in _VARIANTS else ""
+    seed = 100 * (number + 1) + list(options).index(name)
     generate(shared, source, out / name, f"{options[name]} {variant} --seed {seed}")
 
 

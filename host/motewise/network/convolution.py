@@ -23,8 +23,12 @@ class Layer(NamedTuple):
 
 def quantise_layers(layers: Sequence[Layer], largest: float) -> np.ndarray:
     """The first layer reads integer inputs, and the outputs are in Q8. No hidden unit is expected over `largest`."""
-    first = layers[0]
-    table = [np.array([first.codes.shape[1] // (first.taps + first.has_mean), len(layers), len(layers[-1].codes)])]
+    counts = [layer.codes.shape[1] // (layer.taps + layer.has_mean) for layer in layers]
+    means = np.dot(counts, [layer.has_mean for layer in layers])
+    delayed = np.dot(counts, [(layer.taps - 1) * layer.dilation for layer in layers])
+    if max(means, delayed // 4) > 255:
+        raise ValueError(f"the kernel cannot keep {means} means and {delayed} delayed values")
+    table = [np.array([counts[0], len(layers), len(layers[-1].codes), means, delayed // 4])]
     steps = [1.0, *[_HEADROOM * largest / TOP] * (len(layers) - 1), 1 / 256]
     for layer, in_step, out_step in zip(layers, steps, steps[1:], strict=False):
         table += [np.array([len(layer.codes), layer.taps, layer.dilation, layer.has_mean])]

@@ -2,7 +2,7 @@
 
 `motewise.network.convolution.quantise_layers` writes the table, of bytes:
 
-    inputs, layers, outputs
+    inputs, layers, outputs, running means, delayed values / 4
     for each layer:  units, taps, dilation, has_mean
         for each four units:
             for each of the layer's inputs: the four weights, each plus 7.5, in two bytes (low half first)
@@ -26,7 +26,13 @@ SUM_SHIFT = const(1)
 MEAN_STEPS = const(128)  # a running mean is of all steps until there are this many, and exponential from then
 _MEAN_SHIFT = const(8)
 
-# Offsets in a layer's header, and then in a unit's bytes.
+# Offsets in the table: of its header, then of a layer's and a unit's bytes.
+INPUT_COUNT = const(0)
+_LAYERS = const(1)
+OUTPUT_COUNT = const(2)
+_MEANS = const(3)
+_DELAY_FOURS = const(4)
+_HEADER_BYTES = const(5)
 _UNITS = const(0)
 _TAPS = const(1)
 _DILATION = const(2)
@@ -48,10 +54,10 @@ def convolve(table: ptr8, x: int, work: ptr16, delays: ptr16, words: ptr32, step
     work = ptr16(work)
     delays = ptr16(delays)
     words = ptr32(words)
-    means = ptr32(uint(words) + (table[2] << 2))
-    count = table[0]
-    layers = table[1]
-    table = ptr8(uint(table) + 3)
+    means = ptr32(uint(words) + (table[OUTPUT_COUNT] << 2))
+    count = table[INPUT_COUNT]
+    layers = table[_LAYERS]
+    table = ptr8(uint(table) + _HEADER_BYTES)
     first = uint(work)
     other = first + (MAX_INPUTS << 1)
     while layers > 0:
@@ -65,7 +71,7 @@ def convolve(table: ptr8, x: int, work: ptr16, delays: ptr16, words: ptr32, step
             row = ((step - back) & (rows - 1)) * count
             unit = 0
             while unit < count:
-                work[end + unit] = delays[row + unit]
+                work[end + unit] = delays[row + unit] if step >= back else 0
                 if back == rows:  # the oldest row makes room for the newest
                     delays[row + unit] = work[unit]
                 unit += 1
@@ -146,35 +152,16 @@ def convolve(table: ptr8, x: int, work: ptr16, delays: ptr16, words: ptr32, step
     return 0
 
 
-def state_sizes(table: "array") -> "tuple[int, int]":
-    """How many items the kernel's `delays` and `words` need."""
-    count, at, delays, words = table[0], 3, 0, table[2]
-    for _ in range(table[1]):
-        units, taps, has_mean = table[at + _UNITS], table[at + _TAPS], table[at + _HAS_MEAN]
-        delays += (taps - 1) * table[at + _DILATION] * count
-        words += has_mean * count
-        at += _LAYER_BYTES + units * ((taps + has_mean) * count // 2 + _UNIT_BYTES)
-        count = units
-    return delays, words
-
-
 class Convolution:
     """Fill the start of `work` with inputs in 0..TOP, call `step`, and read the start of `outputs_q8`."""
 
     def __init__(self, table: array) -> None:
-        delays, words = state_sizes(table)
         self.work = array("h", bytes(4 * MAX_INPUTS))
-        self.outputs_q8 = array("i", bytes(4 * words))
+        self.outputs_q8 = array("i", bytes(4 * (table[OUTPUT_COUNT] + table[_MEANS])))
         self._table = table
-        self._delays = array("h", range(delays))  # a range needs no second block of heap
-        self.restart()
-
-    def restart(self) -> None:
-        """Forget all earlier steps."""
-        for at in range(len(self._delays)):
-            self._delays[at] = 0
-        self._step = 0
+        self._delays = array("h", range(4 * table[_DELAY_FOURS]))  # a range needs no second block of heap
+        self.steps = 0  # set it to 0 to forget all earlier ones
 
     def step(self) -> None:
-        convolve(self._table, 0, self.work, self._delays, self.outputs_q8, self._step)
-        self._step = self._step + 1 if self._step < 2 * MEAN_STEPS - 1 else MEAN_STEPS
+        convolve(self._table, 0, self.work, self._delays, self.outputs_q8, self.steps)
+        self.steps = self.steps + 1 if self.steps < 2 * MEAN_STEPS - 1 else MEAN_STEPS

@@ -9,7 +9,7 @@ from array import array
 
 from motewise_core.decoder import Decoder
 from motewise_core.follower import kernels
-from motewise_core.follower.convolution import Convolution
+from motewise_core.follower.convolution import INPUT_COUNT, OUTPUT_COUNT, Convolution
 from motewise_core.follower.kernels import SLOTS
 from motewise_core.follower.stored import ARCS_TABLE, DETECTOR_TABLE, LOG_ADD_TABLE, PREFIX
 from motewise_core.model import Model, ModelError
@@ -57,7 +57,7 @@ class Detector:
     def __init__(self, model: Model, slice_ms: int) -> None:
         table = model.tables.get(PREFIX + DETECTOR_TABLE)
         # Kernels check no bounds, so a network for other features is refused.
-        if not table or table[0] != kernels.INPUTS or table[2] != OUTPUTS:
+        if not table or table[INPUT_COUNT] != kernels.INPUTS or table[OUTPUT_COUNT] != OUTPUTS:
             raise ModelError("the model's follower is from another release")
         self._network = Convolution(table)
         self.outputs_q8 = self._network.outputs_q8
@@ -81,7 +81,7 @@ class Detector:
         """Take the slice that ended at `now_ms`, `steps` after the last one heard. The first needs over MAX_BRIDGE."""
         if steps > MAX_BRIDGE:
             kernels.reset_history(self._history, self.trends, levels_q4)
-            self._network.restart()
+            self._network.steps = 0
             self._decoder.restart()
             self._last_q8[OFFSET] = self._last_q8[ANCHOR_OUTPUTS + OFFSET] = 0
             self._taken = self._added

@@ -9,7 +9,7 @@ from motewise.cluster.classes import for_classes
 from motewise.road.follower_training import listen
 from motewise.road.starter import starter_model
 from motewise_core.follower import Follower
-from motewise_core.follower.stored import PEAK_CLASSIFIER, PREFIX
+from motewise_core.follower.stored import DETECTOR_TABLE, PREFIX
 from motewise_core.model import ModelError
 from motewise_core.radio.wire import FLAG_SUSTAINED, FLAG_WEATHER
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
@@ -191,7 +191,7 @@ def test_micropython_sights_the_same_and_allocates_nothing(run):
 
 def test_a_network_made_for_other_features_is_refused():
     model = starter_model()
-    model.tables[PREFIX + PEAK_CLASSIFIER + "sizes"][0] -= 3
+    model.tables[PREFIX + DETECTOR_TABLE][0] -= 4
     with pytest.raises(ModelError, match="another release"):
         Follower(model)
 
@@ -214,8 +214,18 @@ def test_the_starter_takes_tyres_for_light_and_an_engine_for_heavy():
     assert rows[:, LEVEL + 1 :].argmin(axis=1).tolist() == [0, 1]
 
 
-def test_the_networks_that_run_for_each_peak_fit_the_audio_buffer():
-    assert all(len(bytes(table)) <= 8192 for table in MODEL.tables.values())
+@pytest.mark.parametrize("before_end_s", [1, 2, 3])
+def test_a_pass_in_the_last_seconds_of_a_recording_is_sighted(before_end_s):
+    heard = levels(road_power(20 + before_end_s, [(8, 30), (20, 30)]))
+    assert likely(heard)[:, TIME] == pytest.approx([8000, 20_000], abs=200)
+
+
+@pytest.mark.parametrize("nap", [4, 5, 12])
+def test_naps_after_a_slow_pass_do_not_move_its_time(nap):
+    heard = levels(road_power(40, [(20, 20)], 80))
+    after = heard[stretch(21.5, 40)]
+    after[np.arange(len(after)) % (nap + 1) < nap] = -1
+    assert likely(heard)[:, TIME] == pytest.approx([20_000], abs=120)
 
 
 def test_a_fade_in_from_silence_does_not_blind_a_node():

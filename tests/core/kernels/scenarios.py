@@ -116,6 +116,7 @@ def drive_follower(rng):
             if index in (50, 55, 110):
                 follower.gap(index * 40)
             follower.hear(halves(row), index * 128)
+        follower.finish()
 
 
 def drive_zone(rng):

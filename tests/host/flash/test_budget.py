@@ -76,7 +76,7 @@ def test_flash_refuses_what_will_not_fit_and_names_a_board_that_takes_it(trained
     config = json.loads(build_bundle(road_site(), model, 1, load_board())["config.json"])
     assert sum(config["areas_bytes"]) < CHIP_MEMORY["esp32"].first_area_bytes
 
-    name = "node.follower.watch.layers"
+    name = "node.follower.gains"
     for extra, cure in ((200, 'board = "esp32s3"'), (40_000, "esp32s3-psram"), (600_000, "no other chip")):
         table = model.tables[name] + array("h", bytes(2 * extra))
         model.add(name, "h", [len(table)], table)

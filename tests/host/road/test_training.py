@@ -6,10 +6,9 @@ import pytest
 from motewise.errors import MotewiseError
 from motewise.recording import Label
 from motewise.recording.examples import Example
-from motewise.road.follower_training import listen, pretrain_follower, train_follower
+from motewise.road.follower_training import listen, train_follower
 from motewise.road.follower_training.alignment import align
 from motewise.road.follower_training.discriminant import fit_discriminant
-from motewise.road.follower_training.templates import clip_templates
 from motewise.site import make_site
 from motewise.spectrum import default_signal
 from motewise_core.model import Model
@@ -49,9 +48,9 @@ def lone(example):
     return replace(example, levels={5: example.levels[5]})
 
 
-def trained(example, classes=None, seed=0):
+def trained(example, classes=None):
     model = Model("road", {"signal": default_signal(), "classes": classes or example.site.classes})
-    train_follower(model, [example], seed)
+    train_follower(model, [example])
     return model
 
 
@@ -95,26 +94,11 @@ def test_a_class_with_no_vehicles_is_never_named_and_gaps_do_no_harm():
     assert sighted_classes(model, *street(5)) == ["car", "bus"] * 12
 
 
-def test_one_class_needs_no_classifier_and_a_seed_fixes_the_model():
+def test_one_class_needs_no_classifier_and_training_repeats():
     example, truth_s = street(6, ("car",), count=4)
     model = trained(example)
     assert sighted_classes(model, example, truth_s) == ["car"] * 4
-    assert model.to_bytes() == trained(example).to_bytes() != trained(example, seed=1).to_bytes()
-
-
-@pytest.mark.slow
-def test_training_from_random_weights_counts_too():
-    model = Model("road", {"signal": default_signal(), "classes": ["car", "bus"]})
-    rng = np.random.default_rng(7)
-    cars, buses = (
-        [levels(road_power(6, [(3, 45, spectrum_db + rng.normal(0, 1.5, 24))], 60), seed) for seed in range(8)]
-        for spectrum_db in (TYRES_DB, ENGINE_DB)
-    )
-    templates = clip_templates(cars, buses, [levels(road_power(30))], [])
-    assert np.median(templates.widths) * SLICE_S == pytest.approx(6 / 12.5, rel=0.2)
-    assert np.abs(templates.profiles_db).mean() < 1  # these are point sources
-    pretrain_follower(model, templates, streets=400)
-    assert sighted_classes(model, *street(8, count=6)) == ["car", "bus"] * 3
+    assert model.to_bytes() == trained(example).to_bytes()
 
 
 @pytest.mark.parametrize("heard", [levels(road_power(400)), np.full((3000, 24), -1, np.int16)])
