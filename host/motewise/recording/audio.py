@@ -122,11 +122,12 @@ class AudioFile:
         import av
 
         done, due_s = 0, 0.0
+        slack_s = 1 / self.rate_hz if self.format == "FLAC" else _PADDING_S  # a FLAC's times are exact
         try:
             with self._open(self._options) as (container, stream):
                 for frame in container.decode(stream):
                     time_s = due_s if frame.time is None else frame.time
-                    is_lost = done and time_s - due_s > _PADDING_S
+                    is_lost = done and time_s - due_s > slack_s
                     if is_lost or (frame.sample_rate, frame.layout.nb_channels) != (self.rate_hz, self.channels):
                         break
                     due_s = time_s + frame.samples / self.rate_hz

@@ -49,7 +49,7 @@ def test_steps_match_a_convolution_in_floating_point_also_after_a_restart(seed, 
     rng = np.random.default_rng(seed)
     layers, rows = random_layers(rng, 12, [(16, 1, 1, False), *shapes]), rng.integers(TOP + 1, size=(40, 12))
     due, largest = in_floating_point(layers, rows)
-    network = Convolution(quantise_layers(layers, largest))
+    network = Convolution(bytearray(quantise_layers(layers, largest)))
     stepped(network, rows[::-1])
     network.steps = 0
     assert stepped(network, rows)[:, : due.shape[1]] == pytest.approx(due, abs=0.02 * largest + 0.01)
@@ -60,7 +60,9 @@ def test_a_running_mean_forgets_and_delays_hold_however_long_it_runs():
     rows = np.random.default_rng(1).integers(3000, 3200, size=(12 * MEAN_STEPS, 4))
     rows[:MEAN_STEPS] = 0
     due = in_floating_point(layers, rows[-3 * MEAN_STEPS :])[0]
-    assert stepped(Convolution(quantise_layers(layers, 1)), rows)[-300:, :4] == pytest.approx(due[-300:], abs=0.02)
+    assert stepped(Convolution(bytearray(quantise_layers(layers, 1))), rows)[-300:, :4] == pytest.approx(
+        due[-300:], abs=0.02
+    )
 
 
 @pytest.mark.parametrize("shape", [(6, 1, 1, False), (4, 2, 3, False), (4, 9, 1, False)])

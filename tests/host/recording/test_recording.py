@@ -2,6 +2,7 @@ import json
 import struct
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -112,6 +113,16 @@ def test_a_flac_damaged_in_the_middle_is_an_error(tmp_path):
     data[len(data) // 2 : len(data) // 2 + 30000] = bytes(30000)
     path.write_bytes(data)
     with pytest.raises(MotewiseError, match="a.flac is damaged soon after 20 s"):
+        words_of(path)
+
+
+def test_a_flac_that_lost_one_short_frame_is_an_error(tmp_path):
+    path = tmp_path / "a.flac"
+    soundfile.write(path, hiss(30), 48000)
+    with av.open(path) as container:
+        frames = [bytes(packet) for packet in container.demux()]
+    path.write_bytes(path.read_bytes().replace(frames[len(frames) // 2], b""))
+    with pytest.raises(MotewiseError, match="a.flac is damaged soon after 5 s"):
         words_of(path)
 
 
