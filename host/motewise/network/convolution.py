@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise_core.follower.convolution import BIAS_ZERO, MAX_INPUTS, SUM_SHIFT, TOP
+from motewise_core.follower.convolution import BIAS_ZERO, MAX_INPUTS, MAX_UNITS, SUM_SHIFT, TOP
 
 _HEADROOM = 1.2  # over the largest activation in the sample
 
@@ -26,7 +26,7 @@ def quantise_layers(layers: Sequence[Layer], largest: float) -> np.ndarray:
     counts = [layer.codes.shape[1] // (layer.taps + layer.has_mean) for layer in layers]
     means = np.dot(counts, [layer.has_mean for layer in layers])
     delayed = np.dot(counts, [(layer.taps - 1) * layer.dilation for layer in layers])
-    if max(means, delayed // 4) > 255:
+    if max(means, delayed // 4) > 255 or delayed % 4:
         raise ValueError(f"the kernel cannot keep {means} means and {delayed} delayed values")
     table = [np.array([counts[0], len(layers), len(layers[-1].codes), means, delayed // 4])]
     steps = [1.0, *[_HEADROOM * largest / TOP] * (len(layers) - 1), 1 / 256]
@@ -43,9 +43,8 @@ def _units(layer: Layer, scales: np.ndarray, biases: np.ndarray) -> np.ndarray:
     shifts = np.floor(np.log2(255 / scales))
     gains = np.rint(scales * 2**shifts)
     stored = np.rint((biases + 0.5) / scales).astype(int) + BIAS_ZERO  # 0.5 rounds
-    is_shaped = units % 4 == inputs % 4 == rows & (rows - 1) == 0 and inputs <= MAX_INPUTS
+    is_shaped = units % 8 == rows & (rows - 1) == 0 and inputs <= MAX_INPUTS and units <= MAX_UNITS
     if not (is_shaped and 0 <= shifts.min() <= shifts.max() < 31 and 0 <= stored.min() <= stored.max() < 2 * BIAS_ZERO):
         raise ValueError(f"the kernel cannot run this layer of {units} by {inputs}")
     ends = np.column_stack([stored & 255, (stored >> 8) & 255, stored >> 16, gains, shifts])
-    packed = (layer.codes[::2] + 16 * layer.codes[1::2]).reshape(-1, 2, inputs).transpose(0, 2, 1)
-    return np.column_stack([packed.reshape(units // 4, -1), ends.reshape(units // 4, -1)]).ravel()
+    return np.append((layer.codes[::2] + 16 * layer.codes[1::2]).T, ends)

@@ -37,7 +37,6 @@ WARM_UP_SLICES = const(64)  # with no naps, while the floor settles
 
 # Each cause has a score, which sums the detector's log-odds of it over the slices.
 _CAUSES = (FLAG_WEATHER, FLAG_DISTANT)
-_MAX_CAUSE_ODDS_Q8 = const(2 << 8)
 _FLAG_SCORE_Q8 = const(100 << 8)  # a flag is set from this score until it is back at 0
 _MAX_SCORE_Q8 = const(300 << 8)
 
@@ -129,13 +128,15 @@ class Follower:
 
     def _score_causes(self, steps: int) -> None:
         outputs_q8 = self._detector.outputs_q8
-        for cause in range(len(_CAUSES)):
-            odds_q8 = min(max(outputs_q8[CAUSE_ODDS + cause], -_MAX_CAUSE_ODDS_Q8), _MAX_CAUSE_ODDS_Q8)
-            self._scores_q8[cause] = score_q8 = min(max(self._scores_q8[cause] + steps * odds_q8, 0), _MAX_SCORE_Q8)
-            if score_q8 >= _FLAG_SCORE_Q8:
-                self._causes |= _CAUSES[cause]
-            elif not score_q8:
+        for cause in (0, 1):
+            score_q8 = self._scores_q8[cause] + steps * outputs_q8[CAUSE_ODDS + cause]
+            if score_q8 <= 0:
+                score_q8 = 0
                 self._causes &= ~_CAUSES[cause]
+            elif score_q8 >= _FLAG_SCORE_Q8:
+                score_q8 = min(score_q8, _MAX_SCORE_Q8)
+                self._causes |= _CAUSES[cause]
+            self._scores_q8[cause] = score_q8
 
     def _sight(self) -> bool:
         """Fill `sighting` with the detector's next pass, if it has one."""

@@ -34,13 +34,13 @@ SHARE_DB = const(3)  # its part of the sound over the background
 ANCHOR_OUTPUTS = const(4)
 STATE_ODDS = const(2 * ANCHOR_OUTPUTS)  # log-odds of NEARING and of LEAVING, against CLEAR
 CAUSE_ODDS = const(STATE_ODDS + 2)  # log-odds of gusts, and of another road, that rival the vehicles
-OUTPUTS = const(CAUSE_ODDS + 2)
+USED_OUTPUTS = const(CAUSE_ODDS + 2)
+OUTPUTS = const(16)  # those of the step before follow
 
 EARLY_ODDS_Q8 = const(384)  # the early anchor reports a pass with these odds, up to this width
 EARLY_LOG2_WIDTH_Q8 = const(620)
 _MAX_LOG2_WIDTH_Q8 = const(5 << 8)
 _MIN_SHARE_Q8 = const(-12 << 8)
-_MAX_ODDS_Q8 = const(16 << 8)
 _SAME_PASS_MS = const(150)  # a pass within this and half a width of one that was found is the same
 
 # A row of `found`. At 0: the time of closest approach, in ticks.
@@ -70,7 +70,6 @@ class Detector:
         self._history = array("h", range(SLOTS * kernels.BANDS))  # a range needs no second block of heap
         self._log_add_q4 = model.tables[PREFIX + LOG_ADD_TABLE]
         self._decoder = Decoder(model.tables[PREFIX + ARCS_TABLE], STATES)
-        self._last_q8 = array("i", bytes(8 * ANCHOR_OUTPUTS))  # the anchors' outputs at the step before
         self._slot = 0  # the newest row, odd at the end of a pair
         self._newest_ms = 0  # when that row's slice ended
         self._behind = 0  # slices from then to the last one heard
@@ -83,7 +82,7 @@ class Detector:
             kernels.reset_history(self._history, self.trends, levels_q4)
             self._network.steps = 0
             self._decoder.restart()
-            self._last_q8[OFFSET] = self._last_q8[ANCHOR_OUTPUTS + OFFSET] = 0
+            self.outputs_q8[OFFSET] = self.outputs_q8[ANCHOR_OUTPUTS + OFFSET] = 0
             self._taken = self._added
             self._slot = steps = 1
         else:
@@ -135,23 +134,22 @@ class Detector:
     def _step(self, age: int) -> None:
         """Run the network on a pair that ended `age` slices before the newest."""
         self._network.step()
-        outputs_q8, last_q8, costs_q8 = self.outputs_q8, self._last_q8, self._decoder.costs_q8
-        for state in range(STATES):
-            odds_q8 = outputs_q8[STATE_ODDS + state - 1] if state else 0
-            costs_q8[state] = _MAX_ODDS_Q8 - min(max(odds_q8, -_MAX_ODDS_Q8), _MAX_ODDS_Q8)
+        outputs_q8, costs_q8 = self.outputs_q8, self._decoder.costs_q8
+        nearing_q8, leaving_q8 = outputs_q8[STATE_ODDS], outputs_q8[STATE_ODDS + 1]
+        costs_q8[CLEAR] = best_q8 = max(0, nearing_q8, leaving_q8)
+        costs_q8[NEARING] = best_q8 - nearing_q8
+        costs_q8[LEAVING] = best_q8 - leaving_q8
         self._decoder.step()
-        self._awaited = max(self._awaited - 1, 0)
-        if last_q8[ANCHOR_OUTPUTS + OFFSET] > 0 >= outputs_q8[ANCHOR_OUTPUTS + OFFSET]:
+        self._awaited -= self._awaited > 0
+        if outputs_q8[OUTPUTS + ANCHOR_OUTPUTS + OFFSET] > 0 >= outputs_q8[ANCHOR_OUTPUTS + OFFSET]:
             self._add(ANCHOR_OUTPUTS, age + LATE_LAG)
-        if last_q8[OFFSET] > 0 >= outputs_q8[OFFSET]:
+        if outputs_q8[OUTPUTS + OFFSET] > 0 >= outputs_q8[OFFSET]:
             self._add(0, age + EARLY_LAG)
-        for at in range(2 * ANCHOR_OUTPUTS):
-            last_q8[at] = outputs_q8[at]
 
     def _add(self, anchor: int, age: int) -> None:
         """An offset has fallen through zero between the last step and this, whose anchor is `age` slices old."""
         after_q8 = self.outputs_q8[anchor + OFFSET]
-        back_q8 = (-after_q8 << 8) // (self._last_q8[anchor + OFFSET] - after_q8)  # of a step
+        back_q8 = (-after_q8 << 8) // (self.outputs_q8[OUTPUTS + anchor + OFFSET] - after_q8)  # of a step
         odds_q8 = self._between(anchor, back_q8)
         log2_q8 = min(max(self._between(anchor + LOG2_WIDTH, back_q8), 0), _MAX_LOG2_WIDTH_Q8)
         if odds_q8 < self._min_odds_q8:
@@ -181,4 +179,4 @@ class Detector:
 
     def _between(self, at: int, back_q8: int) -> int:
         """An output, interpolated so far back towards the last step's."""
-        return self.outputs_q8[at] + (((self._last_q8[at] - self.outputs_q8[at]) * back_q8) >> 8)
+        return self.outputs_q8[at] + (((self.outputs_q8[OUTPUTS + at] - self.outputs_q8[at]) * back_q8) >> 8)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from motewise.network.convolution import Layer, quantise_layers
 from motewise_core.follower.convolution import MEAN_STEPS, TOP, Convolution
 
-SHAPES = st.tuples(st.sampled_from([4, 8, 24]), st.sampled_from([1, 2, 3]), st.sampled_from([1, 2, 8]), st.booleans())
+SHAPES = st.tuples(st.sampled_from([8, 16, 24]), st.sampled_from([1, 2, 3]), st.sampled_from([1, 2, 8]), st.booleans())
 
 
 def random_layers(rng, count, shapes):
@@ -56,16 +56,16 @@ def test_steps_match_a_convolution_in_floating_point_also_after_a_restart(seed, 
 
 
 def test_a_running_mean_forgets_and_delays_hold_however_long_it_runs():
-    layers = random_layers(np.random.default_rng(0), 4, [(4, 3, 8, True)])
+    layers = random_layers(np.random.default_rng(0), 4, [(8, 3, 8, True)])
     rows = np.random.default_rng(1).integers(3000, 3200, size=(12 * MEAN_STEPS, 4))
     rows[:MEAN_STEPS] = 0
     due = in_floating_point(layers, rows[-3 * MEAN_STEPS :])[0]
-    assert stepped(Convolution(bytearray(quantise_layers(layers, 1))), rows)[-300:, :4] == pytest.approx(
+    assert stepped(Convolution(bytearray(quantise_layers(layers, 1))), rows)[-300:, :8] == pytest.approx(
         due[-300:], abs=0.02
     )
 
 
-@pytest.mark.parametrize("shape", [(6, 1, 1, False), (4, 2, 3, False), (4, 9, 1, False)])
+@pytest.mark.parametrize("shape", [(12, 1, 1, False), (40, 1, 1, False), (8, 2, 3, False), (8, 9, 1, False)])
 def test_a_layer_that_the_kernel_would_overrun_is_refused(shape):
     with pytest.raises(ValueError, match="cannot run"):
         quantise_layers(random_layers(np.random.default_rng(0), 12, [shape]), 1)

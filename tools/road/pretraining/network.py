@@ -11,7 +11,7 @@ from torch.nn import functional
 from motewise.network.convolution import Layer, quantise_layers
 from motewise_core.follower import detector
 from motewise_core.follower.convolution import MEAN_STEPS
-from motewise_core.follower.detector import ANCHOR_OUTPUTS, CAUSE_ODDS, OUTPUTS, STATE_ODDS
+from motewise_core.follower.detector import ANCHOR_OUTPUTS, CAUSE_ODDS, OUTPUTS, STATE_ODDS, USED_OUTPUTS
 from tools.road.pretraining.targets import Example
 
 # Units, taps, dilation and whether it reads a running mean. The taps reach back 32 steps, or 8 s.
@@ -103,9 +103,9 @@ class Network(nn.Module):
             if not layers:
                 biases = biases - (codes - 7.5) * scales @ self.centre.numpy()
             if not units:
-                factors = np.array(_SCALES[:OUTPUTS])
-                codes, scales = codes[:OUTPUTS], scales[:OUTPUTS] * factors[:, None]
-                biases = biases[:OUTPUTS] * factors + added
+                rows = np.arange(OUTPUTS) % USED_OUTPUTS  # repeats fill the kernel's last eight
+                factors = np.array(_SCALES)[rows]
+                codes, scales, biases = codes[rows], scales[rows] * factors[:, None], biases[rows] * factors + added
             layers.append(Layer(codes, scales[:, 0], biases, *shape))
         hidden: list[Tensor] = []
         self(inputs, hidden=hidden)
@@ -126,7 +126,7 @@ def loss(outputs: Tensor, truth: Example) -> Tensor:
     total = (focus * functional.binary_cross_entropy_with_logits(odds, is_close * is_near, reduction="none")).mean()
 
     # Laplace errors of a learned size, so that a vehicle that cannot be heard does not blur the rest.
-    log_errors = outputs[OUTPUTS:].clamp(-2.5, 3)
+    log_errors = outputs[USED_OUTPUTS:].clamp(-2.5, 3)
     timing = (offsets.clamp(-20, 20) - said).abs() * torch.exp(-log_errors) + log_errors
     sizing = 3 * (log2_widths - torch.log2(widths)).abs() + 0.3 * is_near * (said_db - shares_db.clamp(min=-12)).abs()
     weights = 0.25 + 0.75 * is_near
@@ -136,6 +136,6 @@ def loss(outputs: Tensor, truth: Example) -> Tensor:
     nearing, leaving = outputs[STATE_ODDS:CAUSE_ODDS]
     state_loss = functional.softplus(nearing + functional.softplus(leaving - nearing))
     state_loss = state_loss - (states == detector.NEARING) * nearing - (states == detector.LEAVING) * leaving
-    cause_odds = outputs[CAUSE_ODDS:OUTPUTS]
+    cause_odds = outputs[CAUSE_ODDS:USED_OUTPUTS]
     cause_loss = (functional.softplus(cause_odds) - causes.T[..., None] * cause_odds).sum(0)
     return total + (is_heard * (0.08 * state_loss + 0.04 * cause_loss)).mean()
