@@ -35,7 +35,7 @@ from tools.road.pretraining.training import fit, simulate
 from tools.road.validation_scenes import FOLDS, held_out
 
 LICENCES = ("CC0", "CC BY 3.0")
-STREETS, STEPS = 64_000, 70_000
+STREETS, STEPS = 48_000, 60_000
 SAMPLE_STREETS = 400  # for whitening and quantising
 GENERATED = 12  # of each kind of ambient sound, and three times as many of each distractor and class
 MAX_TRANSIENT_SLICES = 48

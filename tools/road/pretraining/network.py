@@ -18,14 +18,14 @@ from tools.road.pretraining.targets import Example
 LAYERS = (
     (32, 1, 1, False),
     (24, 2, 1, False),
-    (24, 3, 1, True),
+    (24, 3, 1, False),
     (24, 3, 2, False),
     (24, 3, 4, False),
     (24, 3, 8, False),
     (32, 1, 1, True),
 )
 _WHITENING_FLOOR = 0.3  # full whitening would need more bits in the first layer's weights
-_CLIP_SIGMAS = 2.7  # a unit's weights are clipped at this, which gives the rest finer steps
+_CLIP_SIGMAS = 2.5
 _SCALES = (2, 3, 1, 2) * 2 + (1,) * 4 + (1, 1)  # of the outputs; the last two are the offsets' log errors
 _CAUSE_WEIGHTS = (1.5, 0.5)  # added to a street's weight for gusts, and for another road: few vehicles, many rivals
 
@@ -39,8 +39,7 @@ def _running_mean(values: Tensor) -> Tensor:
 
 def _codes(weights: Tensor) -> tuple[Tensor, Tensor]:
     """Each weight as one of 16 levels, and each unit's step between them."""
-    reach = torch.minimum(weights.abs().amax(1), _CLIP_SIGMAS * weights.square().mean(1).sqrt())
-    scales = reach[:, None] / 7.5
+    scales = weights.abs().amax(1, keepdim=True) / 7.75
     return (weights / scales + 7.5).round().clamp(0, 15), scales
 
 
@@ -64,6 +63,16 @@ class Network(nn.Module):
     def _exact(self) -> list[Tensor]:
         first, *rest = (linear.get_parameter("weight") for linear in self.linears)
         return [first @ self.whitening, *rest]
+
+    @torch.no_grad()
+    def clip(self) -> None:
+        """Call it after each update. A weight that stood out would make the steps of all its unit's coarse."""
+        for index, (linear, weights) in enumerate(zip(self.linears, self._exact(), strict=True)):
+            reach = _CLIP_SIGMAS * weights.square().mean(1, keepdim=True).sqrt()
+            clipped = weights.clamp(-reach, reach)
+            linear.get_parameter("weight").copy_(
+                clipped if index else torch.linalg.solve(self.whitening.T, clipped.T).T
+            )
 
     def _weights(self) -> list[Tensor]:
         """Once quantised, they are rounded as the kernel has them, and gradients pass straight through the rounding."""

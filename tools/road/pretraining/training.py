@@ -12,8 +12,8 @@ from tools.road.pretraining.targets import Example, example
 _SHORT_SLICES = 80  # of a piece of a street, which teaches the first and last seconds of a recording
 _BATCH_ROWS = 8192
 _SHORT_EVERY = 5  # steps
-_RATE = 0.005
-_EXACT_SHARE = 0.5  # of the steps, before the weights are rounded
+_RATE = 0.006
+_EXACT_SHARE = 0.7  # of the steps, before the weights are rounded
 
 
 def simulate(simulator: StreetSimulator, streets: int, rng: np.random.Generator) -> tuple[Example, Example]:
@@ -53,6 +53,7 @@ def fit(network: Network, whole: Example, short: Example, steps: int, rng: np.ra
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
         for each in (*optimisers, *schedules):
             each.step()
+        network.clip()
         mean += (value.item() - mean) / (step % 1000 + 1)
         if step % 1000 == 999:
             print(f"step {step + 1} of {steps}: loss {mean:.4f}", file=sys.stderr)
