@@ -23,7 +23,7 @@ STATES = const(3)
 MAX_BRIDGE = const(24)  # slices; after a longer gap the history starts again
 MIN_NAP = const(4)  # slices; the microphone's settling would take up a shorter one
 EARLY_LAG = const(8)  # slices from each anchor to the newest
-LATE_LAG = const(24)
+LATE_LAG = const(20)  # any later, and a pair of microphones would judge its sweep first
 DRAIN_STEPS = const(LATE_LAG // 2 + 1)
 MAX_REACH = const(6)  # a pass is measured over its width and a slice each way, up to this many slices
 
