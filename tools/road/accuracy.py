@@ -1,6 +1,6 @@
 """The road benchmark: the starter and trained models against every target.
 
-    python -m tools.road.accuracy ../shared [--validation FOLD] [--only PART ...] [--plot PNG]
+    python -m tools.road.accuracy ../shared [--validation SET] [--only PART ...] [--plot PNG]
 
 The parts are `streets` (untidy, with four nodes), `marking` (the same with one and two), `real` (roadside clips),
 `tidy`, and `layouts` (only when asked for). All but `real` are semi-synthetic: real clips, placed on a simulated road
@@ -27,7 +27,7 @@ from tools.markdown import print_header
 from tools.road.bench import LAYOUTS, TEST_SEEDS, Bench, Row
 from tools.road.real_clips import measure_real
 from tools.road.streets import measure_marking, measure_streets
-from tools.road.validation_scenes import FOLDS
+from tools.road.validation_scenes import SETS
 
 PARTS = ("streets", "marking", "real", "tidy")
 LOSS = 0.2
@@ -126,7 +126,7 @@ def plot(bench: Bench, model: Model, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder with data/road and tools/make_scene.py")
-    parser.add_argument("--validation", type=int, choices=range(FOLDS), help="use this fold's twins of the scenes")
+    parser.add_argument("--validation", type=int, choices=range(SETS), help="use this set's twins of the scenes")
     parser.add_argument("--scenes", type=Path, help="where this set of scenes is kept")
     parser.add_argument("--only", nargs="+", choices=(*PARTS, "layouts"), default=PARTS, metavar="PART")
     parser.add_argument("--models", nargs="+", choices=("starter", "trained"), default=("starter", "trained"))

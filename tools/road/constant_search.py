@@ -31,6 +31,7 @@ class Case(NamedTuple):
     layout: Any
     rows: list[list[int]]  # as `track` takes them
     vehicles: list[tuple[float, int, float, str]]  # time_s, direction, speed_kmh and class, in order of time
+    is_clip: bool = False  # too short for its few vehicles to mean a quiet street
 
 
 def tally(case: Case) -> Counter[str]:
@@ -62,7 +63,7 @@ def tally(case: Case) -> Counter[str]:
 def loss(case: Case) -> float:
     counts = tally(case)
     # On a nearly empty street, finding nothing would otherwise do well.
-    missed = counts["missed"] * (1 + _FEW_VEHICLES / (counts["vehicles"] + _FEW_VEHICLES) * 2)
+    missed = counts["missed"] * (1 if case.is_clip else 1 + 2 * _FEW_VEHICLES / (counts["vehicles"] + _FEW_VEHICLES))
     faults = missed + counts["false"] + _MISTIMED * counts["mistimed"]
     faults += _MISCLASSED * (counts["misclassed"] + abs(counts["called_heavy"] - counts["heavy"]))
     return case.weight * faults / (counts["vehicles"] + _PRIOR_VEHICLES)

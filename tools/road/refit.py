@@ -11,21 +11,28 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+
 from motewise.recording import open_recording
 from motewise.recording.examples import Example
 from motewise.road.models import load_road_model
 from motewise.road.tracker_training import sightings
 from motewise.road.training import fit
 from motewise.runtimes import cache_folder
+from motewise.site import make_site
+from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
 from tools.road.bench import TEST_STREETS, Bench
 from tools.road.constant_search import Case, describe, save, search
+from tools.road.pretraining.clips import load_templates
+from tools.road.pretraining.simulation import StreetSimulator
 from tools.road.validation_scenes import FOLDS, SETS
 
 _TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty", "slow", "fast")
 # For each fold, the smaller sites that also hear its streets.
 _FEWER_NODES = (((2,), (1, 2)), ((3,), (1, 2, 4)), ((2, 3),))
 _FEWER_WEIGHT = 0.25
+_CLIPS, _CLIP_SEED = 300, 2  # the starter learnt from another seed
 
 
 def _case(bench: Bench, title: str, model: Model, name: str, node_ids: tuple[int, ...] = ()) -> Case:
@@ -43,6 +50,23 @@ def _case(bench: Bench, title: str, model: Model, name: str, node_ids: tuple[int
     return Case(f"{name}, {title}, {len(site.nodes)} nodes", weight, meta, site.layout(), rows, sorted(vehicles))
 
 
+def clip_cases(road: Path, model: Model) -> Iterator[Case]:
+    """One microphone's first minute, from the starter's simulator: the streets have few sounds but vehicles."""
+    signal, meta = model.meta["signal"], {key: model.meta[key] for key in ("classes", "tracker")}
+    simulator = StreetSimulator(load_templates(road, None), signal, np.random.default_rng(_CLIP_SEED))
+    site = make_site({"classes": meta["classes"], "zone_m": [-10, 10], "node": [{"id": 1, "x_m": 0, "y_m": 6}]})
+    for _ in range(_CLIPS):
+        street = simulator.street()
+        rows = sightings(model, Example(site, [], {1: street.levels_q4}))
+        vehicles = sorted(
+            ((time + 0.5) * slice_ms(signal) / 1000, 1, 1.0, meta["classes"][number])  # one node gives no velocity
+            for time, number in zip(street.near.times.tolist(), street.near.classes, strict=True)
+            if 0 <= time < len(street.levels_q4)
+        )
+        name = f"clips, {'with' if vehicles else 'no'} traffic, 1 nodes"
+        yield Case(name, _FEWER_WEIGHT, meta, site.layout(), rows, vehicles, is_clip=True)
+
+
 def trained_on(bench: Bench, name: str) -> Model:
     return fit([Example(bench.site(name), open_recording(bench.scene(name)).require_labels(), bench.levels(name))])[0]
 
@@ -58,6 +82,7 @@ def cases(benches: list[Bench], starter: Model, on_street: Model, on_tidy: Model
     yield from (_case(benches[0], "released", released, name) for name in ("busy", "rush", "slow"))
     for name, node_id in product(("empty", "quiet"), (1, 2, 3, 4)):
         yield _case(benches[0], "starter", starter, name, (node_id,))
+    yield from clip_cases(benches[0].shared / "data/road", starter)
 
 
 def main() -> None:

@@ -82,8 +82,10 @@ class NodeTable:
         odds_q4 = (sighting.odds_q4 * constants.NODE_ODDS_Q4) >> 4
         if flags & FLAG_DISTANT:  # all nodes hear a distant vehicle, so their mistakes line up
             odds_q4 -= constants.DISTANT_Q4
+        weight_q4 = constants.CLUTTER_Q4
         if flags & FLAG_WEATHER:
             odds_q4 -= constants.WEATHER_Q4
+            weight_q4 = constants.GUSTS_Q4
         below_q4 = self.usual_q4[node] - sighting.level_q4
         usual_count = self.usual_count[node]
         if usual_count:  # the level counts 3/4 after one vehicle, and fully after two
@@ -93,7 +95,7 @@ class NodeTable:
             self.usual_count[node] = usual_count = min(usual_count + 1, _MAX_USUAL)
             self.usual_q4[node] -= below_q4 // usual_count
         clutter_q6 = log_q6(self.clutter_q8[node] + _CLUTTER_PRIOR_Q8) - log_q6(_CLUTTER_PRIOR_Q8)
-        return min(max(odds_q4 - self.clutter_cost_q4(node) - ((clutter_q6 * constants.CLUTTER_Q4) >> 6), -128), 127)
+        return min(max(odds_q4 - self.clutter_cost_q4(node) - ((clutter_q6 * weight_q4) >> 6), -128), 127)
 
     def slot_for(self, node: int, time_ms: int, odds_q4: int, direction: int) -> int:
         """A free slot, else that of a counted or less likely sighting; 0 if this one is not worth keeping."""

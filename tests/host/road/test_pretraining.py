@@ -10,7 +10,6 @@ from motewise_core.follower.convolution import Convolution
 from motewise_core.follower.detector import DRAIN_STEPS, OUTPUTS
 from motewise_core.follower.stored import DETECTOR_TABLE, PREFIX
 from tests.core.follower.sounds import ENGINE_DB, SLICE_S, TYRES_DB, levels, road_power
-from tools.road.pretraining.noise import NoiseGenerator
 from tools.road.pretraining.simulation import STREET_SLICES, StreetSimulator
 from tools.road.pretraining.targets import example
 from tools.road.pretraining.templates import clip_templates
@@ -29,7 +28,7 @@ def templates():
 @pytest.fixture(scope="module")
 def streets(templates):
     rng = np.random.default_rng(0)
-    simulator = StreetSimulator(templates, NoiseGenerator(default_signal(), templates, rng), SLICE_S, rng)
+    simulator = StreetSimulator(templates, default_signal(), rng)
     return [simulator.street() for _ in range(40)]
 
 

@@ -1,18 +1,22 @@
 """Simulated streets as one node hears them: recorded vehicles at any speed, distance and density, in any weather."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
 
 from motewise.road.follower_training.traces import TRAFFIC
 from motewise.synth.sound import log_uniform
+from motewise_core.features.timing import slice_ms
 from tools.road.pretraining.disturbances import Disturbances
 from tools.road.pretraining.noise import NoiseGenerator
 from tools.road.pretraining.power import to_decibels, to_levels, to_power
 from tools.road.pretraining.templates import Templates
 from tools.road.pretraining.traffic import Flow, TrafficSimulator
+
+if TYPE_CHECKING:
+    from motewise_core.features.timing import Signal
 
 STREET_SLICES = 512
 # A calm street has free traffic at any speed, in the open, with only steady background and transients.
@@ -42,9 +46,9 @@ class Street(NamedTuple):
 
 
 class StreetSimulator:
-    def __init__(self, templates: Templates, noise: NoiseGenerator, slice_s: float, rng: np.random.Generator) -> None:
-        self._noise = noise
-        self._slice_s = slice_s
+    def __init__(self, templates: Templates, signal: "Signal", rng: np.random.Generator) -> None:
+        self._noise = noise = NoiseGenerator(signal, templates, rng)
+        self._slice_s = slice_s = slice_ms(signal) / 1000
         self._rng = rng
         self._templates = len(templates.classes)
         self._traffic = TrafficSimulator(templates, noise, slice_s, rng)
