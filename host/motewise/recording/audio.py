@@ -2,14 +2,17 @@
 
 import io
 import struct
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from motewise.errors import MotewiseError
+from motewise.recording import flac
 from motewise.recording.levels import BLOCK_SLICES, MAX_DAYS
 from motewise_core.features.timing import slice_samples
 
@@ -52,9 +55,10 @@ class AudioFile:
         self._options = _OPTIONS | ({"ignore_length": "1"} if held_bytes != claimed_bytes else {})
         if held_bytes:
             self._options |= _WAV_OPTIONS
-        with self.path.open("rb") as file:
-            scan_options = _FLAC_SCAN_OPTIONS if file.read(4) == b"fLaC" else {}
+        is_flac = bool(flac.frame_samples(self.path))
+        scan_options = _FLAC_SCAN_OPTIONS if is_flac else {}
         try:
+            self._is_whole_flac = is_flac and self._ends_as_claimed()
             with self._open(self._options | scan_options) as (container, stream):
                 codec = stream.codec_context
                 self.rate_hz, self.channels = codec.sample_rate, codec.channels
@@ -68,6 +72,8 @@ class AudioFile:
                 self._is_integer = bool(codec.format and codec.format.name[0] in "su")
                 if held_bytes and self.subtype.startswith("PCM") and codec.bit_rate:
                     self.frames, is_cut = held_bytes * 8 * self.rate_hz // codec.bit_rate, held_bytes < claimed_bytes
+                elif self._is_whole_flac:
+                    self.frames, is_cut = stream.duration or 0, False
                 else:
                     self.frames, is_cut = self._scan(container, stream)
         except av.FFmpegError:
@@ -103,9 +109,8 @@ class AudioFile:
     def _scan(self, container: "InputContainer", stream: "AudioStream") -> tuple[int, bool]:
         """The frames that its packets hold, and whether its header claims more. Nothing is decoded."""
         start = last = end = stream.start_time or 0
-        for packet in container.demux(stream):
-            if packet.size and packet.pts is not None:
-                last, end = packet.pts, packet.pts + (packet.duration or 0)
+        for span in _spans(container, stream):
+            last, end = span
         per_tick = self.rate_hz * (stream.time_base or 0)
         held, claimed = round((end - start) * per_tick), round((stream.duration or 0) * per_tick)
         if abs(claimed - held) < _PADDING_S * self.rate_hz:
@@ -114,11 +119,28 @@ class AudioFile:
             return round((last - start) * per_tick), True  # the last packet may be partial
         return held, False
 
+    def _ends_as_claimed(self) -> bool:
+        """Whether a FLAC's last packet ends where its header says. Only the end is read."""
+        import av
+
+        with suppress(av.FFmpegError), self._open(self._options) as (container, stream):
+            if stream.duration and not stream.start_time:
+                container.seek(stream.duration - 1, stream=stream)
+                return [end for _, end in deque(_spans(container, stream), 1)] == [stream.duration]
+        return False
+
+    def _has_every_packet(self) -> bool:
+        import av
+
+        with suppress(av.FFmpegError), self._open(self._options | _FLAC_SCAN_OPTIONS) as (container, stream):
+            return all(end == start for (_, end), (start, _) in pairwise(_spans(container, stream)))
+        return False
+
     def slice_count(self, signal: "Signal") -> int:
         return self.frames * signal["rate_hz"] // self.rate_hz // slice_samples(signal)
 
-    def _decode(self) -> Iterator[np.ndarray]:
-        """Each packet's [frames, channels], in the decoder's own type."""
+    def _decode(self, first: int) -> Iterator[np.ndarray]:
+        """Each packet's [frames, channels] from frame `first` on, in the decoder's own type."""
         import av
 
         done, due_s = 0, 0.0
@@ -131,10 +153,10 @@ class AudioFile:
                     if is_lost or (frame.sample_rate, frame.layout.nb_channels) != (self.rate_hz, self.channels):
                         break
                     due_s = time_s + frame.samples / self.rate_hz
-                    values = frame.to_ndarray()
-                    yield (values.T if frame.format.is_planar else values.reshape(-1, self.channels))[
-                        : self.frames - done
-                    ]
+                    if done + frame.samples > first:
+                        values = frame.to_ndarray()
+                        values = values.T if frame.format.is_planar else values.reshape(-1, self.channels)
+                        yield values[max(first - done, 0) : self.frames - done]
                     done += frame.samples
                     if done >= self.frames:
                         return
@@ -144,25 +166,36 @@ class AudioFile:
             at = f"{done / self.rate_hz:.0f} s"
             raise MotewiseError(f"{self.path} is damaged soon after {at}; copy it again or export it anew")
 
-    def _read(self, dtype: type) -> Iterator[np.ndarray]:
-        """Large blocks, of int32 with full scale at 2^31 or of float32 with full scale at 1."""
-        packets = self._decode()
+    def _blocks(self) -> Iterator[np.ndarray]:
+        """Large blocks of [frames, channels], in the decoder's own type."""
+        done = 0
+        if self._is_whole_flac:
+            for block in flac.intact_blocks(self.path, _READ_VALUES, self._has_every_packet):
+                done += len(block)
+                yield block
+            if done == self.frames:
+                return
+        packets = self._decode(done)
         while True:
             parts, values = [], 0
             while values < _READ_VALUES and (packet := next(packets, None)) is not None:
-                parts.append(packet if self.channel is None else packet[:, self.channel])
+                parts.append(packet)
                 values += packet.size
             if not parts:
                 return
-            block = np.concatenate(parts)
+            yield np.concatenate(parts)
+
+    def _read(self, dtype: type) -> Iterator[np.ndarray]:
+        """Large blocks, of int32 with full scale at 2^31 or of float32 with full scale at 1."""
+        for block in self._blocks():
+            block = block if self.channel is None else block[:, self.channel]
             if self._is_integer:
                 bits = 8 * block.itemsize
                 block = (block ^ 128).view(np.int8) if bits == 8 else block
-                block = (
-                    block.astype(np.int32) << (32 - bits)
-                    if dtype is np.int32
-                    else block * np.float32(2.0 ** (1 - bits))
-                )
+                if dtype is not np.int32:
+                    block = block * np.float32(2.0 ** (1 - bits))
+                elif bits != 32:
+                    block = block.astype(np.int32) << (32 - bits)
             yield np.ascontiguousarray(block[:, 0] if block.shape[1:] == (1,) else block, dtype)
 
     def samples(self, rate_hz: int) -> Iterator[np.ndarray]:
@@ -205,6 +238,13 @@ class AudioFile:
 
         for words in self.words(signal):
             yield band_levels(words, signal)
+
+
+def _spans(container: "InputContainer", stream: "AudioStream") -> Iterator[tuple[int, int]]:
+    """Each packet's start and end, in the stream's ticks."""
+    for packet in container.demux(stream):
+        if packet.size and packet.pts is not None:
+            yield packet.pts, packet.pts + (packet.duration or 0)
 
 
 def _wav_bytes(path: Path) -> tuple[int, int]:
