@@ -4,9 +4,10 @@ import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
+import numba
 import numpy as np
 from numba.extending import is_jitted
 
@@ -28,6 +29,12 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 def vectorised(function: Callable[..., Any]) -> Any:
     """`compiled`, for floating point that may be reordered and never meets NaN or infinity."""
     return compiled(function, fastmath=True, error_model="numpy")
+
+
+def rebound(kernel: Any, **names: Any) -> Any:
+    """A kernel's own source, for compiled callers, with another meaning for these of viper's names."""
+    source = kernel.py_func
+    return numba.njit(FunctionType(source.__code__, source.__globals__ | names))
 
 
 @cached_njit

@@ -5,16 +5,15 @@ Its results are the same, since a kernel needs only 32 bits. One that branches o
 """
 
 import operator
-from types import FunctionType
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from motewise.jit import rebound
 from motewise_core._numba import as_integer, cached_njit
 
 LANES = 8
@@ -33,8 +32,7 @@ register_model(_Words)(lambda manager, kind: models.PrimitiveModel(manager, kind
 
 def in_lanes(kernel: Any) -> Any:
     """For compiled callers, who pass an array from `lane_array` for each `ptr32` argument."""
-    source = kernel.py_func
-    return numba.njit(FunctionType(source.__code__, source.__globals__ | {"ptr32": _ptr32, "uint": _uint}))
+    return rebound(kernel, ptr32=_ptr32, uint=_uint)
 
 
 def lane_array(words: int) -> np.ndarray:

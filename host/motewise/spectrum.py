@@ -9,6 +9,7 @@ from numba.extending import register_jitable
 from motewise.errors import MotewiseError
 from motewise.jit import compiled
 from motewise.kernel_lanes import LANES, in_lanes, lane_array, transpose_into
+from motewise.kernel_loops import with_vector_loops
 from motewise_core.features import check_signal
 from motewise_core.features.bands import POINTS, sample_range, take_levels, window_pair
 from motewise_core.features.fft import IntegerEngine, add_power, radix8_pass
@@ -23,6 +24,7 @@ _BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 
 
 register_jitable(analyse_pair)
 _radix8_passes, _add_powers = in_lanes(radix8_pass), in_lanes(add_power)
+_window_pair = with_vector_loops(window_pair)
 
 
 def default_signal() -> "Signal":
@@ -69,6 +71,16 @@ def _engine(frames: int, band_edges: tuple[int, ...], is_pair: bool) -> IntegerE
     return (PairEngine if is_pair else IntegerEngine)(frames, list(band_edges))
 
 
+@register_jitable
+def _find_extremes(words: Any, extremes: Any) -> None:
+    """Four words with the range of them all. Vectors find it sooner than the branches that suit a board."""
+    low = high = words[0]
+    for at in range(len(words)):
+        low, high = min(low, words[at]), max(high, words[at])
+    extremes[0] = extremes[1] = low
+    extremes[2] = extremes[3] = high
+
+
 @compiled
 def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple, lanes: tuple) -> None:
     """The core's `analyse_slice`, with a slice in each lane. Kernels that branch on sound take lanes in turn."""
@@ -76,14 +88,16 @@ def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, table
     spans, frames, ping, pong, lane_sums = lanes
     bands = len(edges) - 1
     gain_bits = np.empty(LANES, np.int64)
+    extremes = np.empty(4, np.int32)
     for first in range(0, len(levels_q4), LANES):
         used = min(LANES, len(levels_q4) - first)
         for lane in range(used):
-            sample_range(words[(first + lane) * samples :], 0, samples, spans[lane])
+            _find_extremes(words[(first + lane) * samples :][:samples], extremes)
+            sample_range(extremes, 0, len(extremes), spans[lane])
         for start in range(0, samples, 2 * POINTS):
             for lane in range(used):
                 heard = words[(first + lane) * samples :]
-                gain_bits[lane] = window_pair(heard, frames[lane], hann_q15, start, spans[lane])
+                gain_bits[lane] = _window_pair(heard, frames[lane], hann_q15, start, spans[lane])
             transpose_into(ping, frames)
             _radix8_passes(0, 0, ping, pong, factors, 63)
             _radix8_passes(0, 0, pong, ping, factors, 56)

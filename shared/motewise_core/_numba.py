@@ -73,10 +73,13 @@ ptr16 = _pointer_cast(types.int16)
 ptr32 = _pointer_cast(types.int32)
 
 
+def as_unsigned(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The code of `uint`."""
+    source = signature.args[0]
+    value = as_integer(context, builder, source, arguments[0])
+    return builder.and_(value, cgutils.intp_t(0xFFFFFFFF)) if isinstance(source, types.Integer) else value
+
+
 @intrinsic
 def uint(typing: Any, source: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = as_integer(context, builder, source, arguments[0])
-        return builder.and_(value, cgutils.intp_t(0xFFFFFFFF)) if isinstance(source, types.Integer) else value
-
-    return (types.intp(source), generate) if isinstance(source, types.Integer) or _is_flat(source) else None
+    return (types.intp(source), as_unsigned) if isinstance(source, types.Integer) or _is_flat(source) else None
