@@ -60,8 +60,9 @@ def _analyse(words: np.ndarray, signal: "Signal", is_pair: bool) -> np.ndarray:
     if is_pair:
         _analyse_pairs(readable, levels_q4, engine.samples, engine.offset_q8, tables)
     else:
-        spans, frames = np.zeros((LANES, 2), np.int32), np.zeros((LANES, 2 * POINTS), np.int32)
-        lanes = spans, frames, lane_array(2 * POINTS), lane_array(2 * POINTS), lane_array(2 * engine.bands)
+        # Compiled code that allocates would make numba import its array library as it loads.
+        plain = (np.zeros(shape, np.int32) for shape in (4, LANES, (LANES, 2), (LANES, 2 * POINTS)))
+        lanes = *plain, lane_array(2 * POINTS), lane_array(2 * POINTS), lane_array(2 * engine.bands)
         _analyse_all(readable, levels_q4, engine.samples, engine.offset_q8, tables, lanes)
     return levels_q4
 
@@ -85,10 +86,8 @@ def _find_extremes(words: Any, extremes: Any) -> None:
 def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple, lanes: tuple) -> None:
     """The core's `analyse_slice`, with a slice in each lane. Kernels that branch on sound take lanes in turn."""
     _, hann_q15, factors, edges, sums, _, _ = tables
-    spans, frames, ping, pong, lane_sums = lanes
+    extremes, gain_bits, spans, frames, ping, pong, lane_sums = lanes
     bands = len(edges) - 1
-    gain_bits = np.empty(LANES, np.int64)
-    extremes = np.empty(4, np.int32)
     for first in range(0, len(levels_q4), LANES):
         used = min(LANES, len(levels_q4) - first)
         for lane in range(used):

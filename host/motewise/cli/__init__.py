@@ -68,7 +68,7 @@ def build_app(command: str | None) -> typer.Typer:
 
 def main() -> None:
     # Importing numba or pandas makes objects that last, and the collector would go through them again and again.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     # Our matrices are small: BLAS's threads would only spin, on cores that the commands use themselves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # Windows would pipe names in a code page
