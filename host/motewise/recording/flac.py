@@ -25,8 +25,13 @@ def intact_blocks(path: Path, values: int, has_every_frame: Callable[[], bool]) 
     """int32[samples, channels] with full scale at 2^31, in blocks of whole frames that hold at least `values`."""
     import soundfile
 
+    class Stream(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            """Or soundfile would seek after each read, which decodes frames again."""
+            return False
+
     frame, is_checked = frame_samples(path), False
-    with suppress(soundfile.SoundFileError, UnicodeError), soundfile.SoundFile(path) as sound:
+    with suppress(soundfile.SoundFileError, UnicodeError), Stream(path) as sound:
         frame_values = frame * sound.channels
         while len(block := sound.read(-(-values // frame_values) * frame, "int32", always_2d=True)):
             frames = block[: len(block) // frame * frame].reshape(-1, frame_values)

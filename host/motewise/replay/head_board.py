@@ -64,8 +64,9 @@ class HeadBoard:
         return replies
 
     def _tell_time(self, now_ms: int) -> int:
-        self._result.head_time = self.time_ms(now_ms), now_ms
-        return self.time_ms(now_ms)
+        time_ms = self.time_ms(now_ms)
+        self._result.head_time = time_ms, now_ms
+        return time_ms
 
     def _step(self, packet: bytes, now_ms: int) -> list[bytes]:
         replies = self._head.step(packet, self._tell_time(now_ms))
