@@ -55,10 +55,10 @@ class AudioFile:
         self._options = _OPTIONS | ({"ignore_length": "1"} if held_bytes != claimed_bytes else {})
         if held_bytes:
             self._options |= _WAV_OPTIONS
-        is_flac = bool(flac.frame_samples(self.path))
-        scan_options = _FLAC_SCAN_OPTIONS if is_flac else {}
+        with self.path.open("rb") as file:
+            scan_options = _FLAC_SCAN_OPTIONS if file.read(4) == b"fLaC" else {}
         try:
-            self._is_whole_flac = is_flac and self._ends_as_claimed()
+            self._is_whole_flac = bool(flac.frame_samples(self.path)) and self._ends_as_claimed()
             with self._open(self._options | scan_options) as (container, stream):
                 codec = stream.codec_context
                 self.rate_hz, self.channels = codec.sample_rate, codec.channels

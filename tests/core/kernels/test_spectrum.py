@@ -4,6 +4,7 @@ import ast
 from array import array
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 import soundfile
@@ -11,7 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from motewise.errors import MotewiseError
+from motewise.kernel_loops import with_vector_loops
 from motewise.spectrum import band_levels, default_signal
+from motewise_core.features.bands import POINTS, sample_range, window_pair
 from motewise_core.features.fft import IntegerEngine
 from tests.core.kernels.sounds import SLICE, extreme_slices, reference_db, to_words
 from tools.targets.ports import run_wasm
@@ -130,6 +133,25 @@ def test_the_hosts_lanes_give_exactly_what_a_nodes_engine_does(frames, edges):
     for at, row in enumerate(band_levels(words, SIGNAL | {"slice_frames": frames, "band_edges": edges})):
         engine.analyse(array("i", words[at * engine.samples :][: engine.samples].tobytes()), levels_q4)
         assert row.tolist() == levels_q4.tolist()
+
+
+def test_the_window_with_vector_loops_gives_the_plain_kernels_points():
+    kernel = with_vector_loops(window_pair)
+    vector_window = numba.njit(
+        lambda words, points, hann_q15, start, span: kernel(words, points, hann_q15, start, span)
+    )
+    hann_q15, span = np.array(IntegerEngine(4, [2, 256]).hann_q15), np.zeros(2, np.int32)
+    wanted, found = np.zeros((2, 2 * POINTS), np.int32)
+    rng = np.random.default_rng(8)
+    for words in (
+        np.concatenate([*extreme_slices(rng), at_every_level(noises(rng))]).astype(np.int32).reshape(-1, SLICE)
+    ):
+        sample_range(words, 0, SLICE, span)
+        for start in 0, 2 * POINTS:
+            assert vector_window(words, found, hann_q15, start, span) == window_pair(
+                words, wanted, hann_q15, start, span
+            )
+            assert (found == wanted).all()
 
 
 def test_slices_are_independent_whatever_the_layout_or_thread():
