@@ -9,6 +9,7 @@ from numba.extending import register_jitable
 from motewise.errors import MotewiseError
 from motewise.jit import compiled
 from motewise.kernel_lanes import LANES, in_lanes, lane_array, transpose_into
+from motewise.kernel_loops import with_vector_loops
 from motewise_core.features import check_signal
 from motewise_core.features.bands import POINTS, sample_range, take_levels, window_pair
 from motewise_core.features.fft import IntegerEngine, add_power, radix8_pass
@@ -23,6 +24,7 @@ _BAND_EDGES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 25, 30, 36, 43, 52, 62, 
 
 register_jitable(analyse_pair)
 _radix8_passes, _add_powers = in_lanes(radix8_pass), in_lanes(add_power)
+_window_pair = with_vector_loops(window_pair)
 
 
 def default_signal() -> "Signal":
@@ -58,8 +60,9 @@ def _analyse(words: np.ndarray, signal: "Signal", is_pair: bool) -> np.ndarray:
     if is_pair:
         _analyse_pairs(readable, levels_q4, engine.samples, engine.offset_q8, tables)
     else:
-        spans, frames = np.zeros((LANES, 2), np.int32), np.zeros((LANES, 2 * POINTS), np.int32)
-        lanes = spans, frames, lane_array(2 * POINTS), lane_array(2 * POINTS), lane_array(2 * engine.bands)
+        # Compiled code that allocates would make numba import its array library as it loads.
+        plain = (np.zeros(shape, np.int32) for shape in (4, LANES, (LANES, 2), (LANES, 2 * POINTS)))
+        lanes = *plain, lane_array(2 * POINTS), lane_array(2 * POINTS), lane_array(2 * engine.bands)
         _analyse_all(readable, levels_q4, engine.samples, engine.offset_q8, tables, lanes)
     return levels_q4
 
@@ -69,21 +72,31 @@ def _engine(frames: int, band_edges: tuple[int, ...], is_pair: bool) -> IntegerE
     return (PairEngine if is_pair else IntegerEngine)(frames, list(band_edges))
 
 
+@register_jitable
+def _find_extremes(words: Any, extremes: Any) -> None:
+    """Four words with the range of them all. Vectors find it sooner than the branches that suit a board."""
+    low = high = words[0]
+    for at in range(len(words)):
+        low, high = min(low, words[at]), max(high, words[at])
+    extremes[0] = extremes[1] = low
+    extremes[2] = extremes[3] = high
+
+
 @compiled
 def _analyse_all(words: Any, levels_q4: Any, samples: int, offset_q8: int, tables: tuple, lanes: tuple) -> None:
     """The core's `analyse_slice`, with a slice in each lane. Kernels that branch on sound take lanes in turn."""
     _, hann_q15, factors, edges, sums, _, _ = tables
-    spans, frames, ping, pong, lane_sums = lanes
+    extremes, gain_bits, spans, frames, ping, pong, lane_sums = lanes
     bands = len(edges) - 1
-    gain_bits = np.empty(LANES, np.int64)
     for first in range(0, len(levels_q4), LANES):
         used = min(LANES, len(levels_q4) - first)
         for lane in range(used):
-            sample_range(words[(first + lane) * samples :], 0, samples, spans[lane])
+            _find_extremes(words[(first + lane) * samples :][:samples], extremes)
+            sample_range(extremes, 0, len(extremes), spans[lane])
         for start in range(0, samples, 2 * POINTS):
             for lane in range(used):
                 heard = words[(first + lane) * samples :]
-                gain_bits[lane] = window_pair(heard, frames[lane], hann_q15, start, spans[lane])
+                gain_bits[lane] = _window_pair(heard, frames[lane], hann_q15, start, spans[lane])
             transpose_into(ping, frames)
             _radix8_passes(0, 0, ping, pong, factors, 63)
             _radix8_passes(0, 0, pong, ping, factors, 56)
