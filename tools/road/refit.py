@@ -32,7 +32,10 @@ _TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty", "slow", "fast")
 # For each fold, the smaller sites that also hear its streets.
 _FEWER_NODES = (((2,), (1, 2)), ((3,), (1, 2, 4)), ((2, 3),))
 _FEWER_WEIGHT = 0.25
-_CLIPS, _CLIP_SEED = 300, 2  # the starter learnt from another seed
+_CLIPS, _CLIP_SEED = 800, 2  # the starter learnt from another seed
+# The second is for clips with no traffic. It holds their false passes to about half the target of 15 an hour,
+# as the starter knows this simulator better than any real place.
+_CLIP_WEIGHTS = 0.04, 0.6
 
 
 def _case(bench: Bench, title: str, model: Model, name: str, node_ids: tuple[int, ...] = ()) -> Case:
@@ -64,7 +67,7 @@ def clip_cases(road: Path, model: Model) -> Iterator[Case]:
             if 0 <= time < len(street.levels_q4)
         )
         name = f"clips, {'with' if vehicles else 'no'} traffic, 1 nodes"
-        yield Case(name, _FEWER_WEIGHT, meta, site.layout(), rows, vehicles, is_clip=True)
+        yield Case(name, _CLIP_WEIGHTS[not vehicles], meta, site.layout(), rows, vehicles, is_clip=True)
 
 
 def trained_on(bench: Bench, name: str) -> Model:

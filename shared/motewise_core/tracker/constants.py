@@ -41,6 +41,7 @@ PAIR_Q4 = const(40)  # 0..112: for a free choice of slowness
 RANGE_SIGMA_Q6 = const(20)  # 6..40: of its mean error in ln(width): peaks that are all too narrow or wide for its speed
 SINGLE_Q4 = const(3)  # -24..64: for being heard at one place of several
 LONE_Q4 = const(15)  # -16..64: for being heard where all nodes stand at one place
+UNPROVEN_Q4 = const(40)  # 0..96: more for that, halved by each sure vehicle: there may be no traffic at all
 BIRTH_WEIGHT_Q4 = const(32)  # 8..48: of the logarithm of the rate of traffic
 MIN_PER_HOUR = const(24)  # 4..80: added to that rate, which bounds the cost on an empty road
 OTHERS_Q4 = const(20)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed

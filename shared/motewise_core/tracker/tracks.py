@@ -285,9 +285,13 @@ class TrackTable:
             at += 2
             if table[at]:
                 benefits_q4 += table[at + 1]
-                # At one place nothing lines up by chance, and weak peaks in a row may as well be dense traffic.
-                burst_q4 = nodes.burst_cost_q4(node, table[at])
-                cost_q4 += (burst_q4 if self.can_time else burst_q4 >> 1) + nodes.tail_cost_q4(table[at])
+                doubt_q4 = nodes.burst_cost_q4(node, table[at])
+                if not self.can_time:
+                    # At one place nothing lines up by chance, and weak peaks in a row may as well be dense traffic.
+                    doubt_q4 >>= 1
+                    if not nodes.direction[table[at]]:
+                        doubt_q4 += constants.UNPROVEN_Q4 >> nodes.usual_count[node]
+                cost_q4 += doubt_q4 + nodes.tail_cost_q4(table[at])
                 continue
             due_ms = time_ms + ((slowness * x_dm[node]) >> 8)
             if now_ms < due_ms + wait_ms:
