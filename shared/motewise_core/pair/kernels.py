@@ -63,18 +63,25 @@ def correlate(row: ptr16, phase: int, at: int, delays: ptr8, slot: int, cosines:
     last = first + (groups << 2)
     table = int(uint(cosines))
     middle = slot * LAGS + LAGS // 2
+    even_bias = 0  # what the cosines' bias adds is the same at every lag
+    odd_bias = 0
+    row = ptr16(first)
+    while uint(row) < last:
+        even_bias += COSINE_BIAS * (_UNIT - row[0])
+        odd_bias += COSINE_BIAS * (_UNIT - row[1])
+        row = ptr16(uint(row) + 4)
     lag = 0
     while lag < LAGS // 2:
         turn = ((lag << 1) + 1) * step_q8  # for each bin, in 2^-18 of a turn
         phase = turn * _FIRST_CENTRE + 512
         turn *= _GROUP_BINS
-        even = 0
-        odd = 0
+        even = even_bias
+        odd = odd_bias
         row = ptr16(first)
         while uint(row) < last:
             cosine = ptr8(((phase >> 10) & 255) + table)
-            even = (cosine[0] - COSINE_BIAS) * (row[0] - _UNIT) + even
-            odd = (cosine[64] - COSINE_BIAS) * (row[1] - _UNIT) + odd
+            even = cosine[0] * (row[0] - _UNIT) + even
+            odd = cosine[64] * (row[1] - _UNIT) + odd
             phase += turn
             row = ptr16(uint(row) + 4)
         # The first channel lags for a sound from larger x. Compression keeps one loud source from drowning the rest.

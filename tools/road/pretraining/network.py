@@ -105,8 +105,9 @@ class Network(nn.Module):
     @torch.no_grad()
     def table(self, inputs: Tensor, added: np.ndarray) -> np.ndarray:
         """The kernel's, calibrated on these inputs, and with `added` to the outputs."""
-        layers = []
-        for linear, weights, (units, *shape) in zip(self.linears, self._exact(), (*LAYERS, (0,)), strict=True):
+        layers: list[Layer] = []
+        shapes = (*LAYERS, (0, 1, 1, False))
+        for linear, weights, (units, taps, dilation, has_mean) in zip(self.linears, self._exact(), shapes, strict=True):
             codes, scales = (each.double().numpy() for each in _codes(weights))
             biases = linear.get_parameter("bias").double().numpy()
             if not layers:
@@ -115,7 +116,7 @@ class Network(nn.Module):
                 rows = np.arange(OUTPUTS) % USED_OUTPUTS  # repeats fill the kernel's last eight
                 factors = np.array(_SCALES)[rows]
                 codes, scales, biases = codes[rows], scales[rows] * factors[:, None], biases[rows] * factors + added
-            layers.append(Layer(codes, scales[:, 0], biases, *shape))
+            layers.append(Layer(codes, scales[:, 0], biases, taps, dilation, has_mean))
         hidden: list[Tensor] = []
         self(inputs, hidden=hidden)
         return quantise_layers(layers, max(float(values.max()) for values in hidden))
