@@ -72,6 +72,16 @@ class Disturbances:
         level_db = rng.uniform(0.3, 2.5) * self._swell(slices, 0.3, 3) + noise.random_eq_db(1, rng.uniform(1, 5), 0)
         return spectrum * running * to_power(level_db) * self._flutter(slices, 0.2, 1.5) * self._gain(-18, 2)
 
+    def steady(self, slices: int, spectrum: np.ndarray) -> np.ndarray:
+        """A downpour, a fan or an idling queue, which starts and may stop. It may have that `spectrum`."""
+        rng = self._rng
+        if rng.random() < 0.65:
+            spectrum = self._noise.hump(log_uniform(rng, 60, 6000), rng.uniform(0, 5), rng.uniform(0, 5))
+        since = np.arange(slices)[:, None] - rng.uniform(0, 0.7 * slices)
+        inside_s = np.minimum(since, rng.uniform(0.15, 2) * slices - since) * self._slice_s
+        running = np.clip(inside_s / log_uniform(rng, 0.05, 10), 0, 1).astype(np.float32)
+        return spectrum * running**2 * self._gain(-18, 10)
+
     def crowd(self, slices: int) -> np.ndarray:
         """Many voices, animals or knocks at once, over the murmur of those further off."""
         rng = self._rng

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _BANK_ROWS = 8192
 _CORRELATIONS = (0.0, 0.5, 0.8, 0.93)  # correlation from one slice to the next
 _MAX_SEGMENT = 400
+_STEADY_SHARE = 0.1  # of backgrounds: only a distant hum, or the microphone's own noise
 
 
 @numba.njit(cache=True, nogil=True)
@@ -97,6 +98,8 @@ class NoiseGenerator:
     def background(self, slices: int) -> np.ndarray:
         """Segments of one sound after another, each with a total power of about 1."""
         rng = self._rng
+        if rng.random() < _STEADY_SHARE:
+            return self.hump(log_uniform(rng, 50, 3000), rng.uniform(0, 4), rng.uniform(0, 6)) * self.scatter(slices)
         segments = []
         left = slices
         while left > 0:

@@ -21,8 +21,18 @@ if TYPE_CHECKING:
 STREET_SLICES = 512
 # A calm street has free traffic at any speed, in the open, with only steady background and transients.
 # Slow traffic has its own kind, or its few passes would be outnumbered by gusts and aircraft.
-_SHARES = {"empty": 0.17, "calm": 0.08, "slow": 0.05, "free": 0.28, "dense": 0.12, "windy": 0.19, "beside": 0.11}
-_DISTURBANCE = {"empty": 3.5, "calm": 0, "slow": 0.3}  # scales the chance of each other sound
+# A stream has vehicles nose to tail, which would otherwise be taken for waves.
+_SHARES = {
+    "empty": 0.17,
+    "calm": 0.08,
+    "slow": 0.05,
+    "free": 0.24,
+    "stream": 0.05,
+    "dense": 0.11,
+    "windy": 0.19,
+    "beside": 0.11,
+}
+_DISTURBANCE = {"empty": 3.5, "calm": 0, "slow": 0.3, "stream": 0.3}  # scales the chance of each other sound
 _VEHICLE_DB = 100.0  # on the scale of `levels_q4`: -40 dBFS
 _RIVAL_DB = -11  # another sound this close to the usual vehicle may be taken for one, or hide one
 _RIVAL_SHARE = 0.08  # of a street's time
@@ -73,10 +83,14 @@ class StreetSimulator:
         far = self._traffic.sound(self._other_road(flow) if has_other_road else replace(flow, lanes_m=()), slices)
         far_power = far.power * np.float32(10 ** rng.uniform(-1.6, -0.4))
         wind = self._disturbances.wind(slices) if kind == "windy" or rng.random() < 0.03 * likelihood else 0 * power
-        is_smooth = kind == "calm" and rng.random() < 0.4
+        is_smooth = kind in ("calm", "stream") and rng.random() < 0.4
         power = (power + far_power) * (noise.scatter(slices) if is_smooth else noise.texture(slices))
         others = wind + self._other_sounds(slices, likelihood)
         power += others * noise.texture(slices)
+        if rng.random() < 0.05 * max(likelihood, 1):
+            steady = self._disturbances.steady(slices, self._spectrum(1))
+            power += steady * (noise.scatter(slices) if rng.random() < 0.6 else noise.texture(slices))
+            others += steady
         rivals = others + far_power
         snr_db = rng.triangular(0, 14, 28 if kind == "slow" else 40) + 6 * (kind in ("dense", "windy", "beside"))
         power += noise.background(slices) * np.float32(10 ** (-snr_db / 10))
@@ -103,11 +117,28 @@ class StreetSimulator:
                 speed_m_s,
                 headway_s,
                 platoon=rng.choice([0, 0.4, 0.8], p=(0.65, 0.2, 0.15)),
+                variety=min(rng.uniform(0, 3), 1),
                 irregularity=rng.uniform(0, 0.4 if kind == "calm" else 1),
                 is_familiar=rng.random() < 0.85,
             )
         speed_m_s = np.exp(rng.normal(np.log(11.5), 0.25)) if rng.random() < 0.6 else log_uniform(rng, 2.7, 36)
         range_m = rng.uniform(3.8, 10)
+        span_s = (rng.uniform(0, 40), rng.uniform(40, 120)) if rng.random() < 0.35 else Flow.span_s
+        if kind == "stream":
+            gap_s = rng.uniform(0.9, 3.5)
+            return Flow(
+                range_m,
+                speed_m_s,
+                rng.uniform(2, 8),
+                (0.0,),
+                speed_spread=rng.uniform(0, 0.15),
+                platoon=rng.uniform(0.8, 1),
+                gaps_s=(gap_s, gap_s * rng.uniform(1, 1.6)),
+                span_s=span_s,
+                variety=rng.uniform(0, 1),
+                long_share=max(rng.uniform(-0.1, 0.15), 0),
+                irregularity=rng.choice([0, 0.4, 1]),
+            )
         lanes_m = [(-1.8, 1.8), (0.0,), (-1.8, 1.5, 5.0, 8.5)][rng.choice(3, p=(0.5, 0.1, 0.4)) * (kind == "dense")]
         headway_s = log_uniform(rng, *{"dense": (2.5, 8), "free": (7, 140)}.get(kind, (20, 250)))
         return Flow(
@@ -117,6 +148,7 @@ class StreetSimulator:
             () if kind == "empty" else lanes_m,
             speed_spread=rng.triangular(0.08, 0.18, 0.45),
             platoon=rng.choice([0, 0.3, 0.6], p=(0.6, 0.28, 0.12)),
+            span_s=span_s if kind == "dense" else Flow.span_s,
             long_share=rng.uniform(0, 0.18),
             stop_share=rng.uniform(0.03, 0.3) * (speed_m_s < 14 and rng.random() < 0.25),
             fronts_m=(2 * range_m + log_uniform(rng, 1, 25)) * (rng.random() < (0.7 if kind == "dense" else 0.45)),

@@ -29,6 +29,9 @@ class Flow:
     lanes_m: tuple[float, ...] = (-1.8, 1.8)  # from the middle
     speed_spread: float = 0.2  # of ln(speed)
     platoon: float = 0.0  # the chance that a vehicle closely follows the one before
+    gaps_s: tuple[float, float] = (0.6, 2)  # the range of such a vehicle's gap
+    span_s: tuple[float, float] = (-np.inf, np.inf)  # when there is traffic, as between two red lights
+    variety: float = 1.0  # scales how much the vehicles' sounds differ
     long_share: float = 0.1
     stop_share: float = 0.0
     fronts_m: float = 0.0  # between house fronts; 0 in the open
@@ -95,7 +98,7 @@ class TrafficSimulator:
         engine = rng.uniform(0.03, 0.5, count).astype(np.float32)
         attenuation *= engine + (1 - engine) * (speeds_m_s / vehicles.speeds_m_s) ** 3
         is_long = vehicles.wheelbases_m > 4
-        loudness_db = rng.normal(0, 2.8, count) + 20 * np.log10(flow.range_m / vehicles.ranges_m)
+        loudness_db = rng.normal(0, 2.8 * flow.variety, count) + 20 * np.log10(flow.range_m / vehicles.ranges_m)
         loudness_db += rng.uniform(0, 25) * np.log10(vehicles.speeds_m_s / flow.speed_m_s)
         attenuation *= to_power(loudness_db + is_long * rng.uniform(1, 8))
 
@@ -103,6 +106,7 @@ class TrafficSimulator:
         lighter = np.flatnonzero((classes == 0) | (rng.random(len(classes)) < 0.15))
         chosen = np.where(is_long, rng.choice(np.flatnonzero(classes), count), rng.choice(lighter, count))
         spectra, classes = self.spectra(chosen), classes[chosen]
+        spectra = spectra**flow.variety * spectra[:1] ** (1 - flow.variety)
         if not flow.is_familiar:
             hump = self._noise.hump(log_uniform(rng, 200, 2000), rng.uniform(0, 10), rng.uniform(3, 14))
             spectra = hump * to_power(self._noise.random_eq_db(count, rng.uniform(0, 3)))
@@ -123,9 +127,10 @@ class TrafficSimulator:
         rng = self._rng
         rows = []
         for lane_m in flow.lanes_m:
-            time_s, stop_m, wait_s, speed_m_s = -6 + rng.exponential(flow.headway_s), np.nan, 0.0, flow.speed_m_s
+            time_s, stop_m, wait_s, speed_m_s = max(-6, flow.span_s[0]), np.nan, 0.0, flow.speed_m_s
+            time_s += rng.exponential(flow.headway_s)
             follows = False
-            while time_s < duration_s + 6:
+            while time_s < min(duration_s + 6, flow.span_s[1]):
                 if follows:
                     stop_m -= _QUEUE_SPACING_M
                 else:
@@ -135,7 +140,7 @@ class TrafficSimulator:
                 wheelbase_m = rng.uniform(4.5, 14) if rng.random() < flow.long_share else rng.uniform(0, 3.4)
                 range_m = max(flow.range_m + lane_m + rng.normal(0, 0.3), 2)
                 rows.append((time_s, range_m, speed_m_s, wheelbase_m, stop_m, wait_s))
-                closest_s = rng.uniform(0.6, 2) + (wheelbase_m + 3) / speed_m_s
+                closest_s = rng.uniform(*flow.gaps_s) + (wheelbase_m + 3) / speed_m_s
                 gap_s = rng.exponential(flow.headway_s) * (rng.random() >= flow.platoon)
                 follows = gap_s < closest_s + (0 if np.isnan(stop_m) else wait_s)
                 time_s += closest_s if follows else gap_s
