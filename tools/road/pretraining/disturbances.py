@@ -77,10 +77,14 @@ class Disturbances:
         rng = self._rng
         if rng.random() < 0.65:
             spectrum = self._noise.hump(log_uniform(rng, 60, 6000), rng.uniform(0, 5), rng.uniform(0, 5))
+        return spectrum * self.spell(slices) * self._gain(-18, 10)
+
+    def spell(self, slices: int) -> np.ndarray:
+        """[slices, 1]: the power of a sound that starts, at once or over seconds, and may stop."""
+        rng = self._rng
         since = np.arange(slices)[:, None] - rng.uniform(0, 0.7 * slices)
         inside_s = np.minimum(since, rng.uniform(0.15, 2) * slices - since) * self._slice_s
-        running = np.clip(inside_s / log_uniform(rng, 0.05, 10), 0, 1).astype(np.float32)
-        return spectrum * running**2 * self._gain(-18, 10)
+        return np.clip(inside_s / log_uniform(rng, 0.05, 10), 0, 1).astype(np.float32) ** 2
 
     def crowd(self, slices: int) -> np.ndarray:
         """Many voices, animals or knocks at once, over the murmur of those further off."""

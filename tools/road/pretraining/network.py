@@ -27,7 +27,7 @@ LAYERS = (
 _WHITENING_FLOOR = 0.3  # full whitening would need more bits in the first layer's weights
 _CLIP_SIGMAS = 2.5
 _SCALES = (2, 3, 1, 2) * 2 + (1,) * 4 + (1, 1)  # of the outputs; the last two are the offsets' log errors
-_CAUSE_WEIGHTS = (1.5, 0.5)  # added to a street's weight for gusts, and for another road: few vehicles, many rivals
+_CAUSE_WEIGHTS = (1.5, 0.5)  # added to a step's weight for gusts, and for another road: few vehicles, many rivals
 
 
 def _running_mean(values: Tensor) -> Tensor:
@@ -132,7 +132,7 @@ def loss(outputs: Tensor, truth: Example) -> Tensor:
     # Odds are read only where the offset is near zero, so they matter most there.
     focus = 0.25 + torch.exp(-((said.detach() / 2) ** 2))
     focus = focus * (1 - 0.75 * (1 - is_close) * (offsets.abs() < reach + 1.5) * is_near)  # a pass has no sharp edge
-    focus = focus * (1 + causes @ torch.tensor(_CAUSE_WEIGHTS))[:, None]
+    focus = focus * (1 + causes @ torch.tensor(_CAUSE_WEIGHTS))
     total = (focus * functional.binary_cross_entropy_with_logits(odds, is_close * is_near, reduction="none")).mean()
 
     # Laplace errors of a learned size, so that a vehicle that cannot be heard does not blur the rest.
@@ -147,5 +147,5 @@ def loss(outputs: Tensor, truth: Example) -> Tensor:
     state_loss = functional.softplus(nearing + functional.softplus(leaving - nearing))
     state_loss = state_loss - (states == detector.NEARING) * nearing - (states == detector.LEAVING) * leaving
     cause_odds = outputs[CAUSE_ODDS:USED_OUTPUTS]
-    cause_loss = (functional.softplus(cause_odds) - causes.T[..., None] * cause_odds).sum(0)
+    cause_loss = (functional.softplus(cause_odds) - causes.permute(2, 0, 1) * cause_odds).sum(0)
     return total + (is_heard * (0.08 * state_loss + 0.04 * cause_loss)).mean()

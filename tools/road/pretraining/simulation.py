@@ -51,7 +51,7 @@ class Street(NamedTuple):
     levels_q4: np.ndarray
     near: Passes
     far: Passes  # on another road
-    causes: tuple[bool, bool]  # gusts, and that road, rival the vehicles
+    causes: np.ndarray  # [slices, 2]: whether gusts, and that road, rival the vehicles
     is_dense: bool
 
 
@@ -83,6 +83,8 @@ class StreetSimulator:
         far = self._traffic.sound(self._other_road(flow) if has_other_road else replace(flow, lanes_m=()), slices)
         far_power = far.power * np.float32(10 ** rng.uniform(-1.6, -0.4))
         wind = self._disturbances.wind(slices) if kind == "windy" or rng.random() < 0.03 * likelihood else 0 * power
+        blowing = self._disturbances.spell(slices) if rng.random() < 0.4 else np.ones((slices, 1), np.float32)
+        wind, is_windy = wind * blowing, blowing[:, 0] > 0
         is_smooth = kind in ("calm", "stream") and rng.random() < 0.4
         power = (power + far_power) * (noise.scatter(slices) if is_smooth else noise.texture(slices))
         others = wind + self._other_sounds(slices, likelihood)
@@ -103,7 +105,12 @@ class StreetSimulator:
             to_levels(power * to_power(_VEHICLE_DB + self._recorder_db(power) + self._fade_in_db(slices))),
             Passes(near.times, near.apparent_widths(), near.shares_db(own, rivals), near.classes),
             Passes(far.times, far.apparent_widths(), np.zeros(len(far.times)), far.classes),
-            (self._is_rival(wind, power), self._is_rival(far_power, power)),
+            np.column_stack(
+                [
+                    is_windy & self._is_rival(wind[is_windy], power[is_windy]),
+                    np.full(slices, self._is_rival(far_power, power)),
+                ]
+            ),
             kind == "dense",
         )
 
@@ -138,6 +145,7 @@ class StreetSimulator:
                 variety=rng.uniform(0, 1),
                 long_share=max(rng.uniform(-0.1, 0.15), 0),
                 irregularity=rng.choice([0, 0.4, 1]),
+                is_familiar=rng.random() < 0.8,
             )
         lanes_m = [(-1.8, 1.8), (0.0,), (-1.8, 1.5, 5.0, 8.5)][rng.choice(3, p=(0.5, 0.1, 0.4)) * (kind == "dense")]
         headway_s = log_uniform(rng, *{"dense": (2.5, 8), "free": (7, 140)}.get(kind, (20, 250)))
@@ -175,7 +183,7 @@ class StreetSimulator:
             (0.015, lambda: sounds.siren(slices) * sounds.aircraft(slices, self._spectrum(1)).sum(axis=1)[:, None]),
         ):
             if rng.random() < chance * likelihood:
-                power += make()
+                power += make() * (sounds.spell(slices) if rng.random() < 0.2 else 1)
         return power
 
     def _spectrum(self, vehicles: int) -> np.ndarray:

@@ -25,7 +25,7 @@ _DRAINED = -1  # the state, once the sound has ended
 
 
 class Example(NamedTuple):
-    """`inputs` and `states` have a row for each step. The last four are [anchors, steps], about the nearest pass."""
+    """The first three have a row for each step. The last four are [anchors, steps], about the nearest pass."""
 
     inputs: np.ndarray
     states: np.ndarray
@@ -51,7 +51,8 @@ def example(street: Street, first: int, slices: int, rng: np.random.Generator) -
     near, far = (_nearest(passes, anchors, first, first + slices) for passes in (street.near, street.far))
     # The head needs another road's times and widths too, to tell that it is far off.
     is_near = np.abs(near[0]) < np.maximum(2 * near[1], 8)
-    return Example(inputs, states, np.array(street.causes), is_near, *np.where(is_near, near, far).astype(np.float16))
+    causes = street.causes[np.minimum(newest, first + slices - 1)]
+    return Example(inputs, states, causes, is_near, *np.where(is_near, near, far).astype(np.float16))
 
 
 def _nearest(passes: Passes, anchors: np.ndarray, first: int, last: int) -> np.ndarray:
