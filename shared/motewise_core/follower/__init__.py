@@ -33,6 +33,8 @@ _RAIN_Q8 = const(-2 * (5 << 8))
 _ODDS_PER_SLICE_Q8 = const(100)  # each such surplus in the log-odds of a clear road lengthens a nap by a slice
 _DOUBLING_Q4 = const(6 << 4)  # a level falls by this as the distance doubles
 _MAX_MARGIN_Q4 = const(24 << 4)
+_RECENT_SHIFT = const(10)  # the sum of recent peaks' widths decays in 2^10 slices, or 131 s
+_CROWDED_MS = const(8000)  # from this sum, which is 6% of that time, quiet vehicles hide among the others
 WARM_UP_SLICES = const(64)  # with no naps, while the floor settles
 
 # Each cause has a score, which sums the detector's log-odds of it over the slices.
@@ -66,6 +68,7 @@ class Follower:
         self._class_costs_q8 = array("i", bytes(4 * classes))
         self._steps = MAX_BRIDGE + 1
         self._masked_ms = 0
+        self._widths_ms = 0
         self._scores_q8 = array("i", (0, 0))
         self._causes = 0
         self._baseline_q16 = 0  # the floor over about the last four minutes, leaving out sustained sound
@@ -77,6 +80,7 @@ class Follower:
         detector = self._detector
         detector.hear(levels_q4, steps, now_ms)
         self.floor_q4 = detector.floor_q4
+        self._widths_ms -= (steps * self._widths_ms) >> _RECENT_SHIFT
         self._unseen_ms += steps * self._slice_ms
         if self._unseen_ms > _USUAL_DECAY_MS:
             self._unseen_ms = 0
@@ -116,6 +120,8 @@ class Follower:
         """How long the node may now be deaf, settling included, and still hear the next vehicle come."""
         surplus_q8 = self._detector.clear_odds_q8() - self._nap_odds_q8
         if surplus_q8 < 0 or self._detector.trends[AWAKE] < WARM_UP_SLICES:
+            return 0
+        if self._widths_ms > _CROWDED_MS or self._causes & FLAG_WEATHER:  # a vehicle may come with no warning
             return 0
         # The usual vehicle is over the floor for `lead` slices before it arrives: its width, doubled for each 6 dB
         # of margin and interpolated linearly in between.
@@ -157,6 +163,7 @@ class Follower:
         if self._masked_ms and self._usual_count >= _MIN_USUAL and louder_q4 > _OUTLIER_Q4:
             return True
         if odds_q4 >= _LIKELY_Q4:
+            self._widths_ms += sighting.width_ms
             self._masked_ms = 0
         if odds_q4 >= _SURE_Q4:
             self._unseen_ms = 0

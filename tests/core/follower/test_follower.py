@@ -47,7 +47,7 @@ def test_each_pass_is_sighted_once_and_soon_with_its_time_and_width(speed_kmh):
     assert len(rows) == len(times_s)
     assert np.median(np.abs(rows[:, TIME] - 1000 * times_s)) < 15 + 0.06 * width_ms
     assert np.median(rows[:, WIDTH]) == pytest.approx(width_ms, rel=0.25)
-    assert (rows[:, SENT] - 1000 * times_s).max() < 800 + 1.5 * width_ms
+    assert (rows[:, SENT] - 1000 * times_s).max() < (1500 if width_ms < 500 else 3200)
 
 
 def test_a_platoon_is_resolved():

@@ -28,7 +28,7 @@ def record(xs_m, **road):
 def model():
     examples = [record([0, 20], minutes=12, per_hour=300, heavy_db=6, seed=1)[1]]
     model = Model("road", {"signal": default_signal(), "classes": CLASSES})
-    train_follower(model, examples, 0)
+    train_follower(model, examples)
     train_tracker(model, examples)
     return model
 

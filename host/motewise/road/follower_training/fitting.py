@@ -67,10 +67,10 @@ def put_classes(model: Model, network: FloatNetwork, spectra: np.ndarray, number
 
 
 def _sighted(model: Model, trace: Trace, step_ms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The spectrum, class, traffic level and width of each sighting that can be only one labelled pass."""
+    """The spectrum, class, traffic level and width of each likely sighting that can be only one labelled pass."""
     heard = listen(model, trace.levels_q4)
     times, widths = heard.sightings[:, 1] / step_ms - 0.5, heard.sightings[:, 3] / step_ms
     first, last = (np.searchsorted(trace.times, times + sign * (widths + 2)) for sign in (-1, 1))
     tops_q4 = trace.levels_q4[np.clip(np.rint(times).astype(int), 0, len(trace.levels_q4) - 1), TRAFFIC].mean(axis=1)
-    alone = (last - first == 1) & (tops_q4 >= 0)
+    alone = (last - first == 1) & (tops_q4 >= 0) & (heard.sightings[:, 2] > 0)
     return heard.spectra[alone], trace.classes[first[alone]], tops_q4[alone], widths[alone]
