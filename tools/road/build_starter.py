@@ -3,7 +3,7 @@
     python -m tools.road.build_starter ../shared/data/road [-o FILE] [--fold N]
 
 Only clips whose licence in credits.csv is CC0 or CC BY are read. Run it after any change to the band levels or to
-the follower's features. It needs PyTorch, 6 GB of memory, and about 20 minutes.
+the follower's features. It needs PyTorch, 7 GB of memory, and about 25 minutes.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from tools.road.pretraining.templates import Templates
 from tools.road.pretraining.training import fit, simulate
 from tools.road.validation_scenes import FOLDS
 
-STREETS, STEPS = 48_000, 60_000
+STREETS, STEPS = 60_000, 75_000
 SAMPLE_STREETS = 400  # for whitening and quantising
 # The usual vehicle is what a node expects until it has heard some: on an INMP441, 6 m from cars at 45 km/h.
 FOLLOWER: "stored.FollowerSettings" = {

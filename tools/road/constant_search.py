@@ -1,4 +1,8 @@
-"""Fits the tracker's constants to recorded sightings by simultaneous perturbation (SPSA), and rewrites their file."""
+"""Fits the tracker's constants to recorded sightings, and rewrites their file.
+
+Simultaneous perturbation (SPSA) moves them all at once. Coordinate descent then finds what its noise hides: constants
+that matter on only a few streets.
+"""
 
 import random
 import re
@@ -16,6 +20,8 @@ _LINE = re.compile(r"^(\w+) = const\(-?\d+\)(  # (-?\d+)\.\.(-?\d+))", re.MULTIL
 _PERTURBATION = 0.06  # of a constant's range
 _FIRST_STEP = 0.03
 _CHECK_ROUNDS = 3
+_STEPS, _PARTS = 8, 3  # across a constant's range, and of the cases, in coordinate descent
+_LEAST_GAIN, _HOPELESS_RISE = 0.01, 0.025
 _SPEED_TOLERANCE = 0.12
 _MISTIMED, _MISCLASSED = 0.1, 0.2  # what these faults count for, against a vehicle that is missed or invented
 _FEW_VEHICLES = 15
@@ -69,12 +75,16 @@ def loss(case: Case) -> float:
     return case.weight * faults / (counts["vehicles"] + _PRIOR_VEHICLES)
 
 
+def _ranges() -> dict[str, tuple[int, int]]:
+    return {name: (int(low), int(high)) for name, _, low, high in _LINE.findall(Path(constants.__file__).read_text())}
+
+
 def search(cases: Sequence[Case], rounds: int, seed: int = 0, first_step: float = _FIRST_STEP) -> Iterator[int]:
     """Changes the loaded constants, and yields after each round. Every case gets a perturbation of its own.
 
     The steps are noisy, so the constants that are left are the best of those at the start and every few rounds.
     """
-    ranges = {name: (int(low), int(high)) for name, _, low, high in _LINE.findall(Path(constants.__file__).read_text())}
+    ranges = _ranges()
     places = {name: (getattr(constants, name) - low) / (high - low) for name, (low, high) in ranges.items()}
     momentum = dict.fromkeys(ranges, 0.0)
     rng = random.Random(seed)
@@ -105,6 +115,36 @@ def search(cases: Sequence[Case], rounds: int, seed: int = 0, first_step: float 
         yield done + 1
     places.update(best[1])
     apply(momentum, 0)
+
+
+def descend(cases: Sequence[Case]) -> Iterator[str]:
+    """Steps each loaded constant in turn for as long as the loss falls, and yields its name."""
+    losses = list(map(loss, cases))
+
+    def is_better() -> bool:
+        """Most steps are worse, which a part of the cases shows."""
+        tried, rise = losses[:], 0.0
+        for part in range(_PARTS):
+            tried[part::_PARTS] = map(loss, cases[part::_PARTS])
+            rise = sum(tried) - sum(losses)
+            if rise > _HOPELESS_RISE:
+                return False
+        if rise < -_LEAST_GAIN:
+            losses[:] = tried
+        return rise < -_LEAST_GAIN
+
+    for name, (low, high) in _ranges().items():
+        first = kept = getattr(constants, name)
+        for step in (sign * max((high - low) // _STEPS, 1) for sign in (1, -1)):
+            while low <= kept + step <= high:
+                setattr(constants, name, kept + step)
+                if not is_better():
+                    break
+                kept += step
+            setattr(constants, name, kept)
+            if kept != first:
+                break
+        yield name
 
 
 def save() -> None:

@@ -23,7 +23,7 @@ from motewise.site import make_site
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
 from tools.road.bench import TEST_STREETS, Bench
-from tools.road.constant_search import Case, describe, save, search
+from tools.road.constant_search import Case, descend, describe, save, search
 from tools.road.pretraining.clips import load_templates
 from tools.road.pretraining.simulation import StreetSimulator
 from tools.road.validation_scenes import FOLDS, SETS
@@ -99,6 +99,8 @@ def main() -> None:
     chosen = list(cases(benches, load_road_model("starter"), *models))
     for done in search(chosen, args.rounds):
         print(f"round {done} of {args.rounds}", file=sys.stderr)
+    for name in descend(chosen):
+        print(f"{name} is done", file=sys.stderr)
     save()
     print(describe(chosen))
 

@@ -7,65 +7,65 @@ are in 1/16. A `_Q6` is 64 times a natural logarithm.
 from motewise_core.viper import const
 
 # A sighting's log-odds.
-NODE_ODDS_Q4 = const(19)  # 8..24: weight of the node's own odds
-SURE_Q4 = const(49)  # 32..112: from which it updates its node's usual level
-LOUD_Q4 = const(19)  # 0..64: added for being as loud as the node's usual vehicle
-LANE_TOLERANCE_Q4 = const(46)  # 16..128: how far below the usual level that still holds, as the far lane is quieter
+NODE_ODDS_Q4 = const(20)  # 8..24: weight of the node's own odds
+SURE_Q4 = const(46)  # 32..112: from which it updates its node's usual level
+LOUD_Q4 = const(22)  # 0..64: added for being as loud as the node's usual vehicle
+LANE_TOLERANCE_Q4 = const(33)  # 16..128: how far below the usual level that still holds, as the far lane is quieter
 QUIET_Q4 = const(4)  # 0..16: taken off for each further decibel
-CLUTTER_Q4 = const(3)  # 0..32: weight of the logarithm of its node's recent clutter
-DISTANT_Q4 = const(0)  # -24..32: taken off while its node hears another road
-WEATHER_Q4 = const(0)  # -16..32: and while it hears gusts,
-GUSTS_Q4 = const(28)  # 0..64: when clutter has this weight instead
-TAIL_Q4 = const(36)  # 0..48: taken off for lying on the tail of another sighting's peak,
-CLEAR_Q4 = const(100)  # 32..160: and nothing from this far over that tail
-WEAK_Q4 = const(29)  # -16..64: a sighting is weak below these odds
-BURST_Q4 = const(9)  # 0..20: taken off a weak sighting for each other one close in time,
-BURST_TRAFFIC_Q4 = const(7)  # 0..32: beyond this fraction of the vehicles to be expected in that time
+CLUTTER_Q4 = const(12)  # 0..32: weight of the logarithm of its node's recent clutter
+DISTANT_Q4 = const(-7)  # -24..32: taken off while its node hears another road
+WEATHER_Q4 = const(11)  # -16..32: and while it hears gusts,
+GUSTS_Q4 = const(9)  # 0..64: when clutter has this weight instead
+TAIL_Q4 = const(23)  # 0..48: taken off for lying on the tail of another sighting's peak,
+CLEAR_Q4 = const(152)  # 32..160: and nothing from this far over that tail
+WEAK_Q4 = const(59)  # -16..64: a sighting is weak below these odds
+BURST_Q4 = const(10)  # 0..20: taken off a weak sighting for each other one close in time,
+BURST_TRAFFIC_Q4 = const(11)  # 0..32: beyond this fraction of the vehicles to be expected in that time
 
 # Its error in time is JITTER_MS, plus its `sigma_q8` times its width, plus the drift in a vehicle's speed.
-JITTER_MS = const(50)  # 16..128
-MIN_SIGMA_Q8 = const(27)  # 8..96: at the best odds
-SIGMA_SLOPE_Q8 = const(115)  # 16..128: more for each 16 nat below them
-DRIFT_Q10 = const(18)  # 0..40: of the time that the track spans
+JITTER_MS = const(40)  # 16..128
+MIN_SIGMA_Q8 = const(29)  # 8..96: at the best odds
+SIGMA_SLOPE_Q8 = const(123)  # 16..128: more for each 16 nat below them
+DRIFT_Q10 = const(22)  # 0..40: of the time that the track spans
 
 # Its benefit to a track.
-HIT_Q4 = const(50)  # 8..88: for being right on the line; a track's first earns nothing
-ODDS_WEIGHT_Q4 = const(22)  # 8..44: of its odds, since the nodes' mistakes go together
+HIT_Q4 = const(49)  # 8..88: for being right on the line; a track's first earns nothing
+ODDS_WEIGHT_Q4 = const(23)  # 8..44: of its odds, since the nodes' mistakes go together
 WIDTH_SIGMA_Q4 = const(4)  # 4..24: of ln(width), as a multiple of its `sigma_q8`
-LEVEL_SIGMA_Q4 = const(27)  # 16..72: of one vehicle's levels
-WIDENING_Q6 = const(9)  # 0..32: of a real pass over a point source's, by its axles and echoes, until that is learned
-SHARED_Q4 = const(2)  # 0..40: lost if another track wins it: the two vehicles made one peak
+LEVEL_SIGMA_Q4 = const(29)  # 16..72: of one vehicle's levels
+WIDENING_Q6 = const(11)  # 0..32: of a real pass over a point source's, by its axles and echoes, until that is learned
+SHARED_Q4 = const(0)  # 0..40: lost if another track wins it: the two vehicles made one peak
 
 # A track's cost.
-PAIR_Q4 = const(48)  # 0..112: for a free choice of slowness
-RANGE_SIGMA_Q6 = const(21)  # 6..40: of its mean error in ln(width): peaks that are all too narrow or wide for its speed
-SINGLE_Q4 = const(1)  # -24..64: for being heard at one place of several
-LONE_Q4 = const(19)  # -16..64: for being heard where all nodes stand at one place
-UNPROVEN_Q4 = const(65)  # 0..96: more for that, halved by each sure vehicle: there may be no traffic at all
-BIRTH_WEIGHT_Q4 = const(31)  # 8..48: of the logarithm of the rate of traffic
-MIN_PER_HOUR = const(25)  # 4..80: added to that rate, which bounds the cost on an empty road
-OTHERS_Q4 = const(23)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
-FAR_COST_Q4 = const(-6)  # -64..80: for being on another road
-START_DEVIATION_Q10 = const(433)  # 200..800: of ln(slowness), until vehicles have been timed
-SPREAD_Q4 = const(12)  # 8..64: the sigma of ln(slowness), as a multiple of the traffic's mean deviation
-MISS_WEIGHT_Q4 = const(25)  # 4..40: of a miss: a listening node with no sighting
-SINGLE_MISS_Q4 = const(51)  # 0..64: more for each miss of a track heard at one place
-REPORT_MS = const(1354)  # 1000..3400: from which it is a miss, plus the time to go 6 m
-MASKED_Q4 = const(4)  # 0..24: the least cost of a miss
-MASK_Q4 = const(9)  # -32..112: a peak no more than this over another vehicle's sound is hidden
-UNMASK_Q4 = const(166)  # 48..320: and with this much more it is fully visible
+PAIR_Q4 = const(40)  # 0..112: for a free choice of slowness
+RANGE_SIGMA_Q6 = const(18)  # 6..40: of its mean error in ln(width): peaks that are all too narrow or wide for its speed
+SINGLE_Q4 = const(-4)  # -24..64: for being heard at one place of several
+LONE_Q4 = const(-4)  # -16..64: for being heard where all nodes stand at one place
+UNPROVEN_Q4 = const(83)  # 0..96: more for that, halved by each sure vehicle: there may be no traffic at all
+BIRTH_WEIGHT_Q4 = const(33)  # 8..48: of the logarithm of the rate of traffic
+MIN_PER_HOUR = const(12)  # 4..80: added to that rate, which bounds the cost on an empty road
+OTHERS_Q4 = const(8)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
+FAR_COST_Q4 = const(-38)  # -64..80: for being on another road
+START_DEVIATION_Q10 = const(234)  # 200..800: of ln(slowness), until vehicles have been timed
+SPREAD_Q4 = const(10)  # 8..64: the sigma of ln(slowness), as a multiple of the traffic's mean deviation
+MISS_WEIGHT_Q4 = const(24)  # 4..40: of a miss: a listening node with no sighting
+SINGLE_MISS_Q4 = const(61)  # 0..64: more for each miss of a track heard at one place
+REPORT_MS = const(1608)  # 1000..3400: from which it is a miss, plus the time to go 6 m
+MASKED_Q4 = const(1)  # 0..24: the least cost of a miss
+MASK_Q4 = const(-28)  # -32..112: a peak no more than this over another vehicle's sound is hidden
+UNMASK_Q4 = const(134)  # 48..320: and with this much more it is fully visible
 
 # Whether a chosen track is a vehicle of its own on this road.
-LENGTH_DM = const(84)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle
-FAR_Q6 = const(53)  # 24..128: a track whose range is this far over its lane's is on another road
-FAR_TRAFFIC_Q4 = const(3)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
+LENGTH_DM = const(88)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle
+FAR_Q6 = const(59)  # 24..128: a track whose range is this far over its lane's is on another road
+FAR_TRAFFIC_Q4 = const(2)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.
-SPECTRUM_WEIGHT_Q4 = const(20)  # 12..24: of the nodes' class costs
+SPECTRUM_WEIGHT_Q4 = const(22)  # 12..24: of the nodes' class costs
 LEVEL_WEIGHT_Q4 = const(18)  # 12..20: of level
-WIDTH_WEIGHT_Q4 = const(13)  # 0..32: of width, as a long vehicle makes a wide peak
-WIDTH_SPEED_Q4 = const(10)  # 0..16: the part of a vehicle's speed taken out of its width, as both err together
-START_SIGMA_Q4 = const(46)  # 40..64: of level within a class
+WIDTH_WEIGHT_Q4 = const(11)  # 0..32: of width, as a long vehicle makes a wide peak
+WIDTH_SPEED_Q4 = const(11)  # 0..16: the part of a vehicle's speed taken out of its width, as both err together
+START_SIGMA_Q4 = const(42)  # 40..64: of level within a class
 DEFICIT_Q4 = const(1)  # 1..4: weight of the vehicles that a class is owed
 ANCHOR_Q4 = const(1)  # 1..2: weight of the trained mix in the running one
-BIAS_PRIOR = const(5)  # 2..24: the vehicles that a class's first bias, of zero, counts as
+BIAS_PRIOR = const(11)  # 2..24: the vehicles that a class's first bias, of zero, counts as

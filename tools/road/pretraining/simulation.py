@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 STREET_SLICES = 512
 # A calm street has free traffic at any speed, in the open, with only steady background and transients.
 # Slow traffic has its own kind, or its few passes would be outnumbered by gusts and aircraft.
-# A stream has vehicles nose to tail, which would otherwise be taken for waves.
+# A stream has vehicles nose to tail, which would otherwise be taken for waves. In town they stop, between houses.
 _SHARES = {
     "empty": 0.17,
     "calm": 0.08,
     "slow": 0.05,
-    "free": 0.24,
+    "free": 0.18,
+    "town": 0.06,
     "stream": 0.05,
     "dense": 0.11,
     "windy": 0.19,
@@ -131,6 +132,16 @@ class StreetSimulator:
         speed_m_s = np.exp(rng.normal(np.log(11.5), 0.25)) if rng.random() < 0.6 else log_uniform(rng, 2.7, 36)
         range_m = rng.uniform(3.8, 10)
         span_s = (rng.uniform(0, 40), rng.uniform(40, 120)) if rng.random() < 0.35 else Flow.span_s
+        if kind == "town":
+            return Flow(
+                range_m,
+                rng.uniform(5.5, 11),
+                log_uniform(rng, 8, 30),
+                platoon=rng.choice([0, 0.3]),
+                stop_share=rng.uniform(0.05, 0.3),
+                fronts_m=2 * range_m + log_uniform(rng, 1, 15),
+                irregularity=rng.choice([0.4, 1]),
+            )
         if kind == "stream":
             gap_s = rng.uniform(0.9, 3.5)
             return Flow(
