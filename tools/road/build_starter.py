@@ -40,7 +40,7 @@ FOLLOWER: "stored.FollowerSettings" = {
 }
 TRANSITIONS = ((0.6, 0.3, 0.1), (0.2, 0.55, 0.25), (0.3, 0.2, 0.5))  # clear, nearing, leaving
 # Nats added to outputs. The simulation has far more noise than most streets have, and a needless look costs little.
-ODDS_BIAS, STATE_BIASES = 1.5, (0.8, 1.6)
+ODDS_BIAS, STATE_BIASES = 1.5, (2.8, 3.6)
 # One vehicle in eight is heavy, and it is 4.3 dB louder and a little wider.
 TRACKER = {"rarity_q4": [0, 32], "louder_q4": [0, 68], "wider_q6": [0, 9]}
 

@@ -7,7 +7,7 @@ strays, unless one microphone is dead: they are then the passes, with no directi
 from array import array
 
 from motewise_core.pair.lanes import MIDDLE, range_cm
-from motewise_core.radio.wire import FLAG_WRONG_SPACING
+from motewise_core.radio.wire import FLAG_DISTANT, FLAG_WRONG_SPACING
 from motewise_core.road import marking, records
 from motewise_core.ticks import ticks_add, ticks_diff
 from motewise_core.tracker import DECAY_MS, DOUBTS, OTHERS, PASSES, PERIODS, STRAYS, WIDTHS, Pass
@@ -135,6 +135,8 @@ class LonePair:
         unsure_q8 = (recent_q8[STRAYS] + recent_q8[DOUBTS]) >> 1
         if 4 * (hidden_q8 + unsure_q8) <= limit_q2 * (passes_q8 // _MAX_LOST + _SPARE_Q8 // 2):
             return records.RELIABLE
+        if flags & FLAG_DISTANT:
+            return records.OTHER_TRAFFIC
         if widths_q8 > passes_q8 * _QUEUE_MS // 1000:
             return records.QUEUE
         return records.DENSE if hidden_q8 >= unsure_q8 else cause or records.TOO_FEW_NODES

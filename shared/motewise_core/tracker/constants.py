@@ -40,7 +40,7 @@ SHARED_Q4 = const(0)  # 0..40: lost if another track wins it: the two vehicles m
 PAIR_Q4 = const(40)  # 0..112: for a free choice of slowness
 RANGE_SIGMA_Q6 = const(18)  # 6..40: of its mean error in ln(width): peaks that are all too narrow or wide for its speed
 SINGLE_Q4 = const(-4)  # -24..64: for being heard at one place of several
-LONE_Q4 = const(-4)  # -16..64: for being heard where all nodes stand at one place
+LONE_Q4 = const(12)  # -16..64: for being heard where all nodes stand at one place
 UNPROVEN_Q4 = const(83)  # 0..96: more for that, halved by each sure vehicle: there may be no traffic at all
 BIRTH_WEIGHT_Q4 = const(33)  # 8..48: of the logarithm of the rate of traffic
 MIN_PER_HOUR = const(12)  # 4..80: added to that rate, which bounds the cost on an empty road
@@ -61,8 +61,8 @@ FAR_Q6 = const(59)  # 24..128: a track whose range is this far over its lane's i
 FAR_TRAFFIC_Q4 = const(2)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.
-SPECTRUM_WEIGHT_Q4 = const(22)  # 12..24: of the nodes' class costs
-LEVEL_WEIGHT_Q4 = const(18)  # 12..20: of level
+SPECTRUM_WEIGHT_Q4 = const(18)  # 12..18: of the nodes' class costs
+LEVEL_WEIGHT_Q4 = const(15)  # 12..16: of level; any more of either would inflate a rare class
 WIDTH_WEIGHT_Q4 = const(11)  # 0..32: of width, as a long vehicle makes a wide peak
 WIDTH_SPEED_Q4 = const(11)  # 0..16: the part of a vehicle's speed taken out of its width, as both err together
 START_SIGMA_Q4 = const(42)  # 40..64: of level within a class

@@ -9,7 +9,7 @@ from motewise_core.follower import Follower
 from motewise_core.follower.convolution import Convolution
 from motewise_core.follower.detector import DRAIN_STEPS, OUTPUTS
 from motewise_core.follower.stored import DETECTOR_TABLE, PREFIX
-from tests.core.follower.sounds import ENGINE_DB, SLICE_S, TYRES_DB, levels, road_power
+from tests.core.follower.sounds import ENGINE_DB, TYRES_DB, levels, road_power
 from tools.road.pretraining.simulation import STREET_SLICES, StreetSimulator
 from tools.road.pretraining.targets import example
 from tools.road.pretraining.templates import clip_templates
