@@ -14,13 +14,13 @@ LANE_TOLERANCE_Q4 = const(33)  # 16..128: how far below the usual level that sti
 QUIET_Q4 = const(4)  # 0..16: taken off for each further decibel
 CLUTTER_Q4 = const(12)  # 0..32: weight of the logarithm of its node's recent clutter
 DISTANT_Q4 = const(-7)  # -24..32: taken off while its node hears another road
-WEATHER_Q4 = const(11)  # -16..32: and while it hears gusts,
+WEATHER_Q4 = const(15)  # -16..32: and while it hears gusts,
 GUSTS_Q4 = const(9)  # 0..64: when clutter has this weight instead
 TAIL_Q4 = const(23)  # 0..48: taken off for lying on the tail of another sighting's peak,
 CLEAR_Q4 = const(152)  # 32..160: and nothing from this far over that tail
 WEAK_Q4 = const(59)  # -16..64: a sighting is weak below these odds
 BURST_Q4 = const(10)  # 0..20: taken off a weak sighting for each other one close in time,
-BURST_TRAFFIC_Q4 = const(11)  # 0..32: beyond this fraction of the vehicles to be expected in that time
+BURST_TRAFFIC_Q4 = const(9)  # 0..32: beyond this fraction of the vehicles to be expected in that time
 
 # Its error in time is JITTER_MS, plus its `sigma_q8` times its width, plus the drift in a vehicle's speed.
 JITTER_MS = const(40)  # 16..128
@@ -42,7 +42,7 @@ RANGE_SIGMA_Q6 = const(18)  # 6..40: of its mean error in ln(width): peaks that 
 SINGLE_Q4 = const(-4)  # -24..64: for being heard at one place of several
 LONE_Q4 = const(12)  # -16..64: for being heard where all nodes stand at one place
 UNPROVEN_Q4 = const(83)  # 0..96: more for that, halved by each sure vehicle: there may be no traffic at all
-BIRTH_WEIGHT_Q4 = const(33)  # 8..48: of the logarithm of the rate of traffic
+BIRTH_WEIGHT_Q4 = const(30)  # 8..48: of the logarithm of the rate of traffic
 MIN_PER_HOUR = const(12)  # 4..80: added to that rate, which bounds the cost on an empty road
 OTHERS_Q4 = const(8)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
 FAR_COST_Q4 = const(-38)  # -64..80: for being on another road
@@ -58,7 +58,7 @@ UNMASK_Q4 = const(134)  # 48..320: and with this much more it is fully visible
 # Whether a chosen track is a vehicle of its own on this road.
 LENGTH_DM = const(88)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle
 FAR_Q6 = const(59)  # 24..128: a track whose range is this far over its lane's is on another road
-FAR_TRAFFIC_Q4 = const(2)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
+FAR_TRAFFIC_Q4 = const(3)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.
 SPECTRUM_WEIGHT_Q4 = const(18)  # 12..18: of the nodes' class costs
