@@ -35,7 +35,7 @@ _FEWER_WEIGHT = 0.25
 _CLIPS, _CLIP_SEED = 800, 2  # the starter learnt from another seed
 # The second is for clips with no traffic. It holds their false passes to about half the target of 15 an hour,
 # as the starter knows this simulator better than any real place.
-_CLIP_WEIGHTS = 0.04, 0.6
+_CLIP_WEIGHTS = 0.04, 0.3
 
 
 def _case(bench: Bench, title: str, model: Model, name: str, node_ids: tuple[int, ...] = ()) -> Case:
