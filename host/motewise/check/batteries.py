@@ -6,7 +6,7 @@ from pathlib import Path
 
 from motewise.boards.energy import Usage, as_run, battery_days, head_work_ms, reply_ms
 from motewise.check.findings import OK, WARN, Finding, board_name
-from motewise.cluster.methods import has_long_naps, only_sights
+from motewise.cluster.methods import only_sights
 from motewise.errors import MotewiseError
 from motewise.sensors import SENSORS
 from motewise.site import Node, Site
@@ -15,8 +15,8 @@ from motewise_core.radio.windows import GUARD_MS
 
 VEHICLES_PER_DAY = 15_000
 JOURNAL_DAYS = 14  # at that traffic
-_EMPTY_NAP_SHARE, _EMPTY_LONG_NAP_SHARE = 0.66, 0.73
-_WAKEFUL_VEHICLES = 12_500  # a day; each such number divides that by e
+_EMPTY_NAP_SHARE = 0.72
+_WAKEFUL_VEHICLES = 13_000  # a day; that share falls in a line to none here
 _DAY_MS = 86_400_000
 _OVERHEAD_VEHICLES = 3000  # coverage and health take as much of the journal as this many vehicles a day
 _PASS_BYTES = 6
@@ -62,16 +62,15 @@ def expected_ma(site: Site, vehicles_per_day: int, folder: str | Path = ".") -> 
             load_board((node or site.head).board, folder).currents, is_slow, bool(sensing and sensing.pair_m)
         )
         found[node.id if node else 0] = (
-            day(vehicles_per_day, has_windows, _nap_share(site, vehicles_per_day)).mean_ma(currents),
+            day(vehicles_per_day, has_windows, _nap_share(vehicles_per_day)).mean_ma(currents),
             day(vehicles_per_day, has_windows, 0).mean_ma(currents),
         )
     return found
 
 
-def _nap_share(site: Site, vehicles_per_day: int) -> float:
+def _nap_share(vehicles_per_day: int) -> float:
     """Of a node's time, on a street with no other noise. Fitted to replays of validation scenes."""
-    empty_share = _EMPTY_LONG_NAP_SHARE if has_long_naps(site) else _EMPTY_NAP_SHARE
-    return empty_share * math.exp(-vehicles_per_day / _WAKEFUL_VEHICLES)
+    return _EMPTY_NAP_SHARE * max(1 - vehicles_per_day / _WAKEFUL_VEHICLES, 0)
 
 
 def _node_day(site: Site, node: Node, vehicles_per_day: int, has_windows: bool, nap_share: float) -> Usage:

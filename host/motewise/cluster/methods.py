@@ -59,10 +59,7 @@ def choose_methods(
         chosen = (
             "always" if wants_reports and site.policy == "thrifty" else _resolve("policy", site.policy, site_folder)
         )
-    options = _idle_options(chosen, site, idle_nodes, idle_epochs)
-    if chosen == "thrifty" and has_long_naps(site):
-        options["long_naps"] = True
-    policy_spec = _policy_spec(chosen, options)
+    policy_spec = _policy_spec(chosen, _idle_options(chosen, site, idle_nodes, idle_epochs))
     if not _sends_reports(chosen):
         if wants_reports:
             raise MotewiseError(
@@ -87,11 +84,6 @@ def only_sights(site: "Site") -> bool:
     """
     is_zoned = site.policy in POLICIES and POLICIES[site.policy].sends_reports or site.fusion not in (None, TRACKS)
     return not is_zoned and _has_only_microphones(site)
-
-
-def has_long_naps(site: "Site") -> bool:
-    """Under policy thrifty. Of three nodes, another makes up for one that wakes late; a pair needs little warning."""
-    return site.head.power == "battery" and (len(site.nodes) >= 3 or site.is_lone_pair)
 
 
 def _has_only_microphones(site: "Site") -> bool:

@@ -13,13 +13,10 @@ if TYPE_CHECKING:
     from motewise_core.road.node import Node
 
 _ALERT_MS = 4000  # how long a vehicle elsewhere in the zone keeps this node from napping
-_LONG_NAP_MS = 768  # stretching a shorter one loses vehicles on noisy streets
 _OWN_VEHICLE_MS = 12_000  # until then, the vehicle in the zone is taken to be the one that this node heard
 
 
 class Thrifty(Policy):
-    long_naps = False  # half as long again, where vehicles are heard from afar; for three nodes or more
-
     def start_node(self, node: "Node", model: "Model") -> None:
         super().start_node(node, model)
         self._alert_ms = 0
@@ -33,10 +30,7 @@ class Thrifty(Policy):
 
     def nap_ms(self) -> int:
         follower = self.node.follower
-        nap_ms = follower.nap_ms() if follower and not self._alert_ms else 0
-        if self.long_naps and nap_ms >= _LONG_NAP_MS:
-            nap_ms += nap_ms // (2 * self.node.slice_ms) * self.node.slice_ms
-        return nap_ms
+        return follower.nap_ms() if follower and not self._alert_ms else 0
 
     def start_head(self, counter: "Counter", model: "Model", config: "dict[str, Any]") -> None:
         from motewise_core.road.scheduler import SleepScheduler

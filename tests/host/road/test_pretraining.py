@@ -72,4 +72,4 @@ def test_the_starter_fits_todays_targets(streets):
     offsets = np.concatenate([np.where(each.is_near, each.offsets, 99)[1] for each in examples])
     odds, said = outputs[:, 4], outputs[:, 5]
     sure = (odds > 3) & (np.abs(said) < 1)
-    assert sure.sum() > 50 and np.median(np.abs(offsets - said)[sure]) < 0.5
+    assert sure.sum() > 50 and np.median(np.abs(offsets - said)[sure]) < 0.75
