@@ -40,7 +40,8 @@ class Notes:
         self.flags.append(peer.status[FLAGS])
 
     def sighted(self, node_id, sighting):
-        self.sightings.append((sighting.time_ms, sighting.level_q4))
+        if sighting.odds_q4 > 0:  # the weakest are sent or not by a hair
+            self.sightings.append((sighting.time_ms, sighting.level_q4))
 
     def __getattr__(self, name):
         return lambda *news: None

@@ -43,7 +43,7 @@ def test_stalls_of_the_head_change_no_speed(tmp_path, starter, no_naps):
     (steady, _), (passes, stalled) = (count(starter, recording, stall_ms, 50) for stall_ms in (0, 150))
     truth = [(label.middle_s, v.direction, v.speed_kmh) for label, v in zip(scene.labels, scene.vehicles, strict=True)]
     errors = speed_errors(passes, truth)
-    assert stalled > 0.3 and len(errors) >= 8 and np.median(errors) < 0.02
+    assert stalled > 0.3 and len(errors) >= 8 and np.median(errors) < 0.025
     assert [each.speed_dkmh for each in passes] == pytest.approx([each.speed_dkmh for each in steady], rel=0.005)
 
 

@@ -18,6 +18,7 @@ from motewise.report import build_report
 from motewise.road import load_road_model
 from motewise.site import load_site
 from motewise.spectrum import default_signal
+from motewise_core.model import read_model
 from tests.conftest import FIRST_RELEASE
 from tests.host.events.house import house
 
@@ -44,8 +45,14 @@ def test_every_file_has_a_check(shared):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_models_lose_nothing(released, name):
-    model = load_model(released(name))
-    assert (model.kind, len(model.tables), model.identity()) == MODELS[name]
+    """But for a road model's peak finder, which gives way to today's detector."""
+    path = released(name)
+    with path.open("rb") as file:
+        stored, loaded = read_model(file, path.stat().st_size), load_model(path)
+    assert (stored.kind, len(stored.tables), stored.identity()) == MODELS[name]
+    kept = [table for table in stored.tables if not table.startswith("node.follower.") or ".class." in table]
+    assert all(bytes(loaded.tables[table]) == bytes(stored.tables[table]) for table in kept)
+    assert loaded.meta == stored.meta
 
 
 @checks("fuse.model")

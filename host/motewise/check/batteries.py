@@ -16,7 +16,7 @@ from motewise_core.radio.windows import GUARD_MS
 VEHICLES_PER_DAY = 15_000
 JOURNAL_DAYS = 14  # at that traffic
 _EMPTY_NAP_SHARE = 0.72
-_WAKEFUL_VEHICLES = 13_000  # a day; that share falls in a line to none here
+_WAKEFUL_VEHICLES = 11_000  # a day; that share falls in a line to none here
 _DAY_MS = 86_400_000
 _OVERHEAD_VEHICLES = 3000  # coverage and health take as much of the journal as this many vehicles a day
 _PASS_BYTES = 6
@@ -69,7 +69,7 @@ def expected_ma(site: Site, vehicles_per_day: int, folder: str | Path = ".") -> 
 
 
 def _nap_share(vehicles_per_day: int) -> float:
-    """Of a node's time, on a street with no other noise. Fitted to replays of validation scenes."""
+    """Of a node's time, on a street with no other noise. At the low side of replays of validation scenes."""
     return _EMPTY_NAP_SHARE * max(1 - vehicles_per_day / _WAKEFUL_VEHICLES, 0)
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _HOLD_MS = const(8000)  # by then a vehicle's sweep has come
 _SAME_MS = const(1500)  # a peak this close to a sweep is of that vehicle
+_GHOST_MS = const(300)  # a blurred sweep may show a faint, steep one across its middle, which is found first
 _MAX_HELD = const(64)
 _REFERENCE_CM = const(600)  # the distance of a pass's level
 _MEAN_PASSES = const(16)
@@ -77,6 +78,8 @@ class LonePair:
             elif apart_ms < _SAME_MS and not (old.direction and new.direction):
                 peak = new if old.direction else old
                 peak.is_explained, peak.is_pass = True, False
+            elif apart_ms < _GHOST_MS and old.odds_q4 < _SURE_Q4 and 2 * old.width_ms < new.width_ms:
+                self._held.remove(old)
         if len(self._held) < _MAX_HELD:
             self._held.append(new)
 

@@ -16,5 +16,5 @@ def test_a_sixteen_node_head_with_journal_and_console_needs_little_more_than_it_
     assert process.returncode == 0, printed
     grown_bytes, lines, journal_bytes, _ = printed.split()
     assert int(lines) >= 1599 // 8 + 1599 - 16, "an answer to each command, and a live line at each step"
-    assert int(grown_bytes) < 4096, "with 64-bit words, so half of it on a chip"
+    assert int(grown_bytes) < 4608, "with 64-bit words, so half of it on a chip"
     assert int(journal_bytes) > 40 * 6

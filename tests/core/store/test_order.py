@@ -35,8 +35,8 @@ def test_batteries_match_a_sum_by_hand():
     site.head.battery_mah, site.nodes[0].battery_mah = 20_000, 7000
     head, node = battery_findings(site, 7)
     assert head.verdict == WARN and "need 21000 mAh" in head.text  # 100 mA * 168 h * 1.25
-    # 24.2 mA for 80% of the time and 2 for the rest; 16,440 sends of 4.4 mC a day, and their waits
-    assert node.verdict == OK and "need 4500 mAh" in node.text
+    # 24.2 mA, with no naps in such traffic; 16,440 sends of 4.4 mC a day, and their waits
+    assert node.verdict == OK and "need 5400 mAh" in node.text
     assert battery_findings(site, 30)[-1].topic == "journal"
     with pytest.raises(MotewiseError, match="--days"):
         battery_findings(site, float("nan"), 1)

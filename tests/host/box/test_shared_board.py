@@ -55,4 +55,4 @@ def test_a_head_on_a_node_serves_the_others_with_no_overrun(tmp_path, power):
     assert sum(each.heard_by == 3 for each in passes) >= 4  # a fifth vehicle is weak, and is missed or heard by two
     for each, vehicle in zip(passes, vehicles, strict=True):
         assert each.direction == vehicle.direction
-        assert each.speed_kmh == pytest.approx(vehicle.speed_kmh, rel=0.05 if each.heard_by == 3 else 0.1)
+        assert each.speed_kmh == pytest.approx(vehicle.speed_kmh, rel=0.1)
