@@ -78,7 +78,7 @@ class LonePair:
             elif apart_ms < _SAME_MS and not (old.direction and new.direction):
                 peak = new if old.direction else old
                 peak.is_explained, peak.is_pass = True, False
-            elif apart_ms < _GHOST_MS and old.odds_q4 < _SURE_Q4 and 2 * old.width_ms < new.width_ms:
+            elif apart_ms < _GHOST_MS and old.odds_q4 < _SURE_Q4 and old.width_ms < new.width_ms:
                 self._held.remove(old)
         if len(self._held) < _MAX_HELD:
             self._held.append(new)
