@@ -51,8 +51,9 @@ def fit(network: Network, whole: Example, short: Example, steps: int, rng: np.ra
         network.zero_grad()
         value.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
-        for each in (*optimisers, *schedules):
-            each.step()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
         network.clip()
         mean += (value.item() - mean) / (step % 1000 + 1)
         if step % 1000 == 999:
