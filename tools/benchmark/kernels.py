@@ -39,7 +39,7 @@ _STEPS = {
     "Band power and logarithm": ("features.",),
     "A pair's spectra and sweeps": ("pair.",),
     "Follower": ("follower.",),
-    "Networks and Viterbi": ("network.", "decoder."),
+    "Classes and Viterbi": ("network.", "decoder."),
 }
 # The same source runs on the host, to record its calls, and on MicroPython, to be timed.
 _LISTENER = """
