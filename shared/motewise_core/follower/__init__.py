@@ -78,7 +78,8 @@ class Follower:
         steps = self._steps
         self._steps = 1
         detector = self._detector
-        detector.hear(levels_q4, steps, now_ms)
+        if detector.hear(levels_q4, steps, now_ms):
+            self._baseline_q16 = 0
         self.floor_q4 = detector.floor_q4
         self._widths_ms -= (steps * self._widths_ms) >> _RECENT_SHIFT
         self._unseen_ms += steps * self._slice_ms

@@ -41,6 +41,9 @@ EARLY_ODDS_Q8 = const(384)  # the early anchor reports a pass with these odds, u
 EARLY_LOG2_WIDTH_Q8 = const(620)
 _MAX_LOG2_WIDTH_Q8 = const(5 << 8)
 _MIN_SHARE_Q8 = const(-12 << 8)
+# Sound that rises by so much within its first slices is fading in, and would spoil the trends for half a minute.
+_FADE_SLICES = const(2)
+_FADE_Q4 = const(3 << 4)
 _SAME_PASS_MS = const(150)  # a pass within this and half a width of one that was found is the same
 
 # A row of `found`. At 0: the time of closest approach, in ticks.
@@ -70,15 +73,21 @@ class Detector:
         self._history = array("h", range(SLOTS * kernels.BANDS))  # a range needs no second block of heap
         self._log_add_q4 = model.tables[PREFIX + LOG_ADD_TABLE]
         self._decoder = Decoder(model.tables[PREFIX + ARCS_TABLE], STATES)
+        self._fade_q4 = 0  # the sum of levels over which the sound is still fading in
         self._slot = 0  # the newest row, odd at the end of a pair
         self._newest_ms = 0  # when that row's slice ended
         self._behind = 0  # slices from then to the last one heard
         self._awaited = 0  # steps until the late anchor has been by all that the early one left to it
         self._added = self._taken = 0  # indices in `found`
 
-    def hear(self, levels_q4: array, steps: int, now_ms: int) -> None:
-        """Take the slice that ended at `now_ms`, `steps` after the last one heard. The first needs over MAX_BRIDGE."""
-        if steps > MAX_BRIDGE:
+    def hear(self, levels_q4: array, steps: int, now_ms: int) -> bool:
+        """Take the slice that ended at `now_ms`, `steps` after the last one heard. The first needs over MAX_BRIDGE.
+
+        True if the sound is fading in, and so the history has started again.
+        """
+        is_fading = 0 < self.trends[kernels.AWAKE] <= _FADE_SLICES and sum(levels_q4) > self._fade_q4
+        if steps > MAX_BRIDGE or is_fading:
+            self._fade_q4 = sum(levels_q4) + _FADE_Q4 * kernels.BANDS
             kernels.reset_history(self._history, self.trends, levels_q4)
             self._network.steps = 0
             self._decoder.restart()
@@ -98,6 +107,7 @@ class Detector:
             if slot & 1:
                 kernels.pair_features(self._history, self.trends, self._network.work, slot)
                 self._step(steps)
+        return is_fading
 
     def drain(self) -> None:
         """The sound has ended: bring both anchors up to its end. The next `hear` must start the history again."""

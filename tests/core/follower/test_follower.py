@@ -234,6 +234,16 @@ def test_a_fade_in_from_silence_does_not_blind_a_node():
     assert likely(levels(power), naps=True)[:, TIME] == pytest.approx([8000, 16_000, 24_000], abs=150)
 
 
+@pytest.mark.parametrize("fade_slices", [2, 5, 10])
+def test_passes_after_a_fade_in_are_about_as_sure_as_without_one(fade_slices):
+    power = road_power(30, [(time_s, 40) for time_s in np.arange(3.5, 29, 4)], 84)
+    plain = likely(levels(power))
+    power[:fade_slices] *= np.geomspace(1e-6, 1, fade_slices + 1)[:-1, None]
+    faded = likely(levels(power))
+    assert faded[:, TIME] == pytest.approx(plain[:, TIME], abs=200)
+    assert faded[:, ODDS].mean() > plain[:, ODDS].mean() - 10
+
+
 def test_plain_lone_cars_are_sighted_even_after_hours_of_naps():
     times_s = 900.3 * np.arange(1, 7)
     rows = likely(levels(road_power(5420, [(time_s, 45) for time_s in times_s])), naps=True)
