@@ -72,6 +72,11 @@ def of_peak(survey: Survey, peak: Peak, halves: Sequence[int], weekdays: Sequenc
     return found + ([f"a busier hour may lie in {' or '.join(hiding)}"] if hiding else [])
 
 
+def of_heavy_share(survey: Survey) -> list[str]:
+    """Unlike chance, a street's own bias does not shrink in a longer count."""
+    return [] if survey.heavy_share is None else ["told by sound, so it may be several points out"]
+
+
 def of_speeds(survey: Survey) -> list[str]:
     if not survey.speeds:
         return ["no speed was measured"]

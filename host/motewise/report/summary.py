@@ -71,7 +71,7 @@ def _traffic_figures(survey: Survey) -> Iterator[KeyFigure]:
         yield KeyFigure("Average day", number(pooled), "of the days counted", doubts)
     heavy = "”, “".join(survey.classes[at] for at in survey.heavy)
     which = f"the class{'es' * (len(survey.heavy) > 1)} “{heavy}”" if heavy else "no class is named as heavy"
-    yield KeyFigure("Heavy share", share(survey.heavy_share), which)
+    yield KeyFigure("Heavy share", share(survey.heavy_share), which, caveats.of_heavy_share(survey))
     speeds, doubts = survey.speeds, caveats.of_speeds(survey)
     if not speeds:
         yield KeyFigure("V85", Cell(NOTHING), "", doubts)

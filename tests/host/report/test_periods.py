@@ -132,3 +132,12 @@ def test_before_and_after_from_two_surveys_or_two_periods(cli, tmp_path):
     ]:
         with pytest.raises(MotewiseError, match=words):
             build_report(old, options, before=before)
+
+
+def test_the_heavy_share_says_that_it_is_rough(tmp_path):
+    records = [
+        Coverage(0, MONDAY, MONDAY + HOUR, UP),
+        *(Pass(n, MONDAY + n, "light" if n % 10 else "heavy", 1, 50) for n in range(90)),
+    ]
+    figures = {figure.title: figure for figure in tables(write(tmp_path / "a.db", SITE, records)).key_figures}
+    assert figures["Heavy share"].caveats == ["told by sound, so it may be several points out"]
