@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 FOLDS = 3
-SETS = FOLDS * FOLDS  # each fold's recordists, on each variant of the streets
+SETS = 2 * FOLDS * FOLDS  # each fold's recordists, on each variant of the streets, with two seeds
 SCENES = {
     "train": "--minutes 60",
     "busy": "--minutes 40",

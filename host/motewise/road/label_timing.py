@@ -9,7 +9,7 @@ import numpy as np
 
 from motewise.recording import Label
 from motewise.recording.examples import Example
-from motewise.road.tracker_training import find_passes, sightings
+from motewise.road.tracker_training import find_passes
 from motewise_core.model import Model
 
 MAX_OFFSET_S = 60
@@ -25,7 +25,7 @@ _SLOW_M_S = 10
 def line_up(example: Example, starter: Model) -> tuple[Example, np.ndarray]:
     """The example with its labels moved, and how late each was in order of time: all 0, unless that fits far worse."""
     labels = sorted(example.labels, key=lambda label: label.middle_s)
-    passes = find_passes(starter, example, sightings(starter, example))
+    passes = find_passes(starter, example)
     # A lone node gives the time at its own place, which is before the middle of the zone or after it.
     places_m = [example.site.node(node_id).x_m for node_id in example.levels]
     off_m = abs(places_m[0] - np.mean(example.site.zone_m)) if len(places_m) == 1 else 0

@@ -12,7 +12,6 @@ from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
 from motewise_core.tracker import Pass
 from motewise_core.tracker.classifier import exposure_q4
-from motewise_core.tracker.constants import SURE_Q4
 
 if TYPE_CHECKING:
     from motewise_core.tracker.classifier import TrackerSettings
@@ -27,13 +26,10 @@ def train_tracker(model: Model, examples: Sequence[Example]) -> None:
     """Set `meta["tracker"]`: how common, how loud and how wide each class is. Needs the model's follower."""
     classes = model.meta["classes"]
     settings: TrackerSettings = model.meta.setdefault("tracker", {})
-    sure_q4: list[int] = []
     louder_q4: list[list[float]] = [[] for _ in classes]
     wider_q6: list[list[float]] = [[] for _ in classes]
     for example in examples:
-        rows = sightings(model, example)
-        sure_q4 += [level_q4 for _, _, _, _, odds_q4, _, level_q4, *_ in rows if odds_q4 >= SURE_Q4]
-        named = _labelled_passes(find_passes(model, example, rows), example)
+        named = _labelled_passes(find_passes(model, example), example)
         levels_q4 = [exposure_q4(each.level_q4, each.wider_q6) for _, each in named]
         mean_q4 = np.mean(levels_q4 or [0])  # each recording has a gain of its own
         mean_q6 = np.mean([each.wider_q6 for _, each in named] or [0])
@@ -46,7 +42,6 @@ def train_tracker(model: Model, examples: Sequence[Example]) -> None:
     settings["rarity_q4"] = [round(-16 * np.log(fraction)) for fraction in fractions]
     settings["louder_q4"] = [round(sum(some) / (len(some) + _SHRINKAGE)) for some in louder_q4]
     settings["wider_q6"] = [round(sum(some) / (len(some) + _SHRINKAGE)) for some in wider_q6]
-    settings["level_q4"] = int(np.median(sure_q4 or [0]))
 
 
 def sightings(model: Model, example: Example) -> list[list[int]]:
@@ -61,9 +56,9 @@ def sightings(model: Model, example: Example) -> list[list[int]]:
     return sorted(rows, key=lambda row: row[2])
 
 
-def find_passes(model: Model, example: Example, rows: list[list[int]]) -> list[Pass]:
+def find_passes(model: Model, example: Example) -> list[Pass]:
     deaf = [index for index, node_id in enumerate(example.site.node_ids) if node_id not in example.levels]
-    return track(model, example.site.layout(), rows, deaf)
+    return track(model, example.site.layout(), sightings(model, example), deaf)
 
 
 def _labelled_passes(passes: list[Pass], example: Example) -> list[tuple[str, Pass]]:

@@ -73,7 +73,7 @@ class Detector:
         self._history = array("h", range(SLOTS * kernels.BANDS))  # a range needs no second block of heap
         self._log_add_q4 = model.tables[PREFIX + LOG_ADD_TABLE]
         self._decoder = Decoder(model.tables[PREFIX + ARCS_TABLE], STATES)
-        self._fade_q4 = 0  # the sum of levels over which the sound is still fading in
+        self._fade_q4 = 0  # the traffic level over which the sound is still fading in
         self._slot = 0  # the newest row, odd at the end of a pair
         self._newest_ms = 0  # when that row's slice ended
         self._behind = 0  # slices from then to the last one heard
@@ -85,9 +85,9 @@ class Detector:
 
         True if the sound is fading in, and so the history has started again.
         """
-        is_fading = 0 < self.trends[kernels.AWAKE] <= _FADE_SLICES and sum(levels_q4) > self._fade_q4
+        is_fading = 0 < self.trends[kernels.AWAKE] <= _FADE_SLICES and self._traffic_q4(levels_q4) > self._fade_q4
         if steps > MAX_BRIDGE or is_fading:
-            self._fade_q4 = sum(levels_q4) + _FADE_Q4 * kernels.BANDS
+            self._fade_q4 = self._traffic_q4(levels_q4) + _FADE_Q4
             kernels.reset_history(self._history, self.trends, levels_q4)
             self._network.steps = 0
             self._decoder.restart()
@@ -140,6 +140,9 @@ class Detector:
         far = min(max((age_ms + reach_ms) // self._slice_ms, near), SLOTS - 1)
         self.top_q4 = kernels.mean_rows(self._history, inputs, self._slot - near, far - near + 1)
         return max(kernels.class_features(inputs, self.trends, self._log_add_q4) + self.found[at + SHARE_Q4], 0)
+
+    def _traffic_q4(self, levels_q4: array) -> int:
+        return kernels.mean_rows(levels_q4, self._network.work, 0, 1)  # the inputs are free between steps
 
     def _step(self, age: int) -> None:
         """Run the network on a pair that ended `age` slices before the newest."""

@@ -95,9 +95,7 @@ class Tracker:
 
     def __init__(self, model: "Model", layout: "Layout", small: bool = False) -> None:
         settings: TrackerSettings = model.meta["tracker"]
-        self._nodes = nodes = NodeTable(
-            layout, len(model.meta["classes"]), settings.get("level_q4", 0), _SMALL_SLOTS if small else _SLOTS
-        )
+        self._nodes = nodes = NodeTable(layout, len(model.meta["classes"]), _SMALL_SLOTS if small else _SLOTS)
         self._tracks = TrackTable(nodes, SLOWNESS_DKMH // _USUAL_DKMH, _SMALL_TRACKS if small else _TRACKS)
         self._classifier = TrackClassifier(settings, nodes.classes or 1)
         self._half_dm = abs(layout["zone_cm"][1] - layout["zone_cm"][0]) // 20
@@ -279,6 +277,8 @@ class Tracker:
             recent_q8[index] -= (recent_q8[index] + 15) >> 4
         per_hour = min(self.per_hour(), _MAX_PER_HOUR)
         nodes.expected_q4 = per_hour * constants.BURST_TRAFFIC_Q4 * 2 // (3_600_000 // BURST_MS)
+        # In busy traffic, peaks at one moment are mostly those of two vehicles.
+        nodes.at_once_q4 = max(constants.AT_ONCE_Q4 - constants.AT_ONCE_Q4 * per_hour // constants.AT_ONCE_PER_HOUR, 0)
         rate_q6 = log_q6(per_hour + constants.MIN_PER_HOUR)
         self._tracks.birth_cost_q4 = ((log_q6(_REFERENCE_PER_HOUR) - rate_q6) * constants.BIRTH_WEIGHT_Q4) >> 6
         self._tracks.birth_cost_q4 += (self._others_q6() * constants.OTHERS_Q4) >> 6
@@ -356,16 +356,9 @@ class Tracker:
         heard = [node for node in range(nodes.count) if assigned[node]]
         half_dwell_ms = self._half_dwell_ms(track)
         start_ms, end_ms = tracks.time_ms[track] - half_dwell_ms, tracks.time_ms[track] + half_dwell_ms
-        # A long vehicle makes a peak with each end.
-        length_ms = (abs(tracks.slowness[track]) * constants.LENGTH_DM) >> 8
-        is_new = True
-        for other_start_ms, other_end_ms, _, direction in self._in_zone:
-            apart_ms = abs(start_ms - other_start_ms) + abs(end_ms - other_end_ms)
-            if direction * vehicle.direction > 0 and apart_ms < 2 * length_ms:
-                is_new = False
         if is_far:
             recent_q8[OTHERS] += 256
-        elif is_new:
+        elif not self._is_other_end(track, vehicle, start_ms, end_ms):
             passes.append(vehicle)
             self._classifier.count(*evidence)
             self._learn(track, assigned, heard)
@@ -379,6 +372,17 @@ class Tracker:
             tracks.withdraw(node, assigned[node], False)
         tracks.drop(track)
         self._stale = True
+
+    def _is_other_end(self, track: int, vehicle: Pass, start_ms: int, end_ms: int) -> bool:
+        """Whether the track is of a vehicle just counted: a long one makes a peak with each end."""
+        is_loud = self._classifier.is_loud
+        for other_start_ms, other_end_ms, class_index, direction in self._in_zone:
+            is_long = is_loud(class_index) or is_loud(vehicle.class_index)
+            length_ms = (abs(self._tracks.slowness[track]) * (constants.LENGTH_DM + is_long * constants.LONGER_DM)) >> 8
+            apart_ms = abs(start_ms - other_start_ms) + abs(end_ms - other_end_ms)
+            if direction * vehicle.direction > 0 and apart_ms < 2 * length_ms:
+                return True
+        return False
 
     def _pass(self, track: int, evidence: "tuple[list[int], int, int, int]") -> Pass:
         tracks = self._tracks

@@ -5,10 +5,10 @@ model holds only each class's offset from the mean. The head estimates the mean 
 hypotheses: that the offsets hold here, and that they do not. Level is weighted by the odds of the first.
 
 A microphone and its mounting tilt every spectrum towards some class. So the head also learns each class's bias: how
-far its cost is, on average, from what the model expects of the vehicles that seem to have passed.
+far its cost is, on average, from what the model expects of the vehicles that seem to have passed. It learns how much
+the costs vary about that too, and trusts them less where they vary more: else odd cars would inflate a rare class.
 
-Reporting the likeliest class would undercount the rare ones. So each class is owed the sum of its posteriors less the
-vehicles reported as it, and that deficit counts in its favour: the reported shares follow the estimated mix.
+The mix of classes starts as the model's, and follows the posteriors.
 """
 
 from motewise_core.tracker import constants
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     class TrackerSettings(TypedDict, total=False):
         """A model's `meta["tracker"]`. Each has a default."""
 
-        level_q4: int  # of the usual vehicle at a node
         louder_q4: list[int]  # each class's `exposure_q4` over the mean
         wider_q6: list[int]  # 64 ln(each class's width over the mean)
         apart_q4: int  # how much more the other classes cost than a vehicle's own, on average; 0 if unknown
@@ -34,13 +33,14 @@ _NO_OFFSETS = const(0)
 _OFFSETS = const(1)
 _HALVINGS_Q8 = const(23)  # in 1/16 nat: 256 / (16 ln 2)
 _MAX_STEP_Q4 = const(16)  # of the odds, for one vehicle
-_MAX_VEHICLES = const(48)  # in the running means
+_MAX_VEHICLES = const(16)  # in the running means
 _SIGMA_PRIOR = const(40)  # the first sigma counts as this many vehicles
 _SIGMA_PER_ERROR_Q4 = const(18)  # sigma over the mean absolute error
 _MIN_FRACTION_Q16 = const(1 << 10)  # no class is taken to be rarer than 1 in 64
 _MIX_SHIFT = const(7)  # the mix is a running mean of about 128 vehicles
-_MAX_DEFICIT_Q12 = const(4 << 12)
 _MAX_BIAS_Q8 = const(256)
+_LOUD_Q4 = const(40)  # 2.5 dB
+_MAX_SQUARE = const(6)  # one vehicle's squared error counts as up to this many variances
 _MAX_WIDER_Q6 = const(32)  # beyond this, a peak is of several vehicles
 _START_ODDS_Q4 = const(32)
 _MAX_ODDS_Q4 = const(96)
@@ -71,16 +71,20 @@ class TrackClassifier:
         self._wider_q6 = settings.get("wider_q6") or [0] * classes
         self._apart_q4 = settings.get("apart_q4", 0)
         self._biases_q8 = [0] * classes
+        # Of the costs about their biases. A true log-likelihood's is in proportion to how far apart the classes are.
+        self._variance_q12 = self._trained_variance_q12 = (self._apart_q4 or 1) * constants.VARIANCE_Q8
         likelihoods = [_likelihood(prior_cost_q4) for prior_cost_q4 in settings.get("rarity_q4") or [0] * classes]
         self._mix_q16 = [(likelihood << 16) // sum(likelihoods) for likelihood in likelihoods]
-        self._trained_mix_q16 = self._mix_q16[:]
-        self._deficits_q12 = [0] * classes
         self.odds_q4 = _START_ODDS_Q4  # log-odds that the offsets hold here
         self._vehicles = 0
         self._slope_q8 = _START_SLOPE_Q8
         # Of the level at the usual speed, under each hypothesis.
         self._mean_q8 = [0, 0]
         self.sigma_q8 = [constants.START_SIGMA_Q4 << 4] * 2
+
+    def is_loud(self, class_index: int) -> bool:
+        """Whether the class is clearly louder than the quietest, as those of long vehicles are."""
+        return self._offsets_q4[class_index] > min(self._offsets_q4) + _LOUD_Q4
 
     def _louder_q4(self, level_q4: int, speed_q6: int) -> int:
         """How much louder a vehicle is than the mean one at its speed; 0 before the first."""
@@ -103,8 +107,9 @@ class TrackClassifier:
         """Of the spectrum and the width together, above the least. The width's sigma is about 11 at a weight of 1."""
         wider_q6 = clamp(wider_q6 - ((speed_q6 * constants.WIDTH_SPEED_Q4) >> 4), _MAX_WIDER_Q6)
         totals = []
+        weight_q4 = constants.SPECTRUM_WEIGHT_Q4 * self._trained_variance_q12 // self._variance_q12
         for cost_q4, bias_q8, mean_q6 in zip(costs_q4, self._biases_q8, self._wider_q6):
-            spectrum_q12 = ((cost_q4 << 4) - bias_q8) * constants.SPECTRUM_WEIGHT_Q4
+            spectrum_q12 = ((cost_q4 << 4) - bias_q8) * weight_q4
             totals.append((spectrum_q12 + (wider_q6 - mean_q6) ** 2 * constants.WIDTH_WEIGHT_Q4) >> 8)
         return [total - min(totals) for total in totals]
 
@@ -134,37 +139,35 @@ class TrackClassifier:
         """The class to report."""
         level_q4 = self._at_usual_speed(exposure_q4(level_q4, wider_q6), speed_q6)
         posteriors_q12 = self._posteriors_q12(self._costs_q4(costs_q4, speed_q6, wider_q6), level_q4)
-        totals = [(p << 4) + deficit * constants.DEFICIT_Q4 for p, deficit in zip(posteriors_q12, self._deficits_q12)]
-        return totals.index(max(totals))
+        return posteriors_q12.index(max(posteriors_q12))
 
     def count(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
         """`decide`, and then learn from this vehicle."""
-        class_index = self.decide(costs_q4, level_q4, speed_q6, wider_q6)
         heard_q4 = costs_q4
         costs_q4, level_q4 = self._costs_q4(costs_q4, speed_q6, wider_q6), exposure_q4(level_q4, wider_q6)
         slope_q8 = self._slope_q8 + ((clamp(self._louder_q4(level_q4, speed_q6), 96) * speed_q6) >> _SLOPE_SHIFT)
         level_q4 = self._at_usual_speed(level_q4, speed_q6)
         self._slope_q8 = min(max(slope_q8, 0), _MAX_SLOPE_Q8)
-        self._deficits_q12[class_index] -= 4096
         posteriors_q12 = self._posteriors_q12(costs_q4, level_q4)
         if self._apart_q4:
             self._learn_biases(heard_q4, posteriors_q12)
         self._learn_level(costs_q4, level_q4)
         for index, posterior_q12 in enumerate(posteriors_q12):
-            # Posteriors that are too sure would inflate a rare class, and too unsure ones would wipe it out.
-            share_q16 = posterior_q12 * (16 - constants.ANCHOR_Q4) + (
-                (self._trained_mix_q16[index] * constants.ANCHOR_Q4) >> 4
-            )
-            self._mix_q16[index] += (share_q16 - self._mix_q16[index]) >> _MIX_SHIFT
-            self._deficits_q12[index] = clamp(self._deficits_q12[index] + posterior_q12, _MAX_DEFICIT_Q12)
-        return class_index
+            self._mix_q16[index] += ((posterior_q12 << 4) - self._mix_q16[index]) >> _MIX_SHIFT
+        return posteriors_q12.index(max(posteriors_q12))
 
     def _learn_biases(self, costs_q4: "list[int]", posteriors_q12: "list[int]") -> None:
         errors_q8 = [(cost_q4 << 4) + ((self._apart_q4 * p) >> 8) for cost_q4, p in zip(costs_q4, posteriors_q12)]
         mean_q8 = sum(errors_q8) // len(errors_q8)
+        square_q12 = 0
         for index, bias_q8 in enumerate(self._biases_q8):
-            bias_q8 += (errors_q8[index] - mean_q8 - bias_q8) // (self._vehicles + constants.BIAS_PRIOR)
-            self._biases_q8[index] = clamp(bias_q8, _MAX_BIAS_Q8)
+            error_q8 = errors_q8[index] - mean_q8 - bias_q8
+            square_q12 += (error_q8 * error_q8) >> 4
+            self._biases_q8[index] = clamp(bias_q8 + error_q8 // (self._vehicles + constants.BIAS_PRIOR), _MAX_BIAS_Q8)
+        square_q12 = min(square_q12 // (len(errors_q8) - 1), _MAX_SQUARE * self._variance_q12)
+        count = self._vehicles + constants.VARIANCE_PRIOR
+        self._variance_q12 += (square_q12 - self._variance_q12 + (count >> 1)) // count
+        self._variance_q12 = max(self._variance_q12, self._trained_variance_q12 >> 1)
 
     def _learn_level(self, costs_q4: "list[int]", level_q4: int) -> None:
         """Update the odds by each hypothesis's likelihood of this vehicle's level, and then its mean and sigma."""

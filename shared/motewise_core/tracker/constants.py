@@ -21,6 +21,9 @@ CLEAR_Q4 = const(152)  # 32..160: and nothing from this far over that tail
 WEAK_Q4 = const(59)  # -16..64: a sighting is weak below these odds
 BURST_Q4 = const(10)  # 0..20: taken off a weak sighting for each other one close in time,
 BURST_TRAFFIC_Q4 = const(9)  # 0..32: beyond this fraction of the vehicles to be expected in that time
+AT_ONCE_Q4 = const(40)  # 0..64: taken off for each other node that heard a peak at the same moment,
+AT_ONCE_MS = const(380)  # 150..600: or within this,
+AT_ONCE_PER_HOUR = const(240)  # 80..480: on an empty road, and nothing from this rate of traffic
 
 # Its error in time is JITTER_MS, plus its `sigma_q8` times its width, plus the drift in a vehicle's speed.
 JITTER_MS = const(40)  # 16..128
@@ -43,7 +46,7 @@ SINGLE_Q4 = const(-4)  # -24..64: for being heard at one place of several
 LONE_Q4 = const(12)  # -16..64: for being heard where all nodes stand at one place
 UNPROVEN_Q4 = const(30)  # 0..48: more for that, halved by each sure vehicle: there may be no traffic at all
 BIRTH_WEIGHT_Q4 = const(30)  # 8..48: of the logarithm of the rate of traffic
-MIN_PER_HOUR = const(12)  # 4..80: added to that rate, which bounds the cost on an empty road
+MIN_PER_HOUR = const(30)  # 4..80: added to that rate, which bounds the cost on an empty road
 OTHERS_Q4 = const(8)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
 FAR_COST_Q4 = const(-38)  # -64..80: for being on another road
 START_DEVIATION_Q10 = const(234)  # 200..800: of ln(slowness), until vehicles have been timed
@@ -56,16 +59,17 @@ MASK_Q4 = const(-28)  # -32..112: a peak no more than this over another vehicle'
 UNMASK_Q4 = const(134)  # 48..320: and with this much more it is fully visible
 
 # Whether a chosen track is a vehicle of its own on this road.
-LENGTH_DM = const(88)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle
+LENGTH_DM = const(88)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle,
+LONGER_DM = const(40)  # 0..64: or this much more, if either is of a loud class
 FAR_Q6 = const(59)  # 24..128: a track whose range is this far over its lane's is on another road
 FAR_TRAFFIC_Q4 = const(3)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.
-SPECTRUM_WEIGHT_Q4 = const(18)  # 12..18: of the nodes' class costs
-LEVEL_WEIGHT_Q4 = const(15)  # 12..16: of level; any more of either would inflate a rare class
-WIDTH_WEIGHT_Q4 = const(11)  # 0..32: of width, as a long vehicle makes a wide peak
+SPECTRUM_WEIGHT_Q4 = const(20)  # 12..20: of the nodes' class costs
+LEVEL_WEIGHT_Q4 = const(17)  # 12..17: of level; any more of either would inflate a rare class
+WIDTH_WEIGHT_Q4 = const(15)  # 0..32: of width, as a long vehicle makes a wide peak
 WIDTH_SPEED_Q4 = const(11)  # 0..16: the part of a vehicle's speed taken out of its width, as both err together
 START_SIGMA_Q4 = const(42)  # 40..64: of level within a class
-DEFICIT_Q4 = const(1)  # 1..4: weight of the vehicles that a class is owed
-ANCHOR_Q4 = const(1)  # 1..2: weight of the trained mix in the running one
 BIAS_PRIOR = const(4)  # 2..24: the vehicles that a class's first bias, of zero, counts as
+VARIANCE_Q8 = const(224)  # 128..400: of the class costs that earns their full weight, over `apart_q4`
+VARIANCE_PRIOR = const(16)  # 8..64: the vehicles that this first variance counts as

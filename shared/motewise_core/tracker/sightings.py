@@ -33,6 +33,9 @@ _CLUTTER_PRIOR_Q8 = const(4 << 8)  # added to both counts in a ratio of clutter
 _MAX_CLUTTER_Q8 = const(32000)  # fits 16 bits
 _MASK_WITHIN_MS = const(6000)  # a vehicle further off in time masks nothing
 _MAX_BURST = const(4)
+_MAX_AT_ONCE = const(3)
+_EARSHOT_DM = const(800)  # nodes further apart than this share few sounds
+_MIN_MS_PER_DM = const(2)  # 180 km/h
 BURST_MS = const(10_000)
 _QUIET_DB = const(12)  # a sighting's odds fall no further for being quieter than this
 _RANGE_TOLERANCE_Q6 = const(40)  # a lane's range stays within this of the node's distance from the centre line
@@ -41,10 +44,11 @@ _RANGE_TOLERANCE_Q6 = const(40)  # a lane's range stays within this of the node'
 class NodeTable:
     """Sightings live in numbered slots. Each node has a quota of them, so a noisy node displaces only its own."""
 
-    def __init__(self, layout: "Layout", classes: int, level_q4: int, capacity: int) -> None:
+    def __init__(self, layout: "Layout", classes: int, capacity: int) -> None:
         places = layout["nodes"]
         self.count = count = len(places)
         self.classes = classes
+        self.at_once_q4 = 0  # the cost of each node in `at_once`, at the present rate of traffic
         self.expected_q4 = 0  # weak sightings of vehicles in the time of a burst
         middle_cm = sum(layout["zone_cm"]) // 2
         self.x_dm = array("i", [(place[1] - middle_cm) // 10 for place in places])
@@ -58,13 +62,14 @@ class NodeTable:
         self.sigma_q8 = bytearray(slots)  # its error in time, as a fraction of its width
         self.direction = array("b", bytes(slots))  # from a pair of microphones, or else 0
         self.over_q4 = bytearray(slots)  # its level over the highest tail of the peaks around it
+        self.at_once = bytearray(slots)  # other nodes that heard a peak at the same moment
         self.counted = bytearray(slots)  # counted in a pass already
         self.class_costs_q4 = bytearray(slots * classes)
         self.deaf_from_ms = array("i", [-NEVER_MS] * count)
         self.deaf_to_ms = array("i", [-NEVER_MS] * count)
         self.clutter_q8 = array("h", bytes(2 * count))  # decaying count of its sightings that were in no pass
-        self.usual_q4 = array("h", [level_q4] * count)  # the level of a vehicle
-        self.usual_count = bytearray([1 if level_q4 else 0] * count)  # how many vehicles that is the mean of
+        self.usual_q4 = array("h", bytes(2 * count))  # the level of a vehicle
+        self.usual_count = bytearray(count)  # how many vehicles that is the mean of
         # By node and direction, since the lanes differ: the fraction of passes that it did not report, the range to
         # the lane as 64 ln(width / slowness), and the node's level over the others'.
         self.missed_q8 = array("h", [_START_MISSED_Q8] * (2 * count))
@@ -136,9 +141,22 @@ class NodeTable:
                 for one, two in (slot, other), (other, slot):
                     over_q4 = self.level_q4[one] - self._tail_q4(two, self.time_ms[one])
                     self.over_q4[one] = min(self.over_q4[one], max(over_q4, 0))
+        self._match_moment(node, slot)
         self.in_use[node].append(slot)
         for index in range(self.classes):
             self.class_costs_q4[slot * self.classes + index] = sighting.class_costs_q4[index]
+
+    def _match_moment(self, node: int, slot: int) -> None:
+        """Count the nodes that heard a peak sooner after this one, or before it, than any vehicle could get there."""
+        at_once = self.at_once
+        at_once[slot] = 0
+        for other in range(self.count):
+            apart_dm = abs(self.x_dm[other] - self.x_dm[node])
+            if 0 < apart_dm < _EARSHOT_DM:
+                same = self.nearest(other, self.time_ms[slot], min(apart_dm * _MIN_MS_PER_DM, constants.AT_ONCE_MS))
+                if same:
+                    at_once[slot] += at_once[slot] < _MAX_AT_ONCE
+                    at_once[same] += at_once[same] < _MAX_AT_ONCE
 
     def release(self, node: int, slot: int) -> bool:
         """True if the sighting was clutter."""
@@ -186,6 +204,11 @@ class NodeTable:
         """A peak that barely stands over another's tail is often a ripple in that vehicle's sound."""
         under_q4 = constants.CLEAR_Q4 - self.over_q4[slot]
         return constants.TAIL_Q4 * under_q4 // constants.CLEAR_Q4 if under_q4 > 0 and not self.direction[slot] else 0
+
+    def at_once_cost_q4(self, slot: int) -> int:
+        """An aircraft, a gust or a standing engine swells at several nodes at once. Sure peaks pay less."""
+        doubt_q4 = 0 if self.direction[slot] else 127 - self.odds_q4[slot]
+        return (self.at_once[slot] * self.at_once_q4 * (doubt_q4 if doubt_q4 < 64 else 64)) >> 6
 
     def burst_cost_q4(self, node: int, slot: int) -> int:
         """The cost of a weak sighting among other weak ones: in a burst, such as gusts cause, some always line up."""

@@ -292,6 +292,8 @@ class TrackTable:
                     if not nodes.direction[table[at]]:
                         doubt_q4 += constants.UNPROVEN_Q4 >> nodes.usual_count[node]
                 cost_q4 += doubt_q4 + nodes.tail_cost_q4(table[at])
+                if nodes.at_once[table[at]]:
+                    cost_q4 += nodes.at_once_cost_q4(table[at])
                 continue
             due_ms = time_ms + ((slowness * x_dm[node]) >> 8)
             if now_ms < due_ms + wait_ms:

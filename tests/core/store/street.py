@@ -37,7 +37,7 @@ class Mote:
         config = node_config(place.id, bytes(16), rig.methods, 256)
         self.node = Node(rig.model.for_node(place.id), config, bytes([place.id]))
         self._sighting = Sighting(len(rig.model.meta["classes"]))
-        self._sighting.odds_q4, self._sighting.level_q4 = 120, rig.model.meta["tracker"].get("level_q4") or 1600
+        self._sighting.odds_q4, self._sighting.level_q4 = 120, 1600
 
     def _ticks_ms(self, time_s):
         return round(1000 * (time_s - START_S - 40 * self.place.id)) & TICKS_MASK

@@ -15,14 +15,14 @@ SPECTRA_APART = 1.6  # standard deviations between the classes' spectra
 SPREAD_DB = 2.5
 
 
-def classify(heavy_share, heavy_db=5, gain_db=0, speed_db=0):
+def classify(heavy_share, heavy_db=5, gain_db=0, speed_db=0, scatter=1, **settings):
     """Whether each of 3,000 vehicles is heavy, and is called so. `speed_db` is the rise for a tenfold speed."""
     rng = random.Random(3)
-    classifier = TrackClassifier({"louder_q4": [-10, 70], "rarity_q4": [0, 30]}, 2)
+    classifier = TrackClassifier({"louder_q4": [-10, 70], "rarity_q4": [0, 30]} | settings, 2)
     rows = []
     for _ in range(3000):
         heavy, log_speed = rng.random() < heavy_share, rng.gauss(0, 0.25)
-        odds = SPECTRA_APART * rng.gauss(SPECTRA_APART * (heavy - 0.5), 1)
+        odds = SPECTRA_APART * rng.gauss(SPECTRA_APART * (heavy - 0.5), scatter)
         costs_q4 = [round(16 * max(odds, 0)), round(16 * max(-odds, 0))]
         level_db = 105 + gain_db + speed_db * log_speed / log(10) + rng.gauss(heavy * heavy_db, SPREAD_DB)
         rows.append((heavy, classifier.count(costs_q4, round(16 * level_db), round(64 * log_speed)) == 1))
@@ -47,6 +47,11 @@ def test_loudness_is_used_at_any_gain_and_speed_but_only_where_it_holds(heavy_db
 def test_the_share_reported_is_the_streets_own_and_not_the_models(share):
     heavy, called = classify(share)
     assert called.mean() == pytest.approx(heavy.mean(), abs=0.012 + 0.08 * share)
+
+
+def test_spectra_that_vary_more_than_in_training_do_not_inflate_a_rare_class():
+    heavy, called = classify(0.04, scatter=1.6, apart_q4=round(8 * SPECTRA_APART**2))
+    assert called.mean() == pytest.approx(heavy.mean(), abs=0.015)
 
 
 def test_the_integer_logarithm():

@@ -14,7 +14,7 @@ from motewise_core.sighting import Sighting
 from motewise_core.tracker import Tracker
 
 with open("street") as lines:
-    meta = {"classes": ["a", "b"], "tracker": {"louder_q4": [-20, 60], "rarity_q4": [0, 18], "level_q4": 1700}}
+    meta = {"classes": ["a", "b"], "tracker": {"louder_q4": [-20, 60], "rarity_q4": [0, 18]}}
     tracker = Tracker(Model("road", meta), json.loads(lines.readline()))
     sighting, counts, now_ms = Sighting(2), [0, 0], 0
     for line in lines:
@@ -48,4 +48,4 @@ def test_dense_traffic_and_a_flood(nodes, tmp_path, monkeypatch, capsys):
     exec(SCRIPT, {})
     expected = capsys.readouterr().out
     assert expected.count("pass") > 10
-    assert run_unix(SCRIPT, {"street": text.encode()}, heap="76k").decode() == expected
+    assert run_unix(SCRIPT, {"street": text.encode()}, heap="77k").decode() == expected

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from motewise_core.model import Model
 from motewise_core.ticks import TICKS_MASK
+from motewise_core.tracker import Tracker
 from tests.core.tracker.street import Heard, Street, Vehicle, match
 
 FOUR = [0, 20, 40, 60]
@@ -154,6 +156,19 @@ def test_a_dog_that_every_node_hears_is_no_vehicle():
     assert street.play(barks) == []
 
 
+def test_swells_that_all_nodes_hear_at_once_do_not_line_up_as_vehicles():
+    """Each is heard everywhere, so a line through one node's first, the next one's second and so on fits well."""
+    street = Street(FOUR)
+    swells = [
+        Heard(node, 600 + 120 * aircraft + 1.6 * swell + x_m / 343, 2.5, 0.55, -35, 0)
+        for aircraft in range(5)
+        for swell in range(4)
+        for node, x_m in enumerate(FOUR)
+    ]
+    car = [Heard(node, 1300 + x_m / 12.5, 2.5, 0.55, -35, 0) for node, x_m in enumerate(FOUR)]
+    assert [each.time_ms for each in street.play(swells + car)] == [pytest.approx(1_302_400, abs=100)]
+
+
 def test_vehicles_on_a_road_four_times_as_far_are_not_counted():
     street, far = Street(FOUR), Street(FOUR, seed=1)
     far.ys_m = [y_m + 26 for y_m in far.ys_m]
@@ -169,6 +184,18 @@ def test_both_ends_of_a_long_vehicle_are_one_pass_and_the_car_behind_is_another(
     ]
     car = [Heard(node, 30 + (x_m + 22) / 6, 4, 0.9, -36, 0) for node, x_m in enumerate(FOUR)]
     assert len(street.play(ends + car)) == 2
+
+
+@pytest.mark.parametrize(("kind", "count"), [(0, 2), (1, 1)])
+def test_peaks_eleven_metres_apart_are_two_cars_or_one_vehicle_of_a_loud_class(kind, count):
+    street = Street(FOUR)
+    tracker = Tracker(Model("road", {"classes": ["car", "bus"], "tracker": {"louder_q4": [0, 70]}}), street.layout)
+    peaks = [
+        Heard(node, 30 + (x_m + behind_m) / 6, 4, 0.9, -33, kind)
+        for node, x_m in enumerate(FOUR)
+        for behind_m in (0, 11)
+    ]
+    assert len(street.play(peaks, tracker)) == count
 
 
 def test_a_dead_node_and_a_noisy_one_get_a_low_reliability():
