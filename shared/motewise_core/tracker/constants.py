@@ -16,14 +16,14 @@ CLUTTER_Q4 = const(12)  # 0..32: weight of the logarithm of its node's recent cl
 DISTANT_Q4 = const(-7)  # -24..32: taken off while its node hears another road
 WEATHER_Q4 = const(15)  # -16..32: and while it hears gusts,
 GUSTS_Q4 = const(9)  # 0..64: when clutter has this weight instead
-TAIL_Q4 = const(23)  # 0..48: taken off for lying on the tail of another sighting's peak,
+TAIL_Q4 = const(11)  # 0..48: taken off for lying on the tail of another sighting's peak,
 CLEAR_Q4 = const(152)  # 32..160: and nothing from this far over that tail
 WEAK_Q4 = const(59)  # -16..64: a sighting is weak below these odds
 BURST_Q4 = const(10)  # 0..20: taken off a weak sighting for each other one close in time,
 BURST_TRAFFIC_Q4 = const(9)  # 0..32: beyond this fraction of the vehicles to be expected in that time
 AT_ONCE_Q4 = const(40)  # 0..64: taken off for each other node that heard a peak at the same moment,
 AT_ONCE_MS = const(380)  # 150..600: or within this,
-AT_ONCE_PER_HOUR = const(240)  # 80..480: on an empty road, and nothing from this rate of traffic
+AT_ONCE_PER_HOUR = const(290)  # 80..480: on an empty road, and nothing from this rate of traffic
 
 # Its error in time is JITTER_MS, plus its `sigma_q8` times its width, plus the drift in a vehicle's speed.
 JITTER_MS = const(40)  # 16..128
