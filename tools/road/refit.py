@@ -22,12 +22,13 @@ from motewise.runtimes import cache_folder
 from motewise.site import make_site
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
-from tools.road.bench import TEST_STREETS, Bench
+from tools.road.bench import Bench
 from tools.road.constant_search import Case, descend, describe, save, search
 from tools.road.pretraining.clips import load_templates
 from tools.road.pretraining.simulation import StreetSimulator
-from tools.road.validation_scenes import FOLDS, SETS
+from tools.road.validation_scenes import FOLDS, SETS, STREETS
 
+_UNTIDY = [name for name in STREETS if not name.endswith("train")]
 _TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty", "slow", "fast")
 # For each fold, the smaller sites that also hear its streets.
 _FEWER_NODES = (((2,), (1, 2)), ((3,), (1, 2, 4)), ((2, 3),))
@@ -78,8 +79,8 @@ def cases(benches: list[Bench], starter: Model, on_street: Model, on_tidy: Model
     """The trained models are the first bench's."""
     for number, bench in enumerate(benches):
         for node_ids in ((), *_FEWER_NODES[number % FOLDS]) if number < 2 * FOLDS else ((),):
-            yield from (_case(bench, "starter", starter, name, node_ids) for name in TEST_STREETS)
-    yield from (_case(benches[0], "trained", on_street, name) for name in TEST_STREETS)
+            yield from (_case(bench, "starter", starter, name, node_ids) for name in _UNTIDY)
+    yield from (_case(benches[0], "trained", on_street, name) for name in _UNTIDY)
     yield from (_case(benches[0], "trained", on_tidy, name) for name in _TIDY)
     released = load_road_model(benches[0].shared / "released/bd53a99/road.model")
     yield from (_case(benches[0], "released", released, name) for name in ("busy", "rush", "slow"))

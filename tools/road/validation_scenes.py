@@ -37,6 +37,7 @@ STREETS = {
     "night": "--minutes 24 --per-hour 15 --aircraft 25 --snr-db 30 --kmh 48",
     "terrace": "--minutes 16 --per-hour 320 --kmh 37 --fronts-m 16 --setback-m 5 --heavy-share 0.04 --heavy-db 4",
     "street-train": "--minutes 35 --fronts-m 21 --heavy-share 0.14",
+    "lane": "--minutes 22 --per-hour 24 --kmh 28 --other-road 33 380 --snr-db 26 --spacing-m 21",
 }
 # What differs in the other two variants. An option given again replaces the first.
 _VARIANTS = {
@@ -47,6 +48,7 @@ _VARIANTS = {
     "shops": ("--per-hour 330 --kmh 33 --stopping 0.1 --fronts-m 17 --spacing-m 22", "--per-hour 500 --stopping 0.07"),
     "night": ("--aircraft 15 --snr-db 25 --kmh 40 --spacing-m 17", "--snr-db 33 --fronts-m 20 --minutes 16"),
     "terrace": ("--kmh 46 --fronts-m 21 --setback-m 6.5 --heavy-share 0.09", "--spacing-m 26 --per-hour 240"),
+    "lane": ("--per-hour 16 --kmh 32 --other-road -28 480 --setback-m 6.5", "--kmh 26 --other-road 38 330 --snr-db 22"),
 }
 
 

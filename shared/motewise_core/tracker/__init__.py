@@ -279,9 +279,8 @@ class Tracker:
         nodes.expected_q4 = per_hour * constants.BURST_TRAFFIC_Q4 * 2 // (3_600_000 // BURST_MS)
         # In busy traffic, peaks at one moment are mostly those of two vehicles.
         nodes.at_once_q4 = max(constants.AT_ONCE_Q4 - constants.AT_ONCE_Q4 * per_hour // constants.AT_ONCE_PER_HOUR, 0)
-        rate_q6 = log_q6(per_hour + constants.MIN_PER_HOUR)
+        rate_q6 = log_q6(per_hour + (constants.MIN_PER_HOUR if self._tracks.can_time else constants.LONE_PER_HOUR))
         self._tracks.birth_cost_q4 = ((log_q6(_REFERENCE_PER_HOUR) - rate_q6) * constants.BIRTH_WEIGHT_Q4) >> 6
-        self._tracks.birth_cost_q4 += (self._others_q6() * constants.OTHERS_Q4) >> 6
         if not self._tracks.can_time:  # one sighting must pay what the sightings of a track would share
             self._tracks.birth_cost_q4 = (3 * self._tracks.birth_cost_q4) >> 2
         recent_q8[PERIODS] += 256
@@ -295,11 +294,6 @@ class Tracker:
                 if nodes.time_ms[slot] < now_ms - self._keep_ms:
                     self._discard(node, slot)
                     yield _DROP_WORK
-
-    def _others_q6(self) -> int:
-        """64 ln(1 + the recent traffic on other roads over that on this one)."""
-        passes_q8 = self.recent_q8[PASSES] + 512
-        return log_q6(self.recent_q8[OTHERS] + passes_q8) - log_q6(passes_q8)
 
     def _discard(self, node: int, slot: int) -> None:
         if self._nodes.release(node, slot):
@@ -342,7 +336,9 @@ class Tracker:
         range_q6 //= total
         # The speed through two sightings is often wrong, as they may be of two vehicles.
         speed_q6 = log_q6(tracks.usual_slowness) - log_q6(abs(slowness)) if heard >= min(max(nodes.count, 2), 3) else 0
-        far_q6 = range_q6 + ((self._others_q6() * constants.FAR_TRAFFIC_Q4) >> 4)
+        passes_q8 = self.recent_q8[PASSES] + 512
+        others_q6 = log_q6(self.recent_q8[OTHERS] + passes_q8) - log_q6(passes_q8)
+        far_q6 = range_q6 + ((others_q6 * constants.FAR_TRAFFIC_Q4) >> 4)
         evidence = [cost_q4 // total for cost_q4 in costs_q4], level_q4, speed_q6, range_q6
         return evidence, tracks.can_time and far_q6 > constants.FAR_Q6
 

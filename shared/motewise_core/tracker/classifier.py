@@ -8,7 +8,9 @@ A microphone and its mounting tilt every spectrum towards some class. So the hea
 far its cost is, on average, from what the model expects of the vehicles that seem to have passed. It learns how much
 the costs vary about that too, and trusts them less where they vary more: else odd cars would inflate a rare class.
 
-The mix of classes starts as the model's, and follows the posteriors.
+The mix of classes starts as the model's, and follows the posteriors. Reporting the likeliest class would undercount the
+lesser ones. So each is owed the sum of its posteriors less the vehicles reported as it, and that deficit counts in its
+favour; but not for a rare class, whose sum is mostly the small odds of other vehicles.
 """
 
 from motewise_core.tracker import constants
@@ -38,6 +40,8 @@ _SIGMA_PRIOR = const(40)  # the first sigma counts as this many vehicles
 _SIGMA_PER_ERROR_Q4 = const(18)  # sigma over the mean absolute error
 _MIN_FRACTION_Q16 = const(1 << 10)  # no class is taken to be rarer than 1 in 64
 _MIX_SHIFT = const(7)  # the mix is a running mean of about 128 vehicles
+_MAX_DEFICIT_Q12 = const(4 << 12)
+_RARE_Q16 = const(65536 // 12)
 _MAX_BIAS_Q8 = const(256)
 _LOUD_Q4 = const(40)  # 2.5 dB
 _MAX_SQUARE = const(6)  # one vehicle's squared error counts as up to this many variances
@@ -75,6 +79,7 @@ class TrackClassifier:
         self._variance_q12 = self._trained_variance_q12 = (self._apart_q4 or 1) * constants.VARIANCE_Q8
         likelihoods = [_likelihood(prior_cost_q4) for prior_cost_q4 in settings.get("rarity_q4") or [0] * classes]
         self._mix_q16 = [(likelihood << 16) // sum(likelihoods) for likelihood in likelihoods]
+        self._deficits_q12 = [0] * classes
         self.odds_q4 = _START_ODDS_Q4  # log-odds that the offsets hold here
         self._vehicles = 0
         self._slope_q8 = _START_SLOPE_Q8
@@ -139,10 +144,16 @@ class TrackClassifier:
         """The class to report."""
         level_q4 = self._at_usual_speed(exposure_q4(level_q4, wider_q6), speed_q6)
         posteriors_q12 = self._posteriors_q12(self._costs_q4(costs_q4, speed_q6, wider_q6), level_q4)
-        return posteriors_q12.index(max(posteriors_q12))
+        totals_q12 = [
+            p + ((deficit_q12 * (max(min(share_q16, 65536 - share_q16) - _RARE_Q16, 0) * 3 >> 4)) >> 14)
+            for p, deficit_q12, share_q16 in zip(posteriors_q12, self._deficits_q12, self._mix_q16)
+        ]
+        return totals_q12.index(max(totals_q12))
 
     def count(self, costs_q4: "list[int]", level_q4: int, speed_q6: int = 0, wider_q6: int = 0) -> int:
         """`decide`, and then learn from this vehicle."""
+        class_index = self.decide(costs_q4, level_q4, speed_q6, wider_q6)
+        self._deficits_q12[class_index] -= 4096
         heard_q4 = costs_q4
         costs_q4, level_q4 = self._costs_q4(costs_q4, speed_q6, wider_q6), exposure_q4(level_q4, wider_q6)
         slope_q8 = self._slope_q8 + ((clamp(self._louder_q4(level_q4, speed_q6), 96) * speed_q6) >> _SLOPE_SHIFT)
@@ -154,7 +165,8 @@ class TrackClassifier:
         self._learn_level(costs_q4, level_q4)
         for index, posterior_q12 in enumerate(posteriors_q12):
             self._mix_q16[index] += ((posterior_q12 << 4) - self._mix_q16[index]) >> _MIX_SHIFT
-        return posteriors_q12.index(max(posteriors_q12))
+            self._deficits_q12[index] = clamp(self._deficits_q12[index] + posterior_q12, _MAX_DEFICIT_Q12)
+        return class_index
 
     def _learn_biases(self, costs_q4: "list[int]", posteriors_q12: "list[int]") -> None:
         errors_q8 = [(cost_q4 << 4) + ((self._apart_q4 * p) >> 8) for cost_q4, p in zip(costs_q4, posteriors_q12)]

@@ -12,7 +12,8 @@ SURE_Q4 = const(46)  # 32..112: from which it updates its node's usual level
 LOUD_Q4 = const(22)  # 0..64: added for being as loud as the node's usual vehicle
 LANE_TOLERANCE_Q4 = const(33)  # 16..128: how far below the usual level that still holds, as the far lane is quieter
 QUIET_Q4 = const(4)  # 0..16: taken off for each further decibel
-CLUTTER_Q4 = const(12)  # 0..32: weight of the logarithm of its node's recent clutter
+CLUTTER_Q4 = const(12)  # 0..32: weight of the logarithm of its node's recent clutter,
+LONE_CLUTTER_Q4 = const(12)  # 0..32: or for a lone node, whose clutter no other can show up
 DISTANT_Q4 = const(-7)  # -24..32: taken off while its node hears another road
 WEATHER_Q4 = const(15)  # -16..32: and while it hears gusts,
 GUSTS_Q4 = const(9)  # 0..64: when clutter has this weight instead
@@ -23,7 +24,7 @@ BURST_Q4 = const(10)  # 0..20: taken off a weak sighting for each other one clos
 BURST_TRAFFIC_Q4 = const(9)  # 0..32: beyond this fraction of the vehicles to be expected in that time
 AT_ONCE_Q4 = const(40)  # 0..64: taken off for each other node that heard a peak at the same moment,
 AT_ONCE_MS = const(380)  # 150..600: or within this,
-AT_ONCE_PER_HOUR = const(290)  # 80..480: on an empty road, and nothing from this rate of traffic
+AT_ONCE_PER_HOUR = const(390)  # 80..480: on an empty road, and nothing from this rate of traffic
 
 # Its error in time is JITTER_MS, plus its `sigma_q8` times its width, plus the drift in a vehicle's speed.
 JITTER_MS = const(40)  # 16..128
@@ -42,12 +43,12 @@ SHARED_Q4 = const(0)  # 0..40: lost if another track wins it: the two vehicles m
 # A track's cost.
 PAIR_Q4 = const(40)  # 0..112: for a free choice of slowness
 RANGE_SIGMA_Q6 = const(18)  # 6..40: of its mean error in ln(width): peaks that are all too narrow or wide for its speed
-SINGLE_Q4 = const(-4)  # -24..64: for being heard at one place of several
+SINGLE_Q4 = const(7)  # -24..64: for being heard at one place of several
 LONE_Q4 = const(12)  # -16..64: for being heard where all nodes stand at one place
 UNPROVEN_Q4 = const(30)  # 0..48: more for that, halved by each sure vehicle: there may be no traffic at all
-BIRTH_WEIGHT_Q4 = const(30)  # 8..48: of the logarithm of the rate of traffic
-MIN_PER_HOUR = const(30)  # 4..80: added to that rate, which bounds the cost on an empty road
-OTHERS_Q4 = const(8)  # 0..64: weight of ln(1 + another road's traffic over this one's), as its tracks get mistimed
+BIRTH_WEIGHT_Q4 = const(25)  # 8..48: of the logarithm of the rate of traffic
+MIN_PER_HOUR = const(44)  # 4..120: added to that rate, which bounds the cost on an empty road,
+LONE_PER_HOUR = const(12)  # 4..80: or where all nodes stand at one place
 FAR_COST_Q4 = const(-38)  # -64..80: for being on another road
 START_DEVIATION_Q10 = const(234)  # 200..800: of ln(slowness), until vehicles have been timed
 SPREAD_Q4 = const(10)  # 8..64: the sigma of ln(slowness), as a multiple of the traffic's mean deviation
@@ -61,7 +62,7 @@ UNMASK_Q4 = const(134)  # 48..320: and with this much more it is fully visible
 # Whether a chosen track is a vehicle of its own on this road.
 LENGTH_DM = const(88)  # 40..140: tracks in one lane that stay closer than this are the ends of one vehicle,
 LONGER_DM = const(40)  # 0..64: or this much more, if either is of a loud class
-FAR_Q6 = const(59)  # 24..128: a track whose range is this far over its lane's is on another road
+FAR_Q6 = const(53)  # 24..128: a track whose range is this far over its lane's is on another road
 FAR_TRAFFIC_Q4 = const(3)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.

@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 _TRACKER = ("recent_q8", "_timed")
 _NODES = ("expected_q4", "at_once_q4", "clutter_q8", "usual_q4", "usual_count", "missed_q8", "log_range_q6", "gain_q4")
 _TRACKS = ("usual_slowness", "deviation_q10", "birth_cost_q4", "far_cost_q4")
-_CLASSIFIER = ("_mix_q16", "_biases_q8", "_variance_q12", "odds_q4", "_vehicles", "_slope_q8", "_mean_q8", "sigma_q8")
+_CLASSIFIER = (
+    "_mix_q16",
+    "_biases_q8",
+    "_deficits_q12",
+    "_variance_q12",
+    "odds_q4",
+    "_vehicles",
+    "_slope_q8",
+    "_mean_q8",
+    "sigma_q8",
+)
 
 
 class Learned:
