@@ -27,7 +27,6 @@ from tools.updates.on_chip import check_update
 
 Outcome = tuple[object, ...]  # whether it passed, and a table's cells
 Check = Callable[[Emulator, Path, argparse.Namespace], Iterator[Outcome]]
-_COUNT_TITLES = "Passes in the log", "By `replay`", "In both"
 _MAX_STEP_INSTRUCTIONS = 780_000  # the median
 _MAX_TICK_INSTRUCTIONS = 4_000_000
 
@@ -97,11 +96,7 @@ def check_count(
     recording = open_recording(options.recording or _street_sound(folder, 3) / "node1.wav")
     site = keyed(recording.site, head={"power": power})
     passes = counting.count(emulator, folder, site, load_road_model("starter"), recording)
-    yield _agree(*passes), f"A node, and a head on {power}", *passes
-
-
-def _agree(logged: int, replayed: int, same: int) -> bool:
-    return replayed > 0 and max(logged, replayed) - same <= counting.MAX_DIFFERENT
+    yield passes.passed, f"A node, and a head on {power}", *passes
 
 
 def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
@@ -110,7 +105,7 @@ def check_box(emulator: Emulator, folder: Path, options: argparse.Namespace) -> 
         synthesise(own / "street", site, Road(minutes=3, per_hour=600))
         used, passes = one_box.run(emulator, own, site, load_road_model("starter"), open_recording(own / "street"))
         is_as_budgeted = abs(used.python_used - used.budget.demand.python) <= memory.MAX_ERROR_BYTES
-        yield is_as_budgeted and _agree(*passes), title, *used.cells[:2], *passes
+        yield is_as_budgeted and passes.passed, title, *used.cells[:2], *passes
 
 
 def check_wifi(emulator: Emulator, folder: Path, options: argparse.Namespace) -> Iterator[Outcome]:
@@ -127,9 +122,9 @@ CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
     "sensors": (check_sensors, ("Board", *memory.TITLES)),
     "steps": (check_steps, ("A node's step, million instructions", "Median", "Worst", "Reading the slice")),
     "ticks": (check_ticks, ("A head's tick, million instructions", "Mean", "Worst", "All ticks in 128 ms")),
-    "count": (check_count, ("Boards", *_COUNT_TITLES)),
-    "battery": (partial(check_count, power="battery"), ("Boards", *_COUNT_TITLES)),
-    "box": (check_box, ("One box", *memory.TITLES[:2], *_COUNT_TITLES)),
+    "count": (check_count, ("Boards", *counting.TITLES)),
+    "battery": (partial(check_count, power="battery"), ("Boards", *counting.TITLES)),
+    "box": (check_box, ("One box", *memory.TITLES[:2], *counting.TITLES)),
     "wifi": (check_wifi, ("Connection to a broker", *wifi.TITLES)),
     "update": (check_update, ("Outcome",)),
 }

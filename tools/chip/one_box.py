@@ -23,8 +23,7 @@ _MAX_AREAS_BYTES = 98 * KB  # they share one block with the machine code
 
 def run(
     emulator: Emulator, folder: Path, site: Site, model: Model, recording: Recording
-) -> tuple[memory.Measured, tuple[int, int, int]]:
-    """The memory, and the passes as `counting.count` gives them."""
+) -> tuple[memory.Measured, counting.Agreement]:
     board, blocks = load_board(), 6 if site.nodes[0].pair_m else 9
     files = Bundle(site, model, HEAD, replace(board, psram=True)).files(board.arch)
     budget = Bundle(site, model, HEAD, board).budget()
@@ -37,4 +36,4 @@ def run(
     end_s = counting.write_sound(folder / "sound", recording, model)
     with powered([box], fast=True, sound=folder / "sound"):
         box.wait_until(end_s + counting.TAIL_S)
-    return memory.probed(box, HEAD, budget), counting.compare(box, folder, site, model, recording)
+    return memory.probed(box, HEAD, budget), counting.compare(box, folder, site, model)
