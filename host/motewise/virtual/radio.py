@@ -240,7 +240,7 @@ class ESPNow:
         mcu = self._radio.mcu
         self._received += 1
         self._ring.append((mac, payload, rssi_dbm, mcu.ticks_us() // 1000 & TICKS_MASK))
-        mcu.actor.wake()
+        mcu.actor.wake(in_turn=True)
 
     def any(self) -> bool:
         self._require_active()

@@ -4,6 +4,7 @@ Time moves only while every actor that holds it is waiting, and then jumps to th
 Computing time is simulated by waiting too, so a busy host slows a cluster down without changing what it does.
 """
 
+import itertools
 import threading
 
 
@@ -11,15 +12,16 @@ class Timeline:
     def __init__(self) -> None:
         self.now_us = 0
         self._lock = threading.Lock()
+        self._turns = itertools.count()
         self._holding: set[Actor] = set()
         self._waiting: dict[Actor, int] = {}
 
     def _advance(self) -> None:
         while self._waiting and not self._holding:
-            self.now_us = max(self.now_us, min(self._waiting.values()))
-            due = [actor for actor, until_us in self._waiting.items() if until_us <= self.now_us]
-            for actor in due:
-                self._resume(actor)
+            # One at a time, or the host's scheduler would decide between boards that send at the same moment.
+            actor = min(self._waiting, key=lambda each: (self._waiting[each], each.turn))
+            self.now_us = max(self.now_us, self._waiting[actor])
+            self._resume(actor)
 
     def _resume(self, actor: "Actor") -> None:
         del self._waiting[actor]
@@ -33,6 +35,7 @@ class Actor:
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
+        self.turn = next(timeline._turns)
         self.holds = False
         self.resumed = threading.Lock()
         self.resumed.acquire()
@@ -60,10 +63,14 @@ class Actor:
             timeline._advance()
         self.resumed.acquire()
 
-    def wake(self) -> None:
-        """End the current wait, or else the next."""
-        with self.timeline._lock:
-            if self in self.timeline._waiting:
-                self.timeline._resume(self)
-            else:
+    def wake(self, in_turn: bool = False) -> None:
+        """End the current wait, or else the next. `in_turn` ends it at this same moment, once no other actor runs."""
+        timeline = self.timeline
+        with timeline._lock:
+            if self not in timeline._waiting:
                 self._wake_pending = True
+            elif in_turn:
+                timeline._waiting[self] = timeline.now_us
+                timeline._advance()
+            else:
+                timeline._resume(self)
