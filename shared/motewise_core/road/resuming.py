@@ -35,6 +35,7 @@ _NODE_BYTES = 7
 _CHECKPOINT_MS = 5000  # with the horizon's age, this bounds what a power cut loses
 _HORIZON_AGE_MS = 4500  # by then most nodes have reported a vehicle
 _MAX_WAIT_MS = wire.HEARTBEAT_MS + 20_000
+_ALL_AWAKE_MS = 60_000  # after a boot somebody is often about to check or update, and would wait for a sleeper's shift
 _TRANSIT_MS = 10_000  # a vehicle heard this long after the boot passed no node before it
 _WITNESS_MS = 15_000  # this long after one node has heard a new vehicle, every working node has been in touch
 _LEAD_MS = 20_000  # sightings from this long before the horizon may belong to a vehicle after it
@@ -59,7 +60,7 @@ class ResumingCounter(Counter):
         self.awaited = b""  # the run before's `horizon_by_node`
         self.learned = b""  # by the tracker at the last checkpoint, which at first is the run before's
         self.learned_after_ms = 0  # from the horizon that the run before left, to that checkpoint
-        self._since_ms = self.checkpoint_ms = now_ms
+        self._since_ms = self.checkpoint_ms = self._booted_ms = now_ms
         self._deadline_ms = ticks_add(now_ms, _MAX_WAIT_MS)
         self._held_ms = array("i")
         self._held = bytearray()  # for each of those times, a node's index and its payload
@@ -96,7 +97,8 @@ class ResumingCounter(Counter):
             super().changed(peer, now_ms)
 
     def rsv_ms(self, peer: Peer, now_ms: int) -> int:
-        return 0 if self.resuming and self.idle_means_asleep else super().rsv_ms(peer, now_ms)
+        is_starting = self.resuming or 0 <= ticks_diff(now_ms, self._booted_ms) < _ALL_AWAKE_MS
+        return 0 if is_starting and self.idle_means_asleep else super().rsv_ms(peer, now_ms)
 
     def _payload_bytes(self) -> int:
         return records.SIGHTING_BYTES + len(self._sighting.class_costs_q4)

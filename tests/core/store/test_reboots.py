@@ -10,6 +10,7 @@ from motewise.recording import open_recording
 from motewise.road.models import load_road_model
 from motewise.synth import Road, synthesise
 from motewise_core.follower import Follower
+from motewise_core.road.scheduler import SleepScheduler
 from tests.core.store import unix
 from tests.core.store.rig import DAY_S, START_S
 from tests.core.store.street import ROAD, Street
@@ -180,3 +181,13 @@ def test_flash_lasts_five_years_of_sixteen_nodes_on_a_busy_road(tmp_path):
         erases, blocks = map(int, process.stdout.read().split())
     print(f"{erases} erases a day over {blocks} blocks: {100_000 * blocks / erases / 365.25:.1f} years")
     assert 5 * 365.25 * erases < 100_000 * blocks
+
+
+def test_no_node_is_sent_to_sleep_in_the_first_minute_after_a_boot(monkeypatch):
+    monkeypatch.setattr(SleepScheduler, "idle_ms", lambda *_: 240_000)
+    rig = Street(0, per_hour=900)
+    for _ in range(55):
+        rig.sleep(1)
+        assert not any(peer.idle_total_s for peer in rig.gateway.head.peers)
+    rig.sleep(70)
+    assert all(peer.idle_total_s for peer in rig.gateway.head.peers)
