@@ -32,7 +32,7 @@ def _short_id(source: str) -> str:
 
 
 def logged_runs(log: Log, site: str) -> list[LoggedRun]:
-    """In the order in which they arrived."""
+    """In order of time, with the undated ones last."""
     runs = []
     with log.transaction():
         for source in dict.fromkeys([*log.sources(site, Coverage), *log.sources(site, Undated)]):
@@ -44,7 +44,7 @@ def logged_runs(log: Log, site: str) -> list[LoggedRun]:
             ).fetchone()
             undated = next(log.records(Undated, site, source), None)
             runs.append(LoggedRun(source, start_ms, undated.duration_ms if undated else end_ms - start_ms, events))
-    return runs
+    return sorted(runs, key=lambda run: (run.start_ms is None, run.start_ms or 0))
 
 
 def choose_runs(log: Log, site: str, ids: Sequence[str]) -> list[LoggedRun]:

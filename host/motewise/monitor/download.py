@@ -114,7 +114,7 @@ class JournalDownload(JournalImport):
             self._noted_layout = True
             self.notes.append(
                 f"{passes} passes were measured with other x_m than the site file has. If the file is a correction,"
-                " `motewise monitor --rescale` corrects their speeds; flash the head so that it uses the new places"
+                " `motewise monitor --rescale` corrects their speeds; `motewise update` gives the head the new places"
             )
 
     def _lost_start(self, run: Run, clock: Dated | Window) -> list[Record]:

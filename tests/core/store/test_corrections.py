@@ -106,6 +106,7 @@ def test_passes_keep_the_layout_that_measured_them_and_can_be_rescaled(log, true
     assert not rig.notes and not rescale(log, placed(5, 25, 45))
     rig.fetch(log, site=placed(*true_m))
     assert "20 passes were measured with other x_m" in rig.notes[0] and "--rescale" in rig.notes[0]
+    assert "motewise update" in rig.notes[0]
     if factor is None:
         with pytest.raises(MotewiseError, match="nothing was rescaled"):
             rescale(log, placed(*true_m))
@@ -115,6 +116,17 @@ def test_passes_keep_the_layout_that_measured_them_and_can_be_rescaled(log, true
     rig.fetch(log, site=placed(*true_m))
     assert velocities(log) == pytest.approx([(factor or 1) * each[2] * each[3] / 10 for each in rig.truth], abs=0.06)
     assert [each.layout.measured_with for each in log.layouts(SITE.name)] == [((1, 0, 0), (2, 20, 0), (3, 40, 0))]
+
+
+def test_runs_are_listed_in_order_of_time(log):
+    rig = Rig()
+    for _ in range(3):
+        rig.run(600, 2)
+        rig.fetch(log, True)
+    moved = logged_runs(log, SITE.name)[1]
+    shift_runs(log, SITE.name, [moved.id], -1000 * DAY_S)
+    runs = logged_runs(log, SITE.name)
+    assert runs[0].id == moved.id and [run.start_ms for run in runs] == sorted(run.start_ms for run in runs)
 
 
 def test_the_corrections_as_commands(cli, log, tmp_path):
