@@ -14,7 +14,7 @@ LANE_TOLERANCE_Q4 = const(33)  # 16..128: how far below the usual level that sti
 QUIET_Q4 = const(4)  # 0..16: taken off for each further decibel
 CLUTTER_Q4 = const(12)  # 0..32: weight of the logarithm of its node's recent clutter,
 LONE_CLUTTER_Q4 = const(12)  # 0..32: or for a lone node, whose clutter no other can show up
-DISTANT_Q4 = const(-7)  # -24..32: taken off while its node hears another road
+DISTANT_Q4 = const(-16)  # -24..32: taken off while its node hears another road
 WEATHER_Q4 = const(15)  # -16..32: and while it hears gusts,
 GUSTS_Q4 = const(9)  # 0..64: when clutter has this weight instead
 TAIL_Q4 = const(23)  # 20..48: taken off for lying on the tail of another sighting's peak,
@@ -66,11 +66,9 @@ FAR_Q6 = const(53)  # 24..128: a track whose range is this far over its lane's i
 FAR_TRAFFIC_Q4 = const(3)  # -2..8: less this times ln(1 + the other road's traffic over this one's)
 
 # Classes.
-SPECTRUM_WEIGHT_Q4 = const(20)  # 12..20: of the nodes' class costs
-LEVEL_WEIGHT_Q4 = const(17)  # 12..17: of level; any more of either would inflate a rare class
-WIDTH_WEIGHT_Q4 = const(15)  # 0..32: of width, as a long vehicle makes a wide peak
-WIDTH_SPEED_Q4 = const(11)  # 0..16: the part of a vehicle's speed taken out of its width, as both err together
-START_SIGMA_Q4 = const(42)  # 40..64: of level within a class
-BIAS_PRIOR = const(4)  # 2..24: the vehicles that a class's first bias, of zero, counts as
-VARIANCE_Q8 = const(224)  # 128..400: of the class costs that earns their full weight, over `apart_q4`
-VARIANCE_PRIOR = const(16)  # 8..64: the vehicles that this first variance counts as
+WIDTH_WEIGHT_Q4 = const(16)  # 0..32: of width, as a long vehicle makes a wide peak
+WIDTH_SPEED_Q4 = const(8)  # 0..16: the part of a vehicle's speed taken out of its width, as both err together
+START_SIGMA_Q4 = const(45)  # 40..64: of level within a class
+VARIANCE_Q4 = const(11)  # 8..20: of spectral odds within a class, over `apart_q4`; 16 if they were true log-odds
+VARIANCE_PRIOR = const(20)  # 8..64: the vehicles that these two count as
+OFFSET_PRIOR = const(8)  # 2..24: and the vehicles of a class that its trained offsets count as

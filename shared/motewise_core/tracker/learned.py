@@ -17,17 +17,8 @@ if TYPE_CHECKING:
 _TRACKER = ("recent_q8", "_timed")
 _NODES = ("expected_q4", "at_once_q4", "clutter_q8", "usual_q4", "usual_count", "missed_q8", "log_range_q6", "gain_q4")
 _TRACKS = ("usual_slowness", "deviation_q10", "birth_cost_q4", "far_cost_q4")
-_CLASSIFIER = (
-    "_mix_q16",
-    "_biases_q8",
-    "_deficits_q12",
-    "_variance_q12",
-    "odds_q4",
-    "_vehicles",
-    "_slope_q8",
-    "_mean_q8",
-    "sigma_q8",
-)
+_CLASSIFIER = ("_mix_q16", "_counts_q12", "_deficits_q12", "_slope_q8")
+_FEATURE = ("offsets_q4", "sums_q12", "variance_q8", "mean_q8", "vehicles")
 
 
 class Learned:
@@ -36,8 +27,13 @@ class Learned:
 
     def _attributes(self) -> "Iterator[tuple[object, str, Any]]":
         tracker = self._tracker
-        parts = tracker, tracker._nodes, tracker._tracks, tracker._classifier
-        for part, names in zip(parts, (_TRACKER, _NODES, _TRACKS, _CLASSIFIER)):
+        parts: list[tuple[object, tuple[str, ...]]] = [
+            (tracker, _TRACKER),
+            (tracker._nodes, _NODES),
+            (tracker._tracks, _TRACKS),
+        ]
+        parts.append((tracker._classifier, _CLASSIFIER))
+        for part, names in parts + [(feature, _FEATURE) for feature in tracker._classifier.features]:
             for name in names:
                 yield part, name, getattr(part, name)
 

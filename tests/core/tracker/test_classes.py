@@ -5,6 +5,8 @@ from math import log
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.stats import norm
 
@@ -13,6 +15,7 @@ from motewise_core.tracker.maths import log_q6
 
 SPECTRA_APART = 1.6  # standard deviations between the classes' spectra
 SPREAD_DB = 2.5
+APART_Q4 = [round(16 * SPECTRA_APART**2)] * 2
 
 
 def classify(heavy_share, heavy_db=5, gain_db=0, speed_db=0, scatter=1, **settings):
@@ -50,8 +53,43 @@ def test_the_share_reported_is_the_streets_own_and_not_the_models(share):
 
 
 def test_spectra_that_vary_more_than_in_training_do_not_inflate_a_rare_class():
-    heavy, called = classify(0.04, scatter=1.6, apart_q4=round(8 * SPECTRA_APART**2))
-    assert called.mean() == pytest.approx(heavy.mean(), abs=0.03)
+    heavy, called = classify(0.04, scatter=1.6, apart_q4=APART_Q4)
+    assert called.mean() == pytest.approx(heavy.mean(), abs=0.015)
+
+
+@pytest.mark.parametrize("heavy_db", [4, 11])
+def test_the_share_holds_where_heavy_vehicles_are_less_or_more_loud_than_in_training(heavy_db):
+    heavy, called = classify(0.06, heavy_db, apart_q4=APART_Q4)
+    assert called.mean() == pytest.approx(heavy.mean(), abs=0.025)
+
+
+def test_a_class_that_never_comes_is_not_made_up():
+    assert classify(0, apart_q4=APART_Q4)[1].mean() < 0.01
+
+
+@given(st.integers(1, 8), st.integers(0, 1000))
+def test_any_input_gives_a_class_and_keeps_the_state_in_small_integers(classes, seed):
+    rng = random.Random(seed)
+    settings = {"apart_q4": rng.choices([18, 480], k=classes), "louder_q4": rng.choices([-200, 0, 200], k=classes)}
+    classifier = TrackClassifier(settings, classes)
+    for _ in range(200):
+        costs_q4 = rng.choices([0, 30, 255], k=classes)
+        assert (
+            0 <= classifier.count(costs_q4, rng.randrange(2400), rng.randint(-150, 150), rng.randint(-99, 99)) < classes
+        )
+    for feature in classifier.features:
+        assert max(map(abs, [*feature.sums_q12, feature.variance_q8, feature.mean_q8])) < 1 << 30
+
+
+def test_five_classes_are_told_apart_at_a_site_that_tilts_their_costs():
+    rng = np.random.default_rng(0)
+    mix, tilt = np.array([0.1, 0.5, 0.2, 0.1, 0.1]), rng.normal(0, 1.5, 5)
+    settings = {"rarity_q4": [round(16 * log(0.5 / share)) for share in mix], "apart_q4": [16 * 8] * 5}
+    classifier, kinds = TrackClassifier(settings, 5), rng.choice(5, 1500, p=mix)
+    scores = 2 * (2 * np.eye(5)[kinds] + rng.normal(size=(len(kinds), 5)))
+    costs_q4 = np.rint(16 * ((scores + tilt).max(axis=1, keepdims=True) - scores - tilt)).astype(int).tolist()
+    called = [classifier.count(each, round(rng.normal(1700, 40))) for each in costs_q4]
+    assert np.mean(called == kinds) > np.mean((scores + np.log(mix)).argmax(axis=1) == kinds) - 0.06
 
 
 def test_the_integer_logarithm():

@@ -170,11 +170,14 @@ def test_swells_that_all_nodes_hear_at_once_do_not_line_up_as_vehicles():
 
 
 def test_vehicles_on_a_road_four_times_as_far_are_not_counted():
-    street, far = Street(FOUR), Street(FOUR, seed=1)
-    far.ys_m = [y_m + 26 for y_m in far.ys_m]
-    vehicles = street.traffic(12, gap_s=70, kmh=(25, 40))
-    passes = street.play(street.hear(vehicles) + far.hear(far.traffic(60, kmh=(45, 65))))
-    assert match(vehicles, passes)[0] >= 0.9
+    scores = []
+    for seed in range(0, 24, 2):
+        street, far = Street(FOUR, seed=seed), Street(FOUR, seed=seed + 1)
+        far.ys_m = [y_m + 26 for y_m in far.ys_m]
+        vehicles = street.traffic(12, gap_s=70, kmh=(25, 40))
+        passes = street.play(street.hear(vehicles) + far.hear(far.traffic(60, kmh=(45, 65))))
+        scores.append(match(vehicles, passes)[0])
+    assert np.mean(scores) >= 0.93
 
 
 def test_both_ends_of_a_long_vehicle_are_one_pass_and_the_car_behind_is_another():

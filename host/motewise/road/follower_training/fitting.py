@@ -21,7 +21,8 @@ from motewise_core.model import Model
 STARTER_WEIGHTS = "host.follower.weights"  # of its discriminant, in floating point
 _MIN_PASSES = 2
 _STARTER_VEHICLES = 60  # of the rarer class: its weights count as so many of a recording's
-_OVERFIT_NATS = 0.5  # by which classes seem further apart than they are
+_OVERFIT_NATS = 0.75  # by which classes seem further apart than they are
+_MIN_APART_NATS, _MAX_APART_NATS = 1.125, 30  # a cost is at most 16 nat
 
 
 def train_follower(model: Model, examples: Sequence[Example], seed: int = 0) -> None:
@@ -60,10 +61,10 @@ def put_classes(model: Model, network: FloatNetwork, spectra: np.ndarray, number
     quantise(network, model, PREFIX + CLASS_NETWORK, spectra)
     outputs, seen = network.outputs(spectra), np.unique(numbers)
     means = np.array([outputs[numbers == number].mean(axis=0) for number in seen])
-    apart = (means[:, seen].diagonal()[:, None] - means[:, seen])[~np.eye(len(seen), dtype=bool)]
-    # One figure serves only where every class was heard, and all are about as far apart.
-    if len(seen) == len(model.meta["classes"]) and np.ptp(apart) < 2 * _OVERFIT_NATS:
-        model.meta.setdefault("tracker", {})["apart_q4"] = round(16 * max(apart.mean() - _OVERFIT_NATS, _OVERFIT_NATS))
+    if len(seen) == len(model.meta["classes"]):  # else the head must not learn away an unheard class's cost
+        own = means.diagonal()[:, None] - means
+        apart = np.clip((own + own.T).sum(axis=0) / (len(seen) - 1) - _OVERFIT_NATS, _MIN_APART_NATS, _MAX_APART_NATS)
+        model.meta.setdefault("tracker", {})["apart_q4"] = [round(16 * each) for each in apart]
 
 
 def _sighted(model: Model, trace: Trace, step_ms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
