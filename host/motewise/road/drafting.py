@@ -12,6 +12,7 @@ from motewise.replay import replay
 from motewise.replay.results import Pass
 from motewise.site import Site
 from motewise_core.model import Model
+from motewise_core.road.records import CAUSES
 
 UNKNOWN = "unknown"  # `read_labels` refuses it, so a draft cannot train a model unchecked
 
@@ -33,9 +34,9 @@ def draft_labels(
     fallback = spelt[fold(default_class)] if default_class else classes[0] if len(classes) == 1 else UNKNOWN
     # The starter's classes are too rough to be trained on, so it drafts none.
     result = replay(for_classes(model, ()), recording, policy="thrifty", advance=advance)
-    for start_ms, end_ms in result.unreliable_spans_ms:
+    for (start_ms, end_ms), cause in zip(result.unreliable_spans_ms, result.unreliable_causes, strict=True):
         span = f"{start_ms / 1000:.0f} s to {end_ms / 1000:.0f} s"
-        recording.notes.append(f"single vehicles cannot be told apart from {span}; label that stretch by ear")
+        recording.notes.append(f"the draft is unreliable from {span} ({CAUSES[cause]}); check that stretch by ear")
     return labels_from_passes(result.passes, recording.site, fallback)
 
 
