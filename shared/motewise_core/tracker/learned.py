@@ -13,27 +13,24 @@ if TYPE_CHECKING:
 
     from motewise_core.tracker import Tracker
 
-# Attributes that are integers or sequences of them, by the part of the tracker that has them.
-_TRACKER = ("recent_q8", "_timed")
-_NODES = ("expected_q4", "at_once_q4", "clutter_q8", "usual_q4", "usual_count", "missed_q8", "log_range_q6", "gain_q4")
-_TRACKS = ("usual_slowness", "deviation_q10", "birth_cost_q4", "far_cost_q4")
-_CLASSIFIER = ("_mix_q16", "_counts_q12", "_deficits_q12", "_slope_q8")
-_FEATURE = ("offsets_q4", "sums_q12", "variance_q8", "mean_q8", "vehicles")
-
 
 class Learned:
     def __init__(self, tracker: "Tracker") -> None:
         self._tracker = tracker
 
     def _attributes(self) -> "Iterator[tuple[object, str, Any]]":
+        """Each is an integer or a sequence of them."""
         tracker = self._tracker
         parts: list[tuple[object, tuple[str, ...]]] = [
-            (tracker, _TRACKER),
-            (tracker._nodes, _NODES),
-            (tracker._tracks, _TRACKS),
+            (tracker, ("recent_q8", "_timed")),
+            (tracker._nodes, ("expected_q4", "at_once_q4", "clutter_q8", "usual_q4", "usual_count")),
+            (tracker._nodes, ("missed_q8", "log_range_q6", "gain_q4")),
+            (tracker._tracks, ("usual_slowness", "deviation_q10", "birth_cost_q4", "far_cost_q4")),
+            (tracker._classifier, ("_mix_q16", "_counts_q12", "_deficits_q12", "_slope_q8")),
         ]
-        parts.append((tracker._classifier, _CLASSIFIER))
-        for part, names in parts + [(feature, _FEATURE) for feature in tracker._classifier.features]:
+        for feature in tracker._classifier.features:
+            parts.append((feature, ("offsets_q4", "sums_q12", "variance_q8", "mean_q8", "vehicles")))
+        for part, names in parts:
             for name in names:
                 yield part, name, getattr(part, name)
 
