@@ -2,8 +2,8 @@
 
 python -m tools.road.reboots [--seeds 5 6 7] [--no-naps]
 
-With --no-naps the nodes hear the same slices in every run. Otherwise their naps fall differently from run to run,
-which tips doubtful passes, so a second undisturbed run is the control. Exits with 1 if more than one pass is lost.
+With --no-naps the nodes hear the same slices in every run. Otherwise a reboot shifts their naps, which tips
+doubtful passes. Exits with 1 if more than one pass is lost.
 """
 
 import argparse
@@ -90,7 +90,7 @@ def main() -> int:
     parser.add_argument("--no-naps", action="store_true")
     options = parser.parse_args()
     site, most_lost = make_site(_SETTINGS | ({"policy": "awake.py:Awake"} if options.no_naps else {})), 0
-    print_header("Seed", "Passes, undisturbed", "Lost", "Gained", "Gaps, s", "A second undisturbed run: lost", "Gained")
+    print_header("Seed", "Passes, undisturbed", "Lost", "Gained", "Gaps, s")
     for seed in options.seeds:
         with tempfile.TemporaryDirectory() as scratch:
             scene = Path(scratch, "scene")
@@ -98,12 +98,9 @@ def main() -> int:
             road = Road(minutes=_SCENE_S / 60, per_hour=600, distractors_per_hour=0, seed=seed)
             synthesise(scene, street(nodes=4), road)
             calm_s, _ = _count(site, scene, Path(scratch, "calm"), 0)
-            control_s, _ = _count(site, scene, Path(scratch, "control"), 0)
             rebooted_s, gap_s = _count(site, scene, Path(scratch, "rebooted"), 10)
         lost_s, gained_s = unmatched(calm_s, rebooted_s)
-        print_row(
-            seed, len(calm_s), len(lost_s), len(gained_s), f"{gap_s:.1f}", *map(len, unmatched(calm_s, control_s))
-        )
+        print_row(seed, len(calm_s), len(lost_s), len(gained_s), f"{gap_s:.1f}")
         most_lost = max(most_lost, len(lost_s))
     return int(most_lost > 1)
 
