@@ -277,8 +277,9 @@ class Tracker:
             recent_q8[index] -= (recent_q8[index] + 15) >> 4
         per_hour = min(self.per_hour(), _MAX_PER_HOUR)
         nodes.expected_q4 = per_hour * constants.BURST_TRAFFIC_Q4 * 2 // (3_600_000 // BURST_MS)
-        # In busy traffic, peaks at one moment are mostly those of two vehicles.
-        nodes.at_once_q4 = max(constants.AT_ONCE_Q4 - constants.AT_ONCE_Q4 * per_hour // constants.AT_ONCE_PER_HOUR, 0)
+        # In busy traffic or a long row, peaks at one moment are mostly those of two vehicles.
+        cost_q4 = max(constants.AT_ONCE_Q4 - constants.AT_ONCE_Q4 * per_hour // constants.AT_ONCE_PER_HOUR, 0)
+        nodes.at_once_q4 = 4 * cost_q4 // max(nodes.count, 4)
         rate_q6 = log_q6(per_hour + (constants.MIN_PER_HOUR if self._tracks.can_time else constants.LONE_PER_HOUR))
         self._tracks.birth_cost_q4 = ((log_q6(_REFERENCE_PER_HOUR) - rate_q6) * constants.BIRTH_WEIGHT_Q4) >> 6
         if not self._tracks.can_time:  # one sighting must pay what the sightings of a track would share

@@ -169,6 +169,13 @@ def test_swells_that_all_nodes_hear_at_once_do_not_line_up_as_vehicles():
     assert [each.time_ms for each in street.play(swells + car)] == [pytest.approx(1_302_400, abs=100)]
 
 
+@pytest.mark.parametrize("nodes", [3, 4, 5, 8, 16])
+def test_vehicles_that_cross_in_a_quiet_street_are_not_taken_for_one_sound(nodes):
+    street = Street(list(range(0, 10 * nodes, 10)) if nodes > 5 else list(range(0, 20 * nodes, 20)))
+    vehicles = [Vehicle(600 * meeting + 0.4 * way, way, 40 + 3 * way) for meeting in range(1, 11) for way in (1, -1)]
+    assert match(vehicles, street.play(street.hear(vehicles)))[0] >= 0.9
+
+
 def test_vehicles_on_a_road_four_times_as_far_are_not_counted():
     scores = []
     for seed in range(0, 24, 2):
