@@ -100,7 +100,9 @@ class VirtualCluster:
             self._pacer.hold()
             for role, hardware in self._hardware.items():
                 name = HEAD if role == HEAD else f"node{role}"
-                heap_kb = self._heap_kb * (2 if role == HEAD and (self.site.head.node or self.site.wifi) else 1)
+                heap_kb = self._heap_kb
+                if role == HEAD:  # a chip's heap grows when it is fragmented, and the unix port's cannot
+                    heap_kb += heap_kb if self.site.head.node or self.site.wifi else heap_kb // 8
                 self.boards[role] = board = VirtualBoard(name, self.folder, hardware, heap_kb, self._reboot_on_open)
                 cleanup.callback(board.close)
                 board.power_on()

@@ -214,10 +214,14 @@ class Journal:
             entry_ms = ticks_add(entry_ms, steps * TIME_STEP_MS)
             entries += _entry(tag, steps, body)
         entries = _block(entries)
-        tail = struct.pack(TAIL_HEADER, self.last, self._stored, len(self._blocks), len(entries))
-        tail += self._blocks + entries + self.state
+        header = struct.pack(TAIL_HEADER, self.last, self._stored, len(self._blocks), len(entries))
+        # Joined once, since a fragmented heap may have room for only one copy.
+        parts, crc = [header, self._blocks, entries, self.state], 0
+        for part in parts:
+            crc = crc32(part, crc)
+        parts.append(struct.pack("<I", crc))
         try:
-            self._store.write_tail(tail + struct.pack("<I", crc32(tail)))
+            self._store.write_tail(b"".join(parts))
         except OSError:
             self.failed = True
 
