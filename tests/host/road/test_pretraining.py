@@ -47,7 +47,9 @@ def test_a_point_source_has_a_flat_profile(templates):
 
 def test_training_sees_the_inputs_that_a_node_computes(streets):
     """Unless the sound fades in, when a node starts again and training does not."""
-    for street in [each for each in streets if (each.levels_q4[1:3] - each.levels_q4[0]).mean(axis=1).max() < 16][:5]:
+    steady = [each for each in streets if (each.levels_q4[1:3] - each.levels_q4[0]).mean(axis=1).max() < 16]
+    assert len(steady) >= 5
+    for street in steady[:5]:
         follower, rows = Follower(starter_model()), []
         for index, row in enumerate(street.levels_q4[:60]):  # too short for a nap
             follower.hear(row, 128 * index)
