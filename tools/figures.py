@@ -23,27 +23,32 @@ BLOCK = re.compile(r"^(<!-- figures: ([^\n]+) -->\n).*?^(<!-- end -->)$", re.MUL
 TARGET_MISSED = 1
 
 
-def printed_tables(command: list[str]) -> str:
-    """A tool that misses a target still gives its figures. One that crashes gives none."""
+def printed_tables(command: list[str]) -> tuple[str, bool]:
+    """Also whether it met its targets. A tool that misses one still gives its figures. One that crashes gives none."""
     done = subprocess.run([sys.executable, "-m", *command], cwd=ROOT, capture_output=True, text=True)
     lines = groupby(done.stdout.splitlines(), lambda line: line.startswith("|"))
     tables = ["\n".join(rows) for is_table, rows in lines if is_table]
     if done.returncode not in (0, TARGET_MISSED) or "Traceback" in done.stderr or not tables:
         sys.exit(f"{shlex.join(command)} gave no figures:\n{done.stderr[-2000:]}")
-    return "\n\n".join(tables)
+    return "\n\n".join(tables), done.returncode == 0
 
 
-def rewrite(page: Path, paths: dict[str, str], wanted: Callable[[list[str]], bool]) -> None:
-    """Each block is saved as it is done, since some take minutes."""
+def rewrite(page: Path, paths: dict[str, str], wanted: Callable[[list[str]], bool]) -> list[str]:
+    """Returns the commands that missed a target. Each block is saved as it is done, since some take minutes."""
+    missed = []
     for stated in [block[2] for block in BLOCK.finditer(page.read_text("utf-8"))]:
         words = shlex.split(stated)
         if not wanted(words):
             continue
         print(f"{page.name}: {stated}", flush=True)
         filled = [re.sub(r"^(SHARED|SCENES|QEMU|IMAGE)\b", lambda name: paths[name[0]], word) for word in words]
-        tables, text = printed_tables(filled), page.read_text("utf-8")
+        tables, is_met = printed_tables(filled)
+        text = page.read_text("utf-8")
         block = next(block for block in BLOCK.finditer(text) if block[2] == stated)
         page.write_text(f"{text[: block.end(1)]}\n{tables}\n\n{text[block.start(3) :]}", "utf-8")
+        if not is_met:
+            missed.append(stated)
+    return missed
 
 
 def main() -> None:
@@ -58,8 +63,9 @@ def main() -> None:
     def wanted(words: list[str]) -> bool:
         return shlex.join(words).startswith(tuple(args.only)) and ("QEMU" in paths or "QEMU" not in words)
 
-    for page in sorted((ROOT / "docs").glob("*.md")):
-        rewrite(page, paths, wanted)
+    missed = [each for page in sorted((ROOT / "docs").glob("*.md")) for each in rewrite(page, paths, wanted)]
+    if missed:
+        sys.exit(f"The tables are written, but these missed a target: {'; '.join(missed)}")
 
 
 if __name__ == "__main__":
