@@ -23,7 +23,10 @@ class FollowerOutput:
 
 
 def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> FollowerOutput:
-    """Run one follower, with no radio and no head, over int16[slices, bands]. Rows of -1 are gaps."""
+    """Run one follower, with no radio and no head, over int16[slices, bands]. Rows of -1 are gaps.
+
+    So is digital silence, as on a node. It ends the sound, and the passes just before it are sighted then.
+    """
     if levels_q4.shape[1:] != (BANDS,):
         raise MotewiseError(f"listen needs levels of shape (slices, {BANDS}), not {levels_q4.shape}")
     follower = Follower(model.for_node(0))
@@ -33,6 +36,7 @@ def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> FollowerO
     flags = np.zeros(len(levels_q4), np.uint16)
     row = array("h", bytes(2 * BANDS))  # the type that a node passes
     source, target = np.ascontiguousarray(levels_q4, np.int16).reshape(-1).data, memoryview(row)
+    is_silent = (levels_q4.max(axis=1) == 0).tolist()
     heard = wake = 0
 
     def keep() -> None:
@@ -42,6 +46,10 @@ def listen(model: Model, levels_q4: np.ndarray, naps: bool = False) -> FollowerO
 
     for index in np.flatnonzero(levels_q4[:, 0] >= 0).tolist():
         if index < wake:
+            continue
+        if is_silent[index]:
+            while index == heard and follower.finish():
+                keep()
             continue
         target[:] = source[index * BANDS : (index + 1) * BANDS]
         if index > heard:
