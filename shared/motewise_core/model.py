@@ -7,6 +7,7 @@ Everything is little-endian. A table's name starts with who needs it: `node.` (e
 `node3.` (node 3, in place of the `node.` table of that name), `head.`, `host.` or `all.`.
 """
 
+import io
 import json
 import struct
 from array import array
@@ -42,6 +43,20 @@ class Model:
         self.tables[name] = values
         self.shapes[name] = shape
         self._typecodes[name] = typecode
+
+    def open_rows(self, name: str, rows: int) -> "tuple[Any, Any, int]":
+        """A copy of the first row of a table of bytes, and a stream and offset from which to read any row.
+
+        The copy is empty unless the table has so many `rows`.
+        """
+        shape = self.shapes.get(name, ())
+        if len(shape) != 2 or shape[0] != rows:
+            return b"", None, 0
+        stream, offset = self.pages.get(name) or (io.BytesIO(bytes(self.tables[name])), 0)
+        row = bytearray(shape[1])
+        stream.seek(offset)
+        stream.readinto(row)
+        return row, stream, offset
 
     def to_bytes(self) -> bytes:
         names = sorted(self.tables)
@@ -79,7 +94,7 @@ class Model:
 def read_model(stream: "Any", size_bytes: int, scratch: "array | None" = None) -> Model:
     """Read a model of `size_bytes` from a binary stream, holding no second copy of it.
 
-    Given `scratch`, the tables that `meta["paged"]` names stay in the stream, and are read into `scratch` at each use.
+    Given `scratch`, the tables that `meta["paged"]` names stay in the stream, and `scratch` stands in for each.
     """
     prefix = stream.read(struct.calcsize(_PREFIX))
     if prefix[:4] != _MAGIC or size_bytes > _MAX_BYTES:

@@ -3,7 +3,8 @@
     python -m tools.road.build_starter ../shared/data/road [-o FILE] [--fold N]
 
 Only clips whose licence in credits.csv is CC0 or CC BY are read. Run it after any change to the band levels or to
-the follower's features. It needs PyTorch, 7 GB of memory, and about 25 minutes.
+the follower's features. It needs PyTorch, 7 GB of memory, and about half an hour. Builds differ, so
+compare one with the last on the validation streets before keeping it.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from tools.road.pretraining.training import fit, simulate
 from tools.road.validation_scenes import FOLDS
 
 STREETS, STEPS = 60_000, 75_000
+GUSTS_EFFORT = 0.4  # of those, for the detector of gusts, which starts from the usual one
 SAMPLE_STREETS = 400  # for whitening and quantising
 # The usual vehicle is what a node expects until it has heard some: on an INMP441, 6 m from cars at 45 km/h.
 FOLLOWER: "stored.FollowerSettings" = {
@@ -40,19 +42,36 @@ FOLLOWER: "stored.FollowerSettings" = {
 }
 TRANSITIONS = ((0.6, 0.3, 0.1), (0.2, 0.55, 0.25), (0.3, 0.2, 0.5))  # clear, nearing, leaving
 # Nats added to outputs. The simulation has far more noise than most streets have, and a needless look costs little.
-ODDS_BIAS, STATE_BIASES = 1.5, (2.8, 3.6)
+ODDS_BIASES, STATE_BIASES = (1.5, 1.5), (2.8, 3.6)
 # One vehicle in eight is heavy, and it is 4.3 dB louder and a little wider.
 TRACKER = {"rarity_q4": [0, 32], "louder_q4": [0, 68], "wider_q6": [0, 9]}
 
 
-def put_detector(model: Model, network: Network, sample: np.ndarray) -> None:
+def detector_table(network: Network, sample: np.ndarray, for_gusts: bool) -> np.ndarray:
     """`sample` has some streets' inputs."""
     biases = np.zeros(detector.OUTPUTS)
-    biases[[0, detector.ANCHOR_OUTPUTS]] = ODDS_BIAS
+    biases[[0, detector.ANCHOR_OUTPUTS]] = ODDS_BIASES[for_gusts]
     biases[detector.STATE_ODDS : detector.CAUSE_ODDS] = STATE_BIASES
+    return network.table(torch.from_numpy(sample), biases)
+
+
+def train_detectors(simulator: StreetSimulator, streets: int, steps: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """The tables of the usual detector and of that for gusts."""
+    network, tables = None, []
+    for for_gusts, effort in (False, 1), (True, GUSTS_EFFORT):
+        whole, short = simulate(simulator, round(effort * streets), for_gusts, rng)
+        sample = whole.inputs[:SAMPLE_STREETS]
+        network = network or Network(sample.reshape(-1, INPUTS))
+        fit(network, whole, short, round(effort * steps), rng)
+        tables.append(detector_table(network, sample, for_gusts))
+        del whole, short, sample
+    return tables
+
+
+def put_detectors(model: Model, tables: list[np.ndarray]) -> None:
     log_add_q4 = 160 * np.log10(1 + 10 ** (-np.arange(LOG_ADD_STEPS + 1) / 20))
     for name, table in (
-        (stored.DETECTOR_TABLE, network.table(torch.from_numpy(sample), biases)),
+        (stored.DETECTOR_TABLE, np.stack(tables)),
         (stored.LOG_ADD_TABLE, np.rint(log_add_q4).astype(np.int16)),
         (stored.ARCS_TABLE, quantise_arcs(np.array(TRANSITIONS))),
     ):
@@ -78,13 +97,8 @@ def main() -> None:
     signal, sounds, rng = default_signal(), load_templates(args.road, args.fold), np.random.default_rng(1)
     torch.manual_seed(1)
     torch.set_num_threads(1)  # so that a seed fixes the weights
-    simulator = StreetSimulator(sounds, signal, rng)
-    whole, short = simulate(simulator, args.streets, rng)
-    sample = whole.inputs[:SAMPLE_STREETS]
-    network = Network(sample.reshape(-1, INPUTS))
-    fit(network, whole, short, args.steps, rng)
     model = Model("road", {"signal": signal, "classes": ["light", "heavy"], "tracker": TRACKER, "follower": FOLLOWER})
-    put_detector(model, network, sample)
+    put_detectors(model, train_detectors(StreetSimulator(sounds, signal, rng), args.streets, args.steps, rng))
     put_discriminant(model, sounds)
     save_model(model, args.out)
     print(f"{args.out}: {args.out.stat().st_size} bytes")

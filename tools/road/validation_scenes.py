@@ -38,6 +38,7 @@ STREETS = {
     "terrace": "--minutes 16 --per-hour 320 --kmh 37 --fronts-m 16 --setback-m 5 --heavy-share 0.04 --heavy-db 4",
     "street-train": "--minutes 35 --fronts-m 21 --heavy-share 0.14",
     "lane": "--minutes 22 --per-hour 24 --kmh 28 --other-road 33 380 --snr-db 26 --spacing-m 21",
+    "breeze": "--minutes 8 --per-hour 500 --gusts-db -6 --kmh 47",
 }
 # What differs in the other two variants. An option given again replaces the first.
 _VARIANTS = {
@@ -49,6 +50,7 @@ _VARIANTS = {
     "night": ("--aircraft 15 --snr-db 25 --kmh 40 --spacing-m 17", "--snr-db 33 --fronts-m 20 --minutes 16"),
     "terrace": ("--kmh 46 --fronts-m 21 --setback-m 6.5 --heavy-share 0.09", "--spacing-m 26 --per-hour 240"),
     "lane": ("--per-hour 16 --kmh 32 --other-road -28 480 --setback-m 6.5", "--kmh 26 --other-road 38 330 --snr-db 22"),
+    "breeze": ("--per-hour 1100 --gusts-db -3 --minutes 6", "--per-hour 700 --gusts-db -10 --kmh 36 --fronts-m 22"),
 }
 
 

@@ -28,6 +28,7 @@ _EPOCH_MS = 512  # of the default signal settings
 _TRAFFIC_STATE = "motewise.road.mqtt_state:traffic_state"  # by name, since it builds on the log and the report
 # These run once for each vehicle or each epoch, so a node can read them from flash each time.
 _SELDOM_RUN = ("node.follower.class.layers", "node.zone.layers")
+_DETECTORS = "node.follower.detector"  # a node holds one at a time
 
 
 _SITE_TEMPLATE = """
@@ -150,9 +151,8 @@ class Microphone(Sensor[Pass]):
             part.meta.pop("follower", None)
         else:
             room_bytes = 4 * slice_samples(part.meta["signal"])
-            part.meta["paged"] = [
-                name for name in _SELDOM_RUN if 0 < len(bytes(part.tables.get(name, b""))) <= room_bytes
-            ]
+            seldom = [name for name in _SELDOM_RUN if 0 < len(bytes(part.tables.get(name, b""))) <= room_bytes]
+            part.meta["paged"] = [*seldom, _DETECTORS]
 
     def check_board(self, board: "Board") -> None:
         if board.microphone == "pdm" or "ws" not in board.pins:

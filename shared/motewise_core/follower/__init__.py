@@ -38,7 +38,7 @@ _CROWDED_MS = const(8000)  # from this sum, which is 6% of that time, quiet vehi
 WARM_UP_SLICES = const(64)  # with no naps, while the floor settles
 
 # Each cause has a score, which sums the detector's log-odds of it over the slices.
-_CAUSES = (FLAG_WEATHER, FLAG_DISTANT)
+_GUSTS_BIAS_Q8 = const(128)  # their network is the better one even where they are doubtful
 _FLAG_SCORE_Q8 = const(100 << 8)  # a flag is set from this score until it is back at 0
 _MAX_SCORE_Q8 = const(300 << 8)
 
@@ -69,7 +69,7 @@ class Follower:
         self._steps = MAX_BRIDGE + 1
         self._masked_ms = 0
         self._widths_ms = 0
-        self._scores_q8 = array("i", (0, 0))
+        self._scores_q8 = array("i", bytes(8))
         self._causes = 0
         self._baseline_q16 = 0  # the floor over about the last four minutes, leaving out sustained sound
 
@@ -96,6 +96,8 @@ class Follower:
             self._masked_ms = 0
             self._baseline_q16 += 2 * steps * risen_q4  # Q4 to Q16 is 2^12, so the time constant is 2^11 slices
         self._score_causes(steps)
+        if (self._causes & FLAG_WEATHER > 0) != detector.for_gusts:
+            detector.change()
         found = self._sight()
         self.flags = self._causes
         self.sustained = self._masked_ms == _SUSTAINED_MS
@@ -135,14 +137,15 @@ class Follower:
 
     def _score_causes(self, steps: int) -> None:
         outputs_q8 = self._detector.outputs_q8
-        for cause in (0, 1):
-            score_q8 = self._scores_q8[cause] + steps * outputs_q8[CAUSE_ODDS + cause]
+        for cause in range(2):
+            flag = FLAG_DISTANT if cause else FLAG_WEATHER
+            score_q8 = self._scores_q8[cause] + steps * (outputs_q8[CAUSE_ODDS + cause] + _GUSTS_BIAS_Q8 * (1 - cause))
             if score_q8 <= 0:
                 score_q8 = 0
-                self._causes &= ~_CAUSES[cause]
+                self._causes &= ~flag
             elif score_q8 >= _FLAG_SCORE_Q8:
                 score_q8 = min(score_q8, _MAX_SCORE_Q8)
-                self._causes |= _CAUSES[cause]
+                self._causes |= flag
             self._scores_q8[cause] = score_q8
 
     def _sight(self) -> bool:

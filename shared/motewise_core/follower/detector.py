@@ -3,6 +3,8 @@
 After each pair of slices the network looks at two anchors: moments that lie a fixed time back. For each, it gives the
 odds that a vehicle passed near it, and how much later. A pass is at the moment when that offset falls through zero.
 The early anchor reports narrow, clear peaks soon. The late one has heard more of their fall, and reports the rest.
+
+A network this small cannot master both wind and all else. So there are two, and a board holds one in memory at a time.
 """
 
 from array import array
@@ -42,8 +44,8 @@ EARLY_LOG2_WIDTH_Q8 = const(620)
 _MAX_LOG2_WIDTH_Q8 = const(5 << 8)
 _MIN_SHARE_Q8 = const(-12 << 8)
 # Sound that rises by so much within its first slices is fading in, and would spoil the trends for half a minute.
-_FADE_SLICES = const(2)
-_FADE_Q4 = const(3 << 4)
+FADE_SLICES = const(2)
+FADE_Q4 = const(3 << 4)
 _SAME_PASS_MS = const(150)  # a pass within this and half a width of one that was found is the same
 
 # A row of `found`. At 0: the time of closest approach, in ticks.
@@ -58,7 +60,9 @@ class Detector:
     """Call `hear` with each slice. While `take` gives an index, `found` has a new pass there."""
 
     def __init__(self, model: Model, slice_ms: int) -> None:
-        table = model.tables.get(PREFIX + DETECTOR_TABLE)
+        table, self._stream, self._offset = model.open_rows(PREFIX + DETECTOR_TABLE, 2)
+        self._table = table
+        self.for_gusts = False
         # Kernels check no bounds, so a network for other features is refused.
         if not table or table[INPUT_COUNT] != kernels.INPUTS or table[OUTPUT_COUNT] != OUTPUTS:
             raise ModelError("the model's follower is from another release")
@@ -85,13 +89,11 @@ class Detector:
 
         True if the sound is fading in, and so the history has started again.
         """
-        is_fading = 0 < self.trends[kernels.AWAKE] <= _FADE_SLICES and self._traffic_q4(levels_q4) > self._fade_q4
+        is_fading = 0 < self.trends[kernels.AWAKE] <= FADE_SLICES and self._traffic_q4(levels_q4) > self._fade_q4
         if steps > MAX_BRIDGE or is_fading:
-            self._fade_q4 = self._traffic_q4(levels_q4) + _FADE_Q4
+            self._fade_q4 = self._traffic_q4(levels_q4) + FADE_Q4
             kernels.reset_history(self._history, self.trends, levels_q4)
-            self._network.steps = 0
-            self._decoder.restart()
-            self.outputs_q8[OFFSET] = self.outputs_q8[ANCHOR_OUTPUTS + OFFSET] = 0
+            self._restart()
             self._taken = self._added
             self._slot = steps = 1
         else:
@@ -117,6 +119,15 @@ class Detector:
                 work[at] = kernels.INPUT_ZERO
             self._step((~self._slot & 1) - 2 * step - 2)
 
+    def change(self) -> None:
+        """Take up the other network, unless a vehicle has just passed: the new one would not have heard it."""
+        scores_q8 = self._decoder.scores_q8
+        if not self._awaited and min(scores_q8[CLEAR], scores_q8[NEARING]) < scores_q8[LEAVING]:
+            self.for_gusts = not self.for_gusts
+            self._stream.seek(self._offset + self.for_gusts * len(self._table))
+            self._stream.readinto(self._table)
+            self._restart()
+
     def take(self) -> int:
         """Where `found` has the oldest pass not yet taken, or -1."""
         at = self._taken
@@ -140,6 +151,11 @@ class Detector:
         far = min(max((age_ms + reach_ms) // self._slice_ms, near), SLOTS - 1)
         self.top_q4 = kernels.mean_rows(self._history, inputs, self._slot - near, far - near + 1)
         return max(kernels.class_features(inputs, self.trends, self._log_add_q4) + self.found[at + SHARE_Q4], 0)
+
+    def _restart(self) -> None:
+        self._network.steps = 0
+        self._decoder.restart()
+        self.outputs_q8[OFFSET] = self.outputs_q8[ANCHOR_OUTPUTS + OFFSET] = 0
 
     def _traffic_q4(self, levels_q4: array) -> int:
         return kernels.mean_rows(levels_q4, self._network.work, 0, 1)  # the inputs are free between steps

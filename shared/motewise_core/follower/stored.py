@@ -18,6 +18,6 @@ if TYPE_CHECKING:
 PREFIX = "node.follower."
 
 CLASS_NETWORK = "class."  # the start of its tables' names
-DETECTOR_TABLE = "detector"  # see `convolution`
+DETECTOR_TABLE = "detector"  # two rows, each as in `convolution`: the usual network, and one for gusts
 ARCS_TABLE = "arcs"  # the activity HMM's transitions
 LOG_ADD_TABLE = "gains"  # see `kernels.class_features`

@@ -26,3 +26,10 @@ def levels(power, seed=0):
 
 def stretch(start_s, end_s):
     return slice(round(start_s / SLICE_S), round(end_s / SLICE_S))
+
+
+def add_gusts(power, start_s, end_s):
+    windy = stretch(start_s, end_s)
+    gusts_db = np.convolve(np.random.default_rng(1).normal(size=len(power)), np.hanning(24) * 5 / 3, "same")
+    buffeting_db = np.maximum(102 - 2.5 * np.arange(24), 80 - 0.3 * np.arange(24))
+    power[windy] += 10 ** ((buffeting_db + gusts_db[windy, None]) / 10)

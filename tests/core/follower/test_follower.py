@@ -13,7 +13,7 @@ from motewise_core.follower.stored import DETECTOR_TABLE, PREFIX
 from motewise_core.model import ModelError
 from motewise_core.radio.wire import FLAG_SUSTAINED, FLAG_WEATHER
 from motewise_core.ticks import TICKS_MASK, ticks_add, ticks_diff
-from tests.core.follower.sounds import ENGINE_DB, SLICE_S, TYRES_DB, levels, road_power, stretch
+from tests.core.follower.sounds import ENGINE_DB, SLICE_S, TYRES_DB, add_gusts, levels, road_power, stretch
 from tools.targets.ports import run_unix, run_wasm
 
 MODEL = starter_model()
@@ -158,8 +158,7 @@ import gc, json, os
 from array import array
 from motewise_core.follower import Follower
 from motewise_core.model import read_model
-with open("model", "rb") as file:
-    follower = Follower(read_model(file, os.stat("model")[6]))
+follower = Follower(read_model(open("model", "rb"), os.stat("model")[6], array("i", [0])))
 row, rows, sighting = array("h", bytes(48)), [], follower.sighting
 now_ms = wake_ms = allocated = before = found = deaf_ms = 0
 with open("levels", "rb") as file:
@@ -183,9 +182,15 @@ with open("output", "w") as file:
 
 @pytest.mark.parametrize("run", [run_unix, run_wasm])
 def test_micropython_sights_the_same_and_allocates_nothing(run):
-    heard = levels(road_power(400 * SLICE_S, [(10, 50), (12, 60, ENGINE_DB), (30, 15), (45, 120)]))
-    rows, allocated = json.loads(run(ON_A_PORT, {"model": MODEL.for_node(1).to_bytes(), "levels": heard.tobytes()}))
-    assert len(rows) >= 3 and rows == listen(MODEL, heard, naps=True).sightings.tolist()
+    """A board reads each detector from flash as the weather changes."""
+    power = road_power(190, [(10, 50), (12, 60, ENGINE_DB), (30, 15), (45, 120), (90, 50), (180, 50)])
+    add_gusts(power, 50, 100)
+    heard, model = levels(power), MODEL.for_node(1)
+    model.meta["paged"] = [PREFIX + DETECTOR_TABLE]
+    rows, allocated = json.loads(run(ON_A_PORT, {"model": model.to_bytes(), "levels": heard.tobytes()}))
+    on_host = listen(MODEL, heard, naps=True)
+    assert on_host.flags[stretch(85, 95)].all() and not on_host.flags[stretch(175, 190)].any()
+    assert len(rows) >= 5 and rows == on_host.sightings.tolist()
     assert allocated == 0 or run is run_wasm  # that port has no viper, and its stand-in for pointers allocates
 
 
@@ -253,16 +258,30 @@ def test_plain_lone_cars_are_sighted_even_after_hours_of_naps():
 def test_gusts_are_flagged_and_are_not_vehicles():
     times_s = np.arange(10, 400, 20)
     power = road_power(400, [(time_s, 50) for time_s in times_s], 65)
-    windy = stretch(100, 280)
-    gusts_db = np.convolve(np.random.default_rng(1).normal(size=len(power)), np.hanning(24) * 5 / 3, "same")
-    buffeting_db = np.maximum(102 - 2.5 * np.arange(24), 80 - 0.3 * np.arange(24))
-    power[windy] += 10 ** ((buffeting_db + gusts_db[windy, None]) / 10)
+    add_gusts(power, 100, 280)
     heard = listen(MODEL, levels(power))
     sure_ms = heard.sightings[heard.sightings[:, ODDS] > 2 * 16, TIME]
     is_vehicle = np.abs(sure_ms[:, None] - 1000 * times_s).min(axis=1) < 500
     assert is_vehicle.sum() >= 0.8 * len(times_s) and (~is_vehicle).sum() <= 2
     assert (heard.flags[stretch(150, 280)] == FLAG_WEATHER).mean() > 0.5
     assert not heard.flags[stretch(0, 100)].any() and not heard.flags[stretch(390, 400)].any()
+
+
+def test_no_pass_is_lost_or_sighted_twice_as_the_detectors_change():
+    times_s = 10 + 17.3 * np.arange(40)
+    follower, found_ms, changes = Follower(MODEL), [], 0
+    for index, row in enumerate(levels(road_power(700, [(time_s, 50) for time_s in times_s])), 1):
+        follower._scores_q8[0], before = 256 * 999 * (index // 101 % 2 * 2 - 1), follower._detector.for_gusts
+        if follower.hear(row, 128 * index) and follower.sighting.odds_q4 > 0:
+            found_ms.append(follower.sighting.time_ms)
+        changes += follower._detector.for_gusts != before
+    assert changes >= 50 and found_ms == pytest.approx(1000 * times_s, abs=250)
+
+
+def test_digital_silence_ends_the_sound():
+    heard = levels(road_power(60, [(10, 30), (29, 30), (45, 30)]))
+    heard[stretch(30, 38)] = 0
+    assert likely(heard)[:, TIME] == pytest.approx([10_000, 29_000, 45_000], abs=200)
 
 
 def test_a_slow_swell_with_ripples_is_not_a_stream_of_vehicles():

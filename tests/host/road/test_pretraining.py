@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from motewise.modelfile import get_table
 from motewise.road.starter import starter_model
 from motewise.spectrum import default_signal
 from motewise_core.follower import Follower
@@ -11,7 +12,7 @@ from motewise_core.follower.detector import DRAIN_STEPS, OUTPUTS
 from motewise_core.follower.stored import DETECTOR_TABLE, PREFIX
 from tests.core.follower.sounds import ENGINE_DB, TYRES_DB, levels, road_power
 from tools.road.pretraining.simulation import STREET_SLICES, StreetSimulator
-from tools.road.pretraining.targets import example
+from tools.road.pretraining.targets import example, faded_in
 from tools.road.pretraining.templates import clip_templates
 
 
@@ -32,10 +33,11 @@ def streets(templates):
     return [simulator.street() for _ in range(40)]
 
 
-def outputs_for(inputs):
-    network, rows = Convolution(starter_model().tables[PREFIX + DETECTOR_TABLE]), []
-    for row in inputs:
-        np.asarray(network.work)[: len(row)] = row
+def outputs_for(inputs, row=0):
+    table = get_table(starter_model(), PREFIX + DETECTOR_TABLE)[row]
+    network, rows = Convolution(bytearray(table)), []
+    for values in inputs:
+        np.asarray(network.work)[: len(values)] = values
         network.step()
         rows.append(network.outputs_q8[:OUTPUTS].tolist())
     return np.array(rows)
@@ -46,18 +48,17 @@ def test_a_point_source_has_a_flat_profile(templates):
 
 
 def test_training_sees_the_inputs_that_a_node_computes(streets):
-    """Unless the sound fades in, when a node starts again and training does not."""
-    steady = [each for each in streets if (each.levels_q4[1:3] - each.levels_q4[0]).mean(axis=1).max() < 16]
-    assert len(steady) >= 5
-    for street in steady[:5]:
-        follower, rows = Follower(starter_model()), []
-        for index, row in enumerate(street.levels_q4[:60]):  # too short for a nap
+    assert sum(faded_in(street.levels_q4) > 2 for street in streets) >= 3
+    for street in streets:
+        follower, rows, first = Follower(starter_model()), [], faded_in(street.levels_q4)
+        follower._detector.change = lambda: None
+        for index, row in enumerate(street.levels_q4[: first + 60]):  # too short for a nap
             follower.hear(row, 128 * index)
             rows.append(follower._detector.outputs_q8[:OUTPUTS].tolist())
         follower.finish()
-        outputs = outputs_for(example(street, 0, 60, np.random.default_rng(1)).inputs)
-        assert outputs[:-DRAIN_STEPS].tolist() == rows[1::2]
-        assert outputs[-1].tolist() == follower._detector.outputs_q8[:OUTPUTS].tolist()
+        outputs = outputs_for(example(street, 0, first + 60, np.random.default_rng(1)).inputs)
+        assert outputs[:30].tolist() == rows[first + 1 :: 2]
+        assert outputs[29 + DRAIN_STEPS].tolist() == follower._detector.outputs_q8[:OUTPUTS].tolist()
 
 
 def test_naps_do_not_give_the_labels_away(streets):
@@ -68,10 +69,11 @@ def test_naps_do_not_give_the_labels_away(streets):
         assert (one.inputs == other.inputs).all() and (one.offsets != other.offsets).any()
 
 
-def test_the_starter_fits_todays_targets(streets):
+@pytest.mark.parametrize("row", [0, 1], ids=["usual", "gusts"])
+def test_the_starter_fits_todays_targets(streets, row):
     """It would not, if the features or the targets had changed since it was built."""
     examples = [example(street, 0, STREET_SLICES, np.random.default_rng(2)) for street in streets]
-    outputs = np.concatenate([outputs_for(each.inputs) for each in examples]) / 256
+    outputs = np.concatenate([outputs_for(each.inputs, row) for each in examples]) / 256
     offsets = np.concatenate([np.where(each.is_near, each.offsets, 99)[1] for each in examples])
     odds, said = outputs[:, 4], outputs[:, 5]
     sure = (odds > 3) & (np.abs(said) < 1)

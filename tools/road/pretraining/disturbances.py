@@ -19,11 +19,13 @@ class Disturbances:
         """Buffeting at the microphone, which a windscreen may remove, and the rustle or howl of the same gusts."""
         rng, noise = self._rng, self._noise
         gusts_db = rng.uniform(1.5, 6) * self._swell(slices, 0.8, 4) + rng.uniform(1, 5) * self._swell(slices, 0.25, 1)
+        if rng.random() < 0.3:  # lulls are long, and the strongest gusts short
+            gusts_db += rng.uniform(0.5, 2) * np.maximum(self._swell(slices, 0.4, 1.5), 0) ** 2
         buffeting = noise.hump(log_uniform(rng, 40, 250), rng.uniform(0, 4), rng.uniform(5, 15))
         rustle = noise.hump(log_uniform(rng, 120, 3000), rng.uniform(0, 9), rng.uniform(1, 12))
         if rng.random() < 0.3:
             rustle = rustle + noise.hump(log_uniform(rng, 250, 1500), 20, 20) * self._gain(-5, 8)
-        screened = rng.random() < 0.2
+        screened = rng.random() < 0.25
         turbulence_db = max(rng.uniform(-2.5, 3), 0) * noise.ar_noise(slices, 1, rng.integers(2))
         power = buffeting * to_power(gusts_db + turbulence_db) * (self._gain(-35, -15) if screened else 1)
         rustle_db = gusts_db * rng.uniform(0.7, 1.15) + max(rng.uniform(-1, 1.5), 0) * self._swell(slices, 0.3, 2)

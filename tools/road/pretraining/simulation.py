@@ -22,18 +22,20 @@ STREET_SLICES = 512
 # A calm street has free traffic at any speed, in the open, with only steady background and transients.
 # Slow traffic has its own kind, or its few passes would be outnumbered by gusts and aircraft.
 # A stream has vehicles nose to tail, which would otherwise be taken for waves. In town they stop, between houses.
+# The first share is for the usual detector, and the second for that of gusts, which must also know when they are over.
 _SHARES = {
-    "empty": 0.17,
-    "calm": 0.08,
-    "slow": 0.05,
-    "free": 0.18,
-    "town": 0.06,
-    "stream": 0.05,
-    "dense": 0.11,
-    "windy": 0.19,
-    "beside": 0.11,
+    "empty": (0.17, 0.08),
+    "calm": (0.08, 0.01),
+    "slow": (0.05, 0.01),
+    "free": (0.18, 0.04),
+    "town": (0.06, 0.02),
+    "stream": (0.05, 0.01),
+    "dense": (0.11, 0.02),
+    "windy": (0.19, 0.79),
+    "beside": (0.11, 0.02),
 }
 _DISTURBANCE = {"empty": 3.5, "calm": 0, "slow": 0.3, "stream": 0.3}  # scales the chance of each other sound
+_HEADWAYS_S = {"dense": (2.5, 8), "free": (7, 140), "windy": (10, 400)}
 _VEHICLE_DB = 100.0  # on the scale of `levels_q4`: -40 dBFS
 _RIVAL_DB = -11  # another sound this close to the usual vehicle may be taken for one, or hide one
 _RIVAL_SHARE = 0.08  # of a street's time
@@ -67,10 +69,10 @@ class StreetSimulator:
         totals_db = to_decibels(to_power(templates.spectra_db).sum(axis=1, keepdims=True))
         self._usual_db = float((templates.spectra_db - totals_db)[:, TRAFFIC].mean())
 
-    def street(self) -> Street:
+    def street(self, for_gusts: bool = False) -> Street:
         rng, noise = self._rng, self._noise
         slices = STREET_SLICES
-        kind = str(rng.choice(list(_SHARES), p=list(_SHARES.values())))
+        kind = str(rng.choice(list(_SHARES), p=[shares[for_gusts] for shares in _SHARES.values()]))
         likelihood = _DISTURBANCE.get(kind, 0.7)
         flow = self._flow(kind)
         near = self._traffic.sound(flow, slices)
@@ -83,7 +85,7 @@ class StreetSimulator:
         has_other_road = kind == "beside"
         far = self._traffic.sound(self._other_road(flow) if has_other_road else replace(flow, lanes_m=()), slices)
         far_power = far.power * np.float32(10 ** rng.uniform(-1.6, -0.4))
-        wind = self._disturbances.wind(slices) if kind == "windy" or rng.random() < 0.03 * likelihood else 0 * power
+        wind = self._disturbances.wind(slices) if kind == "windy" or rng.random() < 0.04 * likelihood else 0 * power
         blowing = self._disturbances.spell(slices) if rng.random() < 0.4 else np.ones((slices, 1), np.float32)
         wind, is_windy = wind * blowing, blowing[:, 0] > 0
         is_smooth = kind in ("calm", "stream") and rng.random() < 0.4
@@ -159,7 +161,7 @@ class StreetSimulator:
                 is_familiar=rng.random() < 0.8,
             )
         lanes_m = [(-1.8, 1.8), (0.0,), (-1.8, 1.5, 5.0, 8.5)][rng.choice(3, p=(0.5, 0.1, 0.4)) * (kind == "dense")]
-        headway_s = log_uniform(rng, *{"dense": (2.5, 8), "free": (7, 140)}.get(kind, (20, 250)))
+        headway_s = log_uniform(rng, *_HEADWAYS_S.get(kind, (20, 250)))
         return Flow(
             range_m,
             speed_m_s,

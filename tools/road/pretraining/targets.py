@@ -5,13 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise.jit import compiled
+from motewise.road.follower_training.traces import TRAFFIC
 from motewise_core.follower import WARM_UP_SLICES
-from motewise_core.follower.detector import CLEAR, DRAIN_STEPS, EARLY_LAG, LATE_LAG, LEAVING, NEARING
+from motewise_core.follower.detector import (
+    CLEAR,
+    DRAIN_STEPS,
+    EARLY_LAG,
+    FADE_Q4,
+    FADE_SLICES,
+    LATE_LAG,
+    LEAVING,
+    NEARING,
+)
 from motewise_core.follower.kernels import (
     BANDS,
     INPUT_ZERO,
     INPUTS,
     SLOTS,
+    TRAFFIC_BANDS,
     TREND_WORDS,
     pair_features,
     push_slice,
@@ -35,24 +46,39 @@ class Example(NamedTuple):
     widths: np.ndarray
     shares_db: np.ndarray
 
+    def since(self, step: int) -> "Example":
+        """Of a batch, whose fields each have a first axis for the street."""
+        return Example(*(each[:, step:] for each in self[:3]), *(each[:, :, step:] for each in self[3:]))
+
 
 def example(street: Street, first: int, slices: int, rng: np.random.Generator) -> Example:
     """From a node that wakes at the slice `first`, and whose sound ends after so many `slices`."""
+    end = first + slices
+    first += faded_in(street.levels_q4[first:end])
     newest = first + 1 + 2 * np.arange(slices // 2 + DRAIN_STEPS)
     states = _states(street.near, newest)
     usual_width = np.median(street.near.widths) if len(street.near.times) else 4
     longest = min(round(3.5 * usual_width), _MAX_NAP) // 2
     nap = 2 * int(rng.integers(longest // 2, longest + 1)) + 1 if longest >= 2 and rng.random() < 0.6 else 0
     inputs = np.full((len(newest), INPUTS), INPUT_ZERO, np.int16)
-    _fill_inputs(street.levels_q4[first : first + slices], nap, 16 * rng.uniform(2, 6), rng.random(slices), inputs)
-    states[slices // 2 :] = _DRAINED
+    _fill_inputs(street.levels_q4[first:end], nap, 16 * rng.uniform(2, 6), rng.random(slices), inputs)
+    states[(end - first) // 2 :] = _DRAINED
 
     anchors = newest - np.array([[EARLY_LAG], [LATE_LAG]])
-    near, far = (_nearest(passes, anchors, first, first + slices) for passes in (street.near, street.far))
+    near, far = (_nearest(passes, anchors, first, end) for passes in (street.near, street.far))
     # The head needs another road's times and widths too, to tell that it is far off.
     is_near = np.abs(near[0]) < np.maximum(2 * near[1], 8)
-    causes = street.causes[np.minimum(newest, first + slices - 1)]
+    causes = street.causes[np.minimum(newest, end - 1)]
     return Example(inputs, states, causes, is_near, *np.where(is_near, near, far).astype(np.float16))
+
+
+def faded_in(levels_q4: np.ndarray) -> int:
+    """The slice at which a node starts its history for the last time."""
+    traffic_q4 = levels_q4[:, TRAFFIC].sum(axis=1) // TRAFFIC_BANDS
+    first = 0
+    while (is_louder := traffic_q4[first + 1 : first + 1 + FADE_SLICES] > traffic_q4[first] + FADE_Q4).any():
+        first += 1 + int(is_louder.argmax())
+    return first
 
 
 def _nearest(passes: Passes, anchors: np.ndarray, first: int, last: int) -> np.ndarray:

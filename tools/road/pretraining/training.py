@@ -12,15 +12,18 @@ from tools.road.pretraining.targets import Example, example
 _SHORT_SLICES = 80  # of a piece of a street, which teaches the first and last seconds of a recording
 _BATCH_ROWS = 8192
 _SHORT_EVERY = 5  # steps
+_LATEST_CHANGE = 128  # steps into a street
 _RATE = 0.006
 _EXACT_SHARE = 0.7  # of the steps, before the weights are rounded
 
 
-def simulate(simulator: StreetSimulator, streets: int, rng: np.random.Generator) -> tuple[Example, Example]:
+def simulate(
+    simulator: StreetSimulator, streets: int, for_gusts: bool, rng: np.random.Generator
+) -> tuple[Example, Example]:
     """Whole streets, and short pieces of them. Each field has a row for each."""
     whole, short = [], []
     for _ in range(streets):
-        street = simulator.street()
+        street = simulator.street(for_gusts)
         whole.append(example(street, 0, STREET_SLICES, rng))
         for first in rng.integers(STREET_SLICES - _SHORT_SLICES, size=1 + street.is_dense):
             short.append(example(street, int(first), _SHORT_SLICES, rng))
@@ -46,6 +49,8 @@ def fit(network: Network, whole: Example, short: Example, steps: int, rng: np.ra
         source = whole if step % _SHORT_EVERY else short
         rows = rng.integers(len(source.inputs), size=_BATCH_ROWS // source.inputs.shape[1])
         batch = Example(*(field[rows] for field in source))
+        if step % _SHORT_EVERY == 1:  # as when a node changes detectors: the network starts anew, but not its inputs
+            batch = batch.since(int(rng.integers(_LATEST_CHANGE)))
         network.is_quantised = step >= _EXACT_SHARE * steps
         value = loss(network(torch.from_numpy(batch.inputs), is_coarse=True), batch)
         network.zero_grad()
