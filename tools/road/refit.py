@@ -33,10 +33,9 @@ _TIDY = ("busy", "quiet", "noisy", "rush", "other", "empty", "slow", "fast")
 # For each fold, the smaller sites that also hear its streets.
 _FEWER_NODES = (((2,), (1, 2)), ((3,), (1, 2, 4)), ((2, 3),))
 _FEWER_WEIGHT = 0.25
-_CLIPS, _CLIP_SEED = 800, 2  # the starter learnt from another seed
-# The second is for clips with no traffic. It holds their false passes to about half the target of 15 an hour,
-# as the starter knows this simulator better than any real place.
-_CLIP_WEIGHTS = 0.04, 0.3
+_CLIPS, _CLIP_SEED = 2000, 2  # the starter learnt from another seed
+# The second is for clips with no traffic. It holds their false passes under the target of 15 an hour.
+_CLIP_WEIGHTS = 0.016, 0.12
 
 
 def _case(bench: Bench, title: str, model: Model, name: str, node_ids: tuple[int, ...] = ()) -> Case:

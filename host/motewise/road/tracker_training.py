@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from motewise.detector import STARTER_FILE
+from motewise.modelfile import load_model
 from motewise.recording.examples import Example
 from motewise.road.follower_training import listen
+from motewise.road.follower_training.fitting import starter_classes
 from motewise.road.tracking import track
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
@@ -18,7 +21,10 @@ if TYPE_CHECKING:
 
 _MATCH_S = 1.5
 _ISOLATED_S = 3.0  # a label this far from the next is surely the pass that it matches
-_SHRINKAGE = 3  # a class's offsets are averaged with this many zeros
+_SHRINKAGE = 1  # a class's offsets are averaged with this many zeros
+_STARTER_VEHICLES = (
+    10  # or, for its classes, with so many of the starter's: streets differ by about 1 dB, vehicles by 3
+)
 _MIN_FRACTION = 0.05  # so that a class that was rare in training can still be named
 
 
@@ -30,18 +36,40 @@ def train_tracker(model: Model, examples: Sequence[Example]) -> None:
     wider_q6: list[list[float]] = [[] for _ in classes]
     for example in examples:
         named = _labelled_passes(find_passes(model, example), example)
-        levels_q4 = [exposure_q4(each.level_q4, each.wider_q6) for _, each in named]
-        mean_q4 = np.mean(levels_q4 or [0])  # each recording has a gain of its own
+        levels_q4 = _levels_q4(named, classes)
         mean_q6 = np.mean([each.wider_q6 for _, each in named] or [0])
         for (name, each), level_q4 in zip(named, levels_q4, strict=True):
-            louder_q4[classes.index(name)].append(level_q4 - mean_q4)
+            louder_q4[classes.index(name)].append(level_q4)
             wider_q6[classes.index(name)].append(each.wider_q6 - mean_q6)
 
     counts = np.array([sum(label.name == name for each in examples for label in each.labels) for name in classes])
     fractions = np.maximum(counts / max(counts.max(), 1), _MIN_FRACTION)
     settings["rarity_q4"] = [round(-16 * np.log(fraction)) for fraction in fractions]
-    settings["louder_q4"] = [round(sum(some) / (len(some) + _SHRINKAGE)) for some in louder_q4]
-    settings["wider_q6"] = [round(sum(some) / (len(some) + _SHRINKAGE)) for some in wider_q6]
+    starter = load_model(STARTER_FILE)
+    places, known = starter_classes(starter, classes), starter.meta["tracker"]
+    settings["louder_q4"] = _offsets(louder_q4, [known["louder_q4"][place] for place in places])
+    settings["wider_q6"] = _offsets(wider_q6, [known["wider_q6"][place] for place in places])
+
+
+def _levels_q4(named: list[tuple[str, Pass]], classes: list[str]) -> np.ndarray:
+    """Each pass's exposure at the usual speed, over the recording's mean, as each has a gain of its own."""
+    if not named:
+        return np.zeros(0)
+    levels_q4 = np.array([exposure_q4(each.level_q4, each.wider_q6) for _, each in named], float)
+    speeds_dkmh = np.array([each.speed_dkmh for _, each in named])
+    if speeds_dkmh.all():
+        faster = np.log(speeds_dkmh / np.median(speeds_dkmh))
+        is_class = [[name == each for each in classes] for name, _ in named]
+        levels_q4 -= faster * np.linalg.lstsq(np.column_stack([faster, is_class]), levels_q4, rcond=None)[0][0]
+    return levels_q4 - levels_q4.mean()
+
+
+def _offsets(samples: list[list[float]], known: list[int]) -> list[int]:
+    """Each class's mean, drawn towards the starter's if that is `known`, and else towards that of all."""
+    counts, sums = np.array([(len(some), sum(some)) for some in samples]).T
+    weight = _STARTER_VEHICLES if known else _SHRINKAGE
+    prior = np.subtract(known, np.average(known, weights=counts + 1)) if known else 0
+    return [round(each) for each in (sums + weight * prior) / (counts + weight)]
 
 
 def sightings(model: Model, example: Example) -> list[list[int]]:

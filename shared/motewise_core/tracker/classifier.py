@@ -33,12 +33,11 @@ _HALVINGS_Q8 = const(23)  # in 1/16 nat: 256 / (16 ln 2)
 _MEAN_VEHICLES = const(16)  # in a feature's running mean, which must follow the density of traffic
 _MAX_VEHICLES = const(64)  # and in its variance
 _OFFSET_SHIFT = const(8)  # offsets rest on about the last 256 vehicles
-_MIX_SHIFT = const(7)  # and the mix on 128
 _MIN_FRACTION_Q16 = const(1 << 10)  # no class is taken to be rarer than 1 in 64
-_RARE_Q16 = const(65536 // 12)  # a deficit's weight is 1/4 of its class's share over this
+_RARE_Q16 = const(65536 // 44)  # a deficit's weight is 1/4 of its class's share over this
 _MAX_DEFICIT_Q12 = const(8 << 12)
 _MAX_ERROR_Q4 = const(10 << 4)  # a value this far beyond every class says no more
-_MAX_SQUARE = const(12)  # one vehicle's squared error counts as up to this many variances
+_MAX_SQUARE = const(6)  # one vehicle's squared error counts as up to this many variances
 _MAX_WIDER_Q6 = const(32)  # beyond this, a peak is of several vehicles
 _LOUD_Q4 = const(40)  # 2.5 dB
 # Level rises with speed: by about 30 dB a decade for tyres, and much less for engines. The slope is found on site.
@@ -120,7 +119,13 @@ class TrackClassifier:
         common = likelihoods.index(max(likelihoods))
         self._order = order = [common] + [index for index in range(classes) if index != common]
         offsets_q4 = [louder_q4[index] - louder_q4[common] for index in order]
-        self.features = [_Feature(order, offsets_q4, constants.START_SIGMA_Q4**2, None)]
+        level = _Feature(order, offsets_q4, constants.START_SIGMA_Q4**2, None)
+        # While little is known of the street, a vehicle must stand out further. This fades as the sums do.
+        for at, offset_q4 in enumerate(offsets_q4):
+            more_q8 = offset_q4 * constants.CAUTION_Q4
+            level.offsets_q4[at] += more_q8 >> 4
+            level.sums_q12[at] = (more_q8 * constants.OFFSET_PRIOR) << 4
+        self.features = [level]
         for index in order[1:] if "apart_q4" in settings else ():
             apart_q4 = settings["apart_q4"][index]
             variance_q8 = apart_q4 * constants.VARIANCE_Q4
@@ -171,8 +176,9 @@ class TrackClassifier:
         posteriors_q12 = self._posteriors_q12(costs_q4, values_q4, speed_q6, wider_q6)
         class_index = self._choose(posteriors_q12)
         self._deficits_q12[class_index] -= 4096
+        vehicles = _MAX_VEHICLES + self.features[0].vehicles  # in the mix; the model's counts as the first ones
         for index, posterior_q12 in enumerate(posteriors_q12):
-            self._mix_q16[index] += ((posterior_q12 << 4) - self._mix_q16[index]) >> _MIX_SHIFT
+            self._mix_q16[index] += ((posterior_q12 << 4) - self._mix_q16[index]) // vehicles
             self._counts_q12[index] += posterior_q12 - (self._counts_q12[index] >> _OFFSET_SHIFT)
             self._deficits_q12[index] = clamp(self._deficits_q12[index] + posterior_q12, _MAX_DEFICIT_Q12)
         is_first = not self.features[0].vehicles

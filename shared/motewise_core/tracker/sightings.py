@@ -87,7 +87,7 @@ class NodeTable:
         odds_q4 = (sighting.odds_q4 * constants.NODE_ODDS_Q4) >> 4
         if flags & FLAG_DISTANT:  # all nodes hear a distant vehicle, so their mistakes line up
             odds_q4 -= constants.DISTANT_Q4
-        weight_q4 = constants.CLUTTER_Q4
+        weight_q4 = constants.CLUTTER_Q4 if self.count > 2 else constants.FEW_CLUTTER_Q4
         if flags & FLAG_WEATHER:
             odds_q4 -= constants.WEATHER_Q4
             weight_q4 = constants.GUSTS_Q4

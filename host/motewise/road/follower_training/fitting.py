@@ -48,12 +48,18 @@ def train_follower(model: Model, examples: Sequence[Example], seed: int = 0) -> 
         return
     spectra, numbers = spectra[numbers >= 0], numbers[numbers >= 0]
     prior, share = None, 0.0
-    names, known = list(map(fold, classes)), starter.meta["classes"]
-    if sorted(names) == sorted(known) and len(set(numbers)) == len(known):
-        prior = get_table(starter, STARTER_WEIGHTS)[:, list(map(known.index, names))]
+    places = starter_classes(starter, classes)
+    if places and len(set(numbers)) == len(places):
+        prior = get_table(starter, STARTER_WEIGHTS)[:, places]
         rarest = min(sum(label.name == name for each in examples for label in each.labels) for name in classes)
         share = _STARTER_VEHICLES / (_STARTER_VEHICLES + rarest)
     put_classes(model, fit_discriminant(spectra, numbers, len(classes), prior, share), spectra, numbers)
+
+
+def starter_classes(starter: Model, classes: list[str]) -> list[int]:
+    """Where the starter has each of these classes, if they are its own; else empty."""
+    names, known = list(map(fold, classes)), starter.meta["classes"]
+    return list(map(known.index, names)) if sorted(names) == sorted(known) else []
 
 
 def put_classes(model: Model, network: FloatNetwork, spectra: np.ndarray, numbers: np.ndarray) -> None:
