@@ -57,3 +57,14 @@ def test_each_board_gets_its_own_tables_and_the_same_identity():
     assert sorted(model.for_head().tables) == ["all.arcs", "head.prior"]
     assert "host" not in model.for_head().meta
     assert read(model.for_node(3).to_bytes()).identity() == model.for_head().identity() == model.identity()
+
+
+def test_rows_are_read_alike_from_memory_and_from_the_stream():
+    model = Model("road", {"paged": ["node.rows"]})
+    model.add("node.rows", "B", [2, 3], array("B", range(6)))
+    content = model.to_bytes()
+    for each in model, read_model(BytesIO(content), len(content), array("i", (0,))):
+        row, stream, offset = each.open_rows("node.rows", 2)
+        stream.seek(offset + 3)
+        assert (list(row), list(stream.read(3))) == ([0, 1, 2], [3, 4, 5])
+        assert not each.open_rows("node.rows", 3)[0] and not each.open_rows("node.none", 2)[0]
