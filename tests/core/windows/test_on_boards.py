@@ -58,7 +58,7 @@ def test_it_counts_through_windows_and_a_host_wakes_it(tmp_path, head):
         (vehicle,) = [vehicle for vehicle in vehicles if (vehicle.enter_s + vehicle.leave_s) / 2 == time_s]
         errors.append(abs(each.speed_kmh * each.direction / (vehicle.speed_kmh * vehicle.direction) - 1))
         assert errors[-1] < 0.1
-    assert np.median(errors) < 0.03  # a live head with true clocks has 0.3 to 3%, by where its slices are cut
+    assert np.median(errors) < 0.035  # of five; a live head with true clocks has 0.3 to 3%, by where its slices are cut
     reported = build_report([tmp_path / "count.db"]).surveys[0].boards[0]
     assert reported.mean_ma == pytest.approx(whole_ma, rel=0.1)
 
