@@ -42,15 +42,15 @@ FOLLOWER: "stored.FollowerSettings" = {
 }
 TRANSITIONS = ((0.6, 0.3, 0.1), (0.2, 0.55, 0.25), (0.3, 0.2, 0.5))  # clear, nearing, leaving
 # Nats added to outputs. The simulation has far more noise than most streets have, and a needless look costs little.
-ODDS_BIASES, STATE_BIASES = (1.5, 1.5), (2.8, 3.6)
+ODDS_BIAS, STATE_BIASES = 1.5, (2.8, 3.6)
 # One vehicle in eight is heavy, and it is 4.3 dB louder and a little wider.
 TRACKER = {"rarity_q4": [0, 32], "louder_q4": [0, 68], "wider_q6": [0, 9]}
 
 
-def detector_table(network: Network, sample: np.ndarray, for_gusts: bool) -> np.ndarray:
+def detector_table(network: Network, sample: np.ndarray) -> np.ndarray:
     """`sample` has some streets' inputs."""
     biases = np.zeros(detector.OUTPUTS)
-    biases[[0, detector.ANCHOR_OUTPUTS]] = ODDS_BIASES[for_gusts]
+    biases[[0, detector.ANCHOR_OUTPUTS]] = ODDS_BIAS
     biases[detector.STATE_ODDS : detector.CAUSE_ODDS] = STATE_BIASES
     return network.table(torch.from_numpy(sample), biases)
 
@@ -63,7 +63,7 @@ def train_detectors(simulator: StreetSimulator, streets: int, steps: int, rng: n
         sample = whole.inputs[:SAMPLE_STREETS]
         network = network or Network(sample.reshape(-1, INPUTS))
         fit(network, whole, short, round(effort * steps), rng)
-        tables.append(detector_table(network, sample, for_gusts))
+        tables.append(detector_table(network, sample))
         del whole, short, sample
     return tables
 

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from motewise.detector import STARTER_FILE
-from motewise.modelfile import load_model
 from motewise.recording.examples import Example
 from motewise.road.follower_training import listen
 from motewise.road.follower_training.fitting import starter_classes
+from motewise.road.starter import starter_model
 from motewise.road.tracking import track
 from motewise_core.features.timing import slice_ms
 from motewise_core.model import Model
@@ -22,9 +21,7 @@ if TYPE_CHECKING:
 _MATCH_S = 1.5
 _ISOLATED_S = 3.0  # a label this far from the next is surely the pass that it matches
 _SHRINKAGE = 1  # a class's offsets are averaged with this many zeros
-_STARTER_VEHICLES = (
-    10  # or, for its classes, with so many of the starter's: streets differ by about 1 dB, vehicles by 3
-)
+_STARTER_VEHICLES = 10  # or with so many of the starter's, if the classes are its own
 _MIN_FRACTION = 0.05  # so that a class that was rare in training can still be named
 
 
@@ -45,7 +42,7 @@ def train_tracker(model: Model, examples: Sequence[Example]) -> None:
     counts = np.array([sum(label.name == name for each in examples for label in each.labels) for name in classes])
     fractions = np.maximum(counts / max(counts.max(), 1), _MIN_FRACTION)
     settings["rarity_q4"] = [round(-16 * np.log(fraction)) for fraction in fractions]
-    starter = load_model(STARTER_FILE)
+    starter = starter_model()
     places, known = starter_classes(starter, classes), starter.meta["tracker"]
     settings["louder_q4"] = _offsets(louder_q4, [known["louder_q4"][place] for place in places])
     settings["wider_q6"] = _offsets(wider_q6, [known["wider_q6"][place] for place in places])
